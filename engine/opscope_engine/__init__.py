@@ -1,0 +1,1 @@
+"""The engine behind `opscope`. Nothing here is public: import `opscope` instead."""

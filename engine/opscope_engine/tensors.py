@@ -1,0 +1,51 @@
+"""What is known of a tensor, apart from its values."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+DType: TypeAlias = np.dtype[Any]
+
+Dim: TypeAlias = int | str | None
+"""A size: a number, a symbol or a formula of symbols, or `None` where only a run can tell."""
+
+Shape: TypeAlias = tuple[Dim, ...]
+
+
+@dataclass(frozen=True)
+class Quantization:
+    """`real = scale × (stored − zero_point)`: one pair for the tensor, or one for each index along `axis`."""
+
+    scale: tuple[float, ...]
+    zero_point: tuple[int, ...]
+    axis: int | None = None
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """A tensor's shape, dtype and quantisation. A shape of `None` means that even the rank is unknown."""
+
+    shape: Shape | None = None
+    dtype: DType | None = None
+    quantization: Quantization | None = None
+
+    def __str__(self) -> str:
+        return f"{'?' if self.dtype is None else self.dtype.name} {shape_text(self.shape)}"
+
+
+def shape_text(shape: Sequence[Dim] | None) -> str:
+    """A shape as messages show it: `[N, 3, ?]`."""
+    if shape is None:
+        return "[...]"
+    return "[" + ", ".join("?" if dim is None else str(dim) for dim in shape) + "]"
+
+
+def frozen_copy(array: Array) -> Array:
+    """A C-ordered, read-only copy, which the giver of `array` cannot change."""
+    copy = np.array(array, dtype=array.dtype.newbyteorder("=") if not array.dtype.isnative else None, order="C")
+    copy.flags.writeable = False
+    return copy

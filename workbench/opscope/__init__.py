@@ -1,0 +1,1 @@
+"""A debugger for inference models that lives in JupyterLab."""

@@ -1,0 +1,1 @@
+"""A file per widget. A widget shows state and sends commands."""
