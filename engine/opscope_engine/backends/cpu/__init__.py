@@ -1,0 +1,29 @@
+"""Our own kernels, compiled by Numba. Each file of an op family enters its kernels in `registry`."""
+
+import functools
+import importlib
+import pkgutil
+
+from opscope_engine.backends.cpu.context import Context
+from opscope_engine.backends.cpu.registry import KERNELS
+from opscope_engine.backends.protocol import Kernel
+from opscope_engine.ops.call import Call, Value
+
+
+@functools.cache
+def _import_families() -> None:
+    for module in pkgutil.iter_modules(__path__):
+        importlib.import_module(f"{__name__}.{module.name}")
+
+
+class CpuBackend:
+    def __init__(self, threads: int) -> None:
+        _import_families()
+        self._context = Context(threads)
+
+    def supports(self, call: Call) -> bool:
+        entry = KERNELS.get((call.domain, call.op))
+        return entry is not None and entry.supports(call)
+
+    def bind(self, call: Call, outputs: tuple[Value, ...]) -> Kernel:
+        return KERNELS[call.domain, call.op].bind(call, outputs, self._context)
