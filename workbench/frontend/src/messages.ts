@@ -1,0 +1,123 @@
+/** The messages between a view and its Python widget. `widgets/view.py` is the other end. */
+
+/** The part of anywidget's model that we use. `State` holds the widget's synced traits. */
+export interface Model<State = object> {
+  get<Key extends keyof State>(key: Key): State[Key];
+  on(event: string, listener: (message: never, buffers: DataView[]) => void): void;
+  off(event: string, listener: (message: never, buffers: DataView[]) => void): void;
+  send(content: unknown, callbacks?: unknown, buffers?: ArrayBuffer[]): void;
+}
+
+/** What anywidget passes to `render`. */
+export interface RenderContext<State = object> {
+  model: Model<State>;
+  el: HTMLElement;
+}
+
+export interface Reply<Data> {
+  data: Data;
+  buffers: DataView[];
+}
+
+/** A view declares its commands as `{ name: { args: {...}; reply: ... } }`, and its pushes as `{ topic: Data }`. */
+type CommandTable<Commands> = Record<keyof Commands, { args: object; reply: unknown }>;
+
+type Incoming =
+  | { type: "reply"; id: string; data: unknown }
+  | { type: "error"; id: string | null; message: string }
+  | { type: "push"; topic: string; data: unknown };
+
+interface Waiting {
+  resolve(reply: Reply<unknown>): void;
+  reject(error: Error): void;
+}
+
+/** A command that Python refused. The channel has already shown the reason. */
+export class CommandError extends Error {}
+
+/** One view's line to Python. Every view of a widget hears every message, so ids say whose a reply is. */
+export class Channel<Commands extends CommandTable<Commands>, Pushes = object, State = object> {
+  private readonly prefix = Math.random().toString(36).slice(2);
+  private readonly waiting = new Map<string, Waiting>();
+  private readonly listeners = new Map<string, (data: never, buffers: DataView[]) => void>();
+  private readonly cleanups: (() => void)[] = [];
+  private count = 0;
+
+  constructor(
+    private readonly model: Model<State>,
+    private readonly showError: (message: string) => void,
+  ) {
+    this.listen("msg:custom", (message: Incoming, buffers) => this.receive(message, buffers));
+  }
+
+  /** Run a command and wait for its reply. A failure is shown, and rejects with a `CommandError`. */
+  request<Name extends keyof Commands>(
+    command: Name,
+    args: Commands[Name]["args"],
+    buffers: ArrayBuffer[] = [],
+  ): Promise<Reply<Commands[Name]["reply"]>> {
+    const id = `${this.prefix}-${this.count++}`;
+    return new Promise((resolve, reject) => {
+      this.waiting.set(id, { resolve, reject });
+      this.model.send({ id, command, args }, undefined, buffers);
+    });
+  }
+
+  /** Run a command whose reply does not matter. A failure is shown. */
+  send<Name extends keyof Commands>(command: Name, args: Commands[Name]["args"], buffers: ArrayBuffer[] = []): void {
+    this.request(command, args, buffers).catch(ignoreShown);
+  }
+
+  /** Hear what Python pushes under `topic`. Pushes are lost on a page reload; synced traits are not. */
+  onPush<Topic extends keyof Pushes & string>(
+    topic: Topic,
+    listener: (data: Pushes[Topic], buffers: DataView[]) => void,
+  ): void {
+    this.listeners.set(topic, listener);
+  }
+
+  /** Call `listener` with a synced trait's value, now and whenever it changes. */
+  watch<Key extends keyof State & string>(key: Key, listener: (value: State[Key]) => void): void {
+    const tell = () => listener(this.model.get(key));
+    this.listen(`change:${key}`, tell);
+    tell();
+  }
+
+  close(): void {
+    for (const cleanup of this.cleanups) cleanup();
+    this.waiting.clear();
+  }
+
+  private listen(event: string, listener: (message: never, buffers: DataView[]) => void): void {
+    this.model.on(event, listener);
+    this.cleanups.push(() => this.model.off(event, listener));
+  }
+
+  private receive(message: Incoming, buffers: DataView[]): void {
+    if (message.type === "push") {
+      this.listeners.get(message.topic)?.(message.data as never, buffers);
+    } else if (message.type === "reply") {
+      this.take(message.id)?.resolve({ data: message.data, buffers });
+    } else {
+      const waiting = message.id === null ? undefined : this.take(message.id);
+      if (waiting || message.id === null) this.showError(message.message);
+      waiting?.reject(new CommandError(message.message));
+    }
+  }
+
+  private take(id: string): Waiting | undefined {
+    const waiting = this.waiting.get(id);
+    this.waiting.delete(id);
+    return waiting;
+  }
+}
+
+/** For `.catch`: a refused command is already on screen, but any other error is a bug and goes on up. */
+export function ignoreShown(error: unknown): void {
+  if (!(error instanceof CommandError)) throw error;
+}
+
+/** A buffer's own bytes. A message's buffers may lie at any offset, and typed arrays need alignment. */
+export function aligned(buffer: DataView): ArrayBuffer {
+  return new Uint8Array(buffer.buffer, buffer.byteOffset, buffer.byteLength).slice().buffer;
+}
