@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from opscope_engine.errors import InvalidError
+
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 
@@ -49,3 +51,24 @@ def frozen_copy(array: Array) -> Array:
     copy = np.array(array, dtype=array.dtype.newbyteorder("=") if not array.dtype.isnative else None, order="C")
     copy.flags.writeable = False
     return copy
+
+
+def as_array(value: Any, dtype: DType | None = None) -> Array:
+    """`value` as an array. One that has a dtype keeps it; Python numbers take `dtype`, or float32, int64 or bool."""
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InvalidError(f"this {type(value).__name__} is no array of numbers: {error}") from None
+    if array.dtype.kind == "U":
+        return array.astype(object)
+    if array.dtype.kind == "O" and not all(isinstance(item, str | bytes) for item in array.flat):
+        raise InvalidError(f"this {type(value).__name__} is no array of numbers")
+    if hasattr(value, "dtype") or array.dtype.kind not in "biuf":
+        return array
+    if dtype is None:
+        dtype = np.dtype(np.float32) if array.dtype.kind == "f" else array.dtype
+    with np.errstate(all="ignore"):
+        cast = array.astype(dtype)
+    if dtype.kind in "biu" and not np.array_equal(cast, array):
+        raise InvalidError(f"{dtype.name} cannot hold the value {array[cast != array].flat[0]}")
+    return cast

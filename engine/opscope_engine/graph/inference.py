@@ -1,0 +1,197 @@
+"""Shapes for every tensor of a net, and a reason for every node that cannot work."""
+
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from typing import TypeAlias
+
+from opscope_engine.errors import InvalidError, OpscopeError, UnsupportedError
+from opscope_engine.graph.scope import FUNCTION_BODY, FUNCTION_FAMILY, UNKNOWN_FAMILY, Scope, missing_tensor
+from opscope_engine.graph.structure import Graph, Node, captures, free_names, parts_of
+from opscope_engine.ops.call import Call, Value
+from opscope_engine.tensors import Array, Shape, TensorInfo
+
+Path: TypeAlias = tuple[tuple[str, str], ...]
+"""The way into a subgraph: for each level, the outer node's name and the name of its body."""
+
+MAX_BODIES = 100_000
+"""How many subgraphs and function calls one net may unfold to. A tiny file can ask for billions."""
+
+
+@dataclass(eq=False)
+class Analysis:
+    """What is known of one graph before a run. Except for tensors, the keys are node names."""
+
+    net: Graph
+    scope: Scope
+    outer: MutableMapping[str, Value] = field(default_factory=dict)
+    unfolded: Iterator[int] = field(default_factory=count)
+    values: dict[str, Value] = field(default_factory=dict)
+    tensors: dict[str, TensorInfo] = field(default_factory=dict)
+    problems: dict[str, OpscopeError] = field(default_factory=dict)
+    families: dict[str, str] = field(default_factory=dict)
+    calls: dict[str, Call] = field(default_factory=dict)
+    captures: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    bodies: dict[tuple[str, str], "Analysis"] = field(default_factory=dict)
+
+    def inside(self, path: Path) -> "Analysis":
+        return self.bodies[path[0]].inside(path[1:]) if path else self
+
+    def everywhere(self, path: Path = ()) -> Iterator[tuple[Path, "Analysis"]]:
+        """This graph and all those within it."""
+        yield path, self
+        for key, body in self.bodies.items():
+            yield from body.everywhere((*path, key))
+
+    @property
+    def visible(self) -> MutableMapping[str, Value]:
+        """The tensors that a subgraph of this graph may read."""
+        return ChainMap(self.values, self.outer)
+
+    def find(self, name: str) -> Value | None:
+        return self.values.get(name) or self.outer.get(name)
+
+    def define(self, name: str, value: Value) -> None:
+        parts = parts_of(self.net)
+        stated = parts.inputs.get(name) or parts.declared.get(name)
+        self.values[name] = value
+        self.tensors[name] = TensorInfo(value.shape, value.dtype, stated.quantization if stated else None)
+
+    def define_constant(self, name: str, array: Array) -> None:
+        self.define(name, Value(array.shape, array.dtype, array))
+
+    def infer(self, node: Node) -> tuple[Value, ...]:
+        """The node's outputs, or the cause of its fault as an error."""
+        self.families[node.name] = UNKNOWN_FAMILY
+        self.captures[node.name] = captures(node)
+        graphs, inner = self.scope.bodies(node)
+        bodies = {name: _Body(self, (node.name, name), graph, inner) for name, graph in graphs.items()}
+        try:
+            return self._infer(node, bodies)
+        finally:
+            # A faulty node's subgraphs can still be drawn.
+            for body in bodies.values():
+                if body.key not in self.bodies:
+                    body.infer([Value()] * body.input_count)
+
+    def _infer(self, node: Node, bodies: Mapping[str, "_Body"]) -> tuple[Value, ...]:
+        is_call = self.scope.is_call(node)
+        self.families[node.name] = FUNCTION_FAMILY if is_call else self.scope.declaration(node).family
+        for name in (*node.inputs, *self.captures[node.name]):
+            if name and self.find(name) is None:
+                raise missing_tensor(name)
+        inputs = [self.find(name) if name else None for name in node.inputs]
+        if is_call:
+            outputs = bodies[FUNCTION_BODY].infer([value for value in inputs if value])
+            # Unlike a branch, a function's body always runs: a fault in it is the caller's too.
+            for problem in self.bodies[node.name, FUNCTION_BODY].problems.values():
+                raise type(problem)(f"in its body, {problem}")
+            return outputs
+        call = self.scope.call(node, inputs, bodies.__getitem__)
+        outputs = self.scope.declaration(node).infer(call)
+        self.calls[node.name] = call
+        return outputs
+
+    def record(self, node: Node, outputs: Sequence[Value]) -> None:
+        for name, value in zip(node.outputs, outputs, strict=True):
+            if name:
+                self.define(name, value)
+
+    def forget(self, node: Node) -> None:
+        """Undo `infer` for a node that does not join the net after all."""
+        for by_node in (self.families, self.captures, self.calls):
+            by_node.pop(node.name, None)
+        for key in [key for key in self.bodies if key[0] == node.name]:
+            del self.bodies[key]
+
+
+@dataclass(frozen=True, eq=False)
+class _Body:
+    """A subgraph as shape rules see it."""
+
+    around: Analysis
+    key: tuple[str, str]
+    graph: Graph
+    scope: Scope
+
+    @property
+    def input_count(self) -> int:
+        return len(parts_of(self.graph).inputs)
+
+    @property
+    def output_count(self) -> int:
+        return len(parts_of(self.graph).outputs)
+
+    def infer(self, inputs: Sequence[Value]) -> tuple[Value, ...]:
+        if next(self.around.unfolded) >= MAX_BODIES:
+            raise UnsupportedError(f"the net unfolds to more than {MAX_BODIES:,} subgraphs and function calls")
+        parts = parts_of(self.graph)
+        if len(inputs) != len(parts.inputs):
+            raise InvalidError(f"its subgraph {self.key[1]!r} takes {len(parts.inputs)} inputs, not {len(inputs)}")
+        is_function = len(self.scope.callers) > len(self.around.scope.callers)
+        outer = {} if is_function else self.around.visible
+        given = {
+            name: Value(value.shape, info.dtype if value.dtype is None else value.dtype, value.data)
+            for (name, info), value in zip(parts.inputs.items(), inputs, strict=True)
+        }
+        analysis = _fill(Analysis(self.graph, self.scope, outer, self.around.unfolded), given)
+        self.around.bodies[self.key] = analysis
+        return tuple(analysis.find(name) or Value() for name in parts.outputs)
+
+
+def analyse(
+    net: Graph, inputs: Mapping[str, TensorInfo] | None = None, *, outer: MutableMapping[str, Value] | None = None
+) -> Analysis:
+    """Infer the whole net. `inputs` narrows the declared inputs, usually to the sizes of one run.
+
+    `outer` holds the tensors around a subgraph; without it, those that it reads count as unknown.
+    """
+    parts = parts_of(net)
+    infos = {name: (inputs or {}).get(name, info) for name, info in parts.inputs.items()}
+    if outer is None:
+        outer = dict.fromkeys(free_names(net), Value()) if parts.nested else {}
+    return _fill(Analysis(net, Scope.of(net), outer), {name: value_of(info) for name, info in infos.items()})
+
+
+def value_of(info: TensorInfo) -> Value:
+    return Value(info.shape, info.dtype)
+
+
+def _fill(analysis: Analysis, inputs: Mapping[str, Value]) -> Analysis:
+    parts = parts_of(analysis.net)
+    for name, value in inputs.items():
+        analysis.define(name, value)
+    for name, array in parts.constants.items():
+        analysis.define_constant(name, array)
+    for node in parts.nodes:
+        try:
+            outputs = analysis.infer(node)
+        except OpscopeError as error:
+            analysis.problems[node.name] = error.at(node.name, node.op)
+            outputs = tuple(value_of(parts.declared.get(name, TensorInfo())) for name in node.outputs)
+        analysis.record(node, outputs)
+    return analysis
+
+
+def completed(first: TensorInfo, second: TensorInfo) -> TensorInfo:
+    """`first`, with its gaps filled from `second` unless the two contradict each other."""
+    if not compatible(first, second):
+        return first
+    shape: Shape | None = second.shape if first.shape is None else first.shape
+    if first.shape is not None and second.shape is not None:
+        shape = tuple(b if a is None else a for a, b in zip(first.shape, second.shape, strict=True))
+    return TensorInfo(
+        shape, second.dtype if first.dtype is None else first.dtype, first.quantization or second.quantization
+    )
+
+
+def compatible(a: TensorInfo, b: TensorInfo) -> bool:
+    """Whether one tensor could fit both. A symbol may stand for any size."""
+    if a.dtype is not None and b.dtype is not None and a.dtype != b.dtype:
+        return False
+    if a.shape is None or b.shape is None:
+        return True
+    return len(a.shape) == len(b.shape) and all(
+        x == y for x, y in zip(a.shape, b.shape, strict=True) if isinstance(x, int) and isinstance(y, int)
+    )
