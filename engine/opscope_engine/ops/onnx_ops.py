@@ -1,0 +1,112 @@
+"""ONNX's ops: signatures from `onnx.defs`, joined with our rules."""
+
+import inspect
+from functools import cache
+from types import MappingProxyType
+from typing import Any
+
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+from onnx.defs import OpSchema
+
+from opscope_engine.errors import UnsupportedError
+from opscope_engine.ops.attributes import Attribute
+from opscope_engine.ops.declarations import Declaration, Slot
+from opscope_engine.ops.families import FAMILY_OF, OTHER
+from opscope_engine.ops.flops import flop_rule
+from opscope_engine.ops.onnx_inference import infer_with_onnx
+from opscope_engine.ops.protos import dtype_of
+from opscope_engine.ops.rules import RULES
+from opscope_engine.tensors import frozen_copy
+
+OLDEST_OPSET = 7
+NEWEST_OPSET = onnx.defs.onnx_opset_version()
+
+_RANDOM = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
+_DTYPE_ATTRIBUTES = {
+    "to",
+    "dtype",
+    "output_dtype",
+    "output_datatype",
+    "output_type",
+    "precision",
+    "softmax_precision",
+    "stash_type",
+}
+
+
+@cache
+def _first_opsets() -> dict[str, int]:
+    first: dict[str, int] = {}
+    for schema in onnx.defs.get_all_schemas_with_history():
+        if not schema.domain:
+            first[schema.name] = min(schema.since_version, first.get(schema.name, NEWEST_OPSET))
+    return first
+
+
+def names() -> list[str]:
+    return list(_first_opsets())
+
+
+def declare(op: str, opset: int) -> Declaration:
+    if not OLDEST_OPSET <= opset <= NEWEST_OPSET:
+        advice = "Convert the model with onnx.version_converter." if opset < OLDEST_OPSET else "Upgrade onnx."
+        raise UnsupportedError(f"opscope reads ONNX opsets {OLDEST_OPSET} to {NEWEST_OPSET}, not {opset}. {advice}")
+    if opset < _first_opsets()[op]:
+        raise UnsupportedError(f"{op} came with opset {_first_opsets()[op]}, but the net has opset {opset}")
+    schema = onnx.defs.get_schema(op, opset)
+    inputs = tuple(_slot(schema, parameter) for parameter in schema.inputs)
+    outputs = tuple(_slot(schema, parameter) for parameter in schema.outputs)
+    if op.startswith("Optional") or not all(slot.dtypes for slot in inputs + outputs):
+        raise UnsupportedError(f"{op} works on sequences or optionals, and opscope supports only tensors")
+    family = FAMILY_OF.get(op, OTHER)
+    rule = RULES.get(op)
+    return Declaration(
+        op=op,
+        family=family,
+        inputs=inputs,
+        outputs=outputs,
+        attributes=MappingProxyType({name: _attribute(item) for name, item in sorted(schema.attributes.items())}),
+        shape_rule=rule.infer if rule else infer_with_onnx,
+        flop_rule=flop_rule(op, family),
+        reads=frozenset(position for position, slot in enumerate(inputs) if rule and slot.name in rule.reads),
+        random=op in _RANDOM,
+        help=inspect.cleandoc(schema.doc or ""),
+    )
+
+
+def _slot(schema: OpSchema, parameter: OpSchema.FormalParameter) -> Slot:
+    constraints = {constraint.type_param_str: constraint.allowed_type_strs for constraint in schema.type_constraints}
+    numbers = sorted(
+        TensorProto.DataType.Value(text.removeprefix("tensor(").removesuffix(")").upper())
+        for text in constraints.get(parameter.type_str, [parameter.type_str])
+        if text.startswith("tensor(")
+    )
+    return Slot(
+        name=parameter.name,
+        type_name=parameter.type_str,
+        optional=parameter.option == OpSchema.FormalParameterOption.Optional,
+        variadic=parameter.option == OpSchema.FormalParameterOption.Variadic,
+        dtypes=tuple(dtype_of(number) for number in numbers),
+        mixed=not parameter.is_homogeneous,
+        minimum=parameter.min_arity,
+    )
+
+
+def _attribute(attribute: OpSchema.Attribute) -> Attribute:
+    default = attribute.default_value
+    return Attribute(
+        kind=attribute.type.name.lower(),
+        default=_canonical(helper.get_attribute_value(default)) if default.type else None,
+        required=attribute.required,
+        help=attribute.description.strip(),
+        names_dtype=attribute.name in _DTYPE_ATTRIBUTES,
+    )
+
+
+def _canonical(value: Any) -> Any:
+    if isinstance(value, list):
+        return tuple(_canonical(item) for item in value)
+    if isinstance(value, TensorProto):
+        return frozen_copy(numpy_helper.to_array(value))
+    return value.decode() if isinstance(value, bytes) else value
