@@ -1,0 +1,57 @@
+"""The checks on tensors that a user hands to a run."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from opscope_engine.errors import FeedError, InvalidError
+from opscope_engine.graph.inference import compatible
+from opscope_engine.graph.structure import Graph, parts_of
+from opscope_engine.tensors import Array, TensorInfo, as_array, frozen_copy, shape_text
+
+
+def check_feeds(net: Graph, feeds: Mapping[str, Any], *, partial: bool = False) -> dict[str, Array]:
+    """Read-only copies of the feeds. Unless `partial`, every input must have one."""
+    parts = parts_of(net)
+    if not isinstance(feeds, Mapping):
+        raise FeedError(f"feeds must map input names to arrays, not be a {type(feeds).__name__}; {_takes(net)}")
+    checked = {}
+    for name, value in feeds.items():
+        if name in parts.inputs:
+            expected = parts.inputs[name]
+        elif name in parts.overridable:
+            expected = TensorInfo(parts.constants[name].shape, parts.constants[name].dtype)
+        else:
+            raise FeedError(f"the net has no input {name!r}; {_takes(net)}")
+        checked[name] = checked_tensor(value, expected, f"the feed for input {name!r}")
+    missing = [name for name in parts.inputs if name not in checked]
+    if missing and not partial:
+        raise FeedError(f"there is no feed for {', '.join(map(repr, missing))}; {_takes(net)}")
+    return checked
+
+
+def checked_tensor(value: Any, expected: TensorInfo, what: str) -> Array:
+    try:
+        array = frozen_copy(as_array(value, expected.dtype))
+    except InvalidError as error:
+        raise FeedError(f"{what} must be {expected}, but {error}") from None
+    if expected.dtype is not None and array.dtype != expected.dtype:
+        raise FeedError(
+            f"{what} is {array.dtype.name}, but must be {expected}. Convert it with .astype({expected.dtype.name!r})."
+        )
+    if not compatible(TensorInfo(array.shape), expected):
+        raise FeedError(f"{what} has the shape {shape_text(array.shape)}, but must be {expected}.{_hint(array, expected)}")
+    return array
+
+
+def _takes(net: Graph) -> str:
+    return "it takes " + (", ".join(f"{name!r} {info}" for name, info in net.inputs.items()) or "no inputs")
+
+
+def _hint(array: Array, expected: TensorInfo) -> str:
+    batched = array[None] if array.ndim == 3 else array
+    mends = {"Add a batch axis with x[None].": array[None].shape} if array.ndim < 32 else {}
+    if batched.ndim == 4:
+        x = "x[None]" if array.ndim == 3 else "x"
+        mends[f"Are its channels last? Try {x}.transpose(0, 3, 1, 2)."] = batched.transpose(0, 3, 1, 2).shape
+        mends[f"Are its channels first? Try {x}.transpose(0, 2, 3, 1)."] = batched.transpose(0, 2, 3, 1).shape
+    return next((f" {mend}" for mend, shape in mends.items() if compatible(TensorInfo(shape), expected)), "")

@@ -1,0 +1,63 @@
+"""The tensors of one pass through one graph."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from opscope_engine.errors import FeedError, InvalidError
+from opscope_engine.graph import Analysis, Path
+from opscope_engine.graph.scope import missing_tensor
+from opscope_engine.runtime.feeds import checked_tensor
+from opscope_engine.runtime.plan import Plan
+from opscope_engine.tensors import Array, Shape, TensorInfo
+
+
+@dataclass(eq=False)
+class Frame:
+    plan: Plan
+    tensors: dict[str, Array]
+    analysis: Callable[[], Analysis]
+    """Of the whole net. Only a replacement needs it."""
+    parent: "Frame | None" = None
+    path: Path = ()
+    iterations: tuple[int, ...] = ()
+
+    def child(self, plan: Plan, inputs: Sequence[Array], key: tuple[str, str], iteration: int) -> "Frame":
+        if len(inputs) != len(plan.inputs):
+            raise InvalidError(f"its subgraph {key[1]!r} takes {len(plan.inputs)} inputs, not {len(inputs)}")
+        tensors = {name: self.tensors[name] for name in plan.captured if name in self.tensors}
+        tensors.update(plan.constants)
+        tensors.update(zip(plan.inputs, inputs, strict=True))
+        return Frame(plan, tensors, self.analysis, self, (*self.path, key), (*self.iterations, iteration))
+
+    def gather(self, names: Sequence[str]) -> list[Array | None]:
+        try:
+            return [self.tensors[name] if name else None for name in names]
+        except KeyError as error:
+            raise missing_tensor(error.args[0]) from None
+
+    def results(self, names: Sequence[str]) -> list[Array]:
+        for name in names:
+            if name not in self.tensors:
+                raise InvalidError(f"nothing in {self.plan.graph.name!r} computes its output {name!r}")
+        return [self.tensors[name] for name in names]
+
+    def replace(self, name: str, value: Any) -> Array:
+        if not isinstance(name, str) or name not in self.tensors:
+            raise FeedError(f"cannot replace {name!r}: at this step no such tensor is computed and still needed")
+        expected = TensorInfo(self._replacement_shape(name), self.tensors[name].dtype)
+        array = checked_tensor(value, expected, f"the replacement for {name!r}")
+        frame: Frame | None = self
+        while frame:
+            frame.tensors[name] = array
+            frame = frame.parent if name in frame.plan.captured else None
+        return array
+
+    def _replacement_shape(self, name: str) -> Shape:
+        """The tensor's present shape, but free where the data decides a size, as for the boxes that NMS keeps."""
+        present = self.tensors[name].shape
+        inferred = dict(self.analysis().everywhere()).get(self.path)
+        shape = inferred.tensors.get(name, TensorInfo()).shape if inferred else None
+        if shape is None or len(shape) != len(present):
+            return present
+        return tuple(None if dim is None else size for dim, size in zip(shape, present, strict=True))

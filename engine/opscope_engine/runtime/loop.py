@@ -1,0 +1,126 @@
+"""The one loop. Plain runs, callbacks, steps and the widgets all go through it, so they give the same bits."""
+
+import threading
+from collections.abc import Collection, Generator, Sequence
+from dataclasses import dataclass
+
+from opscope_engine.errors import OpscopeError, RunStopped, UnsupportedError
+from opscope_engine.graph import Analysis
+from opscope_engine.graph.inference import value_of
+from opscope_engine.graph.scope import FUNCTION_BODY
+from opscope_engine.graph.structure import parts_of, subgraphs
+from opscope_engine.ops.call import Value
+from opscope_engine.runtime.binding import Binder
+from opscope_engine.runtime.control import CONTROL_OPS, Bodies, Running, zeros_for
+from opscope_engine.runtime.frame import Frame
+from opscope_engine.runtime.memory import check_fits
+from opscope_engine.runtime.plan import Instruction
+from opscope_engine.runtime.step import OperatorInfo, Pause, Step
+from opscope_engine.tensors import Array
+
+
+@dataclass(frozen=True)
+class Loop:
+    binder: Binder
+    into: bool | Collection[str]
+    """Whose subgraphs to pause in without being asked: all, none, or those of the nodes named."""
+    cancel: threading.Event | None
+
+    def run(self, frame: Frame, pausing: bool, keep: Collection[str] = ()) -> Generator[Pause, None, None]:
+        """Run the frame's graph. Afterwards the frame holds the outputs and what is in `keep`."""
+        self.binder.adopt_constants(frame.plan)
+        tensors = frame.tensors
+        for instruction in frame.plan.instructions:
+            node = instruction.node
+            self._check_cancel(node.name)
+            pause = self._pause_before(instruction, frame) if pausing else None
+            if pause:
+                yield pause
+            try:
+                outputs: Sequence[Array | None]
+                if pause and pause.skipped:
+                    outputs = _zeros(instruction, frame)
+                elif instruction.is_control:
+                    outputs = yield from self._run_control(instruction, frame, bool(pause and pause.entered))
+                else:
+                    arrays = frame.gather(node.inputs)
+                    outputs = self.binder.run(instruction, self.binder.bind(instruction, arrays), arrays)
+            except RunStopped:
+                raise
+            except OpscopeError as error:
+                raise error.at(node.name, node.op) from error.__cause__
+            for name, array in zip(node.outputs, outputs, strict=False):
+                if name and array is not None:
+                    tensors[name] = array
+            if pause:
+                pause.step.outputs.update((name, tensors[name]) for name in node.outputs if name in tensors)
+                pause.done = True
+                yield pause
+                pause.end()
+            for name in instruction.last_uses:
+                if name not in keep:
+                    tensors.pop(name, None)
+
+    def _check_cancel(self, node: str) -> None:
+        if self.cancel is not None and self.cancel.is_set():
+            raise stopped(node, "on request at")
+
+    def _pause_before(self, instruction: Instruction, frame: Frame) -> Pause:
+        node = instruction.node
+        is_call = instruction.scope.is_call(node)
+        try:
+            flops = 0 if instruction.is_control else self.binder.bind(instruction, frame.gather(node.inputs)).flops
+        except OpscopeError:
+            # Raised again after the pause, unless a replaced input mends the node or it is skipped.
+            flops = 0
+        info = OperatorInfo(node.name, node.op, instruction.family, flops)
+        step = Step(info, {name: frame.tensors[name] for name in node.inputs if name in frame.tensors}, frame)
+        entered = self.into if isinstance(self.into, bool) else node.name in self.into
+        bodies = (FUNCTION_BODY,) if is_call else tuple(subgraphs(node))
+        return Pause(step, node, bodies, frame.tensors, entered)
+
+    def _run_control(self, instruction: Instruction, frame: Frame, pausing: bool) -> Running:
+        node = instruction.node
+
+        def run_body(name: str, inputs: Sequence[Array], iteration: int) -> Running:
+            # A body without nodes can loop for ever too.
+            self._check_cancel(node.name)
+            inner = frame.child(instruction.bodies[name], inputs, (node.name, name), iteration)
+            yield from self.run(inner, pausing)
+            return inner.results(inner.plan.outputs)
+
+        arrays = frame.gather(node.inputs)
+        if instruction.scope.is_call(node):
+            return (yield from run_body(FUNCTION_BODY, [array for array in arrays if array is not None], 0))
+        call = self.binder.bind(instruction, arrays).call
+        control = CONTROL_OPS.get((node.domain, node.op))
+        if control is None:
+            raise UnsupportedError("opscope cannot run this op's subgraph")
+        return (yield from control(call, arrays, Bodies(run_body, lambda: _zeros(instruction, frame))))
+
+
+def _zeros(instruction: Instruction, frame: Frame) -> list[Array]:
+    """Zeros for the outputs of a node that does not run. For a faulty one, the shapes that the file states serve."""
+    node, graph = instruction.node, frame.plan.graph
+    analysis = Analysis(graph, instruction.scope)
+    for name in (*node.inputs, *instruction.captures):
+        if name in frame.tensors:
+            analysis.define_constant(name, frame.tensors[name])
+    outputs: Sequence[Value]
+    try:
+        outputs = analysis.infer(node)
+    except OpscopeError:
+        declared = parts_of(graph).declared
+        stated = [declared.get(name) for name in node.outputs]
+        if not all(info and info.shape and all(isinstance(dim, int) for dim in info.shape) for info in stated):
+            raise
+        outputs = [value_of(info) for info in stated if info]
+    for name, value in zip(node.outputs, outputs, strict=True):
+        check_fits(name, value.shape, value.dtype)
+    return list(map(zeros_for, outputs))
+
+
+def stopped(node: str, how: str) -> RunStopped:
+    error = RunStopped(f"the run was stopped {how} node {node!r}")
+    error.node = node
+    return error

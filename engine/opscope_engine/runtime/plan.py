@@ -1,0 +1,84 @@
+"""A graph made ready to run: what can be worked out once, before any shape is known."""
+
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from opscope_engine.errors import OpscopeError
+from opscope_engine.graph.scope import FUNCTION_FAMILY, UNKNOWN_FAMILY, Scope
+from opscope_engine.graph.structure import Graph, Node, captures, free_names, parts_of, subgraphs
+
+if TYPE_CHECKING:
+    from opscope_engine.runtime.binding import Binding
+
+
+@dataclass(eq=False)
+class Instruction:
+    node: Node
+    scope: Scope
+    family: str
+    reads: frozenset[int]
+    """The inputs whose contents decide the output shapes."""
+    is_control: bool
+    """Whether it runs subgraphs instead of a kernel."""
+    captures: tuple[str, ...]
+    steady: frozenset[str]
+    """Those of its inputs and captures that are constants, or computed from constants alone."""
+    foldable: bool
+    """Whether its outputs are the same in every run."""
+    last_uses: list[str] = field(default_factory=list)
+    bindings: dict[Hashable, "Binding"] = field(default_factory=dict)
+
+    @cached_property
+    def bodies(self) -> dict[str, "Plan"]:
+        graphs, inner = self.scope.bodies(self.node)
+        if not self.scope.is_call(self.node):
+            return {name: Plan(graph, inner, self.steady) for name, graph in graphs.items()}
+        [(name, graph)] = graphs.items()
+        arguments = zip(graph.inputs, filter(None, self.node.inputs), strict=True)
+        return {name: Plan(graph, inner, [formal for formal, actual in arguments if actual in self.steady], True)}
+
+
+class Plan:
+    """`steady` names the tensors from outside that never change: captured ones, or a function's arguments."""
+
+    def __init__(self, graph: Graph, scope: Scope, steady: Collection[str] = (), is_function: bool = False) -> None:
+        parts = parts_of(graph)
+        self.graph = graph
+        self.inputs = tuple(parts.inputs)
+        self.outputs = tuple(parts.outputs)
+        self.constants = parts.constants
+        self.captured = () if is_function else free_names(graph)
+        known = {*parts.constants, *(name for name in steady if is_function or name in self.captured)}
+        self.instructions = []
+        for node in parts.nodes:
+            self.instructions.append(instruction := _instruction(node, scope, known))
+            if instruction.foldable:
+                known.update(node.outputs)
+
+        last_users = {
+            name: instruction
+            for instruction in self.instructions
+            for name in (*instruction.node.inputs, *instruction.captures, *instruction.node.outputs)
+        }
+        needed_at_the_end = {"", *self.outputs}
+        for name, instruction in last_users.items():
+            if name not in needed_at_the_end:
+                instruction.last_uses.append(name)
+
+
+def _instruction(node: Node, scope: Scope, known: set[str]) -> Instruction:
+    family, reads, repeats = FUNCTION_FAMILY, frozenset[int](), False
+    is_control = scope.is_call(node) or bool(subgraphs(node))
+    if not scope.is_call(node):
+        try:
+            declaration = scope.declaration(node)
+            family, reads, repeats = declaration.family, declaration.reads, not declaration.random
+        except OpscopeError:
+            # Binding raises this again when the run arrives here.
+            family = UNKNOWN_FAMILY
+    captured = captures(node)
+    steady = frozenset(known.intersection((*node.inputs, *captured)))
+    foldable = repeats and not is_control and all(name in steady for name in node.inputs if name)
+    return Instruction(node, scope, family, reads, is_control, captured, steady, foldable)

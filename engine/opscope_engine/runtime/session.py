@@ -1,0 +1,104 @@
+"""The public way to run a net."""
+
+import difflib
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from opscope_engine.errors import InvalidError
+from opscope_engine.graph import Net
+from opscope_engine.graph.structure import defined_names
+from opscope_engine.runtime.executor import Executor
+from opscope_engine.runtime.loop import stopped
+from opscope_engine.runtime.step import OperatorInfo, Pause, Step
+from opscope_engine.tensors import Array
+
+Callback: TypeAlias = Callable[[list[Array], OperatorInfo], object]
+
+
+class Session:
+    """Runs a net, as it is now, on a backend: `"cpu"` or `"reference"`. `threads=None` uses all cores."""
+
+    def __init__(self, net: Net, backend: str = "cpu", threads: int | None = None) -> None:
+        self._executor = Executor(net, backend, threads)
+        self._backend = backend
+        self._tensor_names = defined_names(net)
+
+    @property
+    def fallbacks(self) -> list[str]:
+        """The nodes, in subgraphs too, that this backend has no kernel for. They run on `reference`."""
+        return self._executor.fallbacks
+
+    def run(
+        self,
+        feeds: Mapping[str, Any],
+        keep: Iterable[str] = (),
+        before: Callback | None = None,
+        after: Callback | None = None,
+        *,
+        into: bool | Iterable[str] = False,
+    ) -> dict[str, Array]:
+        """The outputs and the tensors named in `keep`, as arrays that are the caller's own.
+
+        `before(inputs, info)` and `after(outputs, info)` are called for each node, and with `into` also inside
+        subgraphs, as for `steps`. `False` from `before` skips the op, so that its outputs are zeros; `False` from
+        `after` stops the run with `RunStopped`.
+        """
+        for name, callback in (("before", before), ("after", after)):
+            if callback is not None and not callable(callback):
+                raise InvalidError(f"{name} must be a function of (tensors, info), not {callback!r}")
+        pausing = before is not None or after is not None
+        walk = self._executor.walk(feeds, keep=self._kept(keep), into=self._entered(into), pausing=pausing)
+        while True:
+            try:
+                pause = next(walk)
+            except StopIteration as end:
+                return {name: np.array(array, order="C") for name, array in end.value.items()}
+            _call_back(pause, after if pause.done else before)
+
+    def steps(self, feeds: Mapping[str, Any], *, into: bool | Iterable[str] = False) -> Iterator[Step]:
+        """Run one node at a time, and yield each after it has run.
+
+        An `If`, `Loop`, `Scan` or local function is one step. With `into=True`, or the names of such nodes, the
+        steps inside come first, and then that of the node itself.
+        """
+        walk = self._executor.walk(feeds, into=self._entered(into))
+        return (pause.step for pause in walk if pause.done)
+
+    def __repr__(self) -> str:
+        return f"<Session of {self._executor.net.name!r} on {self._backend}>"
+
+    def _kept(self, keep: Iterable[str]) -> list[str]:
+        return _known(keep, self._tensor_names, "keep", "tensor outside its subgraphs")
+
+    def _entered(self, into: bool | Iterable[str]) -> bool | Collection[str]:
+        if isinstance(into, bool):
+            return into
+        graphs = [graph for _, graph in self._executor.analysis.everywhere()]
+        return _known(into, {node for graph in graphs for node, _ in graph.bodies}, "into", "node with a subgraph")
+
+
+def is_refusal(answer: object) -> bool:
+    """Whether a callback's answer means no. Only `False` does, so that a callback need not return anything."""
+    return isinstance(answer, bool | np.bool_) and not answer
+
+
+def _call_back(pause: Pause, callback: Callback | None) -> None:
+    if callback is None or not is_refusal(callback(pause.arrays(), pause.step.info)):
+        return
+    if pause.done:
+        raise stopped(pause.step.info.name, "by the `after` callback of")
+    pause.skip()
+
+
+def _known(names: Iterable[str], known: Collection[str], argument: str, what: str) -> list[str]:
+    if not isinstance(names, Iterable):
+        raise InvalidError(f"{argument} takes a list of names, not {names!r}")
+    listed = [names] if isinstance(names, str) else list(names)
+    for name in listed:
+        if not isinstance(name, str) or name not in known:
+            close = difflib.get_close_matches(str(name), sorted(known), n=1)
+            hint = f" Did you mean {close[0]!r}?" if close else ""
+            raise InvalidError(f"{argument} names {name!r}, but the net has no such {what}.{hint}")
+    return listed

@@ -1,0 +1,81 @@
+"""What a run shows of itself at each node."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from opscope_engine.errors import InvalidError
+from opscope_engine.graph import Node, Path
+from opscope_engine.tensors import Array, shape_text
+
+if TYPE_CHECKING:
+    from opscope_engine.runtime.frame import Frame
+
+
+@dataclass(frozen=True)
+class OperatorInfo:
+    """A node's name, its op as written, its kernel family, and its operations (two for a multiply-add)."""
+
+    name: str
+    op: str
+    type: str
+    flops: int
+
+
+class Step:
+    """One node of a run. Its arrays are read-only, and stay valid after the run moves on."""
+
+    def __init__(self, info: OperatorInfo, inputs: dict[str, Array], frame: "Frame") -> None:
+        self.info = info
+        self.inputs = inputs
+        self.outputs: dict[str, Array] = {}
+        self.path: Path = frame.path
+        """For a node in a subgraph, the outer node and the name of its body, at each level."""
+        self.iterations = frame.iterations
+        """For each level of `path`, how often that body has run before."""
+        self._frame: Frame | None = frame
+
+    def replace(self, name: str, array: Any) -> None:
+        """Let later nodes see `array` for the tensor `name`: one of this step's, or any that is still needed."""
+        if self._frame is None:
+            raise InvalidError(f"the run has moved past node {self.info.name!r}; replace a tensor at the current step")
+        replacement = self._frame.replace(name, array)
+        for shown in (self.inputs, self.outputs):
+            if name in shown:
+                shown[name] = replacement
+
+    def __repr__(self) -> str:
+        outputs = ", ".join(f"{name!r} {array.dtype} {shape_text(array.shape)}" for name, array in self.outputs.items())
+        return f"<Step {self.info.name!r} ({self.info.op}): {outputs or 'not run yet'}>"
+
+
+@dataclass(eq=False)
+class Pause:
+    """A halt before or after a node, at which the driver of the run may steer it."""
+
+    step: Step
+    node: Node
+    bodies: tuple[str, ...]
+    """The names of the node's subgraphs."""
+    tensors: Mapping[str, Array] = field(repr=False)
+    """The tensors that are alive in the node's graph."""
+    entered: bool
+    done: bool = False
+    skipped: bool = False
+
+    def arrays(self) -> list[Array]:
+        """What this half's callback gets: an array for each connected input or output, in the node's order."""
+        names, arrays = (self.node.outputs, self.step.outputs) if self.done else (self.node.inputs, self.step.inputs)
+        return [arrays[name] for name in names if name in arrays]
+
+    def skip(self) -> None:
+        """Do not run the node: its outputs will be zeros."""
+        self.skipped = self.skipped or not self.done
+
+    def enter(self) -> None:
+        """Pause at the nodes of its subgraphs too."""
+        self.entered = True
+
+    def end(self) -> None:
+        """The run moves on, so the step lets go of the other tensors."""
+        self.step._frame = None
