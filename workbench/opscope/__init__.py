@@ -1,1 +1,50 @@
 """A debugger for inference models that lives in JupyterLab."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from opscope_engine.errors import OpscopeError, RunStopped
+from opscope_engine.formats import load, save, serialize
+from opscope_engine.graph import Net
+from opscope_engine.runtime import OperatorInfo, Session, Step
+from opscope_engine.tensors import TensorInfo
+
+if TYPE_CHECKING:
+    from opscope import examples
+    from opscope.widgets.graph import GraphView
+    from opscope.widgets.inspector import TensorInspector
+    from opscope.widgets.stepper import Stepper
+    from opscope.widgets.workbench import Workbench
+
+__all__ = [
+    "GraphView",
+    "Net",
+    "OperatorInfo",
+    "OpscopeError",
+    "RunStopped",
+    "Session",
+    "Step",
+    "Stepper",
+    "TensorInfo",
+    "TensorInspector",
+    "Workbench",
+    "examples",
+    "load",
+    "save",
+    "serialize",
+]
+
+# Widgets load when one is asked for, so that scripts need no Jupyter.
+_WIDGET_MODULES = {"GraphView": "graph", "Stepper": "stepper", "TensorInspector": "inspector", "Workbench": "workbench"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _WIDGET_MODULES:
+        return getattr(import_module(f"opscope.widgets.{_WIDGET_MODULES[name]}"), name)
+    if name == "examples":
+        return import_module("opscope.examples")
+    raise AttributeError(f"module 'opscope' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -6,8 +6,6 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
-import onnx.defs
-
 from opscope_engine import ops
 from opscope_engine.errors import InvalidError, OpscopeError, UnsupportedError
 from opscope_engine.graph import arguments
@@ -17,7 +15,6 @@ from opscope_engine.graph.scope import missing_tensor
 from opscope_engine.graph.structure import Graph, Node, Parts, copied, parts_of, renamed, unused_name
 from opscope_engine.tensors import Array, Dim, TensorInfo
 
-OLDEST_OPSET = 7
 DEFAULT_OPSET = 21
 """New enough for the ops of today's models, and old enough for the runtimes in the field."""
 
@@ -30,9 +27,8 @@ class Net(Graph):
     """
 
     def __init__(self, name: str = "net", *, opset: int = DEFAULT_OPSET, outer: "Net | None" = None) -> None:
-        newest = onnx.defs.onnx_opset_version()
-        if not isinstance(opset, int) or not OLDEST_OPSET <= opset <= newest:
-            raise UnsupportedError(f"opset must be from {OLDEST_OPSET} to {newest}, not {opset!r}")
+        if not isinstance(opset, int) or not ops.OLDEST_OPSET <= opset <= ops.NEWEST_OPSET:
+            raise UnsupportedError(f"opset must be from {ops.OLDEST_OPSET} to {ops.NEWEST_OPSET}, not {opset!r}")
         parts = Parts(arguments.checked_name(name, "a net"), opsets={"": opset})
         super().__init__(parts)
         if outer is not None:
@@ -170,7 +166,9 @@ class Net(Graph):
                 ops.Value(constants[name].shape) if name in constants else self._analysis.find(name) for name in names
             ]
             outputs = arguments.usual_output_count(draft.op, declaration, attrs, values)
-        return Node(draft.name, draft.op, names, self._output_names(draft.name, outputs), attrs, draft.domain), constants
+        return Node(
+            draft.name, draft.op, names, self._output_names(draft.name, outputs), attrs, draft.domain
+        ), constants
 
     def _input_names(
         self, node: str, declaration: ops.Declaration | None, inputs: Sequence[Any]

@@ -11,8 +11,8 @@ from opscope_engine.backends import create_backend
 from opscope_engine.backends.protocol import Backend, Kernel
 from opscope_engine.errors import OpscopeError
 from opscope_engine.graph.structure import Graph, parts_of, subgraphs
+from opscope_engine.memory import check_fits
 from opscope_engine.ops.call import Call, Value
-from opscope_engine.runtime.memory import check_fits
 from opscope_engine.runtime.plan import Instruction, Plan
 from opscope_engine.tensors import Array
 
@@ -137,7 +137,9 @@ def _checked(instruction: Instruction, arrays: Sequence[Array | None], fixed: Se
     for name, output in zip(node.outputs, outputs, strict=True):
         if name:
             check_fits(name, output.shape, output.dtype)
-    folds = instruction.foldable and all(is_fixed or array is None for is_fixed, array in zip(fixed, arrays, strict=True))
+    folds = instruction.foldable and all(
+        is_fixed or array is None for is_fixed, array in zip(fixed, arrays, strict=True)
+    )
     return Binding(call, outputs, declaration.flops(call, outputs), folds)
 
 

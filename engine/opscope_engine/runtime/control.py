@@ -120,7 +120,9 @@ def _directed(sequence: Array, backwards: int) -> Array:
 
 def _scalar(array: Array | None, what: str) -> int:
     if array is None or array.size != 1:
-        raise ShapeError(f"{what} must be a single value, but has the shape {shape_text(getattr(array, 'shape', None))}")
+        raise ShapeError(
+            f"{what} must be a single value, but has the shape {shape_text(getattr(array, 'shape', None))}"
+        )
     return int(array.item())
 
 

@@ -39,7 +39,9 @@ def checked_tensor(value: Any, expected: TensorInfo, what: str) -> Array:
             f"{what} is {array.dtype.name}, but must be {expected}. Convert it with .astype({expected.dtype.name!r})."
         )
     if not compatible(TensorInfo(array.shape), expected):
-        raise FeedError(f"{what} has the shape {shape_text(array.shape)}, but must be {expected}.{_hint(array, expected)}")
+        raise FeedError(
+            f"{what} has the shape {shape_text(array.shape)}, but must be {expected}.{_hint(array, expected)}"
+        )
     return array
 
 

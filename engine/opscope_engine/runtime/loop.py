@@ -9,11 +9,11 @@ from opscope_engine.graph import Analysis
 from opscope_engine.graph.inference import value_of
 from opscope_engine.graph.scope import FUNCTION_BODY
 from opscope_engine.graph.structure import parts_of, subgraphs
+from opscope_engine.memory import check_fits
 from opscope_engine.ops.call import Value
 from opscope_engine.runtime.binding import Binder
 from opscope_engine.runtime.control import CONTROL_OPS, Bodies, Running, zeros_for
 from opscope_engine.runtime.frame import Frame
-from opscope_engine.runtime.memory import check_fits
 from opscope_engine.runtime.plan import Instruction
 from opscope_engine.runtime.step import OperatorInfo, Pause, Step
 from opscope_engine.tensors import Array

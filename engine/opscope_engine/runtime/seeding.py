@@ -9,8 +9,8 @@ import numpy as np
 from opscope_engine.errors import FeedError
 from opscope_engine.graph import analyse
 from opscope_engine.graph.structure import Graph
+from opscope_engine.memory import check_fits
 from opscope_engine.runtime.feeds import check_feeds
-from opscope_engine.runtime.memory import check_fits
 from opscope_engine.tensors import Array, TensorInfo
 
 _PICTURE_SIZES = (224, 256, 320, 128, 64, 512, 640, 32, 384, 416)

@@ -1,0 +1,186 @@
+"""From a `Net` to an ONNX model."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import EncodeError
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto, helper
+
+from opscope_engine.errors import FormatError, OpscopeError
+from opscope_engine.formats.atomic import replacing
+from opscope_engine.formats.onnx.external import WeightFile
+from opscope_engine.formats.onnx.reader import HUSK, MODEL_HUSK, OVERRIDES_SINCE_IR
+from opscope_engine.formats.onnx.tensors import info_of, put_array, value_info
+from opscope_engine.graph import Net, Node
+from opscope_engine.graph.inference import completed
+from opscope_engine.graph.scope import Scope
+from opscope_engine.graph.structure import (
+    AttributeReference,
+    Function,
+    FunctionKey,
+    Graph,
+    OpaqueAttribute,
+    parts_of,
+    subgraphs,
+)
+from opscope_engine.ops.protos import attribute_proto
+from opscope_engine.tensors import TensorInfo
+
+_MOST_WEIGHT_BYTES = 2**31 - 2**26
+"""Protobuf's limit of 2 GB, less room for the graph."""
+
+
+def to_bytes(net: Net) -> bytes:
+    if sum(_weight_sizes(net)) > _MOST_WEIGHT_BYTES:
+        raise FormatError("the weights pass the 2 GB that one ONNX file can hold; opscope.save puts them beside it")
+    return _encoded(_model(net, None))
+
+
+def write(net: Net, path: Path, external_data: bool) -> None:
+    weights = WeightFile() if external_data or sum(_weight_sizes(net)) > _MOST_WEIGHT_BYTES else None
+    model = _model(net, weights)
+    with replacing(path) as file:
+        if weights:
+            weights.write(path)
+        file.write(_encoded(model))
+
+
+def _encoded(model: ModelProto) -> bytes:
+    try:
+        return model.SerializeToString(deterministic=True)
+    except EncodeError as error:
+        raise FormatError(f"one ONNX file cannot hold this net, which passes 2 GB: {error}") from None
+
+
+def _weight_sizes(graph: Graph) -> Iterator[int]:
+    yield from (array.nbytes for array in graph.constants.values())
+    for node in graph.nodes:
+        for body in subgraphs(node).values():
+            yield from _weight_sizes(body)
+
+
+def _model(net: Net, weights: WeightFile | None) -> ModelProto:
+    parts = parts_of(net)
+    imports = [helper.make_opsetid(domain, number) for domain, number in parts.opsets.items()]
+    if MODEL_HUSK in parts.extras:
+        model = ModelProto.FromString(parts.extras[MODEL_HUSK])
+    else:
+        model = ModelProto(producer_name="opscope", producer_version=version("opscope"))
+        model.ir_version = helper.find_min_ir_version_for(imports, ignore_unknown=True)
+    model.ir_version = max(model.ir_version, OVERRIDES_SINCE_IR)
+    model.opset_import.extend(imports)
+    try:
+        for key, value in parts.metadata.items():
+            if not isinstance(key, str) or not isinstance(value, str):
+                raise FormatError(f"ONNX's metadata is text, and cannot hold {key!r}: {value!r}")
+            model.metadata_props.add(key=key, value=value)
+        _Writer(Scope.of(net), weights).graph(model.graph, net)
+        for name, function in parts.functions.items():
+            _Writer(Scope.of(function.body), weights).function(model.functions.add(), name, function)
+    except UnicodeEncodeError as error:
+        raise FormatError(f"ONNX cannot hold the name {error.object!r}, which is not valid Unicode") from None
+    return model
+
+
+@dataclass(frozen=True)
+class _Writer:
+    scope: Scope
+    weights: WeightFile | None
+
+    def graph(self, graph: GraphProto, net: Net) -> None:
+        parts = parts_of(net)
+        graph.MergeFromString(parts.extras.get(HUSK, b""))
+        husks = GraphProto()
+        husks.CopyFrom(graph)
+        for field in ("initializer", "input", "output", "value_info"):
+            graph.ClearField(field)
+        graph.name = parts.name
+
+        described = {tensor.name: tensor for tensor in husks.initializer}
+        for name, array in parts.constants.items():
+            tensor = graph.initializer.add(name=name)
+            if name in described:
+                tensor.MergeFrom(described[name])
+            put_array(tensor, array, self.weights)
+
+        defaults = [
+            (name, TensorInfo(net.constants[name].shape, net.constants[name].dtype)) for name in parts.overridable
+        ]
+        graph.input.extend(_value_infos([*parts.inputs.items(), *defaults], husks.input))
+        inferred = net.outputs
+        outputs = [
+            (name, completed(parts.declared.get(name, inferred[name]), inferred[name])) for name in parts.outputs
+        ]
+        graph.output.extend(_value_infos(outputs, husks.output))
+        others = [(name, info) for name, info in parts.declared.items() if name not in inferred]
+        graph.value_info.extend(_value_infos(others, husks.value_info))
+        for node in parts.nodes:
+            self._node(graph.node.add(), node)
+
+    def function(self, proto: FunctionProto, key: FunctionKey, function: Function) -> None:
+        parts = parts_of(function.body)
+        proto.MergeFromString(parts.extras.get(HUSK, b""))
+        proto.domain, proto.name, overload = key
+        if overload:
+            proto.overload = overload
+        proto.input.extend(parts.inputs)
+        proto.output.extend(parts.outputs)
+        proto.opset_import.extend(helper.make_opsetid(domain, number) for domain, number in parts.opsets.items())
+        proto.attribute.extend(name for name, default in function.attributes.items() if default is None)
+        defaults = {name: default for name, default in function.attributes.items() if default is not None}
+        self._attributes(proto.attribute_proto, defaults, {})
+        # A function has no initializers.
+        constants = [Node("", "Constant", (), (name,), {"value": array}) for name, array in parts.constants.items()]
+        for node in (*constants, *parts.nodes):
+            self._node(proto.node.add(), node)
+
+    def _node(self, proto: NodeProto, node: Node) -> None:
+        proto.MergeFromString(node._extras.get(HUSK, b""))
+        proto.name, proto.op_type = node.name, node.op
+        if node.domain:
+            proto.domain = node.domain
+        if node._overload:
+            proto.overload = node._overload
+        proto.input.extend(node.inputs)
+        proto.output.extend(node.outputs)
+        try:
+            kinds = {name: attribute.kind for name, attribute in self.scope.declaration(node).attributes.items()}
+        except OpscopeError:
+            kinds = {}
+        try:
+            self._attributes(proto.attribute, node.attrs, kinds)
+        except OpscopeError as error:
+            raise FormatError(error).at(node.name, node.op) from None
+
+    def _attributes(self, protos: Any, attrs: Mapping[str, Any], kinds: Mapping[str, str]) -> None:
+        husks = {proto.name: proto.SerializeToString() for proto in protos}
+        del protos[:]
+        for name, value in attrs.items():
+            proto = protos.add(name=name)
+            proto.MergeFromString(husks.get(name, b""))
+            if isinstance(value, Net):
+                proto.type = AttributeProto.GRAPH
+                self.graph(proto.g, value)
+            elif isinstance(value, np.ndarray):
+                proto.type = AttributeProto.TENSOR
+                put_array(proto.t, value, self.weights)
+            elif isinstance(value, AttributeReference | OpaqueAttribute):
+                if name not in husks:
+                    raise FormatError(f"ONNX cannot hold attribute {name!r}, which came from another format")
+            elif not (isinstance(value, tuple) and not value and name in husks):
+                # The husk of an empty list has its kind, and is all there is to it.
+                proto.MergeFrom(attribute_proto(name, value, kinds.get(name)))
+
+
+def _value_infos(infos: Iterable[tuple[str, TensorInfo]], husks: Iterable[ValueInfoProto]) -> Iterator[ValueInfoProto]:
+    """A type that has not changed is written as it was read, with its denotations, or as a sequence or map."""
+    described = {husk.name: husk for husk in husks}
+    for name, info in infos:
+        fresh, husk = value_info(name, info), described.get(name)
+        if husk is not None and info_of(husk) != info:
+            husk.type.CopyFrom(fresh.type)
+        yield fresh if husk is None else husk
