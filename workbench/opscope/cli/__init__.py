@@ -1,0 +1,66 @@
+"""The `opscope` command: a module for each subcommand, with its `add_command` and `execute`."""
+
+import argparse
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import NoReturn
+
+from opscope.cli.terminal import complain
+from opscope_engine.errors import OpscopeError
+
+REFUSED = 1
+BAD_USAGE = 2
+# What a shell reports for a program that SIGINT or SIGPIPE ended.
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        complain(f"{message} (see `{self.prog} --help`)")
+        sys.exit(BAD_USAGE)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit status."""
+    try:
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_: complain(f"warning: {message}")
+                _dispatch(argv)
+        finally:
+            # A closed pipe should show up here, not as the interpreter exits.
+            sys.stdout.flush()
+    except OpscopeError as error:
+        complain(f"{type(error).__name__}: {error}")
+        return REFUSED
+    except MemoryError as error:
+        complain(f"out of memory: {error}")
+        return REFUSED
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    return 0
+
+
+def _dispatch(argv: Sequence[str] | None) -> None:
+    # These take a moment to load, and a Ctrl+C meanwhile should be as quiet as a later one.
+    from opscope.cli import info, lab, run
+
+    parser = _Parser(prog="opscope", description="A debugger for inference models.")
+    parser.add_argument("--version", action="version", version=f"opscope {version('opscope')}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in (lab, run, info):
+        command.add_command(commands)
+
+    arguments, further = parser.parse_known_args(argv)
+    if "further" in arguments:
+        arguments.further = further
+    elif further:
+        parser.error(f"unrecognised arguments: {' '.join(further)}")
+    arguments.execute(arguments)

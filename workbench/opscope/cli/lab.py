@@ -1,0 +1,60 @@
+"""`opscope lab`: JupyterLab, opened on a notebook that is ready to step through."""
+
+import argparse
+import os
+from pathlib import Path
+
+from opscope.cli.starter_notebooks import FOLDER, copy_shipped_notebooks, write_starter_notebook
+from opscope.cli.terminal import say
+from opscope_engine.errors import InvalidError
+from opscope_engine.formats import load
+
+
+def add_command(commands: argparse._SubParsersAction) -> None:
+    summary = "open JupyterLab on a notebook that steps through a model"
+    parser = commands.add_parser(
+        "lab",
+        help=summary,
+        usage="opscope lab [-h] [MODEL] [JUPYTER OPTION ...]",
+        description=f"{summary}: MODEL, or else the built-in detector. Notebooks go to ./{FOLDER}, "
+        "and one that is already there is never replaced.",
+        epilog="Options go to JupyterLab, for example --no-browser, --port=9000 or --notebook-dir=DIR.",
+        allow_abbrev=False,
+    )
+    # MODEL is not declared: only Jupyter knows whether the word after one of its options is that option's value.
+    parser.set_defaults(execute=execute, further=[])
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    # Jupyter is slow to import, and no other command needs it.
+    from opscope.cli import lab_server
+
+    options = lab_server.parse_options(arguments.further)
+    if len(options.files) > 1:
+        raise InvalidError(f"opscope lab takes one MODEL, but was given {list(options.files)}")
+    model = options.files[0] if options.files else None
+    if model is not None:
+        load(model)
+
+    root = _root_folder(options.root)
+    try:
+        if model is None:
+            notebook = copy_shipped_notebooks(root / FOLDER)
+        else:
+            notebook = write_starter_notebook(root / FOLDER, Path(model).absolute())
+    except OSError as error:
+        raise InvalidError(
+            f"cannot put a notebook in {str(root / FOLDER)!r}: {error.strerror}. Choose a place with --notebook-dir=DIR"
+        ) from error
+    say(f"Opening {notebook}. Press Shift+Enter there to run each cell.")
+    lab_server.serve(root, notebook, options)
+
+
+def _root_folder(chosen: str | None) -> Path:
+    """What JupyterLab's file browser shows. Models often lie in read-only folders, where no notebook can go."""
+    if chosen is None:
+        return Path.cwd() if os.access(".", os.W_OK) else Path.home()
+    root = Path(os.path.expanduser(chosen)).absolute()
+    if not os.path.isdir(root):
+        raise InvalidError(f"--notebook-dir must name a folder, but there is no folder {chosen!r}")
+    return root
