@@ -1,0 +1,75 @@
+# Each target does its own set-up, in $(VENV). See docs/development.md.
+
+VENV ?= .venv
+BIN := $(VENV)/bin
+FRONTEND := workbench/frontend
+INSTALL := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+# The versions that the pins are tested on come first.
+PYTHON ?= python3.11 python3.12 python3.13 python3
+NEW_ENOUGH := import sys; sys.exit(sys.version_info < (3, 11))
+HAVE_NODE := command -v node >/dev/null && command -v npm >/dev/null
+
+# Only from make's command line: the names are too common to take from the environment.
+MODEL :=
+ARGS :=
+
+.PHONY: help lab test lint test-frontend test-python test-notebooks bench frontend
+
+help:
+	@echo "make lab [MODEL=file] [ARGS=...]  open JupyterLab on a notebook that steps through a model"
+	@echo "make test                         run every check"
+	@echo "make bench                        run the benchmarks"
+	@echo "make frontend                     rebuild the widgets' bundles (needs Node.js)"
+
+lab: $(VENV)/.installed
+	@"$(BIN)/python" -m opscope lab $(if $(MODEL),"$$MODEL") $(ARGS)
+
+test: lint test-frontend test-python test-notebooks
+
+lint: $(VENV)/.installed-dev
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+	"$(BIN)/lint-imports"
+
+test-frontend:
+	@if $(HAVE_NODE); then cd $(FRONTEND) && npm ci --no-audit --no-fund && npm run check; \
+	elif [ -n "$$CI" ]; then echo "Node.js and npm are missing, and CI must check the front end." >&2; exit 1; \
+	else echo "SKIPPED the front end's checks: they need Node.js and npm."; fi
+
+test-python: $(VENV)/.installed-dev
+	"$(BIN)/python" -m pytest -n 2 --dist loadfile $(ARGS)
+
+# The kernel must be this environment's, even if the user has a "python3" kernelspec of their own.
+test-notebooks: $(VENV)/.installed-dev
+	JUPYTER_PATH="$(abspath $(VENV))/share/jupyter" "$(BIN)/python" -m pytest --nbval notebooks
+
+bench: $(VENV)/.installed-dev
+	"$(BIN)/python" -m benchmarks $(ARGS)
+
+frontend:
+	@$(HAVE_NODE) || { echo "Building the front end needs Node.js and npm on PATH." >&2; exit 1; }
+	cd $(FRONTEND) && npm ci --no-audit --no-fund && npm run build
+
+# pip comes last in a new environment, so a set-up that was interrupted is done again.
+$(BIN)/pip:
+	@for python in $(PYTHON); do \
+		if "$$python" -c '$(NEW_ENOUGH)' 2>/dev/null; then \
+			echo "Creating $(VENV) with $$("$$python" --version)"; \
+			exec "$$python" -m venv "$(VENV)"; \
+		fi; \
+	done; \
+	echo "opscope needs Python 3.11 or later, and found none among: $(PYTHON)." >&2; \
+	echo "Install one, or name it: make $(MAKECMDGOALS) PYTHON=/path/to/python3.11" >&2; \
+	exit 1
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing opscope in $(VENV). The first time takes a minute or two."
+	@$(INSTALL) --editable .
+	@touch "$@"
+
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing opscope and its development tools in $(VENV). The first time takes a minute or two."
+	@$(INSTALL) --editable ".[dev]"
+	@touch "$@" "$(VENV)/.installed"
