@@ -1,0 +1,80 @@
+"""Ops that pick elements by index. NumPy's `take` does the copying: it is a plain loop of block moves."""
+
+import math
+
+import numpy as np
+
+from opscope_engine.backends.cpu.context import Context
+from opscope_engine.backends.cpu.copying import contiguous
+from opscope_engine.backends.cpu.indices import check_indices, check_range, element_offsets, tuple_offsets
+from opscope_engine.backends.cpu.layouts import along, inverse, memory_order
+from opscope_engine.backends.cpu.operands import is_plain, shape_of
+from opscope_engine.backends.cpu.registry import kernel
+from opscope_engine.backends.protocol import Kernel
+from opscope_engine.ops.call import Call, Value
+from opscope_engine.tensors import Array
+
+
+def take_in_order(context: Context, x: Array, indices: Array, axis: int) -> Array:
+    """`x.take(indices, axis)` for a checked vector of indices, in the order that `x` has in memory."""
+    order = memory_order(x.shape, x.strides)
+    taken = contiguous(context, x.transpose(order)).take(indices, order.index(axis), mode="wrap")
+    return taken.transpose(inverse(order))
+
+
+@kernel("Gather")
+def bind_gather(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
+    sizes, shape = shape_of(call.inputs[0]), shape_of(outputs[0])
+    axis = call.attrs["axis"] % len(sizes)
+    size = sizes[axis]
+
+    def pick_one(x: Array, indices: Array) -> Array:
+        index = indices.item()
+        if not -size <= index < size:
+            check_indices(indices, size, axis)
+        return x[along(axis, slice(index, index + 1 or None))].reshape(shape)
+
+    def pick_many(x: Array, indices: Array) -> Array:
+        check_indices(indices, size, axis)
+        return take_in_order(context, x, indices.reshape(-1), axis).reshape(shape)
+
+    return pick_one if math.prod(shape_of(call.inputs[1])) == 1 else pick_many
+
+
+@kernel("GatherElements")
+def bind_gather_elements(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
+    offsets = element_offsets(shape_of(call.inputs[0]), shape_of(call.inputs[1]), call.attrs["axis"])
+    return lambda x, indices: contiguous(context, x).take(offsets(indices), mode="wrap")
+
+
+@kernel("GatherND")
+def bind_gather_nd(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
+    sizes, shape, batch_dims = shape_of(call.inputs[0]), shape_of(outputs[0]), call.attrs.get("batch_dims", 0)
+    indexed = batch_dims + shape_of(call.inputs[1])[-1]
+    slices = math.prod(sizes[:indexed]), math.prod(sizes[indexed:])
+
+    def run(x: Array, indices: Array) -> Array:
+        offsets = tuple_offsets(sizes, indices, batch_dims)
+        return contiguous(context, x).reshape(slices).take(offsets, 0, mode="wrap").reshape(shape)
+
+    return run
+
+
+@kernel("Compress")
+def bind_compress(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
+    given = call.attrs.get("axis")
+
+    def run(x: Array, condition: Array) -> Array:
+        x, axis = (x.reshape(-1), 0) if given is None else (x, given % x.ndim)
+        chosen = np.flatnonzero(condition)
+        check_range(chosen, 0, x.shape[axis] - 1, "true position", f"axis {axis}, of size {x.shape[axis]}")
+        return take_in_order(context, x, chosen, axis)
+
+    return run
+
+
+@kernel("NonZero", when=is_plain)
+def bind_non_zero(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
+    if not shape_of(call.inputs[0]):
+        return lambda x: np.empty((0, int(x != 0)), np.int64)
+    return lambda x: np.array(np.nonzero(x != 0), np.int64)

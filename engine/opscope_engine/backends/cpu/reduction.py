@@ -1,0 +1,121 @@
+"""The Reduce ops, ArgMax and ArgMin, and running sums and products."""
+
+import math
+import operator
+from collections.abc import Callable
+
+import numpy as np
+
+from opscope_engine.backends.cpu import folding, transcendental
+from opscope_engine.backends.cpu.cast import convert
+from opscope_engine.backends.cpu.context import Context
+from opscope_engine.backends.cpu.folding import fold
+from opscope_engine.backends.cpu.layouts import Ints, along
+from opscope_engine.backends.cpu.mapping import apply
+from opscope_engine.backends.cpu.operands import FLOAT64, dtype_of, integers, numeric, shape_of
+from opscope_engine.backends.cpu.scalars import like, scalar
+from opscope_engine.backends.protocol import Kernel
+from opscope_engine.errors import InvalidError
+from opscope_engine.ops.call import Call, Value
+from opscope_engine.tensors import Array
+
+_FOLDS = {
+    "ReduceL1": folding.SUM_OF_SIZES,
+    "ReduceL2": folding.SUM_OF_SQUARES,
+    "ReduceLogSum": folding.SUM,
+    "ReduceMax": folding.HIGHEST,
+    "ReduceMean": folding.SUM,
+    "ReduceMin": folding.LOWEST,
+    "ReduceProd": folding.PRODUCT,
+    "ReduceSum": folding.SUM,
+    "ReduceSumSquare": folding.SUM_OF_SQUARES,
+}
+
+
+def _reduced_axes(call: Call) -> Ints:
+    rank = len(shape_of(call.inputs[0]))
+    if given := integers(call, 1, "axes"):
+        return tuple(sorted({axis % rank for axis in given}))
+    return () if call.attrs.get("noop_with_empty_axes") else tuple(range(rank))
+
+
+def _mean(total: Array, count: int) -> Array:
+    if total.dtype.kind == "f":
+        return np.asarray(total / count) if count else np.full_like(total, math.nan)
+    return np.asarray((total - np.fmod(total, count)) // count) if count else total
+
+
+@numeric(*_FOLDS)
+def bind_reduce(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
+    how, axes, shape, dtype = _FOLDS[call.op], _reduced_axes(call), shape_of(outputs[0]), dtype_of(outputs[0])
+    count = math.prod(shape_of(call.inputs[0])[axis] for axis in axes)
+    finishes: dict[str, Callable[[Array], Array]] = {
+        "ReduceMean": lambda total: _mean(total, count),
+        "ReduceL2": lambda total: apply(context, math.sqrt, FLOAT64, total),
+        "ReduceLogSum": lambda total: apply(context, transcendental.log, FLOAT64, total),
+    }
+    finish = finishes.get(call.op, lambda total: total)
+    return lambda x, given=None: convert(context, finish(fold(context, how, x, axes)), dtype).reshape(shape)
+
+
+@scalar
+def _finite_or_zero(x: float) -> float:
+    return x if abs(x) < math.inf else like(x, 0)
+
+
+@scalar
+def _exp_of_difference(x: float, peak: float) -> float:
+    return transcendental.exp(x - _finite_or_zero(peak))
+
+
+@scalar
+def _log_plus(total: float, peak: float) -> float:
+    return math.log(total) + _finite_or_zero(peak)
+
+
+@numeric("ReduceLogSumExp")
+def bind_log_sum_exp(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
+    axes, shape, dtype = _reduced_axes(call), shape_of(outputs[0]), dtype_of(outputs[0])
+    working = dtype if dtype.kind == "f" else FLOAT64
+
+    def run(x: Array, given: Array | None = None) -> Array:
+        x = convert(context, x, working)
+        peak = fold(context, folding.HIGHEST, x, axes)
+        total = fold(context, folding.SUM, apply(context, _exp_of_difference, working, x, peak), axes)
+        return convert(context, apply(context, _log_plus, working, total, peak), dtype).reshape(shape)
+
+    return run
+
+
+@numeric("ArgMax", "ArgMin")
+def bind_arg_extreme(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
+    axis, keepdims = call.attrs["axis"], bool(call.attrs["keepdims"])
+    length = shape_of(call.inputs[0])[axis]
+    if length == 0:
+        raise InvalidError(f"axis {axis} is empty, so no element along it is the extreme one")
+    search = np.argmax if call.op == "ArgMax" else np.argmin
+    if call.attrs.get("select_last_index"):
+        return lambda x: np.asarray(length - 1 - search(np.flip(x, axis), axis, keepdims=keepdims), np.int64)
+    return lambda x: np.asarray(search(x, axis, keepdims=keepdims), np.int64)
+
+
+@numeric("CumSum", "CumProd")
+def bind_running(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
+    # Each result needs the one before it, so NumPy's loop is as good as any, and has only one possible order.
+    ufunc = np.add if call.op == "CumSum" else np.multiply
+
+    def run(x: Array, given: Array) -> Array:
+        axis = operator.index(given.item())
+        if not -x.ndim <= axis < x.ndim:
+            raise InvalidError(f"axis {axis} is out of range for a tensor of rank {x.ndim}")
+        axis %= x.ndim
+        out = np.empty_like(x)
+        source, target = (np.flip(x, axis), np.flip(out, axis)) if call.attrs["reverse"] else (x, out)
+        if call.attrs["exclusive"]:
+            target[along(axis, slice(1))] = ufunc.identity
+            source, target = source[along(axis, slice(-1))], target[along(axis, slice(1, None))]
+        with np.errstate(all="ignore"):
+            ufunc.accumulate(source, axis, x.dtype, target)
+        return out
+
+    return run

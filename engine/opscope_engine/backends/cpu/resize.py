@@ -1,0 +1,161 @@
+"""Resize and Upsample, one axis at a time."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from opscope_engine.backends.cpu import formulas
+from opscope_engine.backends.cpu.cast import convert
+from opscope_engine.backends.cpu.context import Context
+from opscope_engine.backends.cpu.copying import contiguous
+from opscope_engine.backends.cpu.gathering import take_in_order
+from opscope_engine.backends.cpu.jit import jit
+from opscope_engine.backends.cpu.layouts import Ints, inverse, memory_order, sealed
+from opscope_engine.backends.cpu.mapping import apply
+from opscope_engine.backends.cpu.operands import FLOAT32, FLOAT64, dtype_of, numeric, shape_of
+from opscope_engine.backends.cpu.pointers import pointer_to
+from opscope_engine.backends.cpu.resize_tables import Stretch, coordinates, nearest_sources, weighted_sources
+from opscope_engine.backends.cpu.scalars import scalar
+from opscope_engine.backends.protocol import Kernel
+from opscope_engine.errors import InvalidError
+from opscope_engine.ops.call import Call, Value
+from opscope_engine.tensors import Array, DType
+
+Pass: TypeAlias = Callable[[Array], Array]
+
+_NARROW = 8
+
+
+@jit
+def _blend(start: int, stop: int, x: Array, sources: Array, weights: Array, out: Array) -> None:
+    """`out[o, j, i] = Σ weights[j, t] × x[o, sources[j, t], i]`, in the order of t. A task is one `(o, j)`."""
+    _, size, inner = x.shape
+    new_size, taps = sources.shape
+    outer, position = divmod(start, new_size)
+    for task in range(start, stop):
+        target = pointer_to(out, task * inner)
+        picks, shares = pointer_to(sources, position * taps), pointer_to(weights, position * taps)
+        if inner < _NARROW:
+            for i in range(inner):
+                column = pointer_to(x, outer * size * inner + i)
+                total = shares[0] * column[picks[0] * inner]
+                for tap in range(1, taps):
+                    total += shares[tap] * column[picks[tap] * inner]
+                target[i] = total
+        else:
+            for tap in range(taps):
+                source, share = pointer_to(x, (outer * size + picks[tap]) * inner), shares[tap]
+                for i in range(inner):
+                    target[i] = target[i] + share * source[i] if tap else share * source[i]
+        position += 1
+        if position == new_size:
+            outer, position = outer + 1, 0
+
+
+def _blend_axis(context: Context, axis: int, sources: Array, weights: Array, x: Array) -> Array:
+    order = memory_order(x.shape, x.strides)
+    arranged, place = contiguous(context, x.transpose(order)), order.index(axis)
+    before, after = arranged.shape[:place], arranged.shape[place + 1 :]
+    out = np.empty((*before, len(sources), *after), x.dtype)
+    source = sealed(arranged.reshape(math.prod(before), x.shape[axis], math.prod(after)))
+    tasks = len(source) * len(sources)
+    context.parallel(_blend, tasks, out.size * sources.shape[1], source, sources, weights, out.reshape(-1))
+    return out.transpose(inverse(order))
+
+
+def _scales(call: Call, axes: list[int], sizes: Ints) -> list[float | None]:
+    """The scale of each of `axes`; `None` where the sizes give it."""
+    given, wanted = call.input(2 if call.op == "Resize" and call.opset >= 11 else 1), call.input(3)
+    scales = call.attrs.get("scales") if given is None else given.data
+    if scales is not None and len(scales):
+        return [float(scale) for scale in scales]
+    policy = call.attrs.get("keep_aspect_ratio_policy", "stretch")
+    if policy == "stretch" or wanted is None or wanted.data is None:
+        return [None] * len(axes)
+    ratios = [new_size / sizes[axis] for axis, new_size in zip(axes, wanted.data.tolist(), strict=True)]
+    return [min(ratios) if policy == "not_larger" else max(ratios)] * len(axes)
+
+
+def _stretches(call: Call, shape: Ints, roi: tuple[float, ...]) -> dict[int, Stretch]:
+    """The axes that change, last first: that fixes the order of the roundings, whatever the order in memory."""
+    sizes = shape_of(call.inputs[0])
+    axes = [axis % len(sizes) for axis in call.attrs.get("axes") or range(len(sizes))]
+    roi = roi or (0.0,) * len(axes) + (1.0,) * len(axes)
+    if len(roi) != 2 * len(axes) or not all(map(math.isfinite, roi)):
+        raise InvalidError(f"roi is {list(roi)}, but must be {2 * len(axes)} finite numbers: the starts, then the ends")
+    stretches = {}
+    for place, (axis, scale) in enumerate(zip(axes, _scales(call, axes, sizes), strict=True)):
+        stretch = Stretch(sizes[axis], shape[axis], scale, (roi[place], roi[place + len(axes)]))
+        if stretch.factor != 1 or stretch.roi != (0, 1):
+            stretches[axis] = stretch
+    return dict(sorted(stretches.items(), reverse=True))
+
+
+@scalar
+def _round_within(x: float, low: float, high: float) -> float:
+    return np.rint(formulas.clip(x, low, high))
+
+
+def _round_to(context: Context, dtype: DType, x: Array) -> Array:
+    limits = np.iinfo(dtype)
+    # The highest int64 is no float, and the nearest one is out of range.
+    low, high = np.array(limits.min, x.dtype), np.nextafter(np.array(limits.max, x.dtype), 0)
+    return convert(context, apply(context, _round_within, x.dtype, x, low, np.asarray(high)), dtype)
+
+
+def _fill_outside(axis: int, outside: Array, value: Array, x: Array) -> Array:
+    """`x` is the result of an earlier pass, never the input."""
+    x.swapaxes(0, axis)[outside] = value
+    return x
+
+
+def _passes(call: Call, output: Value, context: Context, roi: tuple[float, ...]) -> list[Pass]:
+    dtype, nearest = dtype_of(output), call.attrs["mode"] == "nearest"
+    working = dtype if dtype.kind == "f" else FLOAT32 if dtype.itemsize <= 2 else FLOAT64
+    mode = call.attrs.get("coordinate_transformation_mode", "asymmetric")
+    passes: list[Pass] = []
+    fills: list[Pass] = []
+    for axis, stretch in _stretches(call, shape_of(output), roi).items():
+        positions = coordinates(stretch, mode)
+        if nearest:
+            # Before opset 11 the rounding is not specified. This is what runtimes do.
+            rounding = call.attrs.get("nearest_mode", "floor" if stretch.factor >= 1 else "ceil")
+            picks = nearest_sources(stretch, positions, rounding)
+            passes.append(functools.partial(take_in_order, context, indices=picks, axis=axis))
+        else:
+            sources, weights = weighted_sources(stretch, positions, call.attrs)
+            passes.append(functools.partial(_blend_axis, context, axis, sealed(sources), sealed(weights, working)))
+        if mode == "tf_crop_and_resize":
+            value = convert(context, np.array(call.attrs["extrapolation_value"]), dtype)
+            outside = (positions < 0) | (positions > stretch.size - 1)
+            fills.append(functools.partial(_fill_outside, axis, outside, value))
+    if passes and not nearest and working != dtype:
+        passes = [lambda x: x.astype(working), *passes, functools.partial(_round_to, context, dtype)]
+    return passes + fills
+
+
+def _can_blend(call: Call) -> bool:
+    data = call.inputs[0]
+    return call.attrs["mode"] == "nearest" or data is None or data.dtype != np.bool_
+
+
+@numeric("Resize", "Upsample", when=_can_blend)
+def bind_resize(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
+    shape = shape_of(outputs[0])
+    if 0 in shape:
+        return lambda x, *settings: np.empty(shape, x.dtype)
+    if 0 in shape_of(call.inputs[0]):
+        raise InvalidError(f"an empty input cannot be resized to {list(shape)}")
+    crops = call.attrs.get("coordinate_transformation_mode") == "tf_crop_and_resize"
+    # The region may change from run to run without changing any shape.
+    passes = functools.lru_cache(1)(functools.partial(_passes, call, outputs[0], context))
+
+    def run(x: Array, roi: Array | None = None, *settings: Array | None) -> Array:
+        for step in passes(tuple(roi.ravel().tolist()) if crops and roi is not None else ()):
+            x = step(x)
+        return x
+
+    return run

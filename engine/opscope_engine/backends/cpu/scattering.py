@@ -1,0 +1,104 @@
+"""Ops that write elements by index."""
+
+import functools
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from opscope_engine.backends.cpu import formulas
+from opscope_engine.backends.cpu.cast import convert
+from opscope_engine.backends.cpu.context import Context
+from opscope_engine.backends.cpu.copying import copy_into
+from opscope_engine.backends.cpu.indices import element_offsets, tuple_offsets
+from opscope_engine.backends.cpu.jit import jit
+from opscope_engine.backends.cpu.layouts import sealed
+from opscope_engine.backends.cpu.operands import FLOATS, INT64, has_type, is_plain, numeric, shape_of
+from opscope_engine.backends.cpu.pointers import pointer_to
+from opscope_engine.backends.cpu.registry import kernel
+from opscope_engine.backends.cpu.scalars import Formula
+from opscope_engine.backends.protocol import Kernel
+from opscope_engine.ops.call import Call, Value
+from opscope_engine.tensors import Array
+
+_REDUCTIONS: dict[str, Formula] = {
+    "add": operator.add,
+    "mean": operator.add,
+    "mul": operator.mul,
+    "max": formulas.maximum,
+    "min": formulas.minimum,
+}
+
+
+@functools.cache
+def _combiner(combine: Formula) -> Any:
+    def combine_slices(out: Array, offsets: Array, updates: Array) -> None:
+        """`out[offsets[n]] = combine(out[offsets[n]], updates[n])` in the order of n. The offsets are checked."""
+        width = out.shape[1]
+        for number in range(len(offsets)):
+            target, source = pointer_to(out, offsets[number] * width), pointer_to(updates, number * width)
+            for i in range(width):
+                target[i] = combine(target[i], source[i])
+
+    combine_slices.__qualname__ = f"scatter_{combine.__name__}"
+    return jit(combine_slices)
+
+
+def _scatter(context: Context, x: Array, indexed: int, offsets: Array, updates: Array, reduction: str) -> Array:
+    """`offsets` number the slices that the first `indexed` axes of `x` pick."""
+    out = np.empty(x.shape, x.dtype)
+    copy_into(context, out, x)
+    slices = out.reshape(math.prod(x.shape[:indexed]), math.prod(x.shape[indexed:]))
+    offsets, updates = sealed(offsets.reshape(-1)), sealed(updates.reshape(offsets.size, slices.shape[1]))
+    if reduction == "none":
+        slices[offsets] = updates
+        return out
+    if x.dtype.kind == "b":
+        # Sums of truth values saturate.
+        combine = operator.and_ if reduction in ("mul", "min") else operator.or_
+        _combiner(combine)(slices.view(np.uint8), offsets, updates.view(np.uint8))
+        return out
+    _combiner(_REDUCTIONS[reduction])(slices, offsets, updates)
+    if reduction == "mean":
+        slices /= (np.bincount(offsets, minlength=len(slices)) + 1).astype(x.dtype)[:, None]
+    return out
+
+
+def _has_known_reduction(call: Call) -> bool:
+    reduction = call.attrs.get("reduction", "none")
+    return has_type(call, 0, FLOATS) if reduction == "mean" else reduction == "none" or reduction in _REDUCTIONS
+
+
+@numeric("Scatter", "ScatterElements", when=_has_known_reduction)
+def bind_scatter_elements(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
+    offsets = element_offsets(shape_of(call.inputs[0]), shape_of(call.inputs[1]), call.attrs["axis"])
+    reduction = call.attrs.get("reduction", "none")
+    return lambda x, indices, updates: _scatter(context, x, x.ndim, offsets(indices), updates, reduction)
+
+
+@numeric("ScatterND", when=_has_known_reduction)
+def bind_scatter_nd(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
+    reduction = call.attrs.get("reduction", "none")
+
+    def run(x: Array, indices: Array, updates: Array) -> Array:
+        return _scatter(context, x, indices.shape[-1], tuple_offsets(x.shape, indices), updates, reduction)
+
+    return run
+
+
+@kernel("OneHot", when=is_plain)
+def bind_one_hot(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
+    shape = shape_of(outputs[0])
+    axis = call.attrs["axis"] % len(shape)
+    depth = shape[axis]
+    classes = np.arange(depth).reshape(depth, *[1] * (len(shape) - 1 - axis))
+
+    def run(indices: Array, given: Array, values: Array) -> Array:
+        chosen = np.expand_dims(convert(context, indices, INT64), axis)
+        # An index out of range is no error here: it switches nothing on. Before opset 11 so does a negative one.
+        if call.opset >= 11:
+            chosen = np.where(chosen < 0, chosen + depth, chosen)
+        return np.where(chosen == classes, values[1:], values[:1])
+
+    return run

@@ -1,0 +1,78 @@
+"""Ops that show their input in another shape or order. They copy only where NumPy's strides cannot say it."""
+
+import itertools
+
+import numpy as np
+
+from opscope_engine.backends.cpu.context import Context
+from opscope_engine.backends.cpu.layouts import along
+from opscope_engine.backends.cpu.operands import integers, shape_of
+from opscope_engine.backends.cpu.registry import kernel
+from opscope_engine.backends.protocol import Kernel
+from opscope_engine.ops.call import Call, Value
+from opscope_engine.tensors import Array
+
+
+@kernel("Identity")
+def bind_identity(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
+    return lambda x: x
+
+
+def _may_be_inference(call: Call) -> bool:
+    training = call.input(2)
+    return training is None or (training.data is not None and not training.data.any())
+
+
+@kernel("Dropout", when=_may_be_inference)
+def bind_dropout(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
+    masks = [np.broadcast_to(np.ones((), mask.dtype), shape_of(outputs[0])) for mask in outputs[1:]]
+    return lambda x, *settings: [x, *masks]
+
+
+@kernel("Reshape", "Flatten", "Squeeze", "Unsqueeze")
+def bind_reshape(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
+    shape = shape_of(outputs[0])
+    return lambda x, given=None: x.reshape(shape)
+
+
+@kernel("Transpose")
+def bind_transpose(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
+    order = call.attrs.get("perm")
+    return lambda x: x.transpose(order)
+
+
+@kernel("Expand")
+def bind_expand(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
+    shape = shape_of(outputs[0])
+    if shape == shape_of(call.inputs[0]):
+        return lambda x, given: x
+    return lambda x, given: np.broadcast_to(x, shape)
+
+
+@kernel("Split")
+def bind_split(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
+    axis = call.attrs["axis"] % len(shape_of(call.inputs[0]))
+    bounds = itertools.accumulate((shape_of(part)[axis] for part in outputs), initial=0)
+    parts = [along(axis, slice(begin, end)) for begin, end in itertools.pairwise(bounds)]
+    return lambda x, given=None: [x[part] for part in parts]
+
+
+@kernel("Slice")
+def bind_slice(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
+    shape, lengths = shape_of(call.inputs[0]), shape_of(outputs[0])
+    starts = integers(call, 1, "starts") or []
+    axes = integers(call, 3, "axes") or range(len(starts))
+    steps = integers(call, 4, "steps") or [1] * len(starts)
+    subscript = [slice(None)] * len(shape)
+    for axis, start, step in zip(axes, starts, steps, strict=True):
+        # Unlike Python, ONNX clamps a start that lies before the axis to its first element, whatever the step.
+        first = max(0, min(start + shape[axis] if start < 0 else start, shape[axis] - 1))
+        end = first + step * lengths[axis]
+        subscript[axis] = slice(first, end if end >= 0 else None, step)
+    # The ellipsis keeps a scalar an array.
+    window = (*subscript, ...)
+
+    def run(x: Array, *bounds: Array | None) -> Array:
+        return x[window]
+
+    return run
