@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
+from opscope.cli import info, lab, run
 from opscope.cli.terminal import complain
 from opscope_engine.errors import OpscopeError
 
@@ -49,9 +50,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(argv: Sequence[str] | None) -> None:
-    # These take a moment to load, and a Ctrl+C meanwhile should be as quiet as a later one.
-    from opscope.cli import info, lab, run
-
     parser = _Parser(prog="opscope", description="A debugger for inference models.")
     parser.add_argument("--version", action="version", version=f"opscope {version('opscope')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from ipykernel.kernelspec import RESOURCES, get_kernel_dict
 from jupyter_client.kernelspec import NATIVE_KERNEL_NAME, KernelSpec, KernelSpecManager
-from jupyter_server.serverapp import ServerApp
+from jupyter_server import serverapp
 from jupyterlab.labapp import LabApp
 from traitlets.config.loader import KVArgParseConfigLoader
 
@@ -34,8 +34,8 @@ class Options:
 
 
 def parse_options(words: Sequence[str]) -> Options:
-    aliases = {**ServerApp.aliases, **LabApp.aliases}
-    loader = KVArgParseConfigLoader(list(words), aliases=aliases, flags={**ServerApp.flags, **LabApp.flags})
+    aliases = {**serverapp.aliases, **LabApp.aliases}
+    loader = KVArgParseConfigLoader(list(words), aliases=aliases, flags={**serverapp.flags, **LabApp.flags})
     config = loader.load_config()
     for_jupyter = list(words)
     for file in loader.extra_args:

@@ -52,7 +52,7 @@ def write_starter_notebook(folder: Path, model: Path) -> Path:
 
 
 def _starter(model: Path) -> dict[str, object]:
-    cell = {
+    cell: dict[str, object] = {
         "cell_type": "code",
         "id": "workbench",
         "metadata": {},
