@@ -216,6 +216,13 @@ def test_closed_pipe_is_quiet():
     assert (process.communicate()[1], process.returncode) == ("", 141)
 
 
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="this system has no /dev/full")
+def test_full_disk_takes_one_line():
+    with open("/dev/full", "w") as full:
+        process = in_a_process("info", "model.onnx", stdout=full)
+    assert (process.communicate()[1], process.returncode) == ("opscope: [Errno 28] No space left on device\n", 1)
+
+
 def test_ctrl_c_is_quiet():
     os.mkfifo("slow.npy")
     # A test run in the background inherits an ignored SIGINT; a terminal's foreground job does not.

@@ -34,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
                 _dispatch(argv)
         finally:
             # A closed pipe should show up here, not as the interpreter exits.
-            sys.stdout.flush()
+            print(end="", flush=True)
     except OpscopeError as error:
         complain(f"{type(error).__name__}: {error}")
         return REFUSED
@@ -44,9 +44,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_output()
         return PIPE_CLOSED
+    except OSError as error:
+        _drop_output()
+        complain(str(error))
+        return REFUSED
     return 0
+
+
+def _drop_output() -> None:
+    """Or else Python would try to write what is left as it exits, and report that failure too."""
+    if sys.stdout is not None:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _dispatch(argv: Sequence[str] | None) -> None:

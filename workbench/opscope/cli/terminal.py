@@ -36,6 +36,8 @@ def _printable(text: str) -> str:
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
 
 
-def _write(line: str, stream: TextIO) -> None:
+def _write(line: str, stream: TextIO | None) -> None:
+    if stream is None:
+        return
     encoding = stream.encoding or "utf-8"
     print(_printable(line).encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
