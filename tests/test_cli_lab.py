@@ -126,6 +126,16 @@ def test_users_options_replace_our_settings(tmp_path, monkeypatch):
     assert (tmp_path / "opscope-notebooks" / "step_through.ipynb").exists()
 
 
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [(["--port"], "port: expected one"), (["a", "b"], "takes one MODEL"), (["--notebook-dir=absent"], "no folder")],
+)
+def test_bad_options_are_refused_in_one_line(capsys, words, cause):
+    assert main(["lab", *words]) == 1
+    [line] = capsys.readouterr().err.splitlines()
+    assert cause in line
+
+
 def test_place_that_cannot_take_a_notebook_is_refused(tmp_path, capsys):
     (tmp_path / "opscope-notebooks").touch()
     assert main(["lab", f"--notebook-dir={tmp_path}"]) == 1

@@ -1,7 +1,9 @@
 """Starts JupyterLab in this process, with opscope's settings."""
 
+import io
 import os
 from collections.abc import Sequence
+from contextlib import redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
@@ -11,6 +13,8 @@ from jupyter_client.kernelspec import NATIVE_KERNEL_NAME, KernelSpec, KernelSpec
 from jupyter_server import serverapp
 from jupyterlab.labapp import LabApp
 from traitlets.config.loader import KVArgParseConfigLoader
+
+from opscope_engine.errors import InvalidError
 
 
 class OwnKernelSpecs(KernelSpecManager):
@@ -36,7 +40,13 @@ class Options:
 def parse_options(words: Sequence[str]) -> Options:
     aliases = {**serverapp.aliases, **LabApp.aliases}
     loader = KVArgParseConfigLoader(list(words), aliases=aliases, flags={**serverapp.flags, **LabApp.flags})
-    config = loader.load_config()
+    try:
+        # Its parser prints a screen of usage before the cause, and exits.
+        with redirect_stderr(io.StringIO()) as complaint:
+            config = loader.load_config()
+    except SystemExit:
+        cause = complaint.getvalue().rpartition("error: ")[2].strip()
+        raise InvalidError(f"Jupyter cannot read these options: {cause}") from None
     for_jupyter = list(words)
     for file in loader.extra_args:
         for_jupyter.remove(file)
