@@ -51,11 +51,11 @@ def test_looking_and_thread_count_change_no_bit(folder):
 
 
 @pytest.mark.parametrize("folder", MODELS)
-def test_onnxruntime_gets_the_right_outputs_from_our_copy(folder):
-    path, feeds, right = load_case(folder)
+def test_onnxruntime_gets_the_same_bits_from_our_copy(folder):
+    path, feeds, _ = load_case(folder)
     net = opscope.load(path)
     data = opscope.serialize(net, format="onnx")
-    assert_passes_check(folder, dict(zip(net.outputs, run_onnxruntime(data, feeds), strict=True)), right)
+    assert_same_bits(*(dict(enumerate(run_onnxruntime(model, feeds))) for model in (data, path.read_bytes())))
     again = opscope.load(data)
     assert [node.name for node in again.nodes] == [node.name for node in net.nodes]
     assert opscope.serialize(again, format="onnx") == data

@@ -29,11 +29,15 @@ class Quantization:
 
 @dataclass(frozen=True)
 class TensorInfo:
-    """A tensor's shape, dtype and quantisation. A shape of `None` means that even the rank is unknown."""
+    """A tensor's shape, dtype and quantisation. A shape of `None` means that even the rank is unknown.
+
+    An input or output may have a binding id: a number by which it can be fed or fetched.
+    """
 
     shape: Shape | None = None
     dtype: DType | None = None
     quantization: Quantization | None = None
+    binding_id: int | None = None
 
     def __str__(self) -> str:
         return f"{'?' if self.dtype is None else self.dtype.name} {shape_text(self.shape)}"

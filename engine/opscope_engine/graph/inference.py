@@ -2,7 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import TypeAlias
 
@@ -54,9 +54,9 @@ class Analysis:
 
     def define(self, name: str, value: Value) -> None:
         parts = parts_of(self.net)
-        stated = parts.inputs.get(name) or parts.declared.get(name)
+        stated = parts.inputs.get(name) or parts.declared.get(name) or TensorInfo()
         self.values[name] = value
-        self.tensors[name] = TensorInfo(value.shape, value.dtype, stated.quantization if stated else None)
+        self.tensors[name] = TensorInfo(value.shape, value.dtype, stated.quantization, stated.binding_id)
 
     def define_constant(self, name: str, array: Array) -> None:
         self.define(name, Value(array.shape, array.dtype, array))
@@ -181,9 +181,7 @@ def completed(first: TensorInfo, second: TensorInfo) -> TensorInfo:
     shape: Shape | None = second.shape if first.shape is None else first.shape
     if first.shape is not None and second.shape is not None:
         shape = tuple(b if a is None else a for a, b in zip(first.shape, second.shape, strict=True))
-    return TensorInfo(
-        shape, second.dtype if first.dtype is None else first.dtype, first.quantization or second.quantization
-    )
+    return replace(first, shape=shape, dtype=second.dtype if first.dtype is None else first.dtype)
 
 
 def compatible(a: TensorInfo, b: TensorInfo) -> bool:

@@ -13,6 +13,9 @@ Extras: TypeAlias = Mapping[str, bytes]
 FunctionKey: TypeAlias = tuple[str, str, str]
 """Domain, name and overload."""
 
+Place: TypeAlias = tuple[str, str]
+"""Something on the canvas: its kind ("node", "input" or "output") and its name."""
+
 
 @dataclass(frozen=True, eq=False)
 class Node:
@@ -66,6 +69,8 @@ class Parts:
     """What the file or the user says of tensors other than inputs. Shapes here may be stale; inferred ones win."""
     overridable: list[str] = field(default_factory=list)
     """Constants that a feed may stand in for."""
+    positions: dict[Place, tuple[float, float]] = field(default_factory=dict)
+    """Where the user has put things on the canvas. Anything else is laid out."""
     metadata: dict[str, str] = field(default_factory=dict)
     extras: dict[str, bytes] = field(default_factory=dict)
     nested: bool = False
@@ -181,6 +186,7 @@ def renamed(graph: G, names: Mapping[str, str]) -> G:
         constants={new(name): array for name, array in parts.constants.items()},
         declared={new(name): info for name, info in parts.declared.items()},
         overridable=list(map(new, parts.overridable)),
+        positions={(kind, name if kind == "node" else new(name)): at for (kind, name), at in parts.positions.items()},
         nodes=list(map(rename_node, parts.nodes)),
     )
 

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+
+import opscope
+from tests.onnx_text import model_bytes
+
+FEEDS = {"x": np.array([[1, -2]], np.float32)}
+
+
+def with_middle(line):
+    return opscope.load(
+        model_bytes(f"g (float[1,2] x) => (float[1,2] y) {{ a = Neg(x)  {line}  y = Relu(b) }}"),
+    )
+
+
+@pytest.mark.parametrize("backend", ["reference", "cpu"])
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("b = Frobnicate(a)", "Frobnicate"),
+        ("b = local.Mine(a)", "local"),
+        ("b = unheard.Of(a)", "unheard"),
+        ("b = Abs<mystery = 1>(a)", "mystery"),
+        ("b = MatMul(a, a)", r"\[1, 2\]"),
+        ("b = Add(a, ghost)", "ghost"),
+        ("b = Add(a, y)", "'y'"),
+    ],
+)
+def test_faulty_node_is_marked_and_the_net_runs_up_to_it(line, cause, backend):
+    net = with_middle(line)
+    assert [node.name for node in net.nodes] == ["a", "b", "y"]
+    assert list(net.problems) == ["b"]
+    steps = opscope.Session(net, backend=backend).steps(FEEDS)
+    assert next(steps).outputs["a"].tolist() == [[-1, 2]]
+    with pytest.raises(opscope.OpscopeError, match=f"node 'b' .*{cause}") as raised:
+        next(steps)
+    assert str(raised.value) == net.problems["b"]
+
+
+def test_shapes_that_the_file_states_carry_on_past_an_unknown_op():
+    net = opscope.load(
+        model_bytes("g (float[1,2] x) => (float y) <float[3,2] a> { a = local.Mine(x)  y = Transpose(a) }"),
+    )
+    assert net.tensors["y"].shape == (2, 3)
+    outputs = opscope.Session(net).run(FEEDS, before=lambda _, info: info.op != "Mine")
+    assert outputs["y"].tolist() == [[0, 0, 0]] * 2
+
+
+def test_output_that_nothing_computes_is_named():
+    net = opscope.load(model_bytes("g (float[1,2] x) => (float[1,2] y) { a = Neg(x) }"))
+    with pytest.raises(opscope.OpscopeError, match="computes its output 'y'"):
+        opscope.Session(net).run(FEEDS)
+
+
+def test_function_that_calls_itself_is_marked():
+    function = '<domain: "local", opset_import: ["local" : 1]> F (a) => (b) { b = local.F(a) }'
+    net = opscope.load(model_bytes("g (float[1,2] x) => (float[1,2] y) { y = local.F(x) }" + function))
+    assert "calls itself" in net.problems["y"]
+    with pytest.raises(opscope.OpscopeError, match="calls itself"):
+        opscope.Session(net).run(FEEDS)
+
+
+def test_terabyte_tensor_is_refused_before_it_is_allocated():
+    net = opscope.Net()
+    net.output(net.add("ConstantOfShape", [10**6, 10**7], name="huge"))
+    with pytest.raises(opscope.OpscopeError, match=r"node 'huge'.*40,000 GB"):
+        opscope.Session(net).run({})
