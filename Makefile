@@ -13,13 +13,14 @@ HAVE_NODE := command -v node >/dev/null && command -v npm >/dev/null
 # Only from make's command line: the names are too common to take from the environment.
 MODEL :=
 ARGS :=
+BENCH = $(basename $(notdir $(shell grep -l '^if __name__ == "__main__"' benchmarks/*.py)))
 
 .PHONY: help lab test lint test-frontend test-python test-notebooks bench frontend
 
 help:
 	@echo "make lab [MODEL=file] [ARGS=...]  open JupyterLab on a notebook that steps through a model"
 	@echo "make test                         run every check"
-	@echo "make bench                        run the benchmarks"
+	@echo "make bench [BENCH=name]           run the benchmarks"
 	@echo "make frontend                     rebuild the widgets' bundles (needs Node.js)"
 
 lab: $(VENV)/.installed
@@ -46,7 +47,9 @@ test-notebooks: $(VENV)/.installed-dev
 	JUPYTER_PATH="$(abspath $(VENV))/share/jupyter" "$(BIN)/python" -m pytest --nbval notebooks
 
 bench: $(VENV)/.installed-dev
-	"$(BIN)/python" -m benchmarks $(ARGS)
+	@failed=0; for name in $(BENCH); do \
+		echo "== $$name"; "$(BIN)/python" -m "benchmarks.$$name" || failed=1; \
+	done; exit $$failed
 
 frontend:
 	@$(HAVE_NODE) || { echo "Building the front end needs Node.js and npm on PATH." >&2; exit 1; }
