@@ -99,13 +99,13 @@ def _plan(shape: Ints, strides: Ints, axes: Ints) -> tuple[Ints, Ints, Ints]:
 def _empty_value(how: Fold, dtype: DType) -> float:
     if dtype.kind == "f" or math.isfinite(how.of_nothing):
         return how.of_nothing
-    if dtype.kind == "b":
-        return how.of_nothing > 0
     return np.iinfo(dtype).max if how.of_nothing > 0 else np.iinfo(dtype).min
 
 
 def fold(context: Context, how: Fold, x: Array, axes: Ints) -> Array:
     """Reduce `axes`, which are distinct and not negative, to size 1. The result has 64 bits if `how` widens."""
+    if x.dtype.kind == "b":
+        return fold(context, how, x.view(np.uint8), axes).astype(bool)
     arranged, (outer, length, inner), shape = _plan(x.shape, x.strides, axes)
     out = np.empty((outer, inner), f"{x.dtype.kind}8" if how.widens else x.dtype)
     if x.size == 0:

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from opscope_engine.backends.cpu.scalars import horner, like, scalar
-from opscope_engine.backends.cpu.transcendental import erf, exp, expm1, log1p_to_one, sigmoid, tanh
+from opscope_engine.backends.cpu.transcendental import erf, exp_of_negative, expm1, log1p_to_one, sigmoid, tanh
 
 Number: TypeAlias = Any
 """A float or an integer of any width. Numba widens narrow integers, and the store wraps the result round."""
@@ -197,7 +197,7 @@ def swish(x: float, alpha: float) -> float:
 
 @scalar
 def softplus(x: float) -> float:
-    return relu(x) + log1p_to_one(exp(-abs(x)))
+    return relu(x) + log1p_to_one(exp_of_negative(-abs(x)))
 
 
 @scalar

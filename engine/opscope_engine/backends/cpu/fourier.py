@@ -12,12 +12,12 @@ from opscope_engine.tensors import Array, DType
 
 def _as_numbers(signal: Array) -> Array:
     """Without the last axis, and always in C order: the FFT's roundings may depend on the layout."""
-    wide = np.ascontiguousarray(signal, np.float64)
-    return (wide.view(np.complex128) if signal.shape[-1] == 2 else wide)[..., 0]
+    parts = np.ascontiguousarray(signal)
+    return (parts.view(np.result_type(parts, np.complex64)) if signal.shape[-1] == 2 else parts)[..., 0]
 
 
 def _as_parts(numbers: Array, dtype: DType) -> Array:
-    return np.ascontiguousarray(numbers)[..., None].view(np.float64).astype(dtype)
+    return np.ascontiguousarray(numbers)[..., None].view(numbers.real.dtype).astype(dtype, copy=False)
 
 
 def _forward(numbers: Array, length: int, axis: int, onesided: bool) -> Array:

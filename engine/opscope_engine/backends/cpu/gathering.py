@@ -1,12 +1,13 @@
-"""Ops that pick elements by index. NumPy's `take` does the copying: it is a plain loop of block moves."""
+"""Ops that pick elements by index. NumPy does the copying: it is a plain loop of block moves."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.copying import contiguous
-from opscope_engine.backends.cpu.indices import check_indices, check_range, element_offsets, tuple_offsets
+from opscope_engine.backends.cpu.indices import check_indices, check_range
 from opscope_engine.backends.cpu.layouts import along, inverse, memory_order
 from opscope_engine.backends.cpu.operands import is_plain, shape_of
 from opscope_engine.backends.cpu.registry import kernel
@@ -18,8 +19,11 @@ from opscope_engine.tensors import Array
 def take_in_order(context: Context, x: Array, indices: Array, axis: int) -> Array:
     """`x.take(indices, axis)` for a checked vector of indices, in the order that `x` has in memory."""
     order = memory_order(x.shape, x.strides)
-    taken = contiguous(context, x.transpose(order)).take(indices, order.index(axis), mode="wrap")
-    return taken.transpose(inverse(order))
+    arranged, place = x.transpose(order), order.index(axis)
+    # `take` wants contiguous data, which is not worth making for a few slices of it.
+    if not arranged.flags.c_contiguous and len(indices) < x.shape[axis]:
+        return arranged[along(place, indices)].transpose(inverse(order))
+    return contiguous(context, arranged).take(indices, place, mode="wrap").transpose(inverse(order))
 
 
 @kernel("Gather")
@@ -43,19 +47,27 @@ def bind_gather(call: Call, outputs: tuple[Value, ...], context: Context) -> Ker
 
 @kernel("GatherElements")
 def bind_gather_elements(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
-    offsets = element_offsets(shape_of(call.inputs[0]), shape_of(call.inputs[1]), call.attrs["axis"])
-    return lambda x, indices: contiguous(context, x).take(offsets(indices), mode="wrap")
+    axis = call.attrs["axis"] % len(shape_of(call.inputs[0]))
+    grids = np.indices(shape_of(call.inputs[1]), sparse=True)
+
+    def run(x: Array, indices: Array) -> Array:
+        check_indices(indices, x.shape[axis], axis)
+        return x[(*grids[:axis], indices, *grids[axis + 1 :])]
+
+    return run
 
 
 @kernel("GatherND")
 def bind_gather_nd(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
-    sizes, shape, batch_dims = shape_of(call.inputs[0]), shape_of(outputs[0]), call.attrs.get("batch_dims", 0)
-    indexed = batch_dims + shape_of(call.inputs[1])[-1]
-    slices = math.prod(sizes[:indexed]), math.prod(sizes[indexed:])
+    batch_dims = call.attrs.get("batch_dims", 0)
+    batches = np.indices(shape_of(call.inputs[1])[:-1], sparse=True)[:batch_dims]
 
     def run(x: Array, indices: Array) -> Array:
-        offsets = tuple_offsets(sizes, indices, batch_dims)
-        return contiguous(context, x).reshape(slices).take(offsets, 0, mode="wrap").reshape(shape)
+        columns = [indices[..., place] for place in range(indices.shape[-1])]
+        for axis, column in enumerate(columns, batch_dims):
+            check_indices(column, x.shape[axis], axis)
+        subscript: tuple[Any, ...] = (*batches, *columns, ...)
+        return x[subscript]
 
     return run
 

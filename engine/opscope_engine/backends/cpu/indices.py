@@ -1,6 +1,5 @@
 """Values that index memory: their checks, and the offsets that they stand for."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -30,7 +29,7 @@ def positions_along(indices: Array, size: int, axis: int) -> Array:
 
 
 def element_offsets(sizes: Ints, index_shape: Ints, axis: int) -> Callable[[Array], Array]:
-    """A function from the indices of GatherElements or ScatterElements to checked offsets into the flat data."""
+    """A function from the indices of ScatterElements to checked offsets into the flat data."""
     axis %= len(sizes)
     strides = dense_strides(sizes, tuple(range(len(sizes))), 1)
     grids = np.indices(index_shape, np.int64, sparse=True)
@@ -38,12 +37,9 @@ def element_offsets(sizes: Ints, index_shape: Ints, axis: int) -> Callable[[Arra
     return lambda indices: positions_along(indices, sizes[axis], axis) * strides[axis] + others
 
 
-def tuple_offsets(sizes: Ints, indices: Array, batch_dims: int = 0) -> Array:
-    """For each index tuple of GatherND or ScatterND, the checked number of the slice that it names."""
-    batches = math.prod(sizes[:batch_dims])
-    tuples = indices.reshape(batches, math.prod(indices.shape[batch_dims:-1]), indices.shape[-1])
-    offsets = np.arange(batches).repeat(tuples.shape[1])
-    for place in range(indices.shape[-1]):
-        axis = batch_dims + place
-        offsets = offsets * sizes[axis] + positions_along(tuples[..., place], sizes[axis], axis).reshape(-1)
+def tuple_offsets(sizes: Ints, indices: Array) -> Array:
+    """For each index tuple of ScatterND, the checked number of the slice that it names."""
+    offsets = np.zeros(indices.shape[:-1], np.int64)
+    for axis in range(indices.shape[-1]):
+        offsets = offsets * sizes[axis] + positions_along(indices[..., axis], sizes[axis], axis)
     return offsets

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -49,7 +49,7 @@ def sealed(array: Array, dtype: DType | type | None = None) -> Array:
     return view
 
 
-def along(axis: int, index: slice | int) -> tuple[slice | int, ...]:
+def along(axis: int, index: slice | Array) -> tuple[Any, ...]:
     """The subscript that applies `index` to one axis."""
     return (*[slice(None)] * axis, index)
 

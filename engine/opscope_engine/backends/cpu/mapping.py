@@ -13,26 +13,16 @@ from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.jit import jit, source_digest
 from opscope_engine.backends.cpu.layouts import PLANS_KEPT, Ints, dense_strides, memory_order
 from opscope_engine.backends.cpu.pointers import entry_point
-from opscope_engine.backends.cpu.scalars import Formula
+from opscope_engine.backends.cpu.scalars import Formula, map_run
 from opscope_engine.backends.cpu.tile_walk import MAX_OPERANDS, Walk, plan_walk, run_walk
 from opscope_engine.tensors import Array, DType
 
 
 @functools.cache
 def _flat_loop(formula: Formula, operands: int) -> Any:
-    def unary(count: int, out: Any, a: Any, b: Any, c: Any) -> None:
-        for i in range(count):
-            out[i] = formula(a[i])
+    def loop(count: int, out: Any, a: Any, b: Any, c: Any) -> None:
+        map_run(formula, count, out, (a, b, c)[:operands])
 
-    def binary(count: int, out: Any, a: Any, b: Any, c: Any) -> None:
-        for i in range(count):
-            out[i] = formula(a[i], b[i])
-
-    def ternary(count: int, out: Any, a: Any, b: Any, c: Any) -> None:
-        for i in range(count):
-            out[i] = formula(a[i], b[i], c[i])
-
-    loop = (unary, binary, ternary)[operands - 1]
     # Symbols and cache files go by this name. It tells formulas apart, and changes with the source of this one.
     digest = source_digest(Path(formula.__code__.co_filename))[:12] if hasattr(formula, "__code__") else "builtin"
     loop.__qualname__ = f"{formula.__name__}_{digest}"

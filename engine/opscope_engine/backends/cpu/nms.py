@@ -3,6 +3,7 @@
 import numpy as np
 
 from opscope_engine.backends.cpu.context import Context
+from opscope_engine.backends.cpu.folding import HIGHEST, fold
 from opscope_engine.backends.cpu.jit import jit
 from opscope_engine.backends.cpu.operands import numeric
 from opscope_engine.backends.cpu.scalars import like
@@ -64,11 +65,13 @@ def bind_nms(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel
             raise InvalidError(f"iou_threshold is {threshold}, but must be from 0 to 1")
         kept = np.empty(max(0, min(int(_setting(limit, 0) or 0), boxes.shape[1])), np.int64)
         corners = _corners(boxes, centred)
-        eligible = np.ones(scores.shape, bool) if lowest is None else scores > lowest
+        # Most classes have no box above the floor. A NaN makes the peak NaN, so that class is looked at too.
+        hopeless = fold(context, HIGHEST, scores, (2,))[..., 0] <= (np.nan if lowest is None else lowest)
         selected = [np.empty((0, 3), np.int64)]
-        for batch, label in np.argwhere(eligible.any(axis=2)).tolist():
-            candidates = np.flatnonzero(eligible[batch, label])
-            ranked = candidates[np.argsort(-scores[batch, label, candidates], kind="stable")]
+        for batch, label in np.argwhere(~hopeless).tolist():
+            own = scores[batch, label]
+            candidates = np.arange(len(own)) if lowest is None else np.flatnonzero(own > lowest)
+            ranked = candidates[np.argsort(-own[candidates], kind="stable")]
             count = _keep_greedily(corners[batch], ranked, threshold, kept)
             rows = np.empty((count, 3), np.int64)
             rows[:, :2], rows[:, 2] = (batch, label), kept[:count]

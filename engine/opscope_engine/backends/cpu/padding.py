@@ -1,5 +1,7 @@
 """Pad."""
 
+from typing import Any
+
 import numpy as np
 
 from opscope_engine.backends.cpu.context import Context
@@ -46,7 +48,7 @@ def bind_pad(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel
         core.append(slice(max(before, 0), max(before, 0) + length))
 
     # Axis by axis, each border spans the axes already padded and the core of the others.
-    borders = []
+    borders: list[tuple[Any, Any]] = []
     for axis, inside in enumerate(core):
         done, later = [slice(None)] * axis, core[axis + 1 :]
         for begin, end in ((0, inside.start), (inside.stop, shape[axis])):
@@ -57,7 +59,9 @@ def bind_pad(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel
                 picks = _sources(mode, np.arange(begin, end) - inside.start, inside.stop - inside.start)
                 source = (*done, picks + inside.start, *later)
             borders.append(((*done, slice(begin, end), *later), source))
-    taken, placed, default = (*cropped, ...), (*core, ...), call.attrs.get("value", 0)
+    taken: tuple[Any, ...] = (*cropped, ...)
+    placed: tuple[Any, ...] = (*core, ...)
+    default = call.attrs.get("value", 0)
 
     def run(x: Array, pads: Array | None = None, value: Array | None = None, axes: Array | None = None) -> Array:
         out = empty_in_order_of(x, shape)

@@ -13,7 +13,7 @@ from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.copying import contiguous
 from opscope_engine.backends.cpu.gathering import take_in_order
 from opscope_engine.backends.cpu.jit import jit
-from opscope_engine.backends.cpu.layouts import Ints, inverse, memory_order, sealed
+from opscope_engine.backends.cpu.layouts import Ints, along, inverse, memory_order, sealed
 from opscope_engine.backends.cpu.mapping import apply
 from opscope_engine.backends.cpu.operands import FLOAT32, FLOAT64, dtype_of, numeric, shape_of
 from opscope_engine.backends.cpu.pointers import pointer_to
@@ -108,7 +108,7 @@ def _round_to(context: Context, dtype: DType, x: Array) -> Array:
 
 def _fill_outside(axis: int, outside: Array, value: Array, x: Array) -> Array:
     """`x` is the result of an earlier pass, never the input."""
-    x.swapaxes(0, axis)[outside] = value
+    x[along(axis, outside)] = value
     return x
 
 

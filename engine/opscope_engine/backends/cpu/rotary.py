@@ -19,9 +19,8 @@ from opscope_engine.tensors import Array
 def bind_rotary_embedding(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
     shape, dtype = shape_of(outputs[0]), dtype_of(outputs[0])
     # [batch, heads, sequence, head size] as given, or [batch, sequence, heads, head size] out of three axes.
-    if len(shape) == 4:
-        by_head, heads_axis = shape, 1
-    else:
+    by_head, heads_axis = shape, 1
+    if len(shape) == 3:
         by_head, heads_axis = (*shape[:2], call.attrs["num_heads"], shape[2] // call.attrs["num_heads"]), 2
     turned = call.attrs["rotary_embedding_dim"] or by_head[3]
     if call.attrs["interleaved"]:

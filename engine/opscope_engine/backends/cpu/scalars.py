@@ -79,3 +79,37 @@ def from_bits(typing: Any, bits: Any) -> tuple[Any, Formula]:
         return builder.bitcast(values[0], ir.FloatType())
 
     return types.float32(types.int32), generate
+
+
+def _interleave_hint(module: Any) -> Any:
+    hint = module.add_metadata(["llvm.loop.interleave.count", ir.IntType(32)(4)])
+    # LLVM tells loops apart by a node that names itself first.
+    loop = ir.MDValue(module, [hint], name=str(len(module.metadata)))
+    loop.operands = (loop, hint)
+    return loop
+
+
+@intrinsic
+def map_run(typing: Any, formula: Any, count: Any, out: Any, operands: Any) -> tuple[Any, Formula]:
+    """`out[i] = formula(*(x[i] for x in operands))` for `i` below `count`, through pointers.
+
+    It asks for four vectors at a time. Left to itself LLVM takes one for a long formula, and waits on its latency.
+    """
+    called = formula.get_call_type(typing, tuple(operand.dtype for operand in operands), {})
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointers = cgutils.unpack_tuple(builder, values[3])
+        with cgutils.for_range(builder, values[1]) as loop:
+            arguments = [
+                context.cast(builder, builder.load(builder.gep(pointer, [loop.index])), operand.dtype, wanted)
+                for pointer, operand, wanted in zip(pointers, operands, called.args, strict=True)
+            ]
+            result = context.get_function(formula, called)(builder, arguments)
+            builder.store(
+                context.cast(builder, result, called.return_type, out.dtype), builder.gep(values[2], [loop.index])
+            )
+            latch = builder.block
+        latch.terminator.set_metadata("llvm.loop", _interleave_hint(builder.module))
+        return context.get_dummy_value()
+
+    return types.none(formula, types.intp, out, operands), generate

@@ -14,7 +14,7 @@ from opscope_engine.backends.cpu.copying import copy_into
 from opscope_engine.backends.cpu.indices import element_offsets, tuple_offsets
 from opscope_engine.backends.cpu.jit import jit
 from opscope_engine.backends.cpu.layouts import sealed
-from opscope_engine.backends.cpu.operands import FLOATS, INT64, has_type, is_plain, numeric, shape_of
+from opscope_engine.backends.cpu.operands import INT64, is_plain, numeric, shape_of
 from opscope_engine.backends.cpu.pointers import pointer_to
 from opscope_engine.backends.cpu.registry import kernel
 from opscope_engine.backends.cpu.scalars import Formula
@@ -24,7 +24,6 @@ from opscope_engine.tensors import Array
 
 _REDUCTIONS: dict[str, Formula] = {
     "add": operator.add,
-    "mean": operator.add,
     "mul": operator.mul,
     "max": formulas.maximum,
     "min": formulas.minimum,
@@ -45,6 +44,22 @@ def _combiner(combine: Formula) -> Any:
     return jit(combine_slices)
 
 
+def _average(slices: Array, offsets: Array, updates: Array) -> None:
+    """The mean of each slice and its updates; of integers, rounded down. No sum on the way can overflow."""
+    wide = np.dtype(f"{slices.dtype.kind}8")
+    counts = (np.bincount(offsets, minlength=len(slices)) + 1).astype(wide)[:, None]
+    add = _combiner(operator.add)
+    if wide.kind == "f":
+        shares = slices / counts
+        add(shares, offsets, sealed(updates / counts[offsets]))
+        slices[...] = shares
+        return
+    (shares, rests), (more_shares, more_rests) = np.divmod(slices, counts), np.divmod(updates, counts[offsets])
+    add(shares, offsets, sealed(more_shares))
+    add(rests, offsets, sealed(more_rests))
+    slices[...] = shares + rests // counts
+
+
 def _scatter(context: Context, x: Array, indexed: int, offsets: Array, updates: Array, reduction: str) -> Array:
     """`offsets` number the slices that the first `indexed` axes of `x` pick."""
     out = np.empty(x.shape, x.dtype)
@@ -59,25 +74,21 @@ def _scatter(context: Context, x: Array, indexed: int, offsets: Array, updates: 
         combine = operator.and_ if reduction in ("mul", "min") else operator.or_
         _combiner(combine)(slices.view(np.uint8), offsets, updates.view(np.uint8))
         return out
-    _combiner(_REDUCTIONS[reduction])(slices, offsets, updates)
     if reduction == "mean":
-        slices /= (np.bincount(offsets, minlength=len(slices)) + 1).astype(x.dtype)[:, None]
+        _average(slices, offsets, updates)
+    else:
+        _combiner(_REDUCTIONS[reduction])(slices, offsets, updates)
     return out
 
 
-def _has_known_reduction(call: Call) -> bool:
-    reduction = call.attrs.get("reduction", "none")
-    return has_type(call, 0, FLOATS) if reduction == "mean" else reduction == "none" or reduction in _REDUCTIONS
-
-
-@numeric("Scatter", "ScatterElements", when=_has_known_reduction)
+@numeric("Scatter", "ScatterElements")
 def bind_scatter_elements(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
     offsets = element_offsets(shape_of(call.inputs[0]), shape_of(call.inputs[1]), call.attrs["axis"])
     reduction = call.attrs.get("reduction", "none")
     return lambda x, indices, updates: _scatter(context, x, x.ndim, offsets(indices), updates, reduction)
 
 
-@numeric("ScatterND", when=_has_known_reduction)
+@numeric("ScatterND")
 def bind_scatter_nd(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
     reduction = call.attrs.get("reduction", "none")
 

@@ -56,6 +56,15 @@ def exp(x: float) -> float:
     return like(x, 0) if vanishes else result
 
 
+@for_float32(lambda x: math.exp(x))
+def exp_of_negative(x: float) -> float:
+    """A shorter `exp`, for x up to 0."""
+    vanishes = x < like(x, -104)
+    p, n = _split_exp(like(x, 0) if vanishes else x)
+    scale = _power_of_two(np.int32(n + 64))
+    return horner(p, (scale, scale)) * (like(x, 0) if vanishes else like(x, 2.0**-64))
+
+
 @scalar
 def _moderate_expm1(x: float) -> float:
     """For |x| up to 88."""
@@ -85,7 +94,7 @@ def erf(x: float) -> float:
 
 @scalar
 def sigmoid(x: float) -> float:
-    fall = exp(-abs(x))
+    fall = exp_of_negative(-abs(x))
     return (fall if x < like(x, 0) else like(x, 1)) / (like(x, 1) + fall)
 
 

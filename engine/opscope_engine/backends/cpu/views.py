@@ -1,6 +1,7 @@
 """Ops that show their input in another shape or order. They copy only where NumPy's strides cannot say it."""
 
 import itertools
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ def bind_identity(call: Call, outputs: tuple[Value, ...], context: Context) -> K
 
 def _may_be_inference(call: Call) -> bool:
     training = call.input(2)
-    return training is None or (training.data is not None and not training.data.any())
+    return training is None or training.data is None or not training.data.any()
 
 
 @kernel("Dropout", when=_may_be_inference)
@@ -70,7 +71,7 @@ def bind_slice(call: Call, outputs: tuple[Value, ...], context: Context) -> Kern
         end = first + step * lengths[axis]
         subscript[axis] = slice(first, end if end >= 0 else None, step)
     # The ellipsis keeps a scalar an array.
-    window = (*subscript, ...)
+    window: tuple[Any, ...] = (*subscript, ...)
 
     def run(x: Array, *bounds: Array | None) -> Array:
         return x[window]
