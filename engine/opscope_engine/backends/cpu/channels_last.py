@@ -32,6 +32,14 @@ def dtypes(value: Value | None) -> tuple[DType, DType]:
     return value.dtype, np.dtype(np.float64 if wide else np.float32)
 
 
+def narrowed(y: Array, stored: DType) -> Array:
+    """A result in the dtype of its op. One too large for float16 becomes infinite, with no warning."""
+    if y.dtype == stored:
+        return y
+    with np.errstate(over="ignore"):
+        return y.astype(stored)
+
+
 def flat(array: Array, dtype: DType) -> Array:
     """The elements in C order. Always read-only, or Numba would compile each kernel twice."""
     elements = np.ascontiguousarray(array, dtype).ravel()

@@ -13,6 +13,7 @@ from opscope_engine.backends.cpu.channels_last import (
     element_strides,
     flat,
     grid,
+    narrowed,
     nothing,
     sizes,
     to_channels_first,
@@ -163,6 +164,6 @@ def bind_convolution(call: Call, outputs: tuple[Value, ...], context: Context) -
     bias = (lambda b: None) if b is None else context.prepared(b, plan.pack_bias, dtype, call.attrs["group"])
 
     def convolve(x: Array, w: Array, b: Any = None) -> Array:
-        return to_channels_first(plan.run(x, filters(w), bias(b)).astype(stored, copy=False))
+        return to_channels_first(narrowed(plan.run(x, filters(w), bias(b)), stored))
 
     return convolve

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from opscope_engine.backends.cpu.channels_last import dtypes, flat, sizes
+from opscope_engine.backends.cpu.channels_last import dtypes, flat, narrowed, sizes
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.product import pack_bias, pack_weights, plan_product
 from opscope_engine.backends.cpu.registry import kernel
@@ -61,7 +61,7 @@ def bind_matmul(call: Call, outputs: tuple[Value, ...], context: Context) -> Ker
     stored, dtype = dtypes(a)
     multiply = plan_matmul(context, dtype, sizes(a), sizes(b))
     packed = context.prepared(b, pack_matrices, dtype)
-    return lambda a, b: multiply(a, packed(b)).astype(stored, copy=False)
+    return lambda a, b: narrowed(multiply(a, packed(b)), stored)
 
 
 @kernel("Gemm")
@@ -78,7 +78,7 @@ def bind_gemm(call: Call, outputs: tuple[Value, ...], context: Context) -> Kerne
 
     if c is not None and alpha == beta == 1 and sizes(c) in ((b_shape[1],), (1, b_shape[1])):
         bias = context.prepared(c, pack_bias, dtype)
-        return lambda a, b, c: multiply(a.T if flip_a else a, packed(b), bias(c)).astype(stored, copy=False)
+        return lambda a, b, c: narrowed(multiply(a.T if flip_a else a, packed(b), bias(c)), stored)
 
     def gemm(a: Array, b: Array, c: Array | None = None) -> Array:
         y = multiply(a.T if flip_a else a, packed(b))
