@@ -1,5 +1,6 @@
 """What is known of a tensor, apart from its values."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -18,13 +19,30 @@ Dim: TypeAlias = int | str | None
 Shape: TypeAlias = tuple[Dim, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Quantization:
-    """`real = scale × (stored − zero_point)`: one pair for the tensor, or one for each index along `axis`."""
+    """`real = scale × (stored − zero_point)`: one pair for the tensor, or one for each index along `axis`.
+
+    Single numbers are accepted, and kept as tuples of one.
+    """
 
     scale: tuple[float, ...]
     zero_point: tuple[int, ...]
-    axis: int | None = None
+    axis: int | None
+
+    def __init__(
+        self, scale: float | Sequence[float], zero_point: int | Sequence[int] = 0, axis: int | None = None
+    ) -> None:
+        try:
+            scales = tuple(map(float, np.ravel(np.asarray(scale, np.float64))))
+            zeros = [zero_point] * len(scales) if np.ndim(zero_point) == 0 else np.ravel(zero_point)
+            object.__setattr__(self, "scale", scales)
+            object.__setattr__(self, "zero_point", tuple(int(np.int64(operator.index(zero))) for zero in zeros))  # type: ignore[arg-type]
+            object.__setattr__(self, "axis", None if axis is None else operator.index(axis))
+        except (TypeError, ValueError, OverflowError) as error:
+            raise InvalidError(
+                f"a quantisation takes real scales, whole zero points and a whole axis: {error}"
+            ) from None
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from opscope_engine.errors import OpscopeError, RunStopped
 from opscope_engine.formats import load, save, serialize
+from opscope_engine.formats.python import to_python
 from opscope_engine.graph import Net
+from opscope_engine.graph.diff import diff
 from opscope_engine.runtime import OperatorInfo, Session, Step
-from opscope_engine.tensors import TensorInfo
+from opscope_engine.tensors import Quantization, TensorInfo
 
 if TYPE_CHECKING:
     from opscope import examples
@@ -21,6 +23,7 @@ __all__ = [
     "Net",
     "OperatorInfo",
     "OpscopeError",
+    "Quantization",
     "RunStopped",
     "Session",
     "Step",
@@ -28,10 +31,12 @@ __all__ = [
     "TensorInfo",
     "TensorInspector",
     "Workbench",
+    "diff",
     "examples",
     "load",
     "save",
     "serialize",
+    "to_python",
 ]
 
 # Widgets load when one is asked for, so that scripts need no Jupyter.

@@ -8,6 +8,7 @@ from opscope_engine.errors import FormatError
 from opscope_engine.formats import onnx
 from opscope_engine.formats.files import as_path, read_file
 from opscope_engine.graph import Net
+from opscope_engine.graph.editing import note_loaded, note_saved
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
@@ -22,9 +23,12 @@ def load(source: Source) -> Net:
     try:
         if not data:
             raise FormatError("it is empty; expected an ONNX model")
-        return onnx.read(data, path)
+        net = onnx.read(data, path)
     except FormatError as error:
         raise FormatError(f"cannot open {label}: {error}") from error.__cause__
+    if path:
+        note_loaded(net, path)
+    return net
 
 
 def serialize(net: Net, format: str) -> bytes:
@@ -41,6 +45,7 @@ def save(net: Net, path: str | os.PathLike[str], *, external_data: bool = False)
     target: Path = as_path(path, "a path to save to")
     _check_writable(net, target.suffix.removeprefix("."))
     onnx.write(net, target, external_data)
+    note_saved(net, target)
 
 
 def _check_writable(net: Net, format: str) -> None:

@@ -1,55 +1,56 @@
-"""A net, and the builder that grows one."""
+"""A net: what can be asked of it, and the surgery that can be done on it. `builder` has the methods that grow it."""
 
-from collections import ChainMap
 from collections.abc import Mapping, Sequence
-from functools import cached_property
-from types import MappingProxyType
-from typing import Any
+from dataclasses import replace
+from types import EllipsisType, MappingProxyType
+from typing import Any, Self
 
 from opscope_engine import ops
-from opscope_engine.errors import InvalidError, OpscopeError, UnsupportedError
-from opscope_engine.graph import arguments
-from opscope_engine.graph.functions import constant_of
-from opscope_engine.graph.inference import Analysis, analyse, completed, value_of
-from opscope_engine.graph.scope import missing_tensor
-from opscope_engine.graph.structure import Graph, Node, Parts, copied, parts_of, renamed, unused_name
-from opscope_engine.tensors import Array, Dim, TensorInfo
+from opscope_engine.errors import InvalidError, UnsupportedError
+from opscope_engine.graph import arguments, drafting, surgery
+from opscope_engine.graph.builder import Growing, at_node
+from opscope_engine.graph.drafting import Draft
+from opscope_engine.graph.editing import edit
+from opscope_engine.graph.inference import analyse, completed
+from opscope_engine.graph.mends import Mend, current_fits, find_mends
+from opscope_engine.graph.structure import Node, Parts, copied, parts_of
+from opscope_engine.tensors import Dim, Quantization, TensorInfo
 
 DEFAULT_OPSET = 21
 """New enough for the ops of today's models, and old enough for the runtimes in the field."""
 
 
-class Net(Graph):
-    """A model: inputs, constants, nodes and outputs. A tensor is known by its name.
+class Net(Growing):
+    """A model: inputs, constants, nodes and outputs. Tensors and nodes are known by their names.
 
-    `opset` is the version of ONNX's ops. Give `outer` to build a subgraph for `If`, `Loop` or `Scan`: it then has the
-    outer net's opset, and its nodes may read the outer net's tensors.
+    `opset` is the version of ONNX's ops, or a version for each op domain. Give `outer` to build a subgraph for `If`,
+    `Loop` or `Scan`: it then has the outer net's opsets, and its nodes may read the outer net's tensors.
+
+    An edit works whole or changes nothing. One that makes a node refuses it if it cannot work, unless `check=False`.
+    Other nodes that an edit breaks are listed in `problems`.
     """
 
-    def __init__(self, name: str = "net", *, opset: int = DEFAULT_OPSET, outer: "Net | None" = None) -> None:
-        if not isinstance(opset, int) or not ops.OLDEST_OPSET <= opset <= ops.NEWEST_OPSET:
-            raise UnsupportedError(f"opset must be from {ops.OLDEST_OPSET} to {ops.NEWEST_OPSET}, not {opset!r}")
-        parts = Parts(arguments.checked_name(name, "a net"), opsets={"": opset})
+    def __init__(
+        self, name: str = "net", *, opset: int | Mapping[str, int] = DEFAULT_OPSET, outer: "Net | None" = None
+    ) -> None:
+        opsets = dict(opset) if isinstance(opset, Mapping) else {"": opset}
+        for domain, version in opsets.items():
+            known = range(1, 2**31) if domain else range(ops.OLDEST_OPSET, ops.NEWEST_OPSET + 1)
+            if not isinstance(domain, str) or not isinstance(version, int) or version not in known:
+                raise UnsupportedError(f"an opset must be from {known[0]} to {known[-1]}, not {version!r}")
+        parts = Parts(arguments.checked_name(name, "a net"), opsets=opsets)
         super().__init__(parts)
+        self._detached = True
         if outer is not None:
             parts.opsets, parts.functions, parts.nested = dict(outer.opsets), outer._parts.functions, True
             self._analysis = analyse(self, outer=outer._analysis.visible)
 
-    @cached_property
-    def _analysis(self) -> Analysis:
-        return analyse(self)
-
-    @cached_property
-    def _former_names(self) -> dict[str, str]:
-        """`output` may rename a tensor; the name that `add` returned for it goes on working."""
-        return {}
-
     @property
     def outputs(self) -> dict[str, TensorInfo]:
         """The tensors that a run returns."""
-        unknown, inferred = TensorInfo(), self._analysis.tensors
+        inferred, declared, unknown = self._analysis.tensors, self._parts.declared, TensorInfo()
         return {
-            name: completed(inferred.get(name, unknown), self._parts.declared.get(name, unknown))
+            name: completed(inferred.get(name) or declared.get(name, unknown), declared.get(name, unknown))
             for name in self._parts.outputs
         }
 
@@ -63,63 +64,202 @@ class Net(Graph):
         """The reason, by node name, for each node that cannot work. A run goes as far as the first of them."""
         return {name: str(error) for name, error in self._analysis.problems.items()}
 
-    def input(self, name: str, shape: Sequence[Dim] | None, dtype: Any = "float32") -> str:
-        """Add an input. A size is a number, a name such as `"batch"`, or `None` for any."""
-        info = TensorInfo(arguments.checked_shape(shape), arguments.checked_dtype(dtype))
-        self._parts.inputs[self._free_tensor_name(name)] = info
-        self._analysis.define(name, value_of(info))
-        return name
+    def mends(self) -> list[Mend]:
+        """The `Reshape` and `Resize` nodes whose hard-coded sizes no longer fit the inputs, each with its remedy."""
+        return find_mends(self)
 
-    def constant(self, name: str, value: Any) -> str:
-        """Add a copy of `value` as a constant."""
-        self._add_constants({self._free_tensor_name(name): arguments.constant_array(value)})
-        return name
+    def copy(self) -> Self:
+        """A net that can be edited without changing this one. The weights are shared."""
+        twin = copied(self)
+        twin._history, twin._detached = self._history, True
+        return twin
 
-    def add(
+    def cut(self, inputs: Sequence[str] | None = None, outputs: Sequence[str] | None = None) -> Self:
+        """A new net: the part that computes `outputs` from `inputs`. Inputs of this net that it needs stay too."""
+
+        def tensors(names: Sequence[str] | None) -> list[str]:
+            return [drafting.existing(self, name) for name in ([names] if isinstance(names, str) else names or ())]
+
+        fed, returned = tensors(inputs), tensors(outputs)
+        if not returned and not self._parts.outputs:
+            raise InvalidError("the net has no outputs, so say where the cut ends with outputs=")
+        part = self.copy()
+        infos = {name: self._analysis.tensors.get(name, TensorInfo()) for name in fed}
+        part._commit(surgery.cut(self, infos, returned or self._parts.outputs))
+        ends = {key: names for key, names in (("inputs", fed), ("outputs", returned)) if names}
+        part._history = self._history.after("cut", (), ends)
+        return part
+
+    @edit
+    def insert(
         self,
+        tensor: str,
         op: str,
         /,
         *inputs: Any,
         name: str | None = None,
         domain: str = "",
-        outputs: int | Sequence[str] | None = None,
+        readers: Sequence[str] | None = None,
+        check: bool = True,
         **attrs: Any,
-    ) -> Any:
-        """Add a node, and return the name of its output, or a tuple of names if it has several.
+    ) -> str:
+        """Put a new node on a tensor: it reads that and `inputs`, and those who read the tensor get its output.
 
-        An input is a tensor's name, `None` to leave it out, or an array or number, which becomes a constant.
-        `outputs` gives their number or their names. A node that cannot work is refused, and the net stays as it was.
+        `readers` limits that to the nodes named or, if empty, to the net's output of that name. An output keeps its
+        name, so the tensor behind it gets another. Returns the name of the new node's first output.
         """
-        arguments.checked_name(op, "an op")
-        taken = self._analysis.families
-        if name is None:
-            name = unused_name(op.lower(), taken, start=len(taken))
-        elif arguments.checked_name(name, "a node") in taken:
-            raise InvalidError(f"the net already has a node named {name!r}")
-        try:
-            node, constants = self._make_node(Node(name, op, (), (), attrs, domain), inputs, outputs)
-            self._add_node(node, constants)
-        except OpscopeError as error:
-            raise error.at(name, op) from None
-        return node.outputs[0] if len(node.outputs) == 1 else node.outputs
+        tensor, name = drafting.existing(self, tensor), drafting.node_name(self, name, op)
+        chosen = [surgery.node_named(self, node) for node in ([readers] if isinstance(readers, str) else readers or ())]
+        for node in chosen:
+            if tensor not in surgery.reads(node):
+                raise InvalidError(f"node {node.name!r} does not read {tensor!r}")
+        with at_node(name, op):
+            draft = Draft.new(self, name, op, domain)
+            draft.set_attrs(attrs)
+            draft.set_inputs([tensor, *inputs])
+            draft.set_outputs(None)
+            spare = drafting.fresh(self, f"{name}/input", draft.constants)
+            names = None if readers is None else [node.name for node in chosen]
+            graph, draft.node, position = surgery.opened_for(self, draft.node, names, spare)
+            joined = draft.joined(graph, position)
+            surgery.refuse_cycle(joined, draft.node)
+            self._commit(joined, name if check else None)
+        return draft.node.outputs[0]
 
-    def output(self, tensor: str, name: str | None = None) -> str:
-        """Make a tensor an output, under `name` if that is given."""
-        tensor = self._current_name(arguments.checked_name(tensor, "a tensor"))
-        if self._analysis.find(tensor) is None:
-            raise InvalidError(f"the net has no tensor {tensor!r} to make an output of")
-        parts = self._parts
-        if name is not None and name != tensor:
-            self._free_tensor_name(name)
-            if tensor in parts.inputs or tensor in parts.outputs or tensor not in self._analysis.values:
-                # The old name is part of the net's interface, or the outer net's to give.
-                self.add("Identity", tensor, outputs=[name])
-            else:
-                self._rename(tensor, name)
-            tensor = name
-        if parts.nested or tensor not in parts.outputs:
-            parts.outputs.append(tensor)
-        return tensor
+    @edit
+    def replace(
+        self,
+        node: str,
+        op: str,
+        /,
+        *inputs: Any,
+        domain: str = "",
+        outputs: int | Sequence[str] | None = None,
+        check: bool = True,
+        **attrs: Any,
+    ) -> None:
+        """Give a node another op and attributes. It keeps its name, its outputs and, if none are given, its inputs."""
+        old = surgery.node_named(self, node)
+        with at_node(old.name, op):
+            draft = Draft.new(self, old.name, op, domain)
+            draft.node = replace(draft.node, outputs=old.outputs)
+            draft.set_attrs(attrs)
+            draft.set_inputs(inputs or old.inputs[: draft.most("inputs")])
+            draft.set_outputs(draft.kept_output_count() if outputs is None else outputs)
+            self._rework(old, draft, check)
+
+    @edit
+    def set_attrs(self, node: str, /, *, check: bool = True, **attrs: Any) -> None:
+        """Change some of a node's attributes. `None` takes one away."""
+        old = surgery.node_named(self, node)
+        with at_node(old.name, old.op):
+            draft = Draft.of(self, old)
+            draft.set_attrs(attrs)
+            self._rework(old, draft, check)
+
+    @edit
+    def connect(self, node: str, slot: int | str, tensor: Any, *, check: bool = True) -> None:
+        """Set a node's input, by position or name, to a tensor, to an array as a new constant, or to `None`."""
+        old = surgery.node_named(self, node)
+        with at_node(old.name, old.op):
+            draft = Draft.of(self, old)
+            position = draft.slot(slot)
+            inputs = [*old.inputs, *[None] * (position + 1 - len(old.inputs))]
+            inputs[position] = drafting.existing(self, tensor) if isinstance(tensor, str) else tensor
+            while inputs and (inputs[-1] is None or (isinstance(inputs[-1], str) and not inputs[-1])):
+                inputs.pop()
+            draft.set_inputs(inputs)
+            self._rework(old, draft, check)
+
+    @edit
+    def remove(self, node: str) -> None:
+        """Remove a node, and weights that only it read. If it has one other input, its readers get that instead."""
+        self._commit(surgery.without_node(self, surgery.node_named(self, node)))
+
+    @edit
+    def remove_tensor(self, name: str) -> None:
+        """Remove an input or a constant. The slots that read it are left unconnected."""
+        name = drafting.existing(self, name)
+        if name not in self._parts.inputs and name not in self.constants:
+            raise InvalidError(f"{name!r} is no input or constant; remove the node that computes it")
+        self._commit(surgery.without_tensors(self, [name]))
+
+    @edit
+    def remove_output(self, name: str) -> None:
+        """Stop returning a tensor. The nodes that compute it stay."""
+        if name not in self._parts.outputs:
+            raise InvalidError(f"the net has no output {name!r}")
+        draft = copied(self, outputs=[other for other in self._parts.outputs if other != name])
+        if name in (declared := parts_of(draft).declared):
+            declared[name] = replace(declared[name], binding_id=None)
+        self._commit(draft)
+
+    @edit
+    def rename(self, node: str, name: str) -> None:
+        """Give a node another name."""
+        old = surgery.node_named(self, node)
+        if name != old.name:
+            self._adopt(parts_of(surgery.with_node_renamed(self, old, drafting.node_name(self, name, old.op))))
+
+    @edit
+    def rename_tensor(self, tensor: str, name: str) -> None:
+        """Give a tensor another name, wherever it is read."""
+        tensor = tensor if tensor in self._parts.outputs else drafting.existing(self, tensor)
+        if name != tensor:
+            self._rename(tensor, drafting.free(self, name))
+
+    @edit
+    def set_constants(self, values: Mapping[str, Any]) -> None:
+        """Change weights, by name. Python numbers take the dtype that the weight has."""
+        constants = dict(self.constants)
+        for name, value in values.items():
+            if name not in constants:
+                raise InvalidError(f"the net has no constant {name!r}")
+            constants[name] = arguments.constant_array(value, constants[name].dtype)
+        self._commit(copied(self, constants=constants))
+
+    @edit
+    def set_tensor(
+        self,
+        name: str,
+        *,
+        shape: Sequence[Dim] | EllipsisType | None = ...,
+        dtype: Any = ...,
+        quantization: Quantization | EllipsisType | None = ...,
+        binding_id: int | EllipsisType | None = ...,
+    ) -> None:
+        """Change an input's shape or dtype, any tensor's quantisation, or the binding id of an input or output.
+
+        For a computed tensor, `shape` and `dtype` only fill in what cannot be inferred. After a change of shape,
+        `mends` lists the nodes that no longer fit.
+        """
+        parts = parts_of(draft := copied(self))
+        name = name if name in parts.outputs else drafting.existing(self, name)
+        is_input = name in parts.inputs
+        infos = parts.inputs if is_input else parts.declared
+        old = infos.get(name, TensorInfo())
+        if binding_id not in (..., None) and not is_input and name not in parts.outputs:
+            raise InvalidError(f"{name!r} is no input or output, so it cannot have a binding id")
+        stated = TensorInfo(
+            old.shape if shape is ... else arguments.checked_shape(shape),
+            old.dtype if dtype is ... else arguments.checked_dtype(dtype),
+        )
+        described = self._described(
+            name,
+            stated if is_input else self._analysis.tensors.get(name, stated),
+            parts.inputs if is_input else self._stated_outputs(),
+            old.quantization if quantization is ... else quantization,
+            old.binding_id if binding_id is ... else binding_id,
+        )
+        infos[name] = replace(described, shape=stated.shape, dtype=stated.dtype)
+        fits = current_fits(self)
+        self._commit(draft, stated=[name])
+        self._history = replace(self._history, fits=fits)
+
+    def _rework(self, old: Node, draft: Draft, check: bool) -> None:
+        graph = surgery.without_tensors(draft.joined(self), {*filter(None, old.outputs)} - {*draft.node.outputs})
+        surgery.refuse_cycle(graph, draft.node)
+        self._commit(surgery.without_orphans(graph, old), old.name if check else None)
 
     def __repr__(self) -> str:
         def listed(ends: Mapping[str, TensorInfo]) -> str:
@@ -128,104 +268,3 @@ class Net(Graph):
         count, faulty = len(self._parts.nodes), len(self._analysis.problems)
         nodes = f"{count} node{'' if count == 1 else 's'}" + (f" ({faulty} cannot work)" if faulty else "")
         return f"<Net {self.name!r}: {nodes}, from {listed(self.inputs)} to {listed(self.outputs)}>"
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"_parts": self._parts}
-
-    def _current_name(self, tensor: str) -> str:
-        return tensor if self._analysis.find(tensor) else self._former_names.get(tensor, tensor)
-
-    def _free_tensor_name(self, name: str) -> str:
-        if self._analysis.find(arguments.checked_name(name, "a tensor")):
-            raise InvalidError(f"the net already has a tensor named {name!r}")
-        return name
-
-    def _new_tensor_name(self, wish: str) -> str:
-        return unused_name(wish, ChainMap[str, Any](self._analysis.visible, self._former_names))
-
-    def _make_node(
-        self, draft: Node, inputs: Sequence[Any], outputs: int | Sequence[str] | None
-    ) -> tuple[Node, dict[str, Array]]:
-        """The node as the user's arguments describe it, and the new constants that it reads."""
-        scope = self._analysis.scope
-        if draft.domain == "ai.onnx":
-            draft = Node(draft.name, draft.op, (), (), draft.attrs)
-        declaration = None if scope.is_call(draft) else scope.declaration(draft)
-        attrs = {
-            key: copied(value, nested=True) if isinstance(value, Graph) else value
-            for key, value in draft.attrs.items()
-            if value is not None
-        }
-        attrs = declaration.coerce(attrs) if declaration else attrs
-        names, constants = self._input_names(draft.name, declaration, inputs)
-
-        if outputs is None and declaration is None:
-            outputs = len(parts_of(scope.functions[draft.domain, draft.op, ""].body).outputs)
-        elif outputs is None and declaration:
-            values = [
-                ops.Value(constants[name].shape) if name in constants else self._analysis.find(name) for name in names
-            ]
-            outputs = arguments.usual_output_count(draft.op, declaration, attrs, values)
-        return Node(
-            draft.name, draft.op, names, self._output_names(draft.name, outputs), attrs, draft.domain
-        ), constants
-
-    def _input_names(
-        self, node: str, declaration: ops.Declaration | None, inputs: Sequence[Any]
-    ) -> tuple[tuple[str, ...], dict[str, Array]]:
-        names = [self._current_name(given) if isinstance(given, str) else "" for given in inputs]
-        for name in filter(None, names):
-            if self._analysis.find(name) is None:
-                raise missing_tensor(name)
-        known = [self._analysis.find(name) for name in names]
-        constants = {}
-        for position, given in enumerate(inputs):
-            if given is None or isinstance(given, str):
-                continue
-            slots = declaration.inputs if declaration else ()
-            named = position < len(slots) and not slots[position].variadic
-            names[position] = self._new_tensor_name(f"{node}/{slots[position].name if named else position}")
-            dtype = arguments.literal_dtype(declaration, position, known) if declaration else None
-            constants[names[position]] = arguments.constant_array(given, dtype)
-        return tuple(names), constants
-
-    def _output_names(self, node: str, outputs: int | Sequence[str] | None) -> tuple[str, ...]:
-        if isinstance(outputs, int) and outputs > 0:
-            wishes = [node] if outputs == 1 else [f"{node}:{position}" for position in range(outputs)]
-            return tuple(map(self._new_tensor_name, wishes))
-        names = [outputs] if isinstance(outputs, str) else outputs
-        if not isinstance(names, Sequence) or not any(names):
-            raise InvalidError(f"outputs= takes their number or their names, not {outputs!r}")
-        connected = [self._free_tensor_name(name) for name in names if name]
-        if len(set(connected)) < len(connected):
-            raise InvalidError(f"two of its outputs have the same name: {connected}")
-        return tuple(name or "" for name in names)
-
-    def _add_node(self, node: Node, constants: dict[str, Array]) -> None:
-        if (array := constant_of(node)) is not None:
-            self._add_constants({node.outputs[0]: arguments.constant_array(array)})
-            return
-        analysis = self._analysis
-        self._add_constants(constants)
-        try:
-            analysis.record(node, analysis.infer(node))
-        except BaseException:
-            analysis.forget(node)
-            for name in constants:
-                del self._parts.constants[name], analysis.values[name], analysis.tensors[name]
-            raise
-        self._parts.nodes.append(node)
-
-    def _add_constants(self, constants: Mapping[str, Array]) -> None:
-        for name, array in constants.items():
-            self._parts.constants[name] = array
-            self._analysis.define_constant(name, array)
-
-    def _rename(self, old: str, new: str) -> None:
-        analysis = self._analysis
-        vars(self._parts).update(vars(parts_of(renamed(self, {old: new}))))
-        self._former_names[old] = new
-        if any(old in read for read in analysis.captures.values()):
-            self._analysis = analyse(self, outer=analysis.outer)
-        else:
-            analysis.values[new], analysis.tensors[new] = analysis.values.pop(old), analysis.tensors.pop(old)

@@ -163,20 +163,28 @@ def captures(node: Node) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for body in subgraphs(node).values() for name in free_names(body)))
 
 
+def reading(node: Node, names: Mapping[str, str]) -> Node:
+    """The node with other tensors in the place of those that it, or its subgraphs, read."""
+
+    def rename_captured(body: Graph) -> Graph:
+        free = {name: names[name] for name in free_names(body) if name in names}
+        return renamed(body, free) if free else body
+
+    if any(name in names for name in node.inputs):
+        node = replace(node, inputs=tuple(names.get(name, name) for name in node.inputs))
+    return with_subgraphs(node, rename_captured)
+
+
 def renamed(graph: G, names: Mapping[str, str]) -> G:
     """A copy in which tensors have new names, also where subgraphs read them."""
 
     def new(name: str) -> str:
         return names.get(name, name)
 
-    def rename_captured(body: Graph) -> Graph:
-        shadowed = defined_names(body)
-        return renamed(body, {old: name for old, name in names.items() if old not in shadowed})
-
     def rename_node(node: Node) -> Node:
-        if any(name in names for name in (*node.inputs, *node.outputs)):
-            node = replace(node, inputs=tuple(map(new, node.inputs)), outputs=tuple(map(new, node.outputs)))
-        return with_subgraphs(node, rename_captured)
+        if any(name in names for name in node.outputs):
+            node = replace(node, outputs=tuple(map(new, node.outputs)))
+        return reading(node, names)
 
     parts = parts_of(graph)
     return copied(
@@ -197,3 +205,11 @@ def unused_name(wish: str, taken: Container[str], start: int = 1) -> str:
     while name in taken:
         name, start = f"{wish}_{start}", start + 1
     return name
+
+
+def names_in_use(graph: Graph) -> set[str]:
+    """Every tensor name that a graph mentions, in its subgraphs too. A name outside this set is safe to give."""
+    names = {*defined_names(graph), *parts_of(graph).outputs}
+    for node in parts_of(graph).nodes:
+        names.update(node.inputs, *map(names_in_use, subgraphs(node).values()))
+    return names

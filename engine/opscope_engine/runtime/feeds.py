@@ -6,16 +6,21 @@ from typing import Any
 from opscope_engine.errors import FeedError, InvalidError
 from opscope_engine.graph.inference import compatible
 from opscope_engine.graph.structure import Graph, parts_of
+from opscope_engine.runtime.binding_ids import by_binding_id
 from opscope_engine.tensors import Array, TensorInfo, as_array, frozen_copy, shape_text
 
 
-def check_feeds(net: Graph, feeds: Mapping[str, Any], *, partial: bool = False) -> dict[str, Array]:
+def check_feeds(net: Graph, feeds: Mapping[Any, Any], *, partial: bool = False) -> dict[str, Array]:
     """Read-only copies of the feeds. Unless `partial`, every input must have one."""
     parts = parts_of(net)
     if not isinstance(feeds, Mapping):
         raise FeedError(f"feeds must map input names to arrays, not be a {type(feeds).__name__}; {_takes(net)}")
     checked = {}
-    for name, value in feeds.items():
+    numbered = by_binding_id(parts.inputs)
+    for key, value in feeds.items():
+        name = key if key in parts.inputs else numbered.get(key, key)
+        if name in checked:
+            raise FeedError(f"input {name!r} is fed twice: by its name, or by its binding id")
         if name in parts.inputs:
             expected = parts.inputs[name]
         elif name in parts.overridable:

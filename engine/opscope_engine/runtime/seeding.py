@@ -143,7 +143,7 @@ def _variations(sizes: dict[str, int], usual: Mapping[str, tuple[int, ...]], hin
 def _values(net: Graph, name: str, info: TensorInfo, generator: np.random.Generator) -> Array:
     """Values that are safe for most models: floats in 0..1, bytes over their range, and integers that index."""
     shape: Any = info.shape
-    dtype = np.dtype(info.dtype)
+    dtype: Any = info.dtype
     if dtype.kind == "O":
         return np.full(shape, "text", object)
     if dtype.kind not in "biu":

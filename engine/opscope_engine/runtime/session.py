@@ -8,7 +8,8 @@ import numpy as np
 
 from opscope_engine.errors import InvalidError
 from opscope_engine.graph import Net
-from opscope_engine.graph.structure import defined_names
+from opscope_engine.graph.structure import defined_names, parts_of
+from opscope_engine.runtime.binding_ids import Results, by_binding_id
 from opscope_engine.runtime.executor import Executor
 from opscope_engine.runtime.loop import stopped
 from opscope_engine.runtime.step import OperatorInfo, Pause, Step
@@ -24,6 +25,9 @@ class Session:
         self._executor = Executor(net, backend, threads)
         self._backend = backend
         self._tensor_names = defined_names(net)
+        parts = parts_of(net)
+        stated = parts.declared | parts.inputs
+        self._numbered = by_binding_id({name: stated[name] for name in parts.outputs if name in stated})
 
     @property
     def fallbacks(self) -> list[str]:
@@ -32,7 +36,7 @@ class Session:
 
     def run(
         self,
-        feeds: Mapping[str, Any],
+        feeds: Mapping[Any, Any],
         keep: Iterable[str] = (),
         before: Callback | None = None,
         after: Callback | None = None,
@@ -54,10 +58,11 @@ class Session:
             try:
                 pause = next(walk)
             except StopIteration as end:
-                return {name: np.array(array, order="C") for name, array in end.value.items()}
+                results = {name: np.array(array, order="C") for name, array in end.value.items()}
+                return Results(results, self._numbered) if self._numbered else results
             _call_back(pause, after if pause.done else before)
 
-    def steps(self, feeds: Mapping[str, Any], *, into: bool | Iterable[str] = False) -> Iterator[Step]:
+    def steps(self, feeds: Mapping[Any, Any], *, into: bool | Iterable[str] = False) -> Iterator[Step]:
         """Run one node at a time, and yield each after it has run.
 
         An `If`, `Loop`, `Scan` or local function is one step. With `into=True`, or the names of such nodes, the

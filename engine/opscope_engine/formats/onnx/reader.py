@@ -9,6 +9,7 @@ from google.protobuf.message import Message
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto
 
 from opscope_engine.errors import FormatError
+from opscope_engine.formats.onnx.notes import take_notes
 from opscope_engine.formats.onnx.tensors import info_of, take_array, take_sparse_array, value_info
 from opscope_engine.formats.onnx.wire import parse, text
 from opscope_engine.graph import Net, Node
@@ -68,6 +69,7 @@ class _Reader:
         parts.outputs = [text(value.name) for value in graph.output]
         parts.declared = {text(value.name): info_of(value) for value in (*graph.value_info, *graph.output)}
         self._add_nodes(parts, graph.node)
+        take_notes(graph, parts)
 
         # Only messages that say more than the net knows are worth keeping.
         _keep(graph.initializer, lambda tensor: len(tensor.ListFields()) > 1)

@@ -41,7 +41,7 @@ def take_array(tensor: TensorProto, model: Path | None) -> Array:
     except (ValueError, TypeError, IndexError, OverflowError, MemoryError) as error:
         raise FormatError(f"tensor {tensor.name!r} does not hold the values of {shape_text(shape)}: {error}") from None
     for field in _VALUE_FIELDS:
-        tensor.ClearField(field)  # type: ignore[arg-type]
+        tensor.ClearField(field)
     array.setflags(write=False)
     return array
 
@@ -89,8 +89,6 @@ def info_of(value: ValueInfoProto) -> TensorInfo:
 
 
 def value_info(name: str, info: TensorInfo) -> ValueInfoProto:
-    if info.quantization is not None:
-        raise FormatError(f"ONNX cannot hold the quantisation of tensor {name!r}")
     if info.shape is None and info.dtype is None:
         return ValueInfoProto(name=name)
     number = 0 if info.dtype is None else helper.np_dtype_to_tensor_dtype(info.dtype)

@@ -13,6 +13,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProt
 from opscope_engine.errors import FormatError, OpscopeError
 from opscope_engine.formats.atomic import replacing
 from opscope_engine.formats.onnx.external import WeightFile
+from opscope_engine.formats.onnx.notes import put_notes
 from opscope_engine.formats.onnx.reader import HUSK, MODEL_HUSK, OVERRIDES_SINCE_IR
 from opscope_engine.formats.onnx.tensors import info_of, put_array, value_info
 from opscope_engine.graph import Net, Node
@@ -99,6 +100,7 @@ class _Writer:
         for field in ("initializer", "input", "output", "value_info"):
             graph.ClearField(field)
         graph.name = parts.name
+        put_notes(graph, parts)
 
         described = {tensor.name: tensor for tensor in husks.initializer}
         for name, array in parts.constants.items():
@@ -116,7 +118,12 @@ class _Writer:
             (name, completed(parts.declared.get(name, inferred[name]), inferred[name])) for name in parts.outputs
         ]
         graph.output.extend(_value_infos(outputs, husks.output))
-        others = [(name, info) for name, info in parts.declared.items() if name not in inferred]
+        typed = {value.name for value in husks.value_info}
+        others = [
+            (name, info)
+            for name, info in parts.declared.items()
+            if name not in inferred and (info.dtype is not None or info.shape is not None or name in typed)
+        ]
         graph.value_info.extend(_value_infos(others, husks.value_info))
         for node in parts.nodes:
             self._node(graph.node.add(), node)
@@ -181,6 +188,6 @@ def _value_infos(infos: Iterable[tuple[str, TensorInfo]], husks: Iterable[ValueI
     described = {husk.name: husk for husk in husks}
     for name, info in infos:
         fresh, husk = value_info(name, info), described.get(name)
-        if husk is not None and info_of(husk) != info:
+        if husk is not None and info_of(husk) != TensorInfo(info.shape, info.dtype):
             husk.type.CopyFrom(fresh.type)
         yield fresh if husk is None else husk

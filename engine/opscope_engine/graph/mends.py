@@ -1,0 +1,208 @@
+"""Remedies for `Reshape` and `Resize` nodes whose constant sizes were written for another input shape.
+
+Before an input's shape changes, the shapes around each such node are noted. They show which input axes each of the
+node's sizes came from, and so what it must become.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from opscope_engine.errors import OpscopeError
+from opscope_engine.graph import drafting
+from opscope_engine.graph.editing import Editable, one_change
+from opscope_engine.graph.history import Fit
+from opscope_engine.graph.inference import Analysis, value_of
+from opscope_engine.graph.structure import Node, parts_of, unused_name
+from opscope_engine.ops import dims
+from opscope_engine.ops.call import Value
+from opscope_engine.tensors import Array, Dim, Shape, TensorInfo, shape_text
+
+if TYPE_CHECKING:
+    from opscope_engine.graph.net import Net
+
+_SIZES_SLOT = {"Reshape": 1, "Resize": 3}
+
+
+@dataclass(frozen=True)
+class Mend:
+    """What is wrong with the hard-coded sizes of `node`. `apply()` edits the net so that they follow its input."""
+
+    node: str
+    description: str
+    apply: Callable[[], None] = field(repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class _Size:
+    """`times × the product of the input's sizes along axes ÷ over`."""
+
+    axes: tuple[int, ...] = ()
+    times: int = 1
+    over: int = 1
+
+    def of(self, shape: Shape) -> Dim:
+        return dims.floor_divide(dims.product([self.times, *(shape[axis] for axis in self.axes)]), self.over)
+
+
+def _hard_coded(net: Editable, node: Node) -> Array | None:
+    slot = _SIZES_SLOT.get(node.op) if not node.domain else None
+    if slot is None or slot >= len(node.inputs) or "axes" in node.attrs:
+        return None
+    sizes = net.constants.get(node.inputs[slot])
+    return sizes if sizes is not None and sizes.size and sizes.ndim == 1 and sizes.dtype == np.int64 else None
+
+
+def current_fits(net: Editable) -> dict[str, Fit]:
+    """A node keeps the fit that it had for as long as it keeps its sizes."""
+    fits, tensors = {}, net._analysis.tensors
+    for node in net.nodes:
+        if (sizes := _hard_coded(net, node)) is None:
+            continue
+        earlier = net._history.fits.get(node.name)
+        if earlier and earlier.sizes is sizes:
+            fits[node.name] = earlier
+        elif node.name not in net._analysis.problems:
+            source, result = tensors[node.inputs[0]].shape, tensors[node.outputs[0]].shape
+            if source and result and all(isinstance(size, int) and size for size in (*source, *result)):
+                fits[node.name] = Fit(sizes, source, result)
+    return fits
+
+
+def find_mends(net: "Net") -> list[Mend]:
+    """One pass over the net, which goes on from each such node as if it had been mended."""
+    parts = parts_of(net)
+    suspects = net._history.fits.keys() | net._analysis.problems.keys()
+    if not any(node.name in suspects and _hard_coded(net, node) is not None for node in parts.nodes):
+        return []
+    analysis = Analysis(net, net._analysis.scope, net._analysis.outer)
+    analysis.values = {name: net._analysis.values[name] for name in (*parts.inputs, *parts.constants)}
+    mends = []
+    for node in parts.nodes:
+        try:
+            outputs = analysis.infer(node)
+        except OpscopeError:
+            outputs = tuple(value_of(parts.declared.get(name, TensorInfo())) for name in node.outputs)
+            faulty = True
+        else:
+            faulty = False
+        source = analysis.find(node.inputs[0]) if node.inputs else None
+        plan = source and source.shape and _plan(net, node, source.shape, faulty)
+        if source and source.shape and plan and len(outputs) == 1:
+            wanted = tuple(size.of(source.shape) for size in plan)
+            if faulty or wanted != outputs[0].shape:
+                description = _description(net, node, source.shape, wanted)
+                mends.append(Mend(node.name, description, partial(_apply, net, node.name, plan, source.shape)))
+                outputs = (Value(wanted, source.dtype),)
+        analysis.record(node, outputs)
+    return mends
+
+
+def _description(net: Editable, node: Node, source: Shape, wanted: Shape) -> str:
+    sizes = net.constants[node.inputs[_SIZES_SLOT[node.op]]].tolist()
+    return (
+        f"node {node.name!r} ({node.op}) has the sizes {shape_text(sizes)} hard-coded, but its input is now "
+        f"{shape_text(source)}. The mend makes it give {shape_text(wanted)}."
+    )
+
+
+def _plan(net: Editable, node: Node, shape: Shape, faulty: bool) -> list[_Size] | None:
+    sizes = _hard_coded(net, node)
+    if sizes is None:
+        return None
+    fit = net._history.fits.get(node.name)
+    if fit is None or fit.sizes is not sizes:
+        fit = _guessed_fit(sizes, shape) if faulty and node.op == "Reshape" else None
+    if fit is None or len(fit.source) != len(shape) or fit.source == shape:
+        return None
+    source, result = [int(size or 0) for size in fit.source], [int(size or 0) for size in fit.result]
+    changed = {axis for axis, size in enumerate(shape) if size != source[axis]}
+    if node.op == "Resize":
+        return [
+            _resized(axis, old, new, axis in changed)
+            for axis, (old, new) in enumerate(zip(source, result, strict=True))
+        ]
+    plan = _reshaped(source, result, changed, sizes.tolist())
+    count, kept = dims.product(shape), dims.product(size.of(shape) for size in plan)
+    return None if isinstance(count, int) and count != kept else plan
+
+
+def _guessed_fit(sizes: Array, shape: Shape) -> Fit | None:
+    """A net that was saved after the change has no notes, but a batch size written into the sizes still shows."""
+    if sizes.min() < 1:
+        return None
+    source = (int(sizes[0]), *shape[1:])
+    return Fit(sizes, source, tuple(sizes.tolist())) if dims.product(source) == math.prod(sizes.tolist()) else None
+
+
+def _resized(axis: int, old: int, new: int, changed: bool) -> _Size:
+    """A whole factor is kept. Any other size is taken to be meant, as when a picture is scaled for a classifier."""
+    if changed and (new % old == 0 or old % new == 0):
+        return _Size((axis,), max(new // old, 1), max(old // new, 1))
+    return _Size(times=new)
+
+
+def _reshaped(source: Sequence[int], result: Sequence[int], changed: set[int], asked: Sequence[int]) -> list[_Size]:
+    """Within each run of axes that hold the same elements before and after, one size takes up the change."""
+    plan = [_Size(times=size) for size in result]
+    for inputs, outputs in _runs(source, result):
+        if changed.isdisjoint(inputs):
+            continue
+        taker = next((axis for axis in outputs if asked[axis] == -1), None)
+        if taker is None:
+            taker = next((axis for axis in outputs if result[axis] > 1), outputs[0])
+        plan[taker] = _Size(tuple(inputs), over=math.prod(result[axis] for axis in outputs if axis != taker))
+    return plan
+
+
+def _runs(source: Sequence[int], result: Sequence[int]) -> list[tuple[list[int], list[int]]]:
+    runs: list[tuple[list[int], list[int]]] = []
+    i = j = 0
+    while i < len(source) and j < len(result):
+        inputs, outputs = [i], [j]
+        while (left := math.prod(source[i : inputs[-1] + 1])) != (right := math.prod(result[j : outputs[-1] + 1])):
+            shorter = inputs if left < right else outputs
+            shorter.append(shorter[-1] + 1)
+        runs.append((inputs, outputs))
+        i, j = inputs[-1] + 1, outputs[-1] + 1
+    runs[-1][0].extend(range(i, len(source)))
+    return runs
+
+
+def _apply(net: "Net", name: str, plan: Sequence[_Size], shape: Shape) -> None:
+    node = next(node for node in net.nodes if node.name == name)
+    slot, wanted = _SIZES_SLOT[node.op], [size.of(shape) for size in plan]
+    if node.op == "Reshape" and not node.attrs.get("allowzero"):
+        # 0 copies the input's size on that axis, and a single -1 takes what is left.
+        wanted = [0 if size == _Size((axis,)) else wanted[axis] for axis, size in enumerate(plan)]
+    is_open = [not isinstance(size, int) for size in wanted]
+    if node.op == "Reshape" and sum(is_open) == 1:
+        wanted[is_open.index(True)] = -1
+    with one_change(net):
+        is_constant = all(isinstance(size, int) for size in wanted)
+        sizes = np.array(wanted, np.int64) if is_constant else _computed(net, node, plan)
+        net.connect(name, slot, sizes, check=False)
+
+
+def _computed(net: "Net", node: Node, plan: Sequence[_Size]) -> str:
+    """Adds the nodes that work the sizes out in each run."""
+
+    def add(op: str, *inputs: object, **attrs: int) -> str:
+        name = unused_name(f"{node.name}/sizes/{op.lower()}", net._analysis.families)
+        return str(net.add(op, *inputs, name=name, outputs=[drafting.fresh(net, name)], **attrs))  # type: ignore[arg-type]
+
+    shape = add("Shape", node.inputs[0])
+    pieces: list[object] = []
+    for size in plan:
+        if not size.axes:
+            pieces.append(np.array([size.times], np.int64))
+            continue
+        piece = add("Gather", shape, list(size.axes))
+        piece = add("ReduceProd", piece) if len(size.axes) > 1 else piece
+        piece = add("Mul", piece, size.times) if size.times > 1 else piece
+        pieces.append(add("Div", piece, size.over) if size.over > 1 else piece)
+    return add("Concat", *pieces, axis=0)
