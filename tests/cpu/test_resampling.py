@@ -105,3 +105,9 @@ def test_fourier_transforms():
     check("DFT", noise(2, 8, 3, 2), axis=1, opset=17, tolerance=1e-4)
     check("STFT", noise(2, 50, 1), np.array(5), noise(16), tolerance=1e-4)
     check("STFT", noise(2, 50, 1), np.array(7), None, np.array(8), onesided=0, tolerance=1e-4)
+
+
+def test_a_float64_resize_keeps_its_precision():
+    x = noise(10, dtype="float64")
+    right = np.interp((np.arange(15) + 0.5) / 1.5 - 0.5, np.arange(10), x)
+    np.testing.assert_allclose(run("Resize", [x, None, floats(1.5)], mode="linear"), right, atol=1e-14)

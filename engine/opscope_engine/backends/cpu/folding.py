@@ -22,7 +22,7 @@ from opscope_engine.backends.cpu.scalars import Formula, like, scalar
 from opscope_engine.tensors import Array, DType
 
 _LANES = 32
-_SCRATCH = 2048
+_SCRATCH = 8192
 
 
 @scalar

@@ -14,12 +14,15 @@ Number: TypeAlias = Any
 
 @scalar
 def maximum(a: Number, b: Number) -> Number:
-    return a if (a > b) | (a != a) else b
+    # As a mere choice of a or b, `a = maximum(a, b)` becomes a masked store, which is slow on AMD. Hence the sum.
+    higher = b if b > a else a
+    return like(b, b + b) if b != b else higher
 
 
 @scalar
 def minimum(a: Number, b: Number) -> Number:
-    return a if (a < b) | (a != a) else b
+    lower = b if b < a else a
+    return like(b, b + b) if b != b else lower
 
 
 @scalar

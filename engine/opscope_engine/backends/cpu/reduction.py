@@ -13,11 +13,11 @@ from opscope_engine.backends.cpu.folding import fold
 from opscope_engine.backends.cpu.layouts import Ints, along
 from opscope_engine.backends.cpu.mapping import apply
 from opscope_engine.backends.cpu.operands import FLOAT64, dtype_of, integers, numeric, shape_of
-from opscope_engine.backends.cpu.scalars import like, scalar
+from opscope_engine.backends.cpu.scalars import Formula, like, scalar
 from opscope_engine.backends.protocol import Kernel
 from opscope_engine.errors import InvalidError
 from opscope_engine.ops.call import Call, Value
-from opscope_engine.tensors import Array
+from opscope_engine.tensors import Array, DType
 
 _FOLDS = {
     "ReduceL1": folding.SUM_OF_SIZES,
@@ -39,23 +39,28 @@ def _reduced_axes(call: Call) -> Ints:
     return () if call.attrs.get("noop_with_empty_axes") else tuple(range(rank))
 
 
-def _mean(total: Array, count: int) -> Array:
-    if total.dtype.kind == "f":
-        return np.asarray(total / count) if count else np.full_like(total, math.nan)
-    return np.asarray((total - np.fmod(total, count)) // count) if count else total
+def _finisher(op: str, count: int, dtype: DType, context: Context) -> Callable[[Array], Array]:
+    """From the fold of `count` elements to the op's result."""
+    if op in ("ReduceMax", "ReduceMin"):
+        return lambda total: total
+    if op in ("ReduceL2", "ReduceLogSum"):
+        formula: Formula = math.sqrt if op == "ReduceL2" else transcendental.log
+        return lambda total: convert(context, apply(context, formula, FLOAT64, total), dtype)
+    divisor = count if op == "ReduceMean" else 1
+    if dtype.kind == "f":
+        wide_divisor = np.array(divisor, FLOAT64)
+        return lambda total: apply(context, operator.truediv, dtype, total, wide_divisor)
+    if divisor <= 1:
+        return lambda total: total.astype(dtype)
+    return lambda total: np.asarray((total - np.fmod(total, divisor)) // divisor).astype(dtype)
 
 
 @numeric(*_FOLDS)
 def bind_reduce(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
-    how, axes, shape, dtype = _FOLDS[call.op], _reduced_axes(call), shape_of(outputs[0]), dtype_of(outputs[0])
+    how, axes, shape = _FOLDS[call.op], _reduced_axes(call), shape_of(outputs[0])
     count = math.prod(shape_of(call.inputs[0])[axis] for axis in axes)
-    finishes: dict[str, Callable[[Array], Array]] = {
-        "ReduceMean": lambda total: _mean(total, count),
-        "ReduceL2": lambda total: apply(context, math.sqrt, FLOAT64, total),
-        "ReduceLogSum": lambda total: apply(context, transcendental.log, FLOAT64, total),
-    }
-    finish = finishes.get(call.op, lambda total: total)
-    return lambda x, given=None: convert(context, finish(fold(context, how, x, axes)), dtype).reshape(shape)
+    finish = _finisher(call.op, count, dtype_of(outputs[0]), context)
+    return lambda x, given=None: finish(fold(context, how, x, axes)).reshape(shape)
 
 
 @scalar

@@ -79,7 +79,7 @@ def _scales(call: Call, axes: list[int], sizes: Ints) -> list[float | None]:
     return [min(ratios) if policy == "not_larger" else max(ratios)] * len(axes)
 
 
-def _stretches(call: Call, shape: Ints, roi: tuple[float, ...]) -> dict[int, Stretch]:
+def _stretches(call: Call, shape: Ints, roi: tuple[float, ...], precision: DType) -> dict[int, Stretch]:
     """The axes that change, last first: that fixes the order of the roundings, whatever the order in memory."""
     sizes = shape_of(call.inputs[0])
     axes = [axis % len(sizes) for axis in call.attrs.get("axes") or range(len(sizes))]
@@ -88,7 +88,7 @@ def _stretches(call: Call, shape: Ints, roi: tuple[float, ...]) -> dict[int, Str
         raise InvalidError(f"roi is {list(roi)}, but must be {2 * len(axes)} finite numbers: the starts, then the ends")
     stretches = {}
     for place, (axis, scale) in enumerate(zip(axes, _scales(call, axes, sizes), strict=True)):
-        stretch = Stretch(sizes[axis], shape[axis], scale, (roi[place], roi[place + len(axes)]))
+        stretch = Stretch(sizes[axis], shape[axis], scale, (roi[place], roi[place + len(axes)]), precision)
         if stretch.factor != 1 or stretch.roi != (0, 1):
             stretches[axis] = stretch
     return dict(sorted(stretches.items(), reverse=True))
@@ -118,7 +118,7 @@ def _passes(call: Call, output: Value, context: Context, roi: tuple[float, ...])
     mode = call.attrs.get("coordinate_transformation_mode", "asymmetric")
     passes: list[Pass] = []
     fills: list[Pass] = []
-    for axis, stretch in _stretches(call, shape_of(output), roi).items():
+    for axis, stretch in _stretches(call, shape_of(output), roi, FLOAT32 if nearest else working).items():
         positions = coordinates(stretch, mode)
         if nearest:
             # Before opset 11 the rounding is not specified. This is what runtimes do.

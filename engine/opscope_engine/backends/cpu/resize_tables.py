@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opscope_engine.tensors import Array
+from opscope_engine.tensors import Array, DType
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,9 @@ class Stretch:
     new_size: int
     scale: float | None
     """`None` where it is exactly `new_size / size`."""
-    roi: tuple[float, float] = (0.0, 1.0)
+    roi: tuple[float, float]
+    precision: DType
+    """Of positions. A scale such as 0.6 is stored inexactly; in float32 a quotient rounds back to what was meant."""
 
     @property
     def factor(self) -> float:
@@ -26,8 +28,7 @@ class Stretch:
         """A position that is whole or a tie by intent must come out so, since `nearest` rounds it."""
         if self.scale is None:
             return positions * self.size / self.new_size
-        # A scale such as 0.6 is stored inexactly; in float32 the quotient rounds back to what was meant.
-        return (positions / self.scale).astype(np.float32).astype(np.float64)
+        return (positions / self.scale).astype(self.precision).astype(np.float64)
 
 
 def coordinates(stretch: Stretch, mode: str) -> Array:
