@@ -1,0 +1,217 @@
+/** The drawing. Only what is on screen is in the SVG. */
+import { assign, fill, html, svg } from "../dom";
+import { Camera } from "./camera";
+import {
+  type Box,
+  centreX,
+  centreY,
+  edgeBounds,
+  isNode,
+  least,
+  type Marks,
+  overlap,
+  padded,
+  type Rect,
+  type Scene,
+  union,
+} from "./scene";
+import { boxElement, distantElements, edgeElement, labelElement } from "./shapes";
+
+/** Below this scale text is too small to read, and boxes are drawn as plain blocks. */
+const DISTANT_SCALE = 0.36;
+
+/** A group that holds the elements of the items on screen, and keeps those that stay there. */
+class Layer {
+  readonly element = svg("g");
+  readonly shown = new Map<number, SVGElement>();
+
+  show(indices: number[], make: (index: number) => SVGElement | undefined): void {
+    const wanted = new Set(indices);
+    for (const [index, element] of this.shown) {
+      if (wanted.has(index)) continue;
+      element.remove();
+      this.shown.delete(index);
+    }
+    for (const index of indices) {
+      const element = this.shown.has(index) ? undefined : make(index);
+      if (element) this.shown.set(index, this.element.appendChild(element));
+    }
+  }
+}
+
+export class Canvas {
+  readonly camera = new Camera(() => this.redraw());
+  readonly element: HTMLElement;
+  /** Called after each frame. */
+  onDrawn = () => {};
+  matches = new Set<number>();
+
+  private readonly edges = new Layer();
+  private readonly labels = new Layer();
+  private readonly boxes = new Layer();
+  private readonly distant = svg("g");
+  private readonly world = svg("g", {}, this.distant, this.edges.element, this.labels.element, this.boxes.element);
+  private readonly resizes = new ResizeObserver(() => this.resize());
+  /** Where the camera last was in each graph that has been on show. */
+  private readonly visited = new Map<string, { x: number; y: number; scale: number }>();
+  private edgeRects: Rect[] = [];
+  private placed = false;
+  private frame = 0;
+
+  constructor(
+    public scene: Scene,
+    public marks: Marks,
+  ) {
+    const label = "Graph. Arrow keys move the selection, Enter opens it, and slash searches.";
+    this.element = html(
+      "div",
+      { class: "ops-canvas", tabindex: 0, role: "application", "aria-label": label },
+      svg("svg", { "aria-hidden": "true" }, this.world),
+    );
+    this.measure();
+    this.resizes.observe(this.element);
+  }
+
+  update(scene: Scene, marks: Marks): void {
+    const refocused = marks.focusCount !== this.marks.focusCount;
+    if (scene !== this.scene) this.changeScene(scene, refocused ? marks.focus : null);
+    this.marks = marks;
+    if (refocused && this.placed) this.revealFocus();
+    this.redraw();
+  }
+
+  /** The box under a point of the page, give or take a few pixels. */
+  boxAt(clientX: number, clientY: number): Box | undefined {
+    const { left, top } = this.element.getBoundingClientRect();
+    const { view, scale } = this.camera;
+    const point = { x: view.x + (clientX - left) / scale, y: view.y + (clientY - top) / scale, width: 0, height: 0 };
+    return this.scene.boxes.find((box) => overlap(box, padded(point, 2 / scale)));
+  }
+
+  redraw(): void {
+    this.frame ||= requestAnimationFrame(() => {
+      this.frame = 0;
+      if (this.placed) this.draw();
+    });
+  }
+
+  close(): void {
+    this.resizes.disconnect();
+    cancelAnimationFrame(this.frame);
+  }
+
+  private measure(): void {
+    this.edgeRects = this.scene.edges.map(edgeBounds);
+    this.camera.bounds = union([...this.scene.boxes, ...this.edgeRects]);
+  }
+
+  private resize(): void {
+    const { clientWidth, clientHeight } = this.element;
+    // A view has no size until it is in the page, nor while its tab is hidden.
+    if (!clientWidth || !clientHeight) return;
+    this.camera.width = clientWidth;
+    this.camera.height = clientHeight;
+    if (!this.placed) {
+      this.placed = true;
+      this.camera.home(this.scene.boxes);
+      this.revealFocus();
+    }
+    this.redraw();
+  }
+
+  private revealFocus(): void {
+    const box = this.scene.boxes[this.marks.focus ?? -1];
+    if (box) this.camera.reveal(box);
+  }
+
+  private changeScene(scene: Scene, focus: number | null): void {
+    const { camera, scene: old } = this;
+    const [was, now] = [JSON.stringify(old.path), JSON.stringify(scene.path)];
+    this.visited.set(was, { x: camera.x, y: camera.y, scale: camera.scale });
+    this.scene = scene;
+    this.matches = new Set();
+    for (const layer of [this.edges, this.labels, this.boxes]) layer.show([], () => undefined);
+    const view = camera.view;
+    this.measure();
+    if (!this.placed) return;
+
+    const visited = this.visited.get(now);
+    const shrunkToFit = scene.boxes.length < old.boxes.length && camera.bounds.height * camera.scale < camera.height;
+    if (!visited || (was === now && shrunkToFit)) {
+      camera.home(scene.boxes);
+    } else if (was !== now) {
+      camera.scale = visited.scale;
+      camera.moveTo(visited.x, visited.y);
+    } else {
+      // Folding moves everything, so one node is held where it is on screen.
+      const seen = old.boxes.filter((box) => isNode(box) && overlap(box, view));
+      const focused = scene.boxes[focus ?? -1];
+      const before = (focused && counterpart(seen, focused)) ?? least(seen, (box) => box.y);
+      const after = before && counterpart(scene.boxes, before);
+      if (before && after)
+        camera.moveTo(camera.x + centreX(after) - centreX(before), camera.y + centreY(after) - centreY(before));
+      else camera.home(scene.boxes);
+    }
+  }
+
+  private draw(): void {
+    const { view, scale } = this.camera;
+    const { boxes, edges } = this.scene;
+    const [left, top] = [Math.round(-view.x * scale), Math.round(-view.y * scale)];
+    assign(this.world, { transform: `translate(${left} ${top}) scale(${scale})` });
+    const near = padded(view, 80);
+    const seenBoxes = indicesWithin(boxes, near);
+    const seenEdges = indicesWithin(this.edgeRects, near);
+    const isDistant = scale < DISTANT_SCALE;
+    const font = getComputedStyle(this.element).fontFamily;
+
+    fill(this.distant, ...(isDistant ? this.distantParts(at(boxes, seenBoxes), at(edges, seenEdges)) : []));
+    this.boxes.show(isDistant ? [] : seenBoxes, (index) => boxes[index] && boxElement(boxes[index], index, font));
+    this.edges.show(isDistant ? [] : seenEdges, (index) => edges[index] && edgeElement(edges[index], index));
+    this.labels.show(isDistant ? [] : seenEdges, (index) => edges[index]?.label && labelElement(edges[index], index));
+    this.mark();
+    this.onDrawn();
+  }
+
+  private distantParts(boxes: Box[], edges: Scene["edges"]): SVGElement[] {
+    const marked = at(this.scene.boxes, [this.marks.selected ?? -1, this.marks.run?.box ?? -1]);
+    const rings = marked.map((box) => svg("rect", { class: "ops-far-ring", ...padded(box, 3 / this.camera.scale) }));
+    return [...distantElements(boxes, edges), ...rings];
+  }
+
+  private mark(): void {
+    const { selected, tensor, run, breakpoints, canRun } = this.marks;
+    this.element.classList.toggle("ops-can-run", canRun);
+    for (const [index, { classList }] of this.boxes.shown) {
+      const box = this.scene.boxes[index];
+      if (!box) continue;
+      const isCurrent = index === run?.box;
+      classList.toggle("ops-selected", index === selected || (!isNode(box) && box.name === tensor));
+      classList.toggle("ops-match", this.matches.has(index));
+      classList.toggle("ops-breakpoint", breakpoints.includes(index));
+      classList.toggle("ops-current", isCurrent);
+      classList.toggle("ops-done", isCurrent && run.done);
+      classList.toggle("ops-failed", isCurrent && run.error !== null);
+      classList.toggle("ops-ahead", (box.first ?? -1) > (run?.position ?? Infinity));
+    }
+    for (const [index, { classList }] of [...this.edges.shown, ...this.labels.shown]) {
+      const edge = this.scene.edges[index];
+      classList.toggle("ops-selected", tensor !== null && Boolean(edge?.tensors.includes(tensor)));
+      classList.toggle("ops-adjacent", edge?.from === selected || edge?.to === selected);
+    }
+  }
+}
+
+function indicesWithin(rects: Rect[], area: Rect): number[] {
+  return rects.flatMap((rect, index) => (overlap(rect, area) ? [index] : []));
+}
+
+function at<Item>(items: Item[], indices: number[]): Item[] {
+  return indices.flatMap((index) => items[index] ?? []);
+}
+
+/** The smallest of `boxes` that holds the first node of a box from another scene. */
+function counterpart(boxes: Box[], { first = -1 }: Box): Box | undefined {
+  const holders = boxes.filter((box) => (box.first ?? Infinity) <= first && first <= (box.last ?? -1));
+  return least(holders, (box) => (box.last ?? 0) - (box.first ?? 0));
+}
