@@ -7,9 +7,11 @@ from typing import cast
 
 import numpy as np
 
+from opscope_engine.backends.cpu.pointers import address
 from opscope_engine.ops.call import Value
 from opscope_engine.tensors import Array, DType
 
+_CACHE_LINE = 64
 _FEW_CHANNELS = 4
 
 
@@ -53,12 +55,10 @@ def nothing(dtype: DType) -> Array:
     return flat(np.empty(0), dtype)
 
 
-def aligned_zeros(shape: Sequence[int], dtype: DType) -> Array:
-    """Zeros that begin on a cache line, so that no vector straddles two."""
-    size = math.prod(shape)
-    room = np.zeros(size + 64 // dtype.itemsize, dtype)
-    start = -room.__array_interface__["data"][0] % 64 // dtype.itemsize
-    return room[start : start + size].reshape(shape)
+def aligned_empty(shape: Sequence[int], dtype: DType) -> Array:
+    """A new array that begins on a cache line, so that no vector straddles two."""
+    room = np.empty(math.prod(shape) * dtype.itemsize + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, room, -address(room) % _CACHE_LINE)
 
 
 def to_channels_last(x: Array, dtype: DType, begin: Sequence[int] = (), end: Sequence[int] = ()) -> Array:
@@ -67,7 +67,7 @@ def to_channels_last(x: Array, dtype: DType, begin: Sequence[int] = (), end: Seq
     if not any(begin) and not any(end):
         if moved.flags.c_contiguous:
             return flat(moved, dtype)
-        padded = inside = np.empty(moved.shape, dtype)
+        padded = inside = aligned_empty(moved.shape, dtype)
     else:
         spans = list(zip(begin, x.shape[2:], end, strict=True))
         padded = np.zeros((x.shape[0], *map(sum, spans), x.shape[1]), dtype)

@@ -9,6 +9,7 @@ import numpy as np
 
 from opscope_engine.backends.cpu import stencil
 from opscope_engine.backends.cpu.channels_last import (
+    aligned_empty,
     dtypes,
     element_strides,
     flat,
@@ -59,17 +60,6 @@ def _plain_bias(bias: Array, dtype: DType, groups: int) -> Array:
     return flat(bias, dtype)
 
 
-def _joined_runs(offsets: Array, length: int) -> list[tuple[int, int]]:
-    """Runs of `length` elements at these offsets, with those that touch made one."""
-    runs: list[tuple[int, int]] = []
-    for offset in offsets.tolist():
-        if runs and sum(runs[-1]) == offset:
-            runs[-1] = (runs[-1][0], runs[-1][1] + length)
-        else:
-            runs.append((offset, length))
-    return runs
-
-
 def _plan_dense(
     context: Context, dtype: DType, x_shape: tuple[int, ...], filters: int, groups: int, frame: Window
 ) -> Convolution:
@@ -84,14 +74,14 @@ def _plan_dense(
         dtype,
         items=np.outer(np.arange(groups), [channels // groups, 1, filters // groups]),
         sources=grid(np.arange(batch) * image, *windows),
-        runs=_joined_runs(grid(*taps), channels // groups),
+        offsets=grid(*taps, np.arange(channels // groups)),
         columns=filters // groups,
         row_step=filters,
     )
     shape = (batch, *frame.output, filters)
 
     def run(x: Array, w: Array, bias: Array | None) -> Array:
-        y = np.empty(shape, dtype)
+        y = aligned_empty(shape, dtype)
         product(to_channels_last(x, dtype, frame.begin, frame.end), w, bias, y)
         return y
 
@@ -138,7 +128,7 @@ def _plan_transposed(
         dtype,
         items=np.outer(np.arange(groups), [channels // groups, 1, columns]),
         sources=np.arange(batch * pixels) * channels,
-        runs=[(0, channels // groups)],
+        offsets=np.arange(channels // groups),
         columns=columns,
         row_step=groups * columns,
     )
@@ -147,7 +137,7 @@ def _plan_transposed(
     gather = stencil.bind_stencil(context, stencil.sums, dtype, plan, pixels * taps * filters, shape)
 
     def run(x: Array, w: Array, bias: Array | None) -> Array:
-        shares = np.empty((batch * pixels, groups, taps, w_shape[1]), dtype)
+        shares = aligned_empty((batch * pixels, groups, taps, w_shape[1]), dtype)
         product(to_channels_last(x, dtype), w, None, shares)
         return gather(flat(shares.swapaxes(1, 2), dtype), filters, nothing(dtype) if bias is None else bias)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from opscope_engine.backends.cpu.channels_last import dtypes, flat, narrowed, sizes
+from opscope_engine.backends.cpu.channels_last import aligned_empty, dtypes, flat, narrowed, sizes
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.product import pack_bias, pack_weights, plan_product
 from opscope_engine.backends.cpu.registry import kernel
@@ -41,13 +41,13 @@ def plan_matmul(context: Context, dtype: DType, a_shape: Sequence[int], b_shape:
         dtype,
         items=items,
         sources=np.arange(rows) * terms,
-        runs=[(0, terms)],
+        offsets=np.arange(terms),
         columns=columns,
         row_step=columns,
     )
 
     def multiply(a: Array, packed: Array, bias: Array | None = None) -> Array:
-        y = np.empty(shape, dtype)
+        y = aligned_empty(shape, dtype)
         product(flat(a, dtype), packed, bias, y)
         return y
 

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from opscope_engine.backends.cpu import vectors
+from opscope_engine.backends.cpu.channels_last import aligned_empty
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.jit import jit
 from opscope_engine.backends.cpu.stencil_plan import TILE_PIXELS, Stencil
@@ -127,7 +128,7 @@ def bind_stencil(
     tasks, work = shape[0] * len(stencil.tiles), 2 * reads // min(width, lanes)
 
     def run(x: Array, *args: Any) -> Array:
-        y = np.empty(shape, dtype)
+        y = aligned_empty(shape, dtype)
         context.parallel(slide, tasks, work, *tables, x, y.ravel(), *args)
         return y
 

@@ -20,7 +20,7 @@ TILE_PIXELS = 4
 
 @dataclass(frozen=True)
 class Reach:
-    """Along one axis, output `o` reads taps `tap[o] + i × tap_step` at `source[o] + i × source_step`, `i < count[o]`."""
+    """On one axis, output `o` reads taps `tap[o] + i × tap_step` at `source[o] + i × source_step`, `i < count[o]`."""
 
     tap: Array
     count: Array

@@ -1,8 +1,8 @@
 """Tiles: small matrices that live in vector registers. All explicit vector code of the dense kernels is here.
 
-A row of a tile is one LLVM vector, which LLVM cuts into the target's registers, so the code is right on any CPU and
-only the tile's size is tuned. Arrays are flat, and nothing checks a bound. Rows are found through a table:
-row `r` of the tile at `(at, table, first)` begins at element `at + table[first + r]`.
+A tile is a list of LLVM vectors, row by row. LLVM has code for those on any CPU; only their size is tuned to it.
+Arrays are flat, and nothing checks a bound. Rows are found through a table: row `r` of the tile at
+`(at, table, first)` begins at element `at + table[first + r]`.
 """
 
 import functools
@@ -45,14 +45,16 @@ def tile_kind(dtype: DType, rows: int, width: int) -> DType:
 class _Tile(types.Type):
     def __init__(self, element: Any, rows: int, width: int) -> None:
         self.element, self.rows, self.width = element, rows, width
+        self.lanes = min(width, VECTOR_BYTES * 8 // element.bitwidth)
+        self.across = width // self.lanes
         super().__init__(f"Tile({element}, {rows}, {width})")
 
 
 @register_model(_Tile)
 class _TileModel(models.PrimitiveModel):
     def __init__(self, manager: Any, tile: _Tile) -> None:
-        row = ir.VectorType(manager.lookup(tile.element).get_value_type(), tile.width)
-        super().__init__(manager, tile, ir.ArrayType(row, tile.rows))
+        vector = ir.VectorType(manager.lookup(tile.element).get_value_type(), tile.lanes)
+        super().__init__(manager, tile, ir.ArrayType(vector, tile.rows * tile.across))
 
 
 class _Code:
@@ -63,22 +65,22 @@ class _Code:
         self.type = context.get_value_type(tile)
         self.vector = self.type.element
         self.floating = isinstance(tile.element, types.Float)
-        self.suffix = f"v{tile.width}{'f' if self.floating else 'i'}{tile.element.bitwidth}"
+        self.suffix = f"v{tile.lanes}{'f' if self.floating else 'i'}{tile.element.bitwidth}"
         self.alignment = _LANE(tile.element.bitwidth // 8)
 
     def split(self, tile: Any) -> list[Any]:
-        return [self.builder.extract_value(tile, row) for row in range(self.tile.rows)]
+        return [self.builder.extract_value(tile, index) for index in range(self.type.count)]
 
-    def join(self, rows: list[Any]) -> Any:
-        return cgutils.pack_array(self.builder, rows)
+    def join(self, vectors: list[Any]) -> Any:
+        return cgutils.pack_array(self.builder, vectors)
 
     def call(self, name: str, result: Any, *args: Any) -> Any:
         signature = ir.FunctionType(result, [arg.type for arg in args])
         return self.builder.call(cgutils.get_or_insert_function(self.builder.module, signature, name), args)
 
     def splat(self, value: Any) -> Any:
-        single = self.builder.insert_element(ir.VectorType(value.type, self.tile.width)(None), value, _LANE(0))
-        return self.builder.shuffle_vector(single, single, ir.VectorType(_LANE, self.tile.width)(None))
+        single = self.builder.insert_element(ir.VectorType(value.type, self.tile.lanes)(None), value, _LANE(0))
+        return self.builder.shuffle_vector(single, single, ir.VectorType(_LANE, self.tile.lanes)(None))
 
     def step(self, pointer: Any, offset: Any) -> Any:
         return self.builder.gep(pointer, [offset])
@@ -87,9 +89,18 @@ class _Code:
         start, entries = self.step(array, at), self.step(table, first)
         return [self.step(start, self.builder.load(self.step(entries, _INDEX(row)))) for row in range(self.tile.rows)]
 
-    def mask(self, columns: Any) -> Any:
-        lanes = ir.VectorType(_LANE, self.tile.width)(list(range(self.tile.width)))
-        return self.builder.icmp_signed("<", lanes, self.splat(self.builder.trunc(columns, _LANE)))
+    def along(self, row: Any) -> list[Any]:
+        """Pointers to the vectors of one row."""
+        return [self.step(row, _INDEX(start)) for start in range(0, self.tile.width, self.tile.lanes)]
+
+    def pointers(self, array: Any, at: Any, table: Any, first: Any) -> list[Any]:
+        return [pointer for row in self.row_pointers(array, at, table, first) for pointer in self.along(row)]
+
+    def masks(self, columns: Any) -> list[Any]:
+        """For each vector, which of its lanes are among the first `columns` of the row."""
+        limit, lanes = self.splat(self.builder.trunc(columns, _LANE)), self.tile.lanes
+        numbers = [limit.type(list(range(start, start + lanes))) for start in range(0, self.tile.width, lanes)]
+        return [self.builder.icmp_signed("<", vector, limit) for vector in numbers] * self.tile.rows
 
     def load(self, pointer: Any, mask: Any = None) -> Any:
         pointer = self.builder.bitcast(pointer, self.vector.as_pointer())
@@ -99,12 +110,12 @@ class _Code:
             f"llvm.masked.load.{self.suffix}.p0", self.vector, pointer, self.alignment, mask, self.vector(None)
         )
 
-    def store(self, row: Any, pointer: Any, mask: Any = None) -> None:
+    def store(self, vector: Any, pointer: Any, mask: Any = None) -> None:
         pointer = self.builder.bitcast(pointer, self.vector.as_pointer())
         if mask is None:
-            self.builder.store(row, pointer, align=self.alignment.constant)
+            self.builder.store(vector, pointer, align=self.alignment.constant)
         else:
-            self.call(f"llvm.masked.store.{self.suffix}.p0", ir.VoidType(), row, pointer, self.alignment, mask)
+            self.call(f"llvm.masked.store.{self.suffix}.p0", ir.VoidType(), vector, pointer, self.alignment, mask)
 
     def multiply_add(self, a: Any, b: Any, total: Any) -> Any:
         if self.floating:
@@ -115,6 +126,26 @@ class _Code:
         read, second_level, data = _LANE(0), _LANE(2), _LANE(1)
         pointer = self.builder.bitcast(pointer, cgutils.voidptr_t)
         self.call("llvm.prefetch.p0", ir.VoidType(), pointer, read, second_level, data)
+
+    def keep_rolled(self, last_block: Any) -> None:
+        """Forbid unrolling the loop whose body ends with this block: no register is left for it, so sums would spill."""
+        module = self.builder.module
+        setting = module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.disable")])
+        # LLVM wants a loop's settings to begin with a reference to themselves.
+        settings = ir.MDValue(module, [], name=str(len(module.metadata)))
+        settings.operands = (settings, setting)
+        last_block.terminator.set_metadata("llvm.loop", settings)
+
+
+def _unpacked(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    """An array as a pointer to its elements, and a tuple as a list."""
+    if isinstance(kind, types.Array):
+        return context.make_array(kind)(context, builder, value).data
+    if isinstance(kind, types.BaseTuple):
+        return [
+            _unpacked(context, builder, *item) for item in zip(kind, cgutils.unpack_tuple(builder, value), strict=True)
+        ]
+    return value
 
 
 def _operation(emit: Callable[..., Any]) -> Any:
@@ -128,10 +159,7 @@ def _operation(emit: Callable[..., Any]) -> Any:
             tile = _Tile(field.dtype, *field.shape)
 
         def lower(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
-            args = [
-                context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
-                for kind, value in zip(given, cgutils.unpack_tuple(builder, packed[0]), strict=True)
-            ]
+            args = _unpacked(context, builder, signature.args[0], packed[0])
             result = emit(_Code(context, builder, tile), *args)
             return result if gives_tile else context.get_dummy_value()
 
@@ -150,39 +178,39 @@ def zeros(code: _Code, kind: Any) -> Any:
 @_operation
 def repeat(code: _Code, kind: Any, array: Any, at: Any) -> Any:
     """Every element is `array[at]`."""
-    return code.join([code.splat(code.builder.load(code.step(array, at)))] * code.tile.rows)
+    return code.join([code.splat(code.builder.load(code.step(array, at)))] * code.type.count)
 
 
 @_operation
 def load_row(code: _Code, kind: Any, array: Any, at: Any) -> Any:
     """Every row is `array[at : at + width]`."""
-    return code.join([code.load(code.step(array, at))] * code.tile.rows)
+    return code.join([code.load(pointer) for pointer in code.along(code.step(array, at))] * code.tile.rows)
 
 
 @_operation
 def load(code: _Code, kind: Any, array: Any, at: Any, table: Any, first: Any) -> Any:
-    return code.join([code.load(pointer) for pointer in code.row_pointers(array, at, table, first)])
+    return code.join([code.load(pointer) for pointer in code.pointers(array, at, table, first)])
 
 
 @_operation
 def load_part(code: _Code, kind: Any, array: Any, at: Any, table: Any, first: Any, columns: Any) -> Any:
     """Reads only the first `columns` of each row; the rest are zero."""
-    mask = code.mask(columns)
-    return code.join([code.load(pointer, mask) for pointer in code.row_pointers(array, at, table, first)])
+    places = zip(code.pointers(array, at, table, first), code.masks(columns), strict=True)
+    return code.join([code.load(pointer, mask) for pointer, mask in places])
 
 
 @_operation
 def store(code: _Code, tile: Any, array: Any, at: Any, table: Any, first: Any) -> None:
-    for row, pointer in zip(code.split(tile), code.row_pointers(array, at, table, first), strict=True):
-        code.store(row, pointer)
+    for vector, pointer in zip(code.split(tile), code.pointers(array, at, table, first), strict=True):
+        code.store(vector, pointer)
 
 
 @_operation
 def store_part(code: _Code, tile: Any, array: Any, at: Any, table: Any, first: Any, columns: Any) -> None:
     """Writes only the first `columns` of each row."""
-    mask = code.mask(columns)
-    for row, pointer in zip(code.split(tile), code.row_pointers(array, at, table, first), strict=True):
-        code.store(row, pointer, mask)
+    pointers = code.pointers(array, at, table, first)
+    for vector, pointer, mask in zip(code.split(tile), pointers, code.masks(columns), strict=True):
+        code.store(vector, pointer, mask)
 
 
 @_operation
@@ -194,62 +222,59 @@ def add(code: _Code, a: Any, b: Any) -> Any:
 @_operation
 def multiply_add(code: _Code, total: Any, a: Any, b: Any) -> Any:
     """`total + a × b`, element by element."""
-    return code.join([code.multiply_add(*rows) for rows in zip(*map(code.split, (a, b, total)), strict=True)])
+    return code.join([code.multiply_add(*three) for three in zip(*map(code.split, (a, b, total)), strict=True)])
 
 
 @_operation
 def maximum(code: _Code, best: Any, other: Any) -> Any:
     """The larger of each pair, or NaN if either is."""
-    builder, rows = code.builder, []
+    builder, vectors = code.builder, []
     for old, new in zip(code.split(best), code.split(other), strict=True):
         if code.floating:
             # The inner select is one instruction on x86, and keeps `old` if either is NaN.
             larger = builder.select(builder.fcmp_ordered(">", new, old), new, old)
-            rows.append(builder.select(builder.fcmp_unordered("uno", new, new), new, larger))
+            vectors.append(builder.select(builder.fcmp_unordered("uno", new, new), new, larger))
         else:
             compare = builder.icmp_signed if code.tile.element.signed else builder.icmp_unsigned
-            rows.append(builder.select(compare(">", new, old), new, old))
-    return code.join(rows)
+            vectors.append(builder.select(compare(">", new, old), new, old))
+    return code.join(vectors)
 
 
 @_operation
-def accumulate(
-    code: _Code,
-    tile: Any,
-    x: Any,
-    at: Any,
-    table: Any,
-    first: Any,
-    live: Any,
-    w: Any,
-    w_at: Any,
-    depth: Any,
-    ahead: Any,
-) -> Any:
-    """`tile[r, c] + Σ x[row r + k] × w[w_at + k × width + c]`, for `k` in `range(depth)`, in that order.
+def product(code: _Code, kind: Any, left: Any, right: Any, first_term: Any, last_term: Any) -> Any:
+    """`Σ x[row r + offsets[k]] × w[w_at + k × width + c]`, for `k` in `range(first_term, last_term)`, in that order.
 
-    The rows after the first `live` must repeat the last of those; where few are live, the repeats are not computed.
-    Meanwhile the weights from `w[ahead]` on are called into the cache, at a quarter of the pace at which they are read.
+    `left` is `(x, at, table, first, live, offsets)`. The rows after the first `live` must repeat the last of those;
+    where few are live, the repeats are not computed.
+    `right` is `(w, w_at, ahead)`. A quarter as many weights as are read are called into the cache, from `w[ahead]` on.
     """
-    builder, width = code.builder, code.tile.width
+    builder, width, across = code.builder, code.tile.width, code.tile.across
+    (x, at, table, first, live, offsets), (w, w_at, ahead) = left, right
     pointers = code.row_pointers(x, at, table, first)
-    weights, coming = code.step(w, w_at), code.step(w, ahead)
-    totals = [cgutils.alloca_once_value(builder, row) for row in code.split(tile)]
+    weights = code.step(w, builder.add(w_at, builder.mul(first_term, _INDEX(width))))
+    terms, coming = code.step(offsets, first_term), code.step(w, ahead)
+    totals = [[cgutils.alloca_once_value(builder, code.vector(None)) for _ in range(across)] for _ in pointers]
 
     def sweep(rows: int) -> None:
-        with cgutils.for_range(builder, depth) as loop:
-            weight = code.load(code.step(weights, builder.mul(loop.index, _INDEX(width))))
+        with cgutils.for_range(builder, builder.sub(last_term, first_term)) as loop:
+            offset = builder.load(code.step(terms, loop.index))
+            line = code.step(weights, builder.mul(loop.index, _INDEX(width)))
+            factors = [code.load(pointer) for pointer in code.along(line)]
             code.prefetch(code.step(coming, builder.mul(loop.index, _INDEX(width // 4))))
-            for pointer, total in zip(pointers[:rows], totals, strict=False):
-                value = code.splat(builder.load(code.step(pointer, loop.index)))
-                builder.store(code.multiply_add(value, weight, builder.load(total)), total)
-        for total in totals[rows:]:
-            builder.store(builder.load(totals[rows - 1]), total)
+            for pointer, sums in zip(pointers[:rows], totals, strict=False):
+                value = code.splat(builder.load(code.step(pointer, offset)))
+                for factor, total in zip(factors, sums, strict=True):
+                    builder.store(code.multiply_add(value, factor, builder.load(total)), total)
+            last_block = builder.block
+        code.keep_rolled(last_block)
+        for sums in totals[rows:]:
+            for computed, total in zip(totals[rows - 1], sums, strict=True):
+                builder.store(builder.load(computed), total)
 
-    few = max(1, _BUSY_VECTORS * VECTOR_BYTES * 8 // (width * code.tile.element.bitwidth))
+    few = min(_BUSY_VECTORS // across, code.tile.rows)
     with builder.if_else(builder.icmp_signed(">", live, _INDEX(few)), likely=True) as (full, short):
         with full:
             sweep(code.tile.rows)
         with short:
-            sweep(min(few, code.tile.rows))
-    return code.join([builder.load(total) for total in totals])
+            sweep(few)
+    return code.join([builder.load(total) for sums in totals for total in sums])
