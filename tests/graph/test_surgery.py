@@ -85,7 +85,7 @@ def test_connect_reorders_nodes_but_makes_no_cycle(net):
     late = net.add("Neg", "x")
     net.connect("relu", "X", late)
     assert results(net) == {"y": [2, -2]}
-    with pytest.raises(opscope.OpscopeError, match="node 'relu'.*its own output"):
+    with pytest.raises(opscope.OpscopeError, match=r"node 'relu'.*its own output"):
         net.connect("relu", 0, "y", check=False)
 
 

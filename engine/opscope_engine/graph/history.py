@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opscope_engine.graph.structure import Graph, Node, copied
-from opscope_engine.tensors import Array, Shape, frozen_copy
+from opscope_engine.tensors import Array, frozen_copy
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,8 @@ class Fit:
     """The shapes around a node with hard-coded sizes, from when those last fitted its input."""
 
     sizes: Array
-    source: Shape
-    result: Shape
+    source: tuple[int, ...]
+    result: tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)

@@ -59,4 +59,4 @@ def _short(value: float) -> float:
 
 
 def _digest(array: Array) -> bytes:
-    return hashlib.sha256(np.ascontiguousarray(array)).digest()
+    return hashlib.sha256(array.tobytes()).digest()

@@ -8,12 +8,12 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from opscope_engine.errors import OpscopeError
-from opscope_engine.graph import drafting
+from opscope_engine.graph import drafting, surgery
 from opscope_engine.graph.editing import Editable, one_change
 from opscope_engine.graph.history import Fit
 from opscope_engine.graph.inference import Analysis, value_of
@@ -39,14 +39,22 @@ class Mend:
 
 @dataclass(frozen=True)
 class _Size:
-    """`times × the product of the input's sizes along axes ÷ over`."""
+    """`value`, which is `times × the product of the sizes of tensor along axes ÷ over`."""
 
+    value: Dim
+    tensor: str = ""
     axes: tuple[int, ...] = ()
     times: int = 1
     over: int = 1
 
-    def of(self, shape: Shape) -> Dim:
-        return dims.floor_divide(dims.product([self.times, *(shape[axis] for axis in self.axes)]), self.over)
+    @classmethod
+    def following(cls, tensor: str, shape: Shape, axes: Sequence[int], times: int = 1, over: int = 1) -> "_Size":
+        value = dims.floor_divide(dims.product([times, *(shape[axis] for axis in axes)]), over)
+        return cls(value, tensor, tuple(axes), times, over)
+
+
+_Merges: TypeAlias = dict[tuple[int, ...], list[_Size]]
+"""For former sizes that an earlier Reshape merged into one, such as height and width, what each has become."""
 
 
 def _hard_coded(net: Editable, node: Node) -> Array | None:
@@ -55,6 +63,12 @@ def _hard_coded(net: Editable, node: Node) -> Array | None:
         return None
     sizes = net.constants.get(node.inputs[slot])
     return sizes if sizes is not None and sizes.size and sizes.ndim == 1 and sizes.dtype == np.int64 else None
+
+
+def _numbers(shape: Shape | None) -> tuple[int, ...] | None:
+    """The shape, if all its sizes are numbers above 0."""
+    numbers = tuple(size for size in shape or () if isinstance(size, int) and size)
+    return numbers if numbers == shape else None
 
 
 def current_fits(net: Editable) -> dict[str, Fit]:
@@ -66,9 +80,9 @@ def current_fits(net: Editable) -> dict[str, Fit]:
         earlier = net._history.fits.get(node.name)
         if earlier and earlier.sizes is sizes:
             fits[node.name] = earlier
-        elif node.name not in net._analysis.problems:
-            source, result = tensors[node.inputs[0]].shape, tensors[node.outputs[0]].shape
-            if source and result and all(isinstance(size, int) and size for size in (*source, *result)):
+        elif node.name not in net._analysis.problems and node.outputs[0] and node.inputs[0] in tensors:
+            source, result = (_numbers(tensors[name].shape) for name in (node.inputs[0], node.outputs[0]))
+            if source and result:
                 fits[node.name] = Fit(sizes, source, result)
     return fits
 
@@ -81,22 +95,19 @@ def find_mends(net: "Net") -> list[Mend]:
         return []
     analysis = Analysis(net, net._analysis.scope, net._analysis.outer)
     analysis.values = {name: net._analysis.values[name] for name in (*parts.inputs, *parts.constants)}
-    mends = []
+    mends: list[Mend] = []
+    merges: _Merges = {}
     for node in parts.nodes:
         try:
-            outputs = analysis.infer(node)
+            outputs, faulty = analysis.infer(node), False
         except OpscopeError:
-            outputs = tuple(value_of(parts.declared.get(name, TensorInfo())) for name in node.outputs)
-            faulty = True
-        else:
-            faulty = False
-        source = analysis.find(node.inputs[0]) if node.inputs else None
-        plan = source and source.shape and _plan(net, node, source.shape, faulty)
-        if source and source.shape and plan and len(outputs) == 1:
-            wanted = tuple(size.of(source.shape) for size in plan)
+            outputs, faulty = tuple(value_of(parts.declared.get(name, TensorInfo())) for name in node.outputs), True
+        source = analysis.find(node.inputs[0]) if node.inputs and len(outputs) == 1 else None
+        if source and source.shape and (plan := _plan(net, node, source.shape, faulty, merges)):
+            wanted = tuple(size.value for size in plan)
             if faulty or wanted != outputs[0].shape:
                 description = _description(net, node, source.shape, wanted)
-                mends.append(Mend(node.name, description, partial(_apply, net, node.name, plan, source.shape)))
+                mends.append(Mend(node.name, description, partial(_apply, net, node.name, plan)))
                 outputs = (Value(wanted, source.dtype),)
         analysis.record(node, outputs)
     return mends
@@ -110,7 +121,7 @@ def _description(net: Editable, node: Node, source: Shape, wanted: Shape) -> str
     )
 
 
-def _plan(net: Editable, node: Node, shape: Shape, faulty: bool) -> list[_Size] | None:
+def _plan(net: Editable, node: Node, shape: Shape, faulty: bool, merges: _Merges) -> list[_Size] | None:
     sizes = _hard_coded(net, node)
     if sizes is None:
         return None
@@ -119,43 +130,49 @@ def _plan(net: Editable, node: Node, shape: Shape, faulty: bool) -> list[_Size] 
         fit = _guessed_fit(sizes, shape) if faulty and node.op == "Reshape" else None
     if fit is None or len(fit.source) != len(shape) or fit.source == shape:
         return None
-    source, result = [int(size or 0) for size in fit.source], [int(size or 0) for size in fit.result]
-    changed = {axis for axis, size in enumerate(shape) if size != source[axis]}
     if node.op == "Resize":
-        return [
-            _resized(axis, old, new, axis in changed)
-            for axis, (old, new) in enumerate(zip(source, result, strict=True))
-        ]
-    plan = _reshaped(source, result, changed, sizes.tolist())
-    count, kept = dims.product(shape), dims.product(size.of(shape) for size in plan)
-    return None if isinstance(count, int) and count != kept else plan
+        return [_resized(node.inputs[0], shape, axis, fit) for axis in range(len(shape))]
+    plan = _reshaped(node.inputs[0], shape, fit, merges)
+    count = dims.product(shape)
+    return None if isinstance(count, int) and count != dims.product(size.value for size in plan) else plan
 
 
 def _guessed_fit(sizes: Array, shape: Shape) -> Fit | None:
     """A net that was saved after the change has no notes, but a batch size written into the sizes still shows."""
-    if sizes.min() < 1:
-        return None
-    source = (int(sizes[0]), *shape[1:])
-    return Fit(sizes, source, tuple(sizes.tolist())) if dims.product(source) == math.prod(sizes.tolist()) else None
+    source, result = _numbers((int(sizes[0]), *shape[1:])), tuple(sizes.tolist())
+    return Fit(sizes, source, result) if source and min(result) > 0 and math.prod(source) == math.prod(result) else None
 
 
-def _resized(axis: int, old: int, new: int, changed: bool) -> _Size:
+def _resized(tensor: str, shape: Shape, axis: int, fit: Fit) -> _Size:
     """A whole factor is kept. Any other size is taken to be meant, as when a picture is scaled for a classifier."""
-    if changed and (new % old == 0 or old % new == 0):
-        return _Size((axis,), max(new // old, 1), max(old // new, 1))
-    return _Size(times=new)
+    old, new = fit.source[axis], fit.result[axis]
+    if shape[axis] != old and (new % old == 0 or old % new == 0):
+        return _Size.following(tensor, shape, [axis], max(new // old, 1), max(old // new, 1))
+    return _Size(new)
 
 
-def _reshaped(source: Sequence[int], result: Sequence[int], changed: set[int], asked: Sequence[int]) -> list[_Size]:
-    """Within each run of axes that hold the same elements before and after, one size takes up the change."""
-    plan = [_Size(times=size) for size in result]
-    for inputs, outputs in _runs(source, result):
-        if changed.isdisjoint(inputs):
+def _reshaped(tensor: str, shape: Shape, fit: Fit, merges: _Merges) -> list[_Size]:
+    """Within each run of axes that hold the same elements before and after, one size takes up the change.
+
+    A run that splits what an earlier node merged gets those sizes back instead.
+    """
+    plan = [_Size(size) for size in fit.result]
+    for inputs, outputs in _runs(fit.source, fit.result):
+        if all(shape[axis] == fit.source[axis] for axis in inputs):
             continue
-        taker = next((axis for axis in outputs if asked[axis] == -1), None)
-        if taker is None:
-            taker = next((axis for axis in outputs if result[axis] > 1), outputs[0])
-        plan[taker] = _Size(tuple(inputs), over=math.prod(result[axis] for axis in outputs if axis != taker))
+        if len(inputs) > 1:
+            former = tuple(fit.source[axis] for axis in inputs)
+            merges[former] = [_Size.following(tensor, shape, [axis]) for axis in inputs]
+        parts = merges.get(tuple(fit.result[axis] for axis in outputs), [])
+        if parts and dims.product(part.value for part in parts) == dims.product(shape[axis] for axis in inputs):
+            plan[outputs[0] : outputs[-1] + 1] = parts
+            continue
+        takers = [axis for axis in outputs if fit.sizes[axis] == -1] or [
+            axis for axis in outputs if fit.result[axis] > 1
+        ]
+        taker = (takers or outputs)[0]
+        others = math.prod(fit.result[axis] for axis in outputs if axis != taker)
+        plan[taker] = _Size.following(tensor, shape, inputs, over=others)
     return plan
 
 
@@ -173,12 +190,13 @@ def _runs(source: Sequence[int], result: Sequence[int]) -> list[tuple[list[int],
     return runs
 
 
-def _apply(net: "Net", name: str, plan: Sequence[_Size], shape: Shape) -> None:
-    node = next(node for node in net.nodes if node.name == name)
-    slot, wanted = _SIZES_SLOT[node.op], [size.of(shape) for size in plan]
+def _apply(net: "Net", name: str, plan: Sequence[_Size]) -> None:
+    node = surgery.node_named(net, name)
+    slot, wanted = _SIZES_SLOT[node.op], [size.value for size in plan]
     if node.op == "Reshape" and not node.attrs.get("allowzero"):
         # 0 copies the input's size on that axis, and a single -1 takes what is left.
-        wanted = [0 if size == _Size((axis,)) else wanted[axis] for axis, size in enumerate(plan)]
+        copies = [_Size(size.value, node.inputs[0], (axis,)) for axis, size in enumerate(plan)]
+        wanted = [0 if size == copy else size.value for size, copy in zip(plan, copies, strict=True)]
     is_open = [not isinstance(size, int) for size in wanted]
     if node.op == "Reshape" and sum(is_open) == 1:
         wanted[is_open.index(True)] = -1
@@ -195,13 +213,13 @@ def _computed(net: "Net", node: Node, plan: Sequence[_Size]) -> str:
         name = unused_name(f"{node.name}/sizes/{op.lower()}", net._analysis.families)
         return str(net.add(op, *inputs, name=name, outputs=[drafting.fresh(net, name)], **attrs))  # type: ignore[arg-type]
 
-    shape = add("Shape", node.inputs[0])
+    shapes = {tensor: add("Shape", tensor) for tensor in dict.fromkeys(size.tensor for size in plan if size.axes)}
     pieces: list[object] = []
     for size in plan:
         if not size.axes:
-            pieces.append(np.array([size.times], np.int64))
+            pieces.append(np.array([size.value], np.int64))
             continue
-        piece = add("Gather", shape, list(size.axes))
+        piece = add("Gather", shapes[size.tensor], list(size.axes))
         piece = add("ReduceProd", piece) if len(size.axes) > 1 else piece
         piece = add("Mul", piece, size.times) if size.times > 1 else piece
         pieces.append(add("Div", piece, size.over) if size.over > 1 else piece)
