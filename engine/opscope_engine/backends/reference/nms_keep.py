@@ -1,0 +1,33 @@
+"""NMSKeep in NumPy: each kept box is compared with all the later ones."""
+
+import numpy as np
+
+from opscope_engine.tensors import Array
+
+
+def nms_keep(boxes: Array, *, iou_threshold: float, max_output: int) -> tuple[Array, Array]:
+    indices = np.zeros((len(boxes), max_output), np.int32)
+    sizes = np.zeros(len(boxes), np.int32)
+    for item, own in enumerate(boxes):
+        with np.errstate(all="ignore"):
+            kept = _kept(own, np.float32(iou_threshold), max_output)
+        if kept:
+            indices[item] = kept[-1]
+            indices[item, : len(kept)] = kept
+            sizes[item] = len(kept)
+    return indices, sizes
+
+
+def _kept(boxes: Array, threshold: np.float32, limit: int) -> list[int]:
+    boxes = np.where(np.isfinite(boxes).all(axis=1, keepdims=True), boxes, np.float32("nan"))
+    low, high = boxes[:, :2], boxes[:, 2:]
+    areas = (high - low).prod(axis=1)
+    kept: list[int] = []
+    waiting = np.arange(len(boxes))
+    while len(waiting) and len(kept) < limit:
+        best, waiting = waiting[0], waiting[1:]
+        kept.append(int(best))
+        sides = np.minimum(high[best], high[waiting]) - np.maximum(low[best], low[waiting])
+        shared = np.maximum(sides, 0).prod(axis=1)
+        waiting = waiting[~(shared > (areas[best] + areas[waiting] - shared) * threshold)]
+    return kept

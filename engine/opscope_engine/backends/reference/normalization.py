@@ -1,0 +1,72 @@
+"""Normalisations, and the softmax family."""
+
+import math
+
+import numpy as np
+
+from opscope_engine.backends.reference.overrides import Use, along, override, wide
+from opscope_engine.tensors import Array
+
+
+@override("Softmax", "LogSoftmax", "Hardmax")
+def softmax(use: Use, x: Array) -> Array:
+    if not x.size:
+        return x
+    x, axis = wide(x), use.attrs["axis"]
+    if use.call.opset < 13:
+        x, axis = x.reshape(math.prod(x.shape[:axis]), -1), 1
+    if use.call.op == "Hardmax":
+        return (along(np.arange(x.shape[axis]), axis, x.ndim) == x.argmax(axis, keepdims=True)).reshape(use.shape)
+    shifted = x - x.max(axis, keepdims=True)
+    powers = np.exp(shifted)
+    total = powers.sum(axis, keepdims=True)
+    return (powers / total if use.call.op == "Softmax" else shifted - np.log(total)).reshape(use.shape)
+
+
+@override("BatchNormalization", when=lambda use: not use.attrs.get("training_mode") and not any(use.call.wanted[1:]))
+def batch_normalization(use: Use, x: Array, *parameters: Array) -> Array:
+    scale, bias, mean, variance = (wide(p).reshape(p.shape + (1,) * (x.ndim - 1 - p.ndim)) for p in parameters)
+    return (wide(x) - mean) * (scale / np.sqrt(variance + use.attrs["epsilon"])) + bias
+
+
+def _standardized(use: Use, x: Array, first_axis: int) -> list[Array]:
+    """The result, the mean, and the inverse of the standard deviation."""
+    x, axes = wide(x), tuple(range(first_axis % x.ndim, x.ndim))
+    mean = x.mean(axes, keepdims=True)
+    inverse = 1 / np.sqrt(np.square(x - mean).mean(axes, keepdims=True) + use.attrs["epsilon"])
+    return [(x - mean) * inverse, mean, inverse]
+
+
+@override("LayerNormalization")
+def layer_normalization(use: Use, x: Array, scale: Array, bias: Array | None = None) -> list[Array]:
+    y, mean, inverse = _standardized(use, x, use.attrs["axis"])
+    return [y * wide(scale) + (0 if bias is None else wide(bias)), mean, inverse]
+
+
+@override("RMSNormalization")
+def rms_normalization(use: Use, x: Array, scale: Array) -> Array:
+    x, axes = wide(x), tuple(range(use.attrs["axis"] % x.ndim, x.ndim))
+    return x / np.sqrt(np.square(x).mean(axes, keepdims=True) + use.attrs["epsilon"]) * wide(scale)
+
+
+@override("InstanceNormalization", "GroupNormalization")
+def group_normalization(use: Use, x: Array, scale: Array, bias: Array) -> Array:
+    if not x.size:
+        return x
+    y, _, _ = _standardized(use, x.reshape(len(x), use.attrs.get("num_groups", x.shape[1]), -1), 2)
+    return (y.reshape(len(x), len(scale), -1) * wide(scale)[:, None] + wide(bias)[:, None]).reshape(x.shape)
+
+
+@override("LpNormalization")
+def lp_normalization(use: Use, x: Array) -> Array:
+    norm = np.linalg.norm(wide(x), use.attrs["p"], use.attrs["axis"], keepdims=True)
+    return np.where(norm == 0, 0, wide(x) / norm)
+
+
+@override("LRN")
+def lrn(use: Use, x: Array) -> Array:
+    x, size = wide(x), use.attrs["size"]
+    sums = np.empty_like(x)
+    for channel in range(x.shape[1]):
+        sums[:, channel] = np.square(x[:, max(channel - (size - 1) // 2, 0) : channel + size // 2 + 1]).sum(1)
+    return x / (use.attrs["bias"] + use.attrs["alpha"] / size * sums) ** use.attrs["beta"]
