@@ -37,11 +37,12 @@ for package in (opscope, opscope_engine):
         importlib.import_module(module.name)
 opscope.save(examples.detector(), "detector.onnx")
 numpy.savez("feeds.npz", **examples.feeds(0))
-bench = opscope.Workbench("detector.onnx", examples.feeds(0))
+# Its picture needs a layout of the graph.
+shown, _ = opscope.GraphView(examples.detector())._repr_mimebundle_()
 print(json.dumps({
     "package": opscope.__file__,
     "notebooks": [path.name for path in shipped_notebooks()],
-    "shown": sorted(bench._repr_mimebundle_()),
+    "shown": sorted(shown),
 }))
 """
 
