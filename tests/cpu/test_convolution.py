@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -88,3 +90,19 @@ def test_other_floats_agree_with_float32(dtype, tolerance, group):
     got = run("Conv", [array.astype(dtype) for array in inputs], group=group)
     assert got.dtype == dtype
     np.testing.assert_allclose(got, right, rtol=tolerance, atol=tolerance)
+
+
+@pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
+def test_large_depthwise_kernels_match_onnxruntime(op):
+    check(op, noise(1, 9, 14, 13), noise(9, 1, 9, 11) / 30, group=9, pads=[4, 5, 3, 6], strides=[2, 1])
+
+
+def test_a_wide_blur_is_planned_in_little_memory():
+    inputs, attrs = [noise(1, 3, 90, 90), noise(3, 1, 81, 81)], {"group": 3, "pads": [40] * 4}
+    run("Conv", [noise(1, 3, 2, 2), noise(3, 1, 1, 1)], group=3)  # Compiling is not to be counted.
+    tracemalloc.start()
+    try:
+        run("Conv", inputs, **attrs)
+        assert tracemalloc.get_traced_memory()[1] < 20e6
+    finally:
+        tracemalloc.stop()

@@ -118,3 +118,14 @@ def test_tiles_are_right_on_a_cpu_without_vector_extensions():
         "tests/cpu/test_convolution.py::test_bits_depend_neither_on_threads_nor_on_constant_weights",
     ]
     assert "4 passed" in python("-m", "pytest", "-q", "-p", "no:cacheprovider", *tests, NUMBA_CPU_NAME="generic")
+
+
+def test_tiles_sized_for_avx512_are_right(tmp_path):
+    """LLVM cuts their vectors down to this CPU's, so the sizes can be tried anywhere."""
+    script = """
+from opscope_engine.backends.cpu import vectors
+vectors.VECTOR_BYTES, vectors.REGISTERS = 64, 32
+from tests.cpu import test_matmul
+test_matmul.test_every_remainder_of_rows_and_columns_is_exact()
+"""
+    python("-c", script, NUMBA_CACHE_DIR=str(tmp_path))

@@ -67,3 +67,9 @@ def test_bits_do_not_depend_on_threads(op, outputs):
     case = one_op_model(op, [noise(3, 150, 61, 59)], outputs=outputs, **attrs)
     for got, right in zip(run_opscope(*case, threads=5), run_opscope(*case), strict=True):
         assert got.tobytes() == right.tobytes()
+
+
+@pytest.mark.parametrize(("op", "outputs"), [("MaxPool", 2), ("AveragePool", 1)])
+@pytest.mark.parametrize(("spatial", "kernel"), [((12, 14), [9, 11]), ((6, 5, 7), [4, 5, 4]), ((99,), [70])])
+def test_large_windows_match_onnxruntime(op, outputs, spatial, kernel):
+    check(op, noise(2, 9, *spatial).round() + 0, kernel_shape=kernel, pads=[3] * 2 * len(kernel), outputs=outputs)

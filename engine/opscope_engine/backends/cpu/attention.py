@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opscope_engine.backends.cpu.channels_last import dtypes, sizes
+from opscope_engine.backends.cpu.channels_last import dtypes, narrowed, sizes
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.matmul import pack_matrices, plan_matmul
 from opscope_engine.backends.cpu.registry import kernel
@@ -104,15 +104,11 @@ def bind_attention(call: Call, outputs: tuple[Value, ...], context: Context) -> 
             capped = np.tanh(scores / cap) * cap if cap > 0 else scores
             masked = capped + bias
             weights = _softmax(masked, bias, precision)
-            y = (
-                mix(weights, pack_matrices(v, dtype))
-                .reshape(batch, heads, queries, value_size)
-                .astype(stored, copy=False)
-            )
+            y: Array = mix(weights, pack_matrices(v, dtype)).reshape(batch, heads, queries, value_size)
             stage = (scores, capped, masked, weights)[call.attrs["qk_matmul_output_mode"]]
             shown = stage.astype(stored, copy=False) if any(call.wanted[3:]) else None
         if q.ndim == 3:
             y = y.swapaxes(1, 2).reshape(batch, queries, heads * value_size)
-        return (y, k, v, shown)[: len(call.wanted)]
+        return (narrowed(y, stored), k, v, shown)[: len(call.wanted)]
 
     return attend

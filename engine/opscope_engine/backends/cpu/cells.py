@@ -40,7 +40,7 @@ def activation_table(op: str, attrs: Mapping[str, Any], directions: int, dtype: 
     """`[direction, function, (code, alpha, beta, clip)]`. Only functions that take an alpha or a beta use one up."""
     names = (attrs.get("activations") or _USUAL[op] * directions)[: len(_USUAL[op]) * directions]
     given = iter(attrs.get("activation_alpha", ())), iter(attrs.get("activation_beta", ()))
-    table = np.zeros((len(names), 4), dtype)
+    table: Array = np.zeros((len(names), 4), dtype)
     for row, name in zip(table, names, strict=True):
         row[0], defaults = _ACTIVATIONS[name.lower()]
         row[1 : 1 + len(defaults)] = [next(values, default) for values, default in zip(given, defaults, strict=False)]

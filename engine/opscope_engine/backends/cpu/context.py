@@ -34,6 +34,7 @@ class Context:
         """A function from the input's array to `pack(array, *args)`, which is computed only once for a constant.
 
         Bindings share the result if they name the same `pack`, so it should be a module's function, not a closure.
+        A result that is a view of the constant keeps it alive for as long as the context.
         """
         if value.data is None:
             return lambda array: pack(array, *args)

@@ -48,7 +48,7 @@ def _pack_dense(w: Array, dtype: DType, groups: int) -> Array:
 
 def _pack_depthwise(w: Array, dtype: DType, groups: int) -> Array:
     """`[M, 1, ...]` as `[tap, M]`."""
-    return flat(np.moveaxis(w, 0, -1), dtype)
+    return flat(np.moveaxis(w, 0, -1).copy(), dtype)
 
 
 def _pack_transposed(w: Array, dtype: DType, groups: int) -> Array:
@@ -57,7 +57,7 @@ def _pack_transposed(w: Array, dtype: DType, groups: int) -> Array:
 
 
 def _plain_bias(bias: Array, dtype: DType, groups: int) -> Array:
-    return flat(bias, dtype)
+    return flat(bias.copy(), dtype)
 
 
 def _plan_dense(

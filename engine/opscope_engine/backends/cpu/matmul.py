@@ -64,7 +64,13 @@ def bind_matmul(call: Call, outputs: tuple[Value, ...], context: Context) -> Ker
     return lambda a, b: narrowed(multiply(a, packed(b)), stored)
 
 
-@kernel("Gemm")
+def _is_matrix(call: Call) -> bool:
+    """From opset 29, `A` may have any rank."""
+    a = call.input(0)
+    return a is None or a.shape is None or len(a.shape) == 2
+
+
+@kernel("Gemm", when=_is_matrix)
 def bind_gemm(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
     """`alpha × A B + beta × C`. As in BLAS, `C` is not read where `beta` is 0."""
     a, b, c = call.input(0), call.input(1), call.input(2)

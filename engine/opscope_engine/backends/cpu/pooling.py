@@ -8,7 +8,15 @@ from collections.abc import Callable
 import numpy as np
 
 from opscope_engine.backends.cpu import stencil
-from opscope_engine.backends.cpu.channels_last import dtypes, flat, nothing, sizes, to_channels_first, to_channels_last
+from opscope_engine.backends.cpu.channels_last import (
+    dtypes,
+    flat,
+    narrowed,
+    nothing,
+    sizes,
+    to_channels_first,
+    to_channels_last,
+)
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.jit import jit
 from opscope_engine.backends.cpu.registry import kernel
@@ -42,12 +50,14 @@ def _find_maxima(
         target, tile = targets[slot] // channels, slot // TILE_PIXELS
         if slot % TILE_PIXELS and targets[slot] == targets[slot - 1]:
             continue  # A repeat that fills a tile up, which another thread may be working on.
-        for tap in range(tiles[tile, 1] - 1, tiles[tile, 0] - 1, -1):
-            pixel = (sources[slot] + taps[tap, 0]) // channels
-            for channel in range(channels):
-                value = x[image, pixel, channel]
-                if value == y[image, target, channel] or value != value:
-                    found[image, target, channel] = pixel
+        # Backwards, so that the first of equals is written last.
+        for line in range(tiles[tile, 1] - 1, tiles[tile, 0] - 1, -1):
+            for tap in range(tiles[tile, 3] - 1, tiles[tile, 2] - 1, -1):
+                pixel = (sources[slot] + taps[line, 0] + taps[tap, 0]) // channels
+                for channel in range(channels):
+                    value = x[image, pixel, channel]
+                    if value == y[image, target, channel] or value != value:
+                        found[image, target, channel] = pixel
 
 
 def _indices(call: Call, context: Context, plan: Stencil, x: Array, y: Array) -> Array:
@@ -70,15 +80,16 @@ def _indices(call: Call, context: Context, plan: Stencil, x: Array, y: Array) ->
 def bind_max_pool(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
     stored, dtype = dtypes(call.inputs[0])
     if stored.kind in "iu":
-        dtype = stored
-    lowest = flat(np.array(np.iinfo(dtype).min if dtype.kind in "iu" else np.finfo(dtype).min), dtype)
+        dtype, lowest = stored, flat(np.full(2, np.iinfo(stored).min), stored)
+    else:
+        lowest = flat(np.array([-np.inf, np.finfo(dtype).min]), dtype)
     _, plan, slide = _plan(call, context, stencil.maxima, dtype)
 
     def pool(x: Array) -> tuple[Array | None, ...]:
         elements = to_channels_last(x, dtype)
         y = slide(elements, lowest)
         indices = to_channels_first(_indices(call, context, plan, elements, y)) if any(call.wanted[1:]) else None
-        return (to_channels_first(y.astype(stored, copy=False)), indices)[: len(call.wanted)]
+        return (to_channels_first(narrowed(y, stored)), indices)[: len(call.wanted)]
 
     return pool
 

@@ -13,11 +13,18 @@ from opscope_engine.backends.cpu import vectors
 from opscope_engine.backends.cpu.channels_last import aligned_empty
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.jit import jit
+from opscope_engine.backends.cpu.scalars import scalar
 from opscope_engine.backends.cpu.stencil_plan import TILE_PIXELS, Stencil
 from opscope_engine.tensors import Array, DType
 
 Geometry: TypeAlias = tuple[int, int, int, int]
 """The channels, a tile's width, and the elements in one image of the input and of the output."""
+
+
+@scalar
+def rows_of(tiles: Array, index: int, column: int) -> range:
+    """One of a tile's two ranges. Unsigned, since Numba tests each signed index for counting from the end."""
+    return range(np.uint64(tiles[index, column]), np.uint64(tiles[index, column + 1]))
 
 
 @jit
@@ -39,13 +46,16 @@ def weighted_sums(
     channels, width, x_image, y_image = geometry
     image, index = divmod(start, len(tiles))
     for _ in range(start, stop):
-        first, first_tap, last_tap = index * TILE_PIXELS, tiles[index, 0], tiles[index, 1]
+        first, lines, line_taps = index * TILE_PIXELS, rows_of(tiles, index, 0), rows_of(tiles, index, 2)
         for step in range(0, channels, width):
             channel = min(step, channels - width)
             tile = vectors.zeros(kind)
-            for tap in range(np.uint64(first_tap), np.uint64(last_tap)):
-                values = vectors.load(kind, x, image * x_image + channel + taps[tap, 0], sources, first)
-                tile = vectors.multiply_add(tile, values, vectors.load_row(kind, w, taps[tap, 1] * channels + channel))
+            for line in lines:
+                x_at, w_at = image * x_image + channel + taps[line, 0], taps[line, 1] * channels + channel
+                for tap in line_taps:
+                    values = vectors.load(kind, x, x_at + taps[tap, 0], sources, first)
+                    weights = vectors.load_row(kind, w, w_at + taps[tap, 1] * channels)
+                    tile = vectors.multiply_add(tile, values, weights)
             if len(bias):
                 tile = vectors.add(tile, vectors.load_row(kind, bias, channel))
             vectors.store(tile, y, image * y_image + channel, targets, first)
@@ -73,13 +83,15 @@ def sums(
     channels, width, x_image, y_image = geometry
     for task in range(start, stop):
         image, index = divmod(task, len(tiles))
-        first, first_tap, last_tap = index * TILE_PIXELS, tiles[index, 0], tiles[index, 1]
+        first, lines, line_taps = index * TILE_PIXELS, rows_of(tiles, index, 0), rows_of(tiles, index, 2)
         for step in range(0, channels, width):
             channel = min(step, channels - width)
             tile = vectors.zeros(kind)
-            for tap in range(np.uint64(first_tap), np.uint64(last_tap)):
-                at = image * x_image + channel + taps[tap, 0] + taps[tap, 1] * tap_step
-                tile = vectors.add(tile, vectors.load(kind, x, at, sources, first))
+            for line in lines:
+                line_at = image * x_image + channel + taps[line, 0] + taps[line, 1] * tap_step
+                for tap in line_taps:
+                    at = line_at + taps[tap, 0] + taps[tap, 1] * tap_step
+                    tile = vectors.add(tile, vectors.load(kind, x, at, sources, first))
             if len(bias):
                 tile = vectors.add(tile, vectors.load_row(kind, bias, channel))
             vectors.store(tile, y, image * y_image + channel, targets, first)
@@ -99,19 +111,18 @@ def maxima(
     y: Array,
     lowest: Array,
 ) -> None:
-    """`y = max x`, or `lowest[0]` for a window that holds only padding."""
+    """`y = max x`, starting from `lowest[0]`. A window that holds only padding gives `lowest[1]`."""
     channels, width, x_image, y_image = geometry
     for task in range(start, stop):
         image, index = divmod(task, len(tiles))
-        first, first_tap, last_tap = index * TILE_PIXELS, tiles[index, 0], tiles[index, 1]
+        first, lines, line_taps = index * TILE_PIXELS, rows_of(tiles, index, 0), rows_of(tiles, index, 2)
         for step in range(0, channels, width):
             channel = min(step, channels - width)
-            at = image * x_image + channel
-            tile = (
-                vectors.load(kind, x, at, sources, first) if first_tap < last_tap else vectors.repeat(kind, lowest, 0)
-            )
-            for tap in range(np.uint64(first_tap + 1), np.uint64(last_tap)):
-                tile = vectors.maximum(tile, vectors.load(kind, x, at + taps[tap, 0], sources, first))
+            tile = vectors.repeat(kind, lowest, 0 if len(lines) and len(line_taps) else 1)
+            for line in lines:
+                at = image * x_image + channel + taps[line, 0]
+                for tap in line_taps:
+                    tile = vectors.maximum(tile, vectors.load(kind, x, at + taps[tap, 0], sources, first))
             vectors.store(tile, y, image * y_image + channel, targets, first)
 
 
@@ -124,7 +135,7 @@ def bind_stencil(
     geometry = (channels, width, x_image, int(np.prod(shape[1:])))
     kind = vectors.tile_kind(dtype, TILE_PIXELS, width)
     tables = (kind, geometry, stencil.sources, stencil.targets, stencil.tiles, stencil.taps)
-    reads = shape[0] * int(np.diff(stencil.tiles).sum()) * TILE_PIXELS * channels
+    reads = shape[0] * stencil.reads() * channels
     tasks, work = shape[0] * len(stencil.tiles), 2 * reads // min(width, lanes)
 
     def run(x: Array, *args: Any) -> Array:

@@ -17,6 +17,10 @@ from opscope_engine.tensors import Array
 
 TILE_PIXELS = 4
 
+_LISTED_TAPS = 64
+"""Up to this many, a class lists all its taps. Such lists grow with the square of the window, so beyond it the last
+axis has lists of its own, which all lines share."""
+
 
 @dataclass(frozen=True)
 class Reach:
@@ -38,9 +42,20 @@ class Stencil:
     targets: Array
     """For each pixel of each tile, where it lies in the output. A short tile repeats its last pixel."""
     tiles: Array
-    """For each tile, its range of rows in `taps`."""
+    """For each tile, two ranges of rows in `taps`: its lines, and the taps of each line. A tap adds a row of each."""
     taps: Array
     """Rows of (offset from the pixel's first tap, index of the tap in the window)."""
+
+    def reads(self) -> int:
+        """The taps of all pixels together."""
+        return int(np.diff(self.tiles)[:, ::2].prod(axis=1).sum()) * TILE_PIXELS
+
+
+@dataclass(frozen=True)
+class _Class:
+    sources: Array
+    targets: Array
+    tap_rows: tuple[int, int]
 
 
 def window_reaches(window: Window, spatial: Sequence[int]) -> list[Reach]:
@@ -85,25 +100,37 @@ def _classes(reach: Reach, source_stride: int, tap_stride: int, target_stride: i
     return classes
 
 
+def _joined_classes(axes: Sequence[list[tuple[Array, ...]]], first_row: int) -> tuple[list[_Class], Array]:
+    """The classes of several axes together, and their taps, which will lie in the table from `first_row` on."""
+    classes, taps = [], []
+    for combination in itertools.product(*axes):
+        sources, targets, *columns = (grid(*(own[field] for own in combination)) for field in range(4))
+        taps.append(np.stack(columns, axis=1))
+        classes.append(_Class(sources, targets, (first_row, first_row + len(taps[-1]))))
+        first_row += len(taps[-1])
+    return classes, np.concatenate(taps)
+
+
 def plan_stencil(
     reaches: Sequence[Reach], spatial: Sequence[int], kernel: Sequence[int], source_step: int, target_step: int
 ) -> Stencil:
     """The steps are the elements from one pixel to the next, in the input and in the output."""
     output = [len(reach.count) for reach in reaches]
     if 0 in output:
-        return Stencil(*(np.empty(shape, np.int64) for shape in (0, 0, (0, 2), (0, 2))))
+        return Stencil(*(np.empty(shape, np.int64) for shape in (0, 0, (0, 4), (0, 2))))
     strides = element_strides([*spatial, source_step]), element_strides(kernel), element_strides([*output, target_step])
     axes = [_classes(*axis) for axis in zip(reaches, *strides, strict=False)]
-    sources, targets, tiles, taps, tap_count = [], [], [], [], 0
-    for combination in itertools.product(*axes):
-        source, target, offset, tap = (grid(*parts) for parts in zip(*combination, strict=True))
+    cut = 0 if math.prod(kernel) <= _LISTED_TAPS else len(axes) - 1
+    outer_classes, line_taps = _joined_classes(axes[:cut], 0)
+    inner_classes, taps = _joined_classes(axes[cut:], len(line_taps))
+    sources, targets, tiles = [], [], []
+    for outer, inner in itertools.product(outer_classes, inner_classes):
+        source, target = grid(outer.sources, inner.sources), grid(outer.targets, inner.targets)
         count = -(-len(source) // TILE_PIXELS)
         pixels = np.minimum(np.arange(count * TILE_PIXELS), len(source) - 1).reshape(count, TILE_PIXELS)
         sources.append(source[pixels])
         targets.append(target[pixels])
-        tiles.append(np.full((count, 2), (tap_count, tap_count + len(tap)), np.int64))
-        taps.append(np.stack([offset, tap], axis=1))
-        tap_count += len(tap)
+        tiles.append(np.full((count, 4), outer.tap_rows + inner.tap_rows, np.int64))
     all_targets = np.concatenate(targets)
     # In the order of the output, so that a tile finds most of its input in the cache.
     order = np.argsort(all_targets[:, 0], kind="stable")
@@ -111,5 +138,5 @@ def plan_stencil(
         np.concatenate(sources)[order].ravel(),
         all_targets[order].ravel(),
         np.concatenate(tiles)[order],
-        np.concatenate(taps),
+        np.concatenate([line_taps, taps]),
     )

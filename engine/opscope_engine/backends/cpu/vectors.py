@@ -128,7 +128,7 @@ class _Code:
         self.call("llvm.prefetch.p0", ir.VoidType(), pointer, read, second_level, data)
 
     def keep_rolled(self, last_block: Any) -> None:
-        """Forbid unrolling the loop whose body ends with this block: no register is left for it, so sums would spill."""
+        """Forbid unrolling the loop whose body ends with this block: with no register to spare, sums would spill."""
         module = self.builder.module
         setting = module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.disable")])
         # LLVM wants a loop's settings to begin with a reference to themselves.
