@@ -3,9 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from opscope_engine.analysis.nms import explain_nms, nms, nms_keep
+from opscope_engine.analysis.nms_explanation import NmsExplanation
 from opscope_engine.errors import OpscopeError, RunStopped
 from opscope_engine.formats import load, save, serialize
+from opscope_engine.formats.byte_map import annotate
 from opscope_engine.formats.python import to_python
+from opscope_engine.formats.scope import Scope
 from opscope_engine.graph import Net
 from opscope_engine.graph.diff import diff
 from opscope_engine.runtime import OperatorInfo, Session, Step
@@ -21,19 +25,25 @@ if TYPE_CHECKING:
 __all__ = [
     "GraphView",
     "Net",
+    "NmsExplanation",
     "OperatorInfo",
     "OpscopeError",
     "Quantization",
     "RunStopped",
+    "Scope",
     "Session",
     "Step",
     "Stepper",
     "TensorInfo",
     "TensorInspector",
     "Workbench",
+    "annotate",
     "diff",
     "examples",
+    "explain_nms",
     "load",
+    "nms",
+    "nms_keep",
     "save",
     "serialize",
     "to_python",
