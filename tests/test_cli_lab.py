@@ -11,6 +11,7 @@ import urllib.request
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import nbformat
 import psutil
@@ -104,6 +105,7 @@ def test_server_has_no_news_feed_and_no_extension_index(server):
     page = request(server, "lab", server.token)
     config = json.loads(page.split('type="application/json">')[1].split("</script>")[0])
     assert config["news"] == {"disabled": True}
+    assert "@jupyterlab/apputils-extension:announcements" in config["disabledExtensions"]
     assert config["extensionManager"]["can_install"] is False
 
 
@@ -116,9 +118,10 @@ def test_model_may_stand_before_or_after_jupyters_options(words):
 
 
 def test_users_options_replace_our_settings(tmp_path, monkeypatch):
-    launched = []
-    monkeypatch.setattr("jupyterlab.labapp.LabApp.launch_instance", launched.extend)
+    initialize_server = Mock()
+    monkeypatch.setattr("jupyterlab.labapp.LabApp.initialize_server", initialize_server)
     assert main(["lab", "--ip=::1", "--notebook-dir", str(tmp_path)]) == 0
+    [launched] = initialize_server.call_args.args
     assert launched[-3:] == ["--ip=::1", "--notebook-dir", str(tmp_path)]
     assert not [word for word in launched if word.startswith(("--ServerApp.ip", "--ServerApp.root_dir"))]
     assert "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate" in launched

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from ipykernel.kernelspec import RESOURCES, get_kernel_dict
@@ -69,4 +70,12 @@ def serve(root: Path, notebook: Path, options: Options) -> None:
         "LabApp.extension_manager": "readonly",
     }
     ours = [f"--{name}={value}" for name, value in settings.items() if name not in options.settings]
-    LabApp.launch_instance([*ours, *options.for_jupyter])
+    server = LabApp.initialize_server([*ours, *options.for_jupyter])
+    server.web_app.settings.setdefault("page_config_hook", _without_announcements)
+    server.start()
+
+
+def _without_announcements(_handler: object, page: dict[str, Any]) -> dict[str, Any]:
+    """Even with no feed, this plugin would ask the user whether they want Jupyter's news."""
+    disabled = [*page.get("disabledExtensions", ()), "@jupyterlab/apputils-extension:announcements"]
+    return page | {"disabledExtensions": disabled}
