@@ -1,0 +1,103 @@
+"""Named tensors in one FlatBuffer, in the layout of Paddle-Lite's CombinedParamsDesc."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from opscope_engine import flat
+from opscope_engine.errors import FormatError
+from opscope_engine.flat.decoding import Elements
+from opscope_engine.flat.marks import Marks
+from opscope_engine.flat.schema import TableType
+from opscope_engine.formats.owners import Owners
+from opscope_engine.tensors import Array, shape_text
+
+_TYPE_NAMES = {
+    name.lower(): name for name in ("Bool", "Int8", "UInt8", "Int16", "Int32", "Int64", "Float16", "Float32", "Float64")
+}
+_MOST_DIMS = 64
+_ONE_FIELD_VTABLE, _NEAR_THE_START = 6, 256
+
+
+def schema() -> flat.Schema:
+    return flat.bundled_schema("paddle_params")
+
+
+def recognises(data: flat.Buffer) -> bool:
+    """There is no identifier. The sign is a root table, near the start, of one field at most; the rest may be damaged."""
+    try:
+        root = flat.verify(data, flat.Schema(TableType("root")))
+    except flat.DamageError:
+        return False
+    vtable = root - int.from_bytes(data[root : root + 4], "little", signed=True)
+    return root < _NEAR_THE_START and int.from_bytes(data[vtable : vtable + 2], "little") <= _ONE_FIELD_VTABLE
+
+
+def to_bytes(arrays: Mapping[str, Array]) -> bytes:
+    params = []
+    for name, array in arrays.items():
+        if array.dtype.name not in _TYPE_NAMES:
+            raise FormatError(
+                f"parameter {name!r} is {array.dtype.name}, but combined parameters hold only {', '.join(_TYPE_NAMES)}. "
+                "Cast it, or leave it out with names="
+            )
+        tensor = {"dim": array.shape, "data_type": _TYPE_NAMES[array.dtype.name], "data": flat.Blob(array)}
+        params.append({"name": name, "variable_type": "LoDTensorDesc", "variable": tensor})
+    return bytes(flat.build(schema(), {"params": params}))
+
+
+def read(data: flat.Buffer) -> dict[str, Array]:
+    """Views of `data`."""
+    arrays = {}
+    for param in flat.view(data, schema()).listed("params"):
+        if param["name"] in arrays:
+            raise param.refusal("name", f"the parameter {param['name']!r} is listed twice")
+        arrays[param["name"]] = array_of(param)
+    return arrays
+
+
+def array_of(param: flat.Table) -> Array:
+    tensor = param["variable"]
+    if tensor is None:
+        raise param.refusal("variable_type", f"parameter {param['name']!r} holds no tensor")
+    type_name, sizes, raw = tensor.enum_name("data_type"), tensor["dim"], tensor["data"]
+    if type_name is None:
+        raise tensor.refusal("data_type", f"{tensor['data_type']} is not the number of a tensor's dtype")
+    if tensor["lod"] is not None and tensor["lod"].size:
+        raise tensor.refusal("lod", f"parameter {param['name']!r} is a ragged batch, which an array cannot hold")
+    if sizes is not None and (len(sizes) > _MOST_DIMS or sizes.min(initial=0) < 0):
+        raise tensor.refusal("dim", f"a size is negative, or there are more than {_MOST_DIMS}")
+    dtype, shape = np.dtype(type_name.lower()).newbyteorder("<"), tuple(tensor.listed("dim"))
+    raw = np.empty(0, np.int8) if raw is None else raw
+    if len(raw) != (needed := math.prod(shape) * dtype.itemsize):
+        cause = f"{dtype.name} {shape_text(shape)} takes {needed:,} bytes, but the tensor has {len(raw):,}"
+        raise tensor.refusal("dim", cause)
+    if dtype.kind == "b" and raw.view(np.uint8).max(initial=0) > 1:
+        raise tensor.refusal("data", "a bool is neither 0 nor 1")
+    try:
+        return raw.view(dtype).reshape(shape)
+    except ValueError as error:
+        raise tensor.refusal("dim", f"no array can have the shape {shape_text(shape)}: {error}") from None
+
+
+def survey(marks: Marks) -> None:
+    flat.survey(marks, schema())
+    if not marks.damage:
+        try:
+            read(marks.data)
+        except flat.DamageError as error:
+            marks.damage.append(error.damage)
+    for _, keys in marks.tables("LoDTensorDesc"):
+        raw, shape = marks.content((*keys, "data")), marks.value((*keys, "dim"), np.ndarray)
+        type_name = marks.value((*keys, "data_type"), str | int, "Bool")
+        if raw is not None and raw.kind == "vector" and isinstance(type_name, str):
+            sizes = () if shape is None else tuple(shape[: _MOST_DIMS + 1].tolist())
+            raw.kind, raw.decoding = "weights", Elements(np.dtype(type_name.lower()).newbyteorder("<"), shape=sizes)
+
+
+def owners(marks: Marks) -> Owners:
+    found = Owners()
+    for _, keys in marks.tables("ParamDesc"):
+        found.add_mention(keys, "tensor", marks.value((*keys, "name"), str, ""))
+    return found

@@ -1,0 +1,79 @@
+"""The formats that opscope knows. A new one is a row of `FORMATS`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn
+
+from opscope_engine.errors import FormatError
+from opscope_engine.flat import Buffer
+from opscope_engine.flat.marks import Marks
+from opscope_engine.formats import onnx, opsn, parameters
+from opscope_engine.formats.content import Content
+from opscope_engine.formats.files import read_file
+from opscope_engine.formats.onnx import marks as onnx_marks
+from opscope_engine.formats.opsn import marks as opsn_marks
+from opscope_engine.formats.owners import Owners
+from opscope_engine.graph import Net
+
+
+@dataclass(frozen=True)
+class Writer:
+    to_bytes: Callable[[Net], bytes]
+    write: Callable[[Net, Path, bool], None]
+    """The flag is `save`'s `external_data`."""
+
+
+@dataclass(frozen=True)
+class Format:
+    """`name` is the suffix of its files. `recognises` should also know a damaged file, so that it gets the right error."""
+
+    name: str
+    recognises: Callable[[Buffer], bool]
+    read: Callable[[Content], Net]
+    survey: Callable[[Marks], None]
+    owners: Callable[[Marks], Owners]
+    writer: Writer | None
+
+
+def _write_opsn(net: Net, path: Path, external_data: bool) -> None:
+    if external_data:
+        raise FormatError("external_data is for ONNX; one .opsn file holds weights of any size")
+    opsn.write(net, path)
+
+
+def _read_onnx(content: Content) -> Net:
+    # Protobuf needs bytes. Copying them out of a mapping would make the file resident twice.
+    if isinstance(content.data, bytes) or content.path is None:
+        return onnx.read(bytes(content.data), content.path)
+    return onnx.read(read_file(content.path, "an ONNX model"), content.path)
+
+
+def _refuse_parameters(content: Content) -> NoReturn:
+    raise FormatError("it seems to hold parameters, which opscope.Scope.from_bytes reads, but no net")
+
+
+FORMATS = (
+    Format(
+        "opsn",
+        opsn.recognises,
+        lambda content: opsn.read(content.data),
+        opsn_marks.survey,
+        opsn_marks.owners,
+        Writer(opsn.to_bytes, _write_opsn),
+    ),
+    Format("scope", parameters.recognises, _refuse_parameters, parameters.survey, parameters.owners, None),
+    # ONNX has no sign of its own, so it comes last and takes the rest.
+    Format("onnx", lambda _: True, _read_onnx, onnx_marks.survey, onnx_marks.owners, Writer(onnx.to_bytes, onnx.write)),
+)
+
+
+def format_of(data: Buffer) -> Format:
+    return next(known for known in FORMATS if known.recognises(data))
+
+
+def writer_named(name: object) -> Writer:
+    writers = {known.name: known.writer for known in FORMATS if known.writer}
+    if not isinstance(name, str) or name.lower() not in writers:
+        raise FormatError(f"opscope writes no format {name!r}; expected {' or '.join(map(repr, sorted(writers)))}")
+    return writers[name.lower()]
