@@ -29,7 +29,7 @@ def _convolution(call: Call, outputs: Sequence[Value]) -> int:
 
 
 def _matmul(call: Call, outputs: Sequence[Value]) -> int:
-    depth = _count(call.input(0), 0, 1) if call.attrs.get("transA") else _count(call.input(0), -1)
+    depth = _count(call.input(0), -2, -1) if call.attrs.get("transA") else _count(call.input(0), -1)
     return 2 * _count(outputs[0]) * depth
 
 

@@ -96,7 +96,7 @@ def _slot(schema: OpSchema, parameter: OpSchema.FormalParameter) -> Slot:
 def _attribute(attribute: OpSchema.Attribute) -> Attribute:
     default = attribute.default_value
     return Attribute(
-        kind=attribute.type.name.lower(),
+        kind=str(attribute.type).rpartition(".")[2].lower(),
         default=_canonical(helper.get_attribute_value(default)) if default.type else None,
         required=attribute.required,
         help=attribute.description.strip(),

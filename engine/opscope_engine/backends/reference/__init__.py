@@ -1,5 +1,6 @@
 """The plain baseline: `onnx.reference`, one node at a time, and NumPy of our own where that is wrong or slow."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -41,6 +42,10 @@ class ReferenceBackend:
 
 
 def _evaluator(call: Call) -> Kernel:
+    if call.op == "CastLike" and (like := call.inputs[1]):
+        # Its own implementation lacks some of the attributes.
+        attrs = {**call.attrs, "to": type_proto(like).tensor_type.elem_type}
+        call = replace(call, op="Cast", attrs=attrs, inputs=call.inputs[:1])
     node = node_proto(call)
     # Types are stated because some ops exist only as functions, whose bodies depend on them.
     inputs = [helper.make_value_info(f"x{at}", type_proto(value)) for at, value in enumerate(call.inputs) if value]
@@ -49,12 +54,15 @@ def _evaluator(call: Call) -> Kernel:
         evaluator = ReferenceEvaluator(graph, opsets={"": call.opset})
     except (NotImplementedError, RuntimeError) as error:
         raise UnsupportedError(f"no backend implements it at opset {call.opset}") from error
-    return lambda *arrays: evaluator.run(None, {f"x{at}": x for at, x in enumerate(arrays) if x is not None})
+    return lambda *arrays: list(evaluator.run(None, {f"x{at}": x for at, x in enumerate(arrays) if x is not None}))
 
 
 def _run(compute: Kernel, use: Use, *inputs: Array | None) -> list[Array | None]:
     # NumPy's order of summation follows the strides, so they are always the same.
-    arrays = [None if array is None else np.require(array, requirements="CA") for array in inputs]
+    arrays = [None if array is None else np.require(array, requirements=["C", "A"]) for array in inputs]
+    if use.call.op == "RoiAlign" and arrays[0] is not None and arrays[2] is not None:
+        # `onnx.reference` would let a negative one wrap round.
+        indexing.check_range(arrays[2], 0, len(arrays[0]) - 1, "batch index")
     with np.errstate(all="ignore"):
         try:
             result = compute(*arrays)

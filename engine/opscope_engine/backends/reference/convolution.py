@@ -26,7 +26,7 @@ def conv(use: Use, x: Array, weight: Array, bias: Array | None = None) -> Array:
     grouped = wide(weight).reshape(use.attrs["group"], -1, *weight.shape[1:])
     y = np.zeros(use.shape)
     for tap, outputs, inputs in taps(placed, placed.output, x.shape[2:]):
-        y[..., *outputs] += _mix(grouped[..., *tap], x[..., *inputs])
+        y[outputs] += _mix(grouped[tap], x[inputs])
     return y if bias is None else y + along(wide(bias), 1, y.ndim)
 
 
@@ -36,7 +36,7 @@ def conv_transpose(use: Use, x: Array, weight: Array, bias: Array | None = None)
     grouped = wide(weight).reshape(use.attrs["group"], -1, *weight.shape[1:]).swapaxes(1, 2)
     y = np.zeros(use.shape)
     for tap, inputs, outputs in taps(placed, x.shape[2:], placed.output):
-        y[..., *outputs] += _mix(grouped[..., *tap], x[..., *inputs])
+        y[outputs] += _mix(grouped[tap], x[inputs])
     return y if bias is None else y + along(wide(bias), 1, y.ndim)
 
 

@@ -21,7 +21,8 @@ def _checked(indices: Array, size: int) -> Array:
 
 
 def _element_index(use: Use, x: Array, indices: Array) -> tuple[Array, ...]:
-    index, axis = list(np.indices(indices.shape, sparse=True)), use.attrs["axis"]
+    axis = use.attrs["axis"]
+    index: list[Array] = list(np.indices(indices.shape, sparse=True))
     index[axis] = _checked(indices, x.shape[axis])
     return tuple(index)
 
@@ -33,7 +34,18 @@ def _tuple_index(x: Array, indices: Array, batch: int) -> tuple[Array, ...]:
     return (np.zeros(indices.shape[:-1], int), *leading, *picked)
 
 
+def _means(x: Array, index: tuple[Array, ...], updates: Array) -> Array:
+    """Each element's mean with its updates. Integers are summed as Python's, which cannot overflow."""
+    whole = x.dtype.kind in "iu"
+    sums, counts = x.astype(object if whole else np.longdouble), np.ones(x.shape, np.int64)
+    np.add.at(sums, index, updates.astype(sums.dtype))
+    np.add.at(counts, index, 1)
+    return sums // counts if whole else (sums / counts).astype(np.float64)
+
+
 def _scattered(use: Use, x: Array, index: tuple[Array, ...], updates: Array) -> Array:
+    if use.attrs.get("reduction") == "mean":
+        return _means(x, index, updates)
     y = x.copy()
     if combine := _COMBINE.get(use.attrs.get("reduction", "none")):
         combine.at(y, index, updates)

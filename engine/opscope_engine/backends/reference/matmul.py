@@ -14,7 +14,8 @@ def matmul(use: Use, a: Array, b: Array) -> Array:
 
 @override("Gemm", when=lambda use: use.dtype.kind not in "iu")
 def gemm(use: Use, a: Array, b: Array, c: Array | None = None) -> Array:
-    y = use.attrs["alpha"] * matmul(use, a.T if use.attrs["transA"] else a, b.T if use.attrs["transB"] else b)
+    a = a.swapaxes(-1, -2) if use.attrs["transA"] and a.ndim > 1 else a
+    y = use.attrs["alpha"] * matmul(use, a, b.T if use.attrs["transB"] else b)
     return y if c is None or not use.attrs["beta"] else y + use.attrs["beta"] * wide(c)
 
 

@@ -36,7 +36,7 @@ def slice_of(use: Use, x: Array, *settings: Array | None) -> Array:
     index = [slice(None)] * x.ndim
     for start, end, axis, step in zip(starts, ends, axes or range(x.ndim), steps or [1] * x.ndim, strict=False):
         index[axis] = axis_slice(x.shape[axis], start, end, step)
-    return x[..., *index]
+    return x[tuple(index)]
 
 
 @override("Split")
@@ -53,7 +53,7 @@ def pad(use: Use, x: Array, given: Array | None = None, fill: Array | None = Non
     chosen = range(x.ndim) if axes is None else axes.tolist()
     kept, widths = [slice(None)] * x.ndim, [(0, 0)] * x.ndim
     for axis, before, after in zip(chosen, pads, pads[len(chosen) :], strict=False):
-        kept[axis] = slice(max(-before, 0), x.shape[axis] + min(after, 0))
+        kept[axis] = slice(max(-before, 0), max(x.shape[axis] + min(after, 0), 0))
         widths[axis] = (max(before, 0), max(after, 0))
     if not x.ndim:
         return x

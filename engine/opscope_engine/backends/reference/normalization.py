@@ -19,8 +19,11 @@ def softmax(use: Use, x: Array) -> Array:
         return (along(np.arange(x.shape[axis]), axis, x.ndim) == x.argmax(axis, keepdims=True)).reshape(use.shape)
     shifted = x - x.max(axis, keepdims=True)
     powers = np.exp(shifted)
-    total = powers.sum(axis, keepdims=True)
-    return (powers / total if use.call.op == "Softmax" else shifted - np.log(total)).reshape(use.shape)
+    if use.call.op == "Softmax":
+        return (powers / powers.sum(axis, keepdims=True)).reshape(use.shape)
+    # The largest term is 1, and is kept out of the sum so that it does not swallow tiny ones.
+    np.put_along_axis(powers, x.argmax(axis, keepdims=True), 0, axis)
+    return (shifted - np.log1p(powers.sum(axis, keepdims=True))).reshape(use.shape)
 
 
 @override("BatchNormalization", when=lambda use: not use.attrs.get("training_mode") and not any(use.call.wanted[1:]))

@@ -16,23 +16,23 @@ def max_pool(use: Use, x: Array) -> list[Array]:
     placed = window(use.attrs, sizes, use.attrs["kernel_shape"])
     y = np.full(use.shape, np.iinfo(x.dtype).min if x.dtype.kind in "iu" else -np.inf, x.dtype)
     for _, outputs, inputs in taps(placed, placed.output, sizes):
-        y[..., *outputs] = np.maximum(y[..., *outputs], x[..., *inputs])
+        y[outputs] = np.maximum(y[outputs], x[inputs])
     if not any(use.call.wanted[1:]):
         return [y]
     plane = np.arange(math.prod(sizes)).reshape(sizes, order="F" if use.attrs["storage_order"] else "C")
     places = np.arange(x.shape[0] * x.shape[1]).reshape(*x.shape[:2], *[1] * len(sizes)) * plane.size + plane
     indices = np.full(use.shape, -1)
     for _, outputs, inputs in taps(placed, placed.output, sizes):
-        seen = x[..., *inputs]
-        first = (indices[..., *outputs] < 0) & ((seen == y[..., *outputs]) | np.isnan(seen))
-        np.copyto(indices[..., *outputs], places[..., *inputs], where=first)
+        seen = x[inputs]
+        first = (indices[outputs] < 0) & ((seen == y[outputs]) | np.isnan(seen))
+        np.copyto(indices[outputs], places[inputs], where=first)
     return [y, indices]
 
 
 def _window_sums(use: Use, x: Array) -> Array:
     placed, y = window(use.attrs, x.shape[2:], use.attrs["kernel_shape"]), np.zeros(use.shape)
     for _, outputs, inputs in taps(placed, placed.output, x.shape[2:]):
-        y[..., *outputs] += x[..., *inputs]
+        y[outputs] += x[inputs]
     return y
 
 

@@ -1,6 +1,7 @@
 """Resize and Upsample, one axis at a time."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from opscope_engine.backends.reference.overrides import Use, along, override
 from opscope_engine.ops.rules.signal import aspect_scale
 from opscope_engine.tensors import Array
 
-_ROUNDINGS = {
+_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda x: np.ceil(x - 0.5),
     "round_prefer_ceil": lambda x: np.floor(x + 0.5),
     "floor": np.floor,

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import product
+from typing import Any
 
 from opscope_engine.ops.windows import Window
 
 
-def taps(
-    placed: Window, counts: Sequence[int], sizes: Sequence[int]
-) -> Iterator[tuple[tuple[int, ...], tuple[slice, ...], tuple[slice, ...]]]:
-    """Each tap, with those of the `counts` windows in which it falls inside `sizes`, and the places where it falls."""
+def taps(placed: Window, counts: Sequence[int], sizes: Sequence[int]) -> Iterator[tuple[Any, Any, Any]]:
+    """Indices of trailing axes: each tap, those of the `counts` windows in which it falls inside `sizes`, and where."""
     axes = []
     for axis, (count, size) in enumerate(zip(counts, sizes, strict=True)):
         stride, found = placed.strides[axis], []
@@ -22,4 +21,4 @@ def taps(
         axes.append(found)
     for chosen in product(*axes):
         tap_index, windows, reached = zip(*chosen, strict=True)
-        yield tap_index, windows, reached
+        yield (..., *tap_index), (..., *windows), (..., *reached)

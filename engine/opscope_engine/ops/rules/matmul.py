@@ -79,12 +79,15 @@ def qlinear_matmul(call: Call) -> Value:
 
 @rule("Gemm")
 def gemm(call: Call) -> Value:
-    left, right = ranked(call, 0, 2, "a matrix"), ranked(call, 1, 2, "a matrix")
-    rows, left_depth = left[::-1] if call.attrs["transA"] else left
+    left = at_least_rank(call, 0, 1) if call.opset >= 29 else ranked(call, 0, 2, "a matrix")
+    right = ranked(call, 1, 2, "a matrix")
+    if left is None:
+        return Value()
+    *rows, left_depth = (*left[:-2], *left[-2:][::-1]) if call.attrs["transA"] else left
     right_depth, columns = right[::-1] if call.attrs["transB"] else right
     _check_depth(call, 1, left_depth, right_depth)
-    expect_stretches(call, 2, (rows, columns))
-    return Value((rows, columns))
+    expect_stretches(call, 2, (*rows, columns))
+    return Value((*rows, columns))
 
 
 @rule("Det")

@@ -73,7 +73,7 @@ def pad(call: Call) -> Value:
     for axis, before, after in zip(axes_of(axes, len(shape)), pads, pads[len(axes) :], strict=False):
         kept = dims.total([shape[axis], dims.minimum(before, 0), dims.minimum(after, 0)])
         shape[axis] = dims.total([shape[axis], before, after])
-        if isinstance(kept, int) and kept < 0:
+        if dims.at_least(-1, shape[axis] if call.attrs["mode"] == "constant" else kept):
             raise ShapeError(f"pads {shape_text(pads)} crop more than axis {axis} of input {described(call, 0)} has")
         if kept == 0 and shape[axis] != 0 and call.attrs["mode"] != "constant":
             raise ShapeError(f"axis {axis} of input {described(call, 0)} has no element to pad with")

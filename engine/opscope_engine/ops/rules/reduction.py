@@ -1,5 +1,8 @@
 """Ops that reduce, accumulate or rank along axes."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from opscope_engine.errors import InvalidError, ShapeError
@@ -23,6 +26,7 @@ from opscope_engine.ops.rules.table import rule
 from opscope_engine.tensors import Shape
 
 _FOLDS = {"ReduceProd": dims.product, "ReduceSum": dims.total}
+_EXTREMES: dict[str, Callable[..., Any]] = {"ReduceMax": np.max, "ReduceMin": np.min}
 
 
 def _reduced(call: Call, shape: Shape, axes: tuple[int, ...]) -> Shape:
@@ -43,7 +47,11 @@ def reduce(call: Call) -> Value:
         return Value(unknown_sizes(x.shape) if call.attrs["keepdims"] else None)
     shape = _reduced(call, x.shape, axes_of(axes or range(len(x.shape)), len(x.shape)))
     data = contents(x)
-    if call.op in _FOLDS and data is not None and data.ndim == 1 and x.dtype is not None and x.dtype.kind == "i":
+    if data is None or x.dtype is None:
+        return Value(shape)
+    if call.op in _EXTREMES and data.dtype != object and data.size:
+        return folded(shape, x.dtype, _EXTREMES[call.op](data, axes or None, keepdims=bool(call.attrs["keepdims"])))
+    if call.op in _FOLDS and data.ndim == 1 and x.dtype.kind == "i":
         return folded(shape, x.dtype, np.full((1,) * len(shape), _FOLDS[call.op](data.tolist()), object))
     return Value(shape)
 

@@ -133,5 +133,12 @@ def concat(call: Call) -> Value:
         shape = with_size(tuple(map(better, shape, other)), axis, None)
     if len(shapes) == len(call.inputs):
         shape = with_size(shape, axis, dims.total(other[axis] for other in shapes.values()))
-    parts = [part for part in map(contents, call.inputs) if part is not None] if is_small(shape) else []
-    return folded(shape, operand(call, 0).dtype, np.concatenate(parts, axis) if len(parts) == len(call.inputs) else None)
+    if not is_small(shape) or not all(map(is_small, shapes.values())):
+        return Value(shape)
+    if all(value is None or value.data is None for value in call.inputs):
+        return Value(shape)
+    parts = [
+        np.full(numbers(other) or (), None, object) if (part := contents(call.input(position))) is None else part
+        for position, other in shapes.items()
+    ]
+    return folded(shape, operand(call, 0).dtype, np.concatenate(parts, axis))
