@@ -75,3 +75,24 @@ def test_symbolic_slices_have_the_lengths_of_python_slices():
         # Backwards from before the first element, ONNX and Python differ.
         for size in (size for size in range(1, 8) if step > 0 or start >= -size):
             assert dims.evaluate(result.shape[0], {"n": size}) == len(range(size)[start:end:step]), (start, end, step)
+
+
+class GrowingBody:
+    """A loop body that makes its carried value one row longer, and scans out a vector of three."""
+
+    input_count, output_count = 3, 3
+
+    def infer(self, inputs):
+        _, condition, carried = inputs
+        rows, columns = carried.shape
+        return condition, Value((dims.add(rows, 1), columns), FLOAT), Value((3,), FLOAT)
+
+
+def test_a_loop_forgets_the_sizes_that_change_and_counts_its_scan_outputs():
+    carried, scanned = infer("Loop", [5], None, (1, 4), outputs=2, body=GrowingBody())
+    assert (carried.shape, scanned.shape) == ((None, 4), (5, 3))
+
+
+def test_a_loop_body_with_the_wrong_arity_is_refused():
+    with pytest.raises(InvalidError, match="body must have 4 inputs"):
+        infer("Loop", [5], None, (1, 4), (2,), outputs=2, body=GrowingBody())
