@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
-from opscope.cli import info, lab, run
+from opscope.cli import convert, diff, info, lab, run
 from opscope.cli.terminal import complain
 from opscope_engine.errors import OpscopeError
 
@@ -27,20 +27,22 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
+    # A command to which 1 means something else sets its own status for a refusal.
+    arguments = argparse.Namespace(refused=REFUSED)
     try:
         try:
             with warnings.catch_warnings():
                 warnings.showwarning = lambda message, *_: complain(f"warning: {message}")
-                _dispatch(argv)
+                status = _dispatch(argv, arguments)
         finally:
             # A closed pipe should show up here, not as the interpreter exits.
             print(end="", flush=True)
     except OpscopeError as error:
         complain(f"{type(error).__name__}: {error}")
-        return REFUSED
+        return arguments.refused
     except MemoryError as error:
         complain(f"out of memory: {error}")
-        return REFUSED
+        return arguments.refused
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:
@@ -49,8 +51,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         _drop_output()
         complain(str(error))
-        return REFUSED
-    return 0
+        return arguments.refused
+    return status or 0
 
 
 def _drop_output() -> None:
@@ -59,16 +61,16 @@ def _drop_output() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _dispatch(argv: Sequence[str] | None) -> None:
+def _dispatch(argv: Sequence[str] | None, arguments: argparse.Namespace) -> int | None:
     parser = _Parser(prog="opscope", description="A debugger for inference models.")
     parser.add_argument("--version", action="version", version=f"opscope {version('opscope')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in (lab, run, info):
+    for command in (lab, run, info, convert, diff):
         command.add_command(commands)
 
-    arguments, further = parser.parse_known_args(argv)
+    _, further = parser.parse_known_args(argv, arguments)
     if "further" in arguments:
         arguments.further = further
     elif further:
         parser.error(f"unrecognised arguments: {' '.join(further)}")
-    arguments.execute(arguments)
+    return arguments.execute(arguments)

@@ -1,0 +1,26 @@
+"""`opscope convert`: write a model in another format."""
+
+import argparse
+
+from opscope.cli.terminal import counted, say
+from opscope_engine.formats import load, save
+from opscope_engine.formats.files import as_path
+from opscope_engine.formats.table import writer_named
+
+
+def add_command(commands: argparse._SubParsersAction) -> None:
+    summary = "write a model in the format that OUT's suffix names, with nothing lost or not at all"
+    parser = commands.add_parser("convert", help=summary, description=summary)
+    parser.add_argument("source", metavar="IN", help="the model's file")
+    parser.add_argument("target", metavar="OUT", help="the file to write; one that is there is replaced")
+    parser.add_argument("--external-data", action="store_true", help="for ONNX: put the weights in a second file")
+    parser.set_defaults(execute=execute)
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    target = as_path(arguments.target, "a path to save to")
+    # A wrong suffix is refused before a large model is read.
+    writer_named(target.suffix.removeprefix("."))
+    net = load(arguments.source)
+    save(net, target, external_data=arguments.external_data)
+    say(f"Wrote {arguments.target}: {counted(len(net.nodes), 'node')}, {counted(target.stat().st_size, 'byte')}")
