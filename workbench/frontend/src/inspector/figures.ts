@@ -1,0 +1,62 @@
+/** The statistics and the histogram. */
+
+import { html, svg } from "../dom";
+import type { Figures } from "./messages";
+
+const HEIGHT = 40;
+
+const brief = (value: number) => String(Number(value.toPrecision(4)));
+
+function figure(label: string, text: string, title: string, alarming = false): HTMLElement {
+  const attributes = { "data-figure": label, title, class: alarming ? "ops-mono ops-alarming" : "ops-mono" };
+  return html("div", {}, html("div", { class: "ops-caption" }, label), html("div", attributes, text));
+}
+
+function histogram({ histogram: counts, edges: [low, high], numbers }: Figures): HTMLElement {
+  const most = Math.max(...counts);
+  const edge = (bin: number) => low * (1 - bin / counts.length) + high * (bin / counts.length);
+  const bars = counts.map((count, bin) => {
+    // Heights go by the square root, so that a tail shows beside a spike at zero.
+    const height = count && Math.max(1, HEIGHT * Math.sqrt(count / most));
+    return svg(
+      "g",
+      {},
+      svg("title", {}, `${brief(edge(bin))} to ${brief(edge(bin + 1))}: ${count.toLocaleString("en")}`),
+      svg("rect", { x: bin, width: 1, height: HEIGHT, class: "ops-bin" }),
+      svg("rect", { x: bin + 0.08, width: 0.84, y: HEIGHT - height, height }),
+    );
+  });
+  const zero = (-low / (high - low)) * counts.length;
+  const margin = Math.max(0, 8 - counts.length) / 2;
+  const viewBox = `${-margin} 0 ${counts.length + 2 * margin} ${HEIGHT}`;
+  return html(
+    "div",
+    { class: "ops-histogram" },
+    svg(
+      "svg",
+      { viewBox, preserveAspectRatio: "none", role: "img", "aria-label": "Histogram, on a square-root scale" },
+      ...bars,
+      low < 0 && high > 0 && svg("line", { x1: zero, x2: zero, y1: 0, y2: HEIGHT }),
+    ),
+    html("div", {}, html("span", {}, numbers[0]?.text), html("span", {}, numbers[1]?.text)),
+  );
+}
+
+export function figuresPanel(figures: Figures, size: number): HTMLElement {
+  const count = (number: number) => number.toLocaleString("en");
+  const share = (100 * figures.zeros) / size;
+  const rounded = share > 0 && share < 0.1 ? "<0.1" : share > 99.9 && share < 100 ? ">99.9" : +share.toFixed(1);
+  return html(
+    "div",
+    { class: "ops-figures" },
+    html(
+      "div",
+      { class: "ops-numbers" },
+      ...figures.numbers.map(({ label, text, exact }) => figure(label, text, exact)),
+      figure("zeros", `${rounded}%`, `${count(figures.zeros)} of ${count(size)}`),
+      figure("NaN", count(figures.nans), `${count(figures.nans)} of ${count(size)}`, figures.nans > 0),
+      figure("Inf", count(figures.infs), `${count(figures.infs)} of ${count(size)}`, figures.infs > 0),
+    ),
+    size > 1 && figures.histogram.length > 0 && histogram(figures),
+  );
+}

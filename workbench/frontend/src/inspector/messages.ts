@@ -1,0 +1,82 @@
+/** What `widgets/inspector.py` shows and takes. */
+
+import type { Channel } from "../messages";
+
+export type Role = "channels" | "rows" | "columns" | "fixed";
+
+export interface Figures {
+  numbers: { label: string; text: string; exact: string }[];
+  zeros: number;
+  nans: number;
+  infs: number;
+  histogram: number[];
+  edges: [number, number];
+}
+
+/** `cells` is float32 in [-1, 1], with NaN and Inf. Each stands for a `block` of elements. */
+export interface HeatMap {
+  shape: [number, number];
+  block: [number, number];
+  cells: DataView;
+}
+
+export interface Maps {
+  large: HeatMap;
+  span: [number, number];
+  labels: [string, string];
+  first: number;
+  pageSize: number;
+  thumbnails: HeatMap[];
+}
+
+export interface Table {
+  top: number;
+  left: number;
+  pageRows: number;
+  pageColumns: number;
+  cells: string[][];
+}
+
+export interface Tensor {
+  type: string;
+  shape: number[];
+  roles: Role[];
+  index: number[];
+  hasMap: boolean;
+  sameScale: boolean;
+  figures: Figures | null;
+  maps: Maps | null;
+  table: Table | null;
+}
+
+export interface State {
+  _shown: { name: string; note: string; tensor: Tensor | null };
+}
+
+interface Commands {
+  look: { args: { tab?: "map" | "table"; same_scale?: boolean; columns?: number }; reply: null };
+  go_to: { args: { index: string }; reply: null };
+  set_role: { args: { axis: number; role: Role }; reply: null };
+  set_layout: { args: { layout: string }; reply: null };
+  probe: { args: { row: number; column: number; block: number[] }; reply: { index: number[]; text: string } | null };
+  handle: { args: object; reply: string };
+}
+
+export type Line = Channel<Commands, object, State>;
+
+export const sizeOf = (tensor: Tensor, role: Role) => tensor.shape[tensor.roles.indexOf(role)] ?? 1;
+export const positionOf = (tensor: Tensor, role: Role) => tensor.index[tensor.roles.indexOf(role)] ?? 0;
+
+/** Move the cursor along some axes, as far as they go. */
+export function moveTo(line: Line, tensor: Tensor, positions: Map<number, number>): void {
+  const index = tensor.shape.map((size, axis) => {
+    const wanted = positions.get(axis) ?? tensor.index[axis] ?? 0;
+    return Math.max(0, Math.min(size - 1, Math.trunc(wanted)));
+  });
+  line.send("go_to", { index: index.join(",") });
+}
+
+export function moveAlong(line: Line, tensor: Tensor, positions: Partial<Record<Role, number>>): void {
+  const byAxis = Object.entries(positions).map(([role, at]) => [tensor.roles.indexOf(role as Role), at] as const);
+  moveTo(line, tensor, new Map(byAxis));
+}

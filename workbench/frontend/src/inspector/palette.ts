@@ -1,0 +1,76 @@
+/** A diverging palette. Zero is transparent, so it takes the colour of the page. */
+
+import { html } from "../dom";
+import { aligned } from "../messages";
+import type { HeatMap } from "./messages";
+
+type Colour = [red: number, green: number, blue: number, alpha: number];
+
+const NAN: Colour = [214, 31, 214, 255];
+const INF: Colour = [22, 178, 92, 255];
+const STEPS = 128;
+const LONGEST_UNWRAPPED = 32;
+
+/** Strong values stand out from the page: they are darker on a light theme, and brighter on a dark one. */
+function shade(level: number, dark: boolean): Colour {
+  const strength = Math.abs(level);
+  const mix = (weak: number, strong: number) => Math.round(weak + (strong - weak) * strength);
+  const alpha = Math.round(255 * strength ** 0.8);
+  if (dark && level < 0) return [mix(10, 120), mix(50, 220), 255, alpha];
+  if (dark) return [255, Math.round(30 + 190 * strength ** 2), mix(50, 100), alpha];
+  if (level < 0) return [mix(70, 36), mix(185, 99), mix(240, 222), alpha];
+  return [mix(255, 226), mix(170, 62), mix(20, 30), alpha];
+}
+
+const shades = (dark: boolean) => Array.from({ length: 2 * STEPS + 1 }, (_, step) => shade(step / STEPS - 1, dark));
+const LIGHT = shades(false);
+const DARK = shades(true);
+
+export const THEME_ATTRIBUTE = "data-jp-theme-light";
+
+function palette(): (level: number) => Colour {
+  const colours = document.body.getAttribute(THEME_ATTRIBUTE) === "false" ? DARK : LIGHT;
+  return (level) => (Number.isNaN(level) ? NAN : (colours[Math.round((level + 1) * STEPS)] ?? INF));
+}
+
+const css = ([red, green, blue, alpha]: Colour) => `rgb(${red} ${green} ${blue} / ${alpha / 255})`;
+
+export const NAN_COLOUR = css(NAN);
+export const INF_COLOUR = css(INF);
+
+/** The colour bar's background, from the bottom of `span` to its top. */
+export function gradient([low, high]: [number, number]): string {
+  const from = low < 0 ? -1 : 0;
+  const to = high > 0 ? 1 : 0;
+  const colourOf = palette();
+  const stops = Array.from({ length: 17 }, (_, stop) => css(colourOf(from + ((to - from) * stop) / 16)));
+  return `linear-gradient(to top, ${stops.join(",")})`;
+}
+
+/** A canvas of one pixel for each cell. A long vector wraps like text, and a thin plane is stretched. */
+export function paint(map: HeatMap): HTMLCanvasElement {
+  const cells = new Float32Array(aligned(map.cells));
+  const isVector = map.shape.includes(1);
+  const wrapped = cells.length > LONGEST_UNWRAPPED ? Math.ceil(Math.sqrt(cells.length) / 8) * 8 : cells.length;
+  const width = isVector ? wrapped : map.shape[1];
+  const height = Math.ceil(cells.length / width);
+  const colourOf = palette();
+  const image = new ImageData(width, height);
+  for (let cell = 0; cell < cells.length; cell++) image.data.set(colourOf(cells[cell] ?? 0), 4 * cell);
+  const aspect = Math.min(Math.max(width / height, 0.5), isVector ? 8 : 3);
+  const canvas = html("canvas", { width, height, style: `--aspect: ${aspect}` });
+  canvas.getContext("2d")?.putImageData(image, 0, 0);
+  return canvas;
+}
+
+/** The row and column of the cell under the pointer, if there is one. */
+export function cellAt(map: HeatMap, canvas: HTMLCanvasElement, event: MouseEvent): [number, number] | null {
+  const box = canvas.getBoundingClientRect();
+  const along = (offset: number, extent: number, count: number) =>
+    Math.max(0, Math.min(count - 1, Math.floor((offset / extent) * count)));
+  const x = along(event.clientX - box.left, box.width, canvas.width);
+  const y = along(event.clientY - box.top, box.height, canvas.height);
+  const cell = y * canvas.width + x;
+  const [rows, columns] = map.shape;
+  return cell < rows * columns ? [Math.floor(cell / columns), cell % columns] : null;
+}

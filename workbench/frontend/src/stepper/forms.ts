@@ -1,0 +1,84 @@
+/** The forms that open under the toolbar. */
+
+import { assign, button, type Child, fill, html, icon } from "../dom";
+import { ignoreShown } from "../messages";
+import type { Line, Panel } from "./messages";
+
+const SOURCES: Record<string, [label: string, example: string]> = {
+  zeros: ["zeros", ""],
+  constant: ["a constant", "0.5"],
+  values: ["typed values", "1, 2.5, -3, …"],
+  file: ["a .npy file", ""],
+  variable: ["a notebook variable", "its name"],
+};
+
+function form(action: string, submit: () => unknown, close: () => void, ...fields: Child[]): HTMLElement {
+  const onsubmit = (event: Event) => {
+    event.preventDefault();
+    submit();
+    close();
+  };
+  const confirm = html("button", { class: "ops-button ops-primary" }, action);
+  return html("form", { onsubmit }, ...fields, confirm, button("Cancel", close, icon("M4 4l8 8M12 4l-8 8")));
+}
+
+function choice(title: string, options: [value: string, label: string][]): HTMLSelectElement {
+  const items = options.map(([value, label]) => html("option", { value }, label));
+  return html("select", { class: "ops-input", title }, ...items);
+}
+
+/** A field that completes the names of nodes or of ops. */
+function nameField(line: Line, kind: () => string): [HTMLInputElement, HTMLElement] {
+  const list = html("datalist", { id: `ops-${Math.random().toString(36).slice(2)}` });
+  const onfocus = async () => {
+    const reply = await line.request("names", {}).catch(ignoreShown);
+    fill(list, ...(reply?.data[kind()] ?? []).map((value) => html("option", { value })));
+  };
+  return [html("input", { class: "ops-input ops-wide", title: "Name", required: true, list: list.id, onfocus }), list];
+}
+
+export function breakpointForm(line: Line, _panel: Panel, close: () => void): HTMLElement {
+  const kind = choice("Kind of breakpoint", [
+    ["op", "every op of type"],
+    ["node", "the node"],
+  ]);
+  const [name, list] = nameField(line, () => kind.value);
+  const add = () => line.send("add_breakpoint", { kind: kind.value, name: name.value });
+  return form("Add", add, close, "Pause before", kind, name, list);
+}
+
+export function runToForm(line: Line, { selection }: Panel, close: () => void): HTMLElement {
+  const [name, list] = nameField(line, () => "node");
+  name.value = selection?.kind === "node" ? selection.name : "";
+  return form("Run", () => line.send("run_to", { name: name.value }), close, "Run to the node", name, list);
+}
+
+export function replaceForm(line: Line, panel: Panel, close: () => void): HTMLElement {
+  const names = new Set((panel.after ?? panel.before)?.tensors.map(({ name }) => name));
+  const selected = panel.selection?.kind === "tensor" ? panel.selection.name : null;
+  if (selected) names.add(selected);
+  const tensor = choice(
+    "Tensor to replace",
+    [...names].map((name) => [name, name]),
+  );
+  if (selected) tensor.value = selected;
+  const source = choice(
+    "Source of the new values",
+    Object.entries(SOURCES).map(([value, [label]]) => [value, label]),
+  );
+  const text = html("input", { class: "ops-input ops-wide", title: "New value" });
+  const file = html("input", { type: "file", accept: ".npy", title: "File of values" });
+  const showField = () => {
+    const placeholder = SOURCES[source.value]?.[1];
+    assign(text, { hidden: !placeholder, required: Boolean(placeholder), placeholder });
+    assign(file, { hidden: source.value !== "file", required: source.value === "file" });
+  };
+  source.addEventListener("change", showField);
+  showField();
+  const replace = async () => {
+    const chosen = source.value === "file" ? file.files?.[0] : undefined;
+    const args = { name: tensor.value, source: source.value, text: text.value };
+    line.send("replace", args, chosen ? [await chosen.arrayBuffer()] : []);
+  };
+  return form("Replace", replace, close, "Replace", tensor, "with", source, text, file);
+}

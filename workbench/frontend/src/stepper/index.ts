@@ -1,0 +1,107 @@
+import "../theme.css";
+import "./stepper.css";
+import "./workbench.css";
+import { assign, button, errorBanner, fill, html, icon } from "../dom";
+import { claimKeys, type KeyBindings } from "../keys";
+import { Channel, type RenderContext } from "../messages";
+import { redraw } from "../redraw";
+import { breakpointForm, replaceForm, runToForm } from "./forms";
+import { breakpointsPanel, halfPanel } from "./halves";
+import type { Line, Panel, State } from "./messages";
+import { MOVES } from "./moves";
+
+const RUN_TO = "M1.5 8h7M6 5l3 3-3 3M11 8a1.7 1.7 0 1 0 3.4 0A1.7 1.7 0 1 0 11 8";
+const REPLACE = "M2.5 13.5l1-3.5L11 2.5L13.5 5L6 12.5zM9.5 4L12 6.5";
+const STATUS = { paused: "Paused", finished: "Finished", stopped: "Stopped", failed: "Failed" };
+
+function position(line: Line, { node, status, reason, number, total }: Panel) {
+  const state = status === "paused" && reason ? reason : STATUS[status];
+  const select = () => node && line.send("pick", { kind: "node", name: node.name, path: node.path });
+  const title = node && `${node.name}: ${node.type}, ${node.flops.toLocaleString("en")} operations`;
+  return [
+    node &&
+      button(
+        title ?? "",
+        select,
+        html("b", {}, node.op),
+        html("span", { class: "ops-name" }, node.name),
+        node.trail.length > 0 && html("span", { class: "ops-muted ops-name" }, node.trail.join(" ")),
+      ),
+    html("span", { class: "ops-status", role: "status", title: reason, "data-status": status }, state),
+    html("span", { class: "ops-muted ops-count" }, `${number} / ${total}`),
+  ];
+}
+
+function notes(note: string, { fallbacks }: Panel) {
+  const count = fallbacks.length === 1 ? "1 node runs" : `${fallbacks.length} nodes run`;
+  const fallen = `${count} on the reference backend: ${fallbacks.join(", ")}`;
+  return [note && html("p", {}, note), fallbacks.length > 0 && html("p", { class: "ops-name", title: fallen }, fallen)];
+}
+
+function render({ model, el }: RenderContext<State>): () => void {
+  const errors = errorBanner();
+  const line: Line = new Channel(model, errors.show);
+  const root = html("div", { class: "ops ops-stepper", tabindex: 0 });
+  const drawer = html("div", { class: "ops-drawer" });
+  const closeForm = () => {
+    fill(drawer);
+    root.focus({ preventScroll: true });
+  };
+  const openForm = (make: typeof replaceForm) => () => {
+    errors.element.hidden = true;
+    fill(drawer, make(line, model.get("_panel"), closeForm));
+    drawer.querySelector<HTMLElement>("input:not([hidden]), select")?.focus();
+  };
+
+  const keys: KeyBindings = { t: openForm(runToForm), e: openForm(replaceForm) };
+  const buttons = MOVES.map(({ how, title, key, path, label, possible }) => {
+    const move = () => {
+      if (!possible(model.get("_panel"))) return;
+      errors.element.hidden = true;
+      // The button may be disabled in a moment, and the keys would then go to JupyterLab.
+      root.focus({ preventScroll: true });
+      line.send("move", { how });
+    };
+    keys[key] = move;
+    const element = button(`${title} (${key.toUpperCase()})`, move, icon(path), label);
+    return { element: assign(element, { "data-move": how }), possible };
+  });
+
+  const where = html("div", { class: "ops-where" });
+  const progress = html("div");
+  const halves = html("div", { class: "ops-halves" });
+  const foot = html("div", { class: "ops-notes" });
+  const toolbar = html(
+    "div",
+    { class: "ops-toolbar" },
+    ...buttons.map(({ element }) => element),
+    button("Run to a node (T)", openForm(runToForm), icon(RUN_TO)),
+    button("Replace a tensor (E)", openForm(replaceForm), icon(REPLACE)),
+    where,
+    html(
+      "span",
+      { class: "ops-working", title: "An op's first run compiles its kernel, which takes seconds" },
+      "Working",
+    ),
+  );
+  fill(root, toolbar, html("div", { class: "ops-progress" }, progress), drawer, errors.element, halves, foot);
+
+  line.watch("_panel", (panel) => {
+    assign(root, { "aria-busy": String(panel.busy) });
+    for (const { element, possible } of buttons) element.disabled = !possible(panel);
+    const done = panel.number - (panel.after && !panel.node?.path.length ? 0 : 1);
+    progress.style.width = `${(100 * Math.max(done, 0)) / Math.max(panel.total, 1)}%`;
+    redraw(root, where, ...position(line, panel));
+    const breakpoints = breakpointsPanel(line, panel, openForm(breakpointForm));
+    redraw(root, halves, halfPanel(line, panel, "before"), halfPanel(line, panel, "after"), breakpoints);
+    fill(foot, ...notes(model.get("_note"), panel));
+  });
+  const releaseKeys = claimKeys(root, keys);
+  el.append(root);
+  return () => {
+    releaseKeys();
+    line.close();
+  };
+}
+
+export default { render };

@@ -1,0 +1,66 @@
+/** What `widgets/stepper.py` shows and takes. */
+
+import type { Channel } from "../messages";
+
+export type Path = [node: string, body: string][];
+export type Move = "step" | "half" | "into" | "out" | "back" | "continue" | "skip" | "restart" | "stop";
+
+export interface Target {
+  kind: string;
+  name: string;
+  path: Path;
+}
+
+export interface Report {
+  returned: string | null;
+  refused: boolean;
+  printed: string;
+  raised: string;
+  traceback: string;
+}
+
+export interface Half {
+  tensors: { name: string; type: string; range: string; nonfinite: string[]; replaced: boolean }[];
+  skipped: boolean;
+  report: Report | null;
+}
+
+export interface Panel {
+  status: "paused" | "finished" | "stopped" | "failed";
+  reason: string;
+  busy: boolean;
+  atStart: boolean;
+  number: number;
+  total: number;
+  node: {
+    name: string;
+    op: string;
+    type: string;
+    flops: number;
+    path: Path;
+    trail: string[];
+    hasBodies: boolean;
+  } | null;
+  before: Half | null;
+  after: Half | null;
+  selection: Target | null;
+  breakpoints: Target[];
+  fallbacks: string[];
+}
+
+export interface State {
+  _panel: Panel;
+  _note: string;
+}
+
+interface Commands {
+  move: { args: { how: Move }; reply: null };
+  run_to: { args: { name: string }; reply: null };
+  names: { args: object; reply: Record<string, string[]> };
+  add_breakpoint: { args: { kind: string; name: string }; reply: null };
+  remove_breakpoint: { args: Target; reply: null };
+  pick: { args: Target; reply: null };
+  replace: { args: { name: string; source: string; text: string }; reply: null };
+}
+
+export type Line = Channel<Commands, object, State>;

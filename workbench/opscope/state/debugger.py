@@ -1,0 +1,129 @@
+"""Joins a run to a document: the graph follows the run, and the selection gets its value from it."""
+
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import traitlets
+
+from opscope.state.breakpoints import Breakpoint, unknown_name
+from opscope.state.document import Document, Position, Request, Selection
+from opscope.state.run import Run, Standing
+from opscope.state.runner import Runner
+from opscope_engine.errors import InvalidError, RunStopped
+from opscope_engine.tensors import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Selected:
+    """The selected tensor. `note` is a word on its value, or says why there is none."""
+
+    name: str = ""
+    array: Array | None = None
+    note: str = ""
+
+
+class Debugger(traitlets.HasTraits):
+    """`on_change` is called, on any thread, whenever something that the stepper shows may have changed."""
+
+    selected = traitlets.Instance(Selected, args=())
+
+    def __init__(self, document: Document, run: Run) -> None:
+        super().__init__()
+        self.document, self.run = document, run
+        self.standing, self.busy = Standing(), False
+        self.on_change: Callable[[], None] = lambda: None
+        self._followed: object = None
+        self._moving = threading.local()
+        self.runner = Runner(run, self._publish)
+        document.analysis = run.analysis
+        document.on_request = self._serve_request
+        document.observe(self._selection_changed, "selection")
+
+    def set_breakpoints(self, breakpoints: Iterable[Breakpoint], on: bool) -> None:
+        """They take effect at once, also in a run that is under way."""
+        run = self.run
+        run.breakpoints = run.breakpoints.union(breakpoints) if on else run.breakpoints.difference(breakpoints)
+        nodes = (point for point in run.breakpoints if point.kind == "node")
+        self.document.breakpoints = frozenset(Selection("node", point.name, point.path) for point in nodes)
+        self.on_change()
+
+    def find_tensor(self, name: str) -> Selection:
+        """The tensor of this name in the graph where the run stands, or else in the outermost that has one."""
+        graphs = dict(self.run.analysis.everywhere())
+        here = self.standing.current.moment.place.path if self.standing.current else ()
+        for path in (here, *graphs):
+            if isinstance(name, str) and name in graphs[path].tensors:
+                return Selection("tensor", name, path)
+        raise InvalidError(unknown_name("tensor", name, (known for g in graphs.values() for known in g.tensors)))
+
+    def close(self) -> None:
+        self.document.unobserve(self._selection_changed, "selection")
+        self.runner.close()
+        self.document.on_request = self.document.position = None
+        self.standing, self._followed = Standing(), None
+        self.selected = Selected(note="The stepper is closed.")
+
+    def _serve_request(self, request: Request, node: Selection) -> None:
+        point = Breakpoint("node", node.name, node.path)
+        if request == "run_to":
+            self.runner.submit(lambda: self.run.run_to(frozenset([point])))
+        else:
+            self.set_breakpoints([point], point not in self.run.breakpoints)
+
+    def _publish(self, standing: Standing, busy: bool) -> None:
+        self.standing, self.busy = standing, busy
+        half = standing.current
+        if half is not None:
+            place = half.moment.place
+            error = standing.reason if standing.status == "failed" else None
+            self.document.position = Position(Selection("node", place.node, place.path), place.done, error)
+        if not busy and half is not None and half.moment is not self._followed and half.moment.tensors:
+            self._followed = half.moment
+            self._moving.active = True
+            try:
+                self.document.selection = Selection("tensor", self._most_telling(standing), half.moment.place.path)
+            finally:
+                self._moving.active = False
+        self.on_change()
+        if not busy:
+            self.look_up_selection()
+
+    def _most_telling(self, standing: Standing) -> str:
+        """The half's first tensor, unless another holds a NaN or Inf, or the first is a weight."""
+        assert standing.current is not None
+        tensors, weights = standing.current.moment.tensors, self.run.analysis.net.constants
+        return min(tensors, key=lambda name: (not tensors[name].nonfinite, name in weights))
+
+    def _selection_changed(self, _change: Any) -> None:
+        if getattr(self._moving, "active", False):
+            return
+        self.on_change()
+        if not self.look_up_selection(compute=False):
+            self.runner.submit(self.look_up_selection, moves=False)
+
+    def look_up_selection(self, compute: bool = True) -> bool:
+        """Update `selected`. False means that the runner's thread must compute the value again."""
+        selection = self.document.selection
+        if selection is None:
+            self.selected = Selected(note="Select a tensor or a node.")
+            return True
+        name = selection.name
+        if selection.kind == "node":
+            nodes = self.run.analysis.inside(selection.path).net.nodes
+            name = next((output for node in nodes if node.name == name for output in node.outputs if output), name)
+        array, note = None, "interrupted"
+        with suppress(RunStopped):
+            array, note = self.run.tensor(name, selection.path, compute=compute)
+        if selection == self.document.selection:
+            self.selected = Selected(name, array, _NOTES.get(note, note))
+        return note != "forgotten"
+
+
+_NOTES = {
+    "missing": "The run has not computed this tensor so far.",
+    "forgotten": "Computing this tensor again…",
+    "interrupted": "Stopped while computing this tensor again.",
+}

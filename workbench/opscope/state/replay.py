@@ -1,0 +1,39 @@
+"""One pass of the engine through a net, steered by the decisions in a history."""
+
+import threading
+from collections.abc import Mapping
+
+from opscope.state.history import History, Place
+from opscope_engine.runtime import Executor, Pause
+from opscope_engine.tensors import Array
+
+
+class Replay:
+    """It stands at the history's moment `index`. Runs are deterministic, so each replay passes the same moments."""
+
+    pause: Pause
+    place: Place
+
+    def __init__(
+        self, executor: Executor, feeds: Mapping[str, Array], history: History, cancel: threading.Event
+    ) -> None:
+        self.index = -1
+        self._history = history
+        self._walk = executor.walk(feeds, cancel=cancel)
+
+    def advance(self) -> dict[str, Array]:
+        """Go on by half a step, and return that half's tensors as they were before any replacement."""
+        if self.index >= 0 and not self.place.done:
+            decided = self._history.decisions(self.place)
+            if decided.skip:
+                self.pause.skip()
+            if decided.enter:
+                self.pause.enter()
+        self.pause = next(self._walk)
+        self.index += 1
+        step = self.pause.step
+        self.place = Place(step.path, step.iterations, step.info.name, self.pause.done)
+        tensors = dict(step.outputs if self.pause.done else step.inputs)
+        for name, array in self._history.decisions(self.place).replacements.items():
+            step.replace(name, array)
+        return tensors

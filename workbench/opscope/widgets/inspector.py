@@ -1,0 +1,165 @@
+"""The tensor inspector: statistics, a histogram, heat maps and exact values."""
+
+import threading
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import traitlets
+from PIL.Image import Image
+
+from opscope.state import planes
+from opscope.state.debugger import Debugger, Selected
+from opscope.state.planes import Cursor, Role
+from opscope.state.statistics import Statistics, describe, exact_text, is_real, statistics_of
+from opscope.widgets import tensor_windows
+from opscope.widgets.notebook_variables import name_of
+from opscope.widgets.stepper import Stepper
+from opscope.widgets.stills import tensor_still
+from opscope.widgets.view import View, command
+from opscope_engine.errors import InvalidError
+from opscope_engine.tensors import Array, frozen_copy, shape_text
+
+
+class TensorInspector(View):
+    """Shows an array. Given a `Stepper` instead, it shows whichever tensor is selected there."""
+
+    _bundle = "inspector"
+    _shown = traitlets.Dict().tag(sync=True)
+
+    def __init__(self, array: Any, name: str = "tensor") -> None:
+        self._debugger: Debugger | None = array._debugger if isinstance(array, Stepper) else None
+        selected = self._debugger.selected if self._debugger else Selected(str(name), _own_array(array))
+        super().__init__()
+        self._lock = threading.RLock()  # The runner's thread brings tensors while the browser sends commands.
+        self._selected = Selected()
+        self._statistics: Statistics | None = None
+        self._cursor = Cursor((), ())
+        self._cursor_shape: tuple[int, ...] = ()
+        self._tab = "map"
+        self._same_scale = False
+        self._columns = 4
+        self._present(selected)
+        if self._debugger:
+            self._debugger.observe(self._follow, "selected")
+
+    @property
+    def array(self) -> Array | None:
+        """The tensor on show, read-only. It is `None` while the selection has no value."""
+        return self._selected.array
+
+    def close(self) -> None:
+        """Let go of the tensor."""
+        if debugger := getattr(self, "_debugger", None):
+            debugger.unobserve(self._follow, "selected")
+        self._debugger = None
+        self._selected = Selected()
+        super().close()
+
+    def _follow(self, change: Any) -> None:
+        self._present(change["new"])
+
+    def _present(self, selected: Selected) -> None:
+        with self._lock:
+            array = selected.array
+            if array is not self.array:
+                self._statistics = None if array is None else statistics_of(array)
+            # The channel and axes stay from one step to the next, as long as the shape does.
+            if array is not None and array.shape != self._cursor_shape:
+                self._cursor, self._cursor_shape = planes.first_cursor(array.shape), array.shape
+            self._selected = selected
+            self._draw()
+
+    def _draw(self) -> None:
+        selected, array, statistics = self._selected, self.array, self._statistics
+        shown: dict[str, Any] = {"name": selected.name, "note": selected.note, "tensor": None}
+        if array is not None and statistics is not None:
+            has_map = is_real(array.dtype) and array.size > 1
+            shows_map = has_map and self._tab == "map"
+            shows_table = array.size > 0 and not shows_map
+            span = planes.colour_span(statistics.glance) if self._same_scale else None
+            shown["tensor"] = {
+                "type": f"{array.dtype.name} {shape_text(array.shape)}",
+                "shape": array.shape,
+                "roles": self._cursor.roles,
+                "index": self._cursor.index,
+                "hasMap": has_map,
+                "sameScale": self._same_scale,
+                "figures": tensor_windows.figures(array, statistics),
+                "maps": tensor_windows.maps(array, self._cursor, span) if shows_map else None,
+                "table": tensor_windows.table(array, self._cursor, self._columns) if shows_table else None,
+            }
+        self._shown = shown
+
+    @command
+    def _look(self, tab: str | None = None, same_scale: bool | None = None, columns: int | None = None) -> None:
+        with self._lock:
+            self._tab = tab or self._tab
+            self._same_scale = self._same_scale if same_scale is None else same_scale
+            self._columns = min(max(columns or self._columns, 1), 32)
+            self._draw()
+
+    @command
+    def _go_to(self, index: str) -> None:
+        with self._lock:
+            self._cursor = replace(self._cursor, index=planes.parse_index(index, self._cursor_shape))
+            self._draw()
+
+    @command
+    def _set_role(self, axis: int, role: Role) -> None:
+        with self._lock:
+            self._cursor = planes.with_role(self._cursor, axis, role)
+            self._draw()
+
+    @command
+    def _set_layout(self, layout: str) -> None:
+        with self._lock:
+            if len(self._cursor_shape) == 4:
+                self._cursor = replace(self._cursor, roles=planes.LAYOUTS[layout])
+                self._draw()
+
+    @command
+    def _probe(self, row: int, column: int, block: list[int]) -> dict[str, Any] | None:
+        """The element behind a cell of the large map. A step may have taken that map away since."""
+        with self._lock:
+            if self.array is None or not self.array.size or not is_real(self.array.dtype):
+                return None
+            plane = planes.plane_of(self.array, self._cursor)
+            if row * block[0] >= plane.shape[0] or column * block[1] >= plane.shape[1]:
+                return None
+            row, column = planes.strongest_in_cell(plane, (block[0], block[1]), row, column)
+            return {"index": self._cursor.moved(rows=row, columns=column).index, "text": exact_text(plane[row, column])}
+
+    @command
+    def _handle(self) -> str:
+        """What to type in the next cell to get the array."""
+        if name := name_of(lambda value: value is self):
+            return f"{name}.array"
+        name = name_of(lambda value: isinstance(value, traitlets.HasTraits) and vars(value).get("inspector") is self)
+        return f"{name}.inspector.array" if name else ".array"
+
+    def _text(self) -> str:
+        return f"TensorInspector: {self._summary()}"
+
+    def _summary(self) -> str:
+        selected = self._selected
+        if selected.array is None:
+            return selected.note
+        return f"{selected.name!r} {describe(selected.array)}"
+
+    def _picture(self) -> Image | None:
+        with self._lock:
+            return tensor_still(self._summary(), self.array, self._cursor, self._statistics)
+
+
+def _own_array(value: Any) -> Array:
+    """A copy, so that the figures on show stay true of it."""
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InvalidError(
+            f"expected an array or a Stepper, but this {type(value).__name__} is neither: {error}"
+        ) from error
+    if array.dtype == object and not all(isinstance(element, str | bytes) for element in array.flat):
+        raise InvalidError(f"expected an array of numbers or strings, or a Stepper, but got {type(value).__name__}.")
+    return frozen_copy(array)

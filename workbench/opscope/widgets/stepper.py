@@ -1,0 +1,209 @@
+"""The stepper: runs a net op by op, from the toolbar or from a cell."""
+
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from functools import partial
+from typing import Any
+
+import traitlets
+from PIL.Image import Image
+
+from opscope.state import breakpoints, replacements
+from opscope.state.breakpoints import NONFINITE, Breakpoint
+from opscope.state.callbacks import Callback
+from opscope.state.debugger import Debugger
+from opscope.state.document import Document, Selection
+from opscope.state.run import Run
+from opscope.widgets import stepper_panel
+from opscope.widgets.notebook_variables import variable
+from opscope.widgets.stills import text_still
+from opscope.widgets.view import Buffer, View, command
+from opscope_engine.errors import InvalidError
+from opscope_engine.formats import load
+from opscope_engine.graph import Net
+from opscope_engine.runtime import Executor, OperatorInfo, seeded_feeds
+from opscope_engine.tensors import Array
+
+MEMORY_BUDGET = 512 * 2**20
+
+
+class Stepper(View):
+    """Steps through a net, which is a `Net` or a model's path or bytes. It starts before the first node.
+
+    Inputs without a feed get seeded values. `before` and `after` are callbacks, as for `Session.run`. Earlier tensors
+    are kept within `memory_budget` bytes, and computed again when more are needed. The methods wait until they are done.
+    """
+
+    _bundle = "stepper"
+    _panel = traitlets.Dict().tag(sync=True)
+    _note = traitlets.Unicode().tag(sync=True)
+
+    def __init__(
+        self,
+        net_or_path: Net | str | os.PathLike[str] | bytes,
+        feeds: Mapping[str, Any] | None = None,
+        *,
+        backend: str = "cpu",
+        before: Callback | None = None,
+        after: Callback | None = None,
+        memory_budget: int = MEMORY_BUDGET,
+    ) -> None:
+        for name, callback in (("before", before), ("after", after)):
+            if callback is not None and not callable(callback):
+                raise InvalidError(f"{name} must be a function of (tensors, info), not {callback!r}")
+        if not isinstance(memory_budget, int | float) or not memory_budget >= 0:
+            raise InvalidError(f"memory_budget is a number of bytes, not {memory_budget!r}")
+        net = net_or_path if isinstance(net_or_path, Net) else load(net_or_path)
+        executor = Executor(net, backend)
+        feeds, note = seeded_feeds(net, given=feeds)
+        self._run = Run(executor, feeds, before, after, memory_budget)
+        super().__init__(_note=note)
+        self._drawing = threading.Lock()
+        self._debugger = Debugger(Document(net), self._run)
+        self._debugger.on_change = self._draw
+        self._runner = self._debugger.runner
+        self.restart()
+
+    @property
+    def status(self) -> str:
+        """`"paused"`, `"running"`, `"finished"`, `"stopped"` by the `after` callback, or `"failed"` at a faulty node."""
+        return "running" if self._debugger.busy else self._debugger.standing.status
+
+    @property
+    def position(self) -> tuple[str, OperatorInfo] | None:
+        """`"before"` or `"after"`, and the node. It is `None` for a net without nodes."""
+        half = self._debugger.standing.current
+        return None if half is None else ("after" if half.moment.place.done else "before", half.moment.info)
+
+    def step(self, *, half: bool = False, into: bool = False) -> None:
+        """Run one op. `half` pauses at the very next half; `into` pauses inside this node's subgraph."""
+        self._runner.call(self._run.step_into if into else partial(self._run.step, half))
+
+    def back(self, *, half: bool = False) -> None:
+        """Go back by one op, or by half of one."""
+        self._runner.call(partial(self._run.back, half))
+
+    def run(self, to: str | None = None) -> None:
+        """Continue to a breakpoint or the end. `to` names a node to stand before, which may be an earlier one."""
+        targets = frozenset(() if to is None else breakpoints.on_node(self._run.analysis, to))
+        self._runner.call(partial(self._run.run_to, targets) if targets else self._run.resume)
+
+    def stop(self) -> None:
+        """Interrupt the run, and pause where it is."""
+        self._runner.stop()
+        self._runner.call(lambda: None, moves=False)
+
+    def restart(self) -> None:
+        """Forget the run, with its skips and replacements. Breakpoints stay."""
+        self._runner.stop()
+        self._runner.call(self._run.restart)
+
+    def skip(self) -> None:
+        """Give the current op zeros for outputs, and stand after it."""
+        self._runner.call(self._run.skip)
+
+    def replace(self, name: str, value: Any) -> None:
+        """Let later nodes see `value` for a tensor: an array, a list, or a number that fills it."""
+        self._runner.call(partial(self._run.replace, name, partial(replacements.fitted, value)))
+
+    def break_on(self, node: str | None = None, *, op: str | None = None, nan: bool = False, on: bool = True) -> None:
+        """Pause before a node or each node of an op, or after the first NaN or Inf. `on=False` removes the breakpoint."""
+        if node is None and op is None and not nan:
+            raise InvalidError("say what to break on: a node's name, op=, or nan=True.")
+        points = [] if node is None else breakpoints.on_node(self._run.analysis, node)
+        points += [] if op is None else [breakpoints.on_op(self._run.analysis, op)]
+        self._debugger.set_breakpoints([*points, NONFINITE] if nan else points, on)
+
+    def tensor(self, name: str) -> Array:
+        """An input, a weight, or any tensor computed up to here. The array is read-only."""
+        path = self._debugger.find_tensor(name).path
+        array, _ = self._runner.call(partial(self._run.tensor, name, path), moves=False)
+        if array is None:
+            raise InvalidError(f"the run has not computed {name!r} so far. Step past the node that writes it.")
+        return array
+
+    def select(self, name: str) -> None:
+        """Select a tensor, as a click on it does."""
+        self._debugger.document.selection = self._debugger.find_tensor(name)
+        self._runner.call(lambda: None, moves=False)
+
+    def close(self) -> None:
+        """End the run's thread and free its tensors."""
+        # A widget whose constructor refused its arguments is closed too, when it is collected.
+        if getattr(self, "comm", None) is not None and hasattr(self, "_debugger"):
+            self._debugger.close()
+        super().close()
+
+    def _draw(self) -> None:
+        with self._drawing:
+            self._panel = stepper_panel.panel(self._debugger)
+
+    def _start(self, work: Callable[[], None]) -> None:
+        """The browser's commands do not wait, so that Stop can get through."""
+
+        def show_failure(future: Future[None]) -> None:
+            if error := future.exception():
+                self._show_error(error)
+
+        self._runner.submit(work).add_done_callback(show_failure)
+
+    @command
+    def _move(self, how: str) -> None:
+        run = self._run
+        moves: dict[str, Callable[[], None]] = {
+            "step": run.step,
+            "half": partial(run.step, half=True),
+            "into": run.step_into,
+            "out": run.step_out,
+            "back": run.back,
+            "continue": run.resume,
+            "skip": run.skip,
+            "restart": run.restart,
+        }
+        if how in ("stop", "restart"):
+            self._runner.stop()
+        if how != "stop":
+            self._start(moves[how])
+
+    @command
+    def _run_to(self, name: str) -> None:
+        self._start(partial(self._run.run_to, frozenset(breakpoints.on_node(self._run.analysis, name))))
+
+    @command
+    def _names(self) -> dict[str, list[str]]:
+        nodes = [node for _, node in breakpoints.all_nodes(self._run.analysis)]
+        return {"node": list(dict.fromkeys(node.name for node in nodes)), "op": sorted({node.op for node in nodes})}
+
+    @command
+    def _add_breakpoint(self, kind: str, name: str) -> None:
+        self.break_on(name if kind == "node" else None, op=name if kind == "op" else None, nan=kind == "nonfinite")
+
+    @command
+    def _remove_breakpoint(self, kind: Any, name: str, path: Sequence[Sequence[str]]) -> None:
+        self._debugger.set_breakpoints([Breakpoint(kind, name, tuple((node, body) for node, body in path))], False)
+
+    @command
+    def _pick(self, kind: Any, name: str, path: Sequence[Sequence[str]]) -> None:
+        self._debugger.document.selection = Selection(kind, name, tuple((node, body) for node, body in path))
+
+    @command
+    def _replace(self, name: str, source: str, text: str, buffers: Sequence[Buffer] = (b"",)) -> None:
+        makers: dict[str, Callable[[Array], Array]] = {
+            "zeros": replacements.zeros,
+            "constant": partial(replacements.from_constant, text),
+            "values": partial(replacements.from_values, text),
+            "file": lambda like: replacements.from_npy(buffers[0]),
+            "variable": lambda like: replacements.fitted(variable(text.strip()), like),
+        }
+        self._start(partial(self._run.replace, name, makers[source]))
+
+    def _text(self) -> str:
+        if self.comm is None or self._debugger.busy:
+            return f"Stepper on {self._debugger.document.net.name!r}: {'running' if self.comm else 'closed'}"
+        return self._runner.call(partial(stepper_panel.text, self._debugger, self._note), moves=False)
+
+    def _picture(self) -> Image:
+        number, total = stepper_panel.progress(self._debugger)
+        return text_still(self._text(), number / max(total, 1))

@@ -1,0 +1,68 @@
+"""The parts of a tensor that the inspector has on screen, as `frontend/src/inspector/messages.ts` reads them."""
+
+from typing import Any
+
+from opscope.state.planes import Cursor, HeatMap, colour_span, heat_map, plane_of
+from opscope.state.statistics import Statistics, exact_text, glance_at, is_real, is_whole, short_text
+from opscope_engine.tensors import Array
+
+MAP_SIDE = 320
+THUMBNAIL_SIDE = 56
+GALLERY_PAGE = 12
+TABLE_ROWS = 12
+LONGEST_CELL = 200
+
+
+def figures(array: Array, statistics: Statistics) -> dict[str, Any] | None:
+    if not array.size or not is_real(array.dtype):
+        return None
+    glance = statistics.glance
+    numbers = {"min": glance.low, "max": glance.high, "mean": statistics.mean, "std": statistics.std}
+    return {
+        "numbers": [
+            {"label": label, "text": short_text(value), "exact": exact_text(value)}
+            if value is not None
+            else {"label": label, "text": "–", "exact": "There is no finite value"}
+            for label, value in numbers.items()
+        ],
+        "zeros": statistics.zeros,
+        "nans": statistics.nans,
+        "infs": statistics.infs,
+        "histogram": statistics.histogram,
+        "edges": statistics.edges,
+    }
+
+
+def maps(array: Array, cursor: Cursor, shared_span: tuple[float, float] | None) -> dict[str, Any]:
+    """The large map of the cursor's channel, and the page of thumbnails that holds it."""
+    plane = plane_of(array, cursor)
+    span = shared_span or colour_span(glance_at(plane))
+    channels = cursor.size("channels", array.shape)
+    first = cursor.at("channels") // GALLERY_PAGE * GALLERY_PAGE
+    page = range(first, min(first + GALLERY_PAGE, channels)) if channels > 1 else range(0)
+    thumbnails = [heat_map(plane_of(array, cursor.moved(channels=c)), THUMBNAIL_SIDE, shared_span) for c in page]
+    return {
+        "large": _image(heat_map(plane, MAP_SIDE, span)),
+        "span": span,
+        "labels": [f"{end:.0f}" if is_whole(array.dtype) and abs(end) < 1e6 else short_text(end, 3) for end in span],
+        "first": first,
+        "pageSize": GALLERY_PAGE,
+        "thumbnails": [_image(thumbnail) for thumbnail in thumbnails],
+    }
+
+
+def table(array: Array, cursor: Cursor, columns: int) -> dict[str, Any]:
+    """The page of values that holds the cursor."""
+    top = cursor.at("rows") // TABLE_ROWS * TABLE_ROWS
+    left = cursor.at("columns") // columns * columns
+    page = plane_of(array, cursor)[top : top + TABLE_ROWS, left : left + columns]
+    cells = [[_clipped(exact_text(value)) for value in row] for row in page]
+    return {"top": top, "left": left, "pageRows": TABLE_ROWS, "pageColumns": columns, "cells": cells}
+
+
+def _image(heat: HeatMap) -> dict[str, Any]:
+    return {"shape": heat.cells.shape, "block": heat.block, "cells": heat.cells.tobytes()}
+
+
+def _clipped(text: str) -> str:
+    return text if len(text) <= LONGEST_CELL else f"{text[:LONGEST_CELL]}… ({len(text):,} characters)"
