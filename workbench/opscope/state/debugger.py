@@ -62,7 +62,8 @@ class Debugger(traitlets.HasTraits):
     def close(self) -> None:
         self.document.unobserve(self._selection_changed, "selection")
         self.runner.close()
-        self.document.on_request = self.document.position = None
+        self.document.set_trait("on_request", None)
+        self.document.position = None
         self.standing, self._followed = Standing(), None
         self.selected = Selected(note="The stepper is closed.")
 

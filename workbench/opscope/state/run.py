@@ -42,6 +42,10 @@ class Standing:
 class Run:
     """The callbacks see the top-level nodes, as in `Session.run`, so stepping into a subgraph changes no result."""
 
+    history: History
+    _index: int
+    _live: Replay | None
+
     def __init__(
         self,
         executor: Executor,
@@ -198,7 +202,7 @@ class Run:
     def _forget(self) -> None:
         self._index = -1
         self.history = History(self._budget, self.analysis.net.constants.values())
-        self._live: Replay | None = None
+        self._live = None
         self._fault = self._reason = ""
 
     def _ending(self) -> Status | None:

@@ -33,7 +33,7 @@ class Stepper(View):
     """Steps through a net, which is a `Net` or a model's path or bytes. It starts before the first node.
 
     Inputs without a feed get seeded values. `before` and `after` are callbacks, as for `Session.run`. Earlier tensors
-    are kept within `memory_budget` bytes, and computed again when more are needed. The methods wait until they are done.
+    are kept within `memory_budget` bytes, and computed again when more are needed. Methods wait until they are done.
     """
 
     _bundle = "stepper"
@@ -68,7 +68,7 @@ class Stepper(View):
 
     @property
     def status(self) -> str:
-        """`"paused"`, `"running"`, `"finished"`, `"stopped"` by the `after` callback, or `"failed"` at a faulty node."""
+        """`"paused"`, `"running"`, `"finished"`, `"stopped"` by `after`, or `"failed"` at a faulty node."""
         return "running" if self._debugger.busy else self._debugger.standing.status
 
     @property
@@ -109,7 +109,7 @@ class Stepper(View):
         self._runner.call(partial(self._run.replace, name, partial(replacements.fitted, value)))
 
     def break_on(self, node: str | None = None, *, op: str | None = None, nan: bool = False, on: bool = True) -> None:
-        """Pause before a node or each node of an op, or after the first NaN or Inf. `on=False` removes the breakpoint."""
+        """Pause before a node or each node of an op, or after the first NaN or Inf. `on=False` undoes it."""
         if node is None and op is None and not nan:
             raise InvalidError("say what to break on: a node's name, op=, or nan=True.")
         points = [] if node is None else breakpoints.on_node(self._run.analysis, node)

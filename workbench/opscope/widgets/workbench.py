@@ -18,7 +18,7 @@ GRAPH_HEIGHT = 420
 
 
 class Workbench(ipywidgets.VBox):
-    """A net's `graph`, a `stepper` that runs it, and an `inspector` on the selection. It takes `Stepper`'s arguments."""
+    """A net's `graph`, a `stepper` that runs it, and an `inspector`. It takes `Stepper`'s arguments."""
 
     def __init__(
         self,
