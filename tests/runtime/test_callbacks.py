@@ -7,13 +7,14 @@ X = np.linspace(-2, 2, 64, dtype=np.float32).reshape(1, 1, 1, 64)
 pytestmark = pytest.mark.parametrize("backend", ["reference", "cpu"])
 
 
-def tanh_session(backend):
+def tanh_session(backend, format="opsn"):
     net = opscope.Net()
     net.output(net.add("Tanh", net.input("x", (1, 1, 1, 64)), name="tanh"), "y")
-    return opscope.Session(opscope.load(opscope.serialize(net, format="onnx")), backend=backend)
+    return opscope.Session(opscope.load(opscope.serialize(net, format=format)), backend=backend)
 
 
-def test_callback_contract_skipped_op_still_reaches_after(backend):
+@pytest.mark.parametrize("format", ["opsn", "onnx"])
+def test_callback_contract_skipped_op_still_reaches_after(backend, format):
     seen = []
 
     def before(tensors, info):
@@ -24,7 +25,7 @@ def test_callback_contract_skipped_op_still_reaches_after(backend):
         seen.append(("after", info.name, info.op, info.type, [tensor.shape[-1] for tensor in tensors]))
         return True
 
-    outputs = tanh_session(backend).run({"x": X}, before=before, after=after)
+    outputs = tanh_session(backend, format).run({"x": X}, before=before, after=after)
     assert seen == [("before", "tanh", "Tanh", "UnaryOp", [X.tolist()]), ("after", "tanh", "Tanh", "UnaryOp", [64])]
     np.testing.assert_array_equal(outputs["y"], np.zeros_like(X), strict=True)
 

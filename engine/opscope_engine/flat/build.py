@@ -161,7 +161,7 @@ class _Writer:
         return table
 
     def finish_vtables(self) -> None:
-        """The builder would put each beside the last table that has it. A file cut off before that could show nothing."""
+        """They go first. The builder puts one beside its last table, so a file cut before that shows nothing."""
         builder = self.builder
         for vtable, tables in self._tables_by_vtable.items():
             if max(vtable) >= 2**16:

@@ -10,7 +10,7 @@ from opscope_engine.graph.scope import FUNCTION_BODY
 
 @dataclass(frozen=True)
 class Owner:
-    """A "node" or a "tensor". `inside` leads to its subgraph; a function's body is at `((function's name, "body"),)`."""
+    """A "node" or a "tensor". `inside` leads to its subgraph, or is `((function's name, "body"),)`."""
 
     kind: str
     name: str

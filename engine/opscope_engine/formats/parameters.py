@@ -25,7 +25,7 @@ def schema() -> flat.Schema:
 
 
 def recognises(data: flat.Buffer) -> bool:
-    """There is no identifier. The sign is a root table, near the start, of one field at most; the rest may be damaged."""
+    """For want of an identifier: a root table near the start, of one field at most. The rest may be damaged."""
     try:
         root = flat.verify(data, flat.Schema(TableType("root")))
     except flat.DamageError:
@@ -39,7 +39,7 @@ def to_bytes(arrays: Mapping[str, Array]) -> bytes:
     for name, array in arrays.items():
         if array.dtype.name not in _TYPE_NAMES:
             raise FormatError(
-                f"parameter {name!r} is {array.dtype.name}, but combined parameters hold only {', '.join(_TYPE_NAMES)}. "
+                f"parameter {name!r} is {array.dtype.name}, but the layout holds only {', '.join(_TYPE_NAMES)}. "
                 "Cast it, or leave it out with names="
             )
         tensor = {"dim": array.shape, "data_type": _TYPE_NAMES[array.dtype.name], "data": flat.Blob(array)}

@@ -26,7 +26,7 @@ class Writer:
 
 @dataclass(frozen=True)
 class Format:
-    """`name` is the suffix of its files. `recognises` should also know a damaged file, so that it gets the right error."""
+    """`name` is its files' suffix. `recognises` should know a damaged file too, so that it gets the right error."""
 
     name: str
     recognises: Callable[[Buffer], bool]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from google.protobuf.message import EncodeError
+from google.protobuf.message import DecodeError, EncodeError
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto, helper
 
 from opscope_engine.errors import FormatError, OpscopeError
@@ -65,6 +65,14 @@ def _weight_sizes(graph: Graph) -> Iterator[int]:
 
 
 def _model(net: Net, weights: WeightFile | None) -> ModelProto:
+    try:
+        return _filled_husk(net, weights)
+    except DecodeError:
+        # Husks are bytes to other formats, so they come back from those unchecked.
+        raise FormatError("the doc strings and other extras that the net kept of its ONNX file are damaged") from None
+
+
+def _filled_husk(net: Net, weights: WeightFile | None) -> ModelProto:
     parts = parts_of(net)
     imports = [helper.make_opsetid(domain, number) for domain, number in parts.opsets.items()]
     if MODEL_HUSK in parts.extras:

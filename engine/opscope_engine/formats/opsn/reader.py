@@ -119,13 +119,15 @@ class _Reader:
             case "IntValue" | "BoolValue":
                 return value["value"]
             case "FloatValue" if value["value"] is not None:
-                return value["value"]
+                return _floats([value["value"]], value["single"])[0]
             case "TextValue":
                 return value["text"] or _bytes(value, "raw").decode("utf-8", "surrogateescape")
             case "BytesValue":
                 return _bytes(value, "value")
-            case "IntsValue" | "FloatsValue":
+            case "IntsValue":
                 return tuple(value.listed("values"))
+            case "FloatsValue":
+                return _floats(value.listed("values"), value["single"])
             case "ListValue":
                 return tuple(map(self._value, value.listed("items")))
             case "Tensor":
@@ -187,6 +189,11 @@ def _numbers(raw: Array, dtype: DType) -> Array:
         return raw != 0
     array = raw.view(dtype if dtype.isbuiltin == 2 or np.little_endian else dtype.newbyteorder("<"))
     return array if array.flags.aligned and array.dtype.isnative else array.astype(dtype)
+
+
+def _floats(numbers: list[float], single: bool) -> tuple[float, ...]:
+    with np.errstate(all="ignore"):
+        return tuple(np.array(numbers).astype(np.float32).tolist() if single else numbers)
 
 
 def _bytes(table: Table, field: str) -> bytes:

@@ -1,6 +1,6 @@
 """From a `Net` to an .opsn file. The weights go from their arrays to the file, with no copy between."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -148,7 +148,7 @@ class _Writer:
         elif all(type(item) is int and _fits_long(item) for item in value):
             kind, fields = "IntsValue", {"values": np.array(value, "<i8")}
         elif all(isinstance(item, float) for item in value):
-            kind, fields = "FloatsValue", {"values": np.array(value, "<f8")}
+            kind, fields = "FloatsValue", {"values": np.array(value, "<f8"), "single": _are_float32(value)}
         else:
             kind, fields = "ListValue", {"items": [self._item(name, item, around, depth + 1) for item in value]}
         return {"value_type": kind, "value": fields}
@@ -170,6 +170,11 @@ def _fits_long(number: int) -> bool:
     return -(2**63) <= number < 2**63
 
 
+def _are_float32(numbers: Sequence[float]) -> bool:
+    with np.errstate(all="ignore"):
+        return np.array_equal(np.array(numbers, np.float64).astype(np.float32), np.array(numbers, np.float64))
+
+
 def _single(name: str, value: Any) -> tuple[str, Fields]:
     match value:
         case bool():
@@ -177,7 +182,7 @@ def _single(name: str, value: Any) -> tuple[str, Fields]:
         case int() if _fits_long(value):
             return "IntValue", {"value": value}
         case float():
-            return "FloatValue", {"value": value}
+            return "FloatValue", {"value": value, "single": _are_float32([value])}
         case bytes():
             return "BytesValue", {"value": value}
         case str() if _is_unicode(value):

@@ -1,0 +1,115 @@
+"""10,000 damaged files in all. Each is refused with our error, or else loads, and then runs or is refused."""
+
+import contextlib
+import struct
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import opscope
+from opscope_engine import memory
+from opscope_engine.formats.byte_map import byte_map
+from opscope_engine.runtime import seeded_feeds
+from tests.formats.nets import small_net
+from tests.formats.tiling import assert_tiles
+
+SAMPLES = Path(__file__).with_name("samples")
+BYTES = [0, 1, 2, 3, 4, 8, 16, 64, 127, 128, 254, 255]
+WORDS = [0, 4, 8, 2**16, 2**31 - 4, 2**31, 2**32 - 4, 2**32 - 1]
+
+
+@pytest.fixture(autouse=True)
+def small_machine(monkeypatch):
+    """A changed size often gives a sound net with tensors of gigabytes, which a large machine would go on to run."""
+    monkeypatch.setattr(memory, "_machine_bytes", lambda: 8 << 20)
+
+
+def mutations(data, count):
+    rng = np.random.default_rng(len(data))
+    for _ in range(count):
+        damaged, at = bytearray(data), int(rng.integers(len(data) - 4))
+        match rng.integers(8):
+            case 0:
+                del damaged[at:]
+            case 1:
+                struct.pack_into("<I", damaged, at - at % 4, rng.choice(WORDS))
+            case 2:
+                for place in rng.integers(len(data), size=3):
+                    damaged[place] = rng.integers(256)
+            case 3 | 4:
+                damaged[at] ^= 1 << int(rng.integers(8))
+            case _:
+                damaged[at] = rng.choice(BYTES)
+        yield bytes(damaged)
+
+
+def explored(data, format):
+    """The file's damage, after all that a widget would ask."""
+    found = byte_map(data, format=format)
+    assert_tiles(found.regions, len(data))
+    assert sum(found.sizes.by_kind.values()) == len(data)
+    for region in found.regions:
+        if region.kind in ("weights", "damaged"):
+            assert region.value is not None
+            assert found.entry(found.keys_at(region.offset + region.size - 1)).text
+            assert repr(region)
+    return found.regions.damage
+
+
+def fate(data):
+    stage = "refused"
+    with contextlib.suppress(opscope.OpscopeError):
+        net = opscope.load(data)
+        stage = "loaded"
+        assert repr(net)
+        opscope.Session(net, threads=1).run(seeded_feeds(net)[0])
+        stage = "ran"
+    return stage
+
+
+@pytest.mark.parametrize(
+    ("name", "count"), [("small", 4500), ("everything", 500), ("everything_in_extents", 500)], ids=str
+)
+def test_damaged_opsn_file(name, count):
+    fates = Counter()
+    for turn, data in enumerate(mutations((SAMPLES / f"v1_{name}.opsn").read_bytes(), count)):
+        fates[outcome := fate(data)] += 1
+        if turn % 10 == 0:
+            assert bool(explored(data, "opsn")) == (outcome == "refused")
+        if turn % 10 == 1 and outcome != "refused":
+            assert opscope.diff(opscope.load(opscope.serialize(net := opscope.load(data))), net) == []
+    assert min(fates["refused"], fates["ran" if name == "small" else "loaded"]) > count / 10
+
+
+def test_damaged_onnx_file():
+    fates = Counter()
+    for turn, data in enumerate(mutations(opscope.serialize(small_net(), "onnx"), 2000)):
+        fates[outcome := fate(data)] += 1
+        if turn % 5 == 0 and explored(data, "onnx"):
+            assert outcome == "refused"
+    assert min(fates["refused"], fates["ran"]) > 100
+
+
+def test_damaged_husk_of_an_onnx_model_does_not_break_its_writer():
+    data = opscope.serialize(opscope.load(opscope.serialize(small_net(), "onnx")))
+    husks = [r for r in opscope.annotate(data) if r.kind == "vector" and "extras" in r.path and r.target is None]
+    assert husks
+    for husk in husks:
+        net = opscope.load(data[: husk.offset] + b"\xff" * husk.size + data[husk.offset + husk.size :])
+        with pytest.raises(opscope.OpscopeError, match="damaged"):
+            opscope.serialize(net, "onnx")
+
+
+def test_damaged_scope():
+    fates = Counter()
+    for turn, data in enumerate(mutations(opscope.Scope.from_net(small_net()).to_bytes(), 2500)):
+        outcome = "refused"
+        with contextlib.suppress(opscope.OpscopeError):
+            assert repr(opscope.Scope.from_bytes(data, copy=bool(turn % 2)))
+            outcome = "loaded"
+        fates[outcome] += 1
+        if turn % 3 == 0:
+            assert bool(explored(data, "scope")) == (outcome == "refused")
+    assert min(fates["refused"], fates["loaded"]) > 250
