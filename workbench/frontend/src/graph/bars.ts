@@ -1,5 +1,5 @@
 /** The bars around the drawing: the toolbar, the way down to a subgraph, and the legend. */
-import { button, fill, html, icon } from "../dom";
+import { button, type Child, fill, html, icon } from "../dom";
 import type { Actions } from "./actions";
 import type { Camera } from "./camera";
 import { swatch } from "./panel";
@@ -26,7 +26,7 @@ export class Bars {
     this.locate = button(
       "Go to where the run stands",
       () => channel.send("show_position", {}),
-      icon("M2 3.5l7 4.5-7 4.5zM12.5 3.5v9"),
+      icon("M8 4a4 4 0 100 8 4 4 0 000-8zM8 1v4M8 11v4M1 8h4M11 8h4"),
     );
     this.depth = html("select", {
       class: "ops-input",
@@ -70,7 +70,7 @@ export class Bars {
     this.depth.hidden = !scene.levels;
 
     const names = [scene.name || "model", ...scene.path.map(([node, body]) => `${node} · ${body}`)];
-    const crumbs = names.flatMap((name, depth) => {
+    const crumbs = names.flatMap((name, depth): Child[] => {
       const crumb = html("span", {}, name);
       const isHere = depth === scene.path.length;
       return isHere

@@ -39,8 +39,7 @@ export class Panel {
       html("strong", {}, details.title),
       html("span", { class: "ops-panel-name ops-muted", title: details.name, "aria-live": "polite" }, details.name),
       canRun && stop,
-      canRun &&
-        button("Run to here (R)", () => actions.askStepper("run_to"), icon("M8 2v8M4.5 6.5L8 10l3.5-3.5M3 13.5h10")),
+      canRun && button("Run to here (R)", () => actions.askStepper("run_to"), icon("M2 3.5l7 4.5-7 4.5zM12.5 3.5v9")),
       details.kind === "fold" && button("Unfold (Enter)", () => actions.setFolded(details.name, false), "Unfold"),
       this.toggle,
     );
