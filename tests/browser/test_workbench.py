@@ -69,9 +69,10 @@ def test_step_back_skip_replace_and_callbacks_show_on_the_page(open_notebook, tm
         page.get_by_title("Source of the new values").select_option(source)
         if source == "file":
             page.get_by_title("File of values").set_input_files(value)
+            page.locator(".ops-stepper .ops-primary").click()
         else:
             page.get_by_title("New value", exact=True).fill(value)
-        page.locator(".ops-stepper .ops-primary").click()
+            page.keyboard.press("Enter")
 
     np.save(tmp_path / "values.npy", np.float32([0, 0, 0, 9]))
     for source, value, shown in [("variable", "mine", "8"), ("file", tmp_path / "values.npy", "9")]:

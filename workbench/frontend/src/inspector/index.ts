@@ -11,7 +11,7 @@ import { type Line, moveAlong, positionOf, type Role, type State, type Tensor } 
 import { THEME_ATTRIBUTE } from "./palette";
 import { tablePanel } from "./table";
 
-const COLUMN_WIDTH = 104;
+const COLUMN_WIDTH = 100;
 const COPY = "M6 6h7v7H6zM10 6V3H3v7h3";
 
 /** Says how the next cell gets the array. The variable may be renamed at any time, so it asks again on approach. */
@@ -87,6 +87,10 @@ function render({ model, el }: RenderContext<State>): () => void {
     ArrowRight: nudge("columns", 1),
     ArrowUp: nudge("rows", -1),
     ArrowDown: nudge("rows", 1),
+  });
+  // In a notebook, Enter alone does not make a field report its change.
+  body.addEventListener("keydown", ({ key, target }) => {
+    if (key === "Enter" && target instanceof HTMLInputElement) target.dispatchEvent(new Event("change"));
   });
   line.watch("_shown", draw);
   const themeWatcher = new MutationObserver(draw);

@@ -19,7 +19,12 @@ function form(action: string, submit: () => unknown, close: () => void, ...field
     close();
   };
   const confirm = html("button", { class: "ops-button ops-primary" }, action);
-  return html("form", { onsubmit }, ...fields, confirm, button("Cancel", close, icon("M4 4l8 8M12 4l-8 8")));
+  const onkeydown = (event: KeyboardEvent) => {
+    if (event.key !== "Enter" || event.target instanceof HTMLButtonElement) return;
+    event.preventDefault();
+    confirm.click();
+  };
+  return html("form", { onsubmit, onkeydown }, ...fields, confirm, button("Cancel", close, icon("M4 4l8 8M12 4l-8 8")));
 }
 
 function choice(title: string, options: [value: string, label: string][]): HTMLSelectElement {

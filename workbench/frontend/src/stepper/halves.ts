@@ -23,7 +23,7 @@ export function halfPanel(line: Line, panel: Panel, side: "before" | "after"): H
     const row = button(
       `${name}: ${type}`,
       () => line.send("pick", { kind: "tensor", name, path: panel.node?.path ?? [] }),
-      html("span", { class: "ops-name" }, name),
+      html("span", { class: "ops-name ops-tail" }, html("bdi", {}, name)),
       replaced && html("span", { class: "ops-badge" }, "replaced"),
       ...nonfinite.map((kind) => html("span", { class: "ops-badge ops-alarming" }, kind)),
       html("span", { class: "ops-muted ops-type" }, type),
