@@ -23,7 +23,7 @@ LONGEST_TEXT = 200
 
 @dataclass(frozen=True)
 class Row:
-    """`link` says what a click on `text` does with it: select that node or tensor, open that body, or fold that scope."""
+    """`link` says what a click on `text` does: select that node or tensor, open that body, or fold that scope."""
 
     label: str
     text: str

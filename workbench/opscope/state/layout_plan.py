@@ -95,7 +95,7 @@ def _line(depths: list[int], sources: list[list[int]], targets: list[list[int]])
         elif vertex not in seen:
             seen.add(vertex)
             stack.append((vertex, True))
-            stack += [(source, False) for source in sorted(reversed(sources[vertex]), key=depths.__getitem__)]
+            stack += [(source, False) for source in sorted(sources[vertex], key=lambda at: (depths[at], -at))]
     return line
 
 

@@ -58,7 +58,7 @@ class GraphView(View):
         self._focus_count = 0
         super().__init__(_height=height)
         with self._changing():
-            self._go_to(source.selection or (source.position and source.position.node))
+            self._go_to(source.selection or (source.position.node if source.position else None))
         source.observe(self._follow, FOLLOWED)
 
     @property

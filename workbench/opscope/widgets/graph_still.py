@@ -53,7 +53,8 @@ def graph_picture(scene: Scene, marks: Json) -> Image.Image:
         sheet.edge(edge["path"], ACCENT if marks["tensor"] in edge["tensors"] else LINE)
     for edge in edges:
         if "label" in edge:
-            sheet.text(*edge["label"], size=10, colour=MUTED, room=WIDTH, backed=True)
+            label, label_x, label_y = edge["label"]
+            sheet.text(label, label_x, label_y, size=10, colour=MUTED, room=WIDTH, backed=True)
     marked = [scene.boxes[box] for box in (marks["selected"], marks["run"] and marks["run"]["box"]) if box is not None]
     for box in rows:
         sheet.box(box, marked=box in marked)
