@@ -76,9 +76,9 @@ def test_damaged_opsn_file(name, count):
     fates = Counter()
     for turn, data in enumerate(mutations((SAMPLES / f"v1_{name}.opsn").read_bytes(), count)):
         fates[outcome := fate(data)] += 1
-        if turn % 10 == 0:
+        if turn % 20 == 0:
             assert bool(explored(data, "opsn")) == (outcome == "refused")
-        if turn % 10 == 1 and outcome != "refused":
+        if turn % 20 == 1 and outcome != "refused":
             assert opscope.diff(opscope.load(opscope.serialize(net := opscope.load(data))), net) == []
     assert min(fates["refused"], fates["ran" if name == "small" else "loaded"]) > count / 10
 

@@ -209,6 +209,10 @@ class ByteMap:
         mark = self.region_at(offset)._mark
         return None if mark.kind == "vtable" else self._owners.of(mark.keys)
 
+    def op_of(self, owner: Owner) -> str:
+        """The op that its bytes count towards; empty if there is none."""
+        return self._owners.op(owner)
+
     def keys_of(self, owner: Owner) -> list[Keys]:
         regions = self.regions_of(owner)
         sizes = {

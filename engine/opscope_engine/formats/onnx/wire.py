@@ -28,7 +28,7 @@ def parse(data: bytes) -> ModelProto:
 
 
 def _foreign(data: bytes) -> str:
-    return f"expected an ONNX model, but it begins with {data[:16]!r}"
+    return f"expected an ONNX model or an .opsn file, but it begins with {data[:16]!r}"
 
 
 def _damage(data: bytes) -> str:
