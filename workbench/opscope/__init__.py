@@ -17,18 +17,26 @@ from opscope_engine.tensors import Quantization, TensorInfo
 
 if TYPE_CHECKING:
     from opscope import examples
+    from opscope.widgets.byte_explorer import ByteExplorer
+    from opscope.widgets.diff_view import DiffView
     from opscope.widgets.graph import GraphView
     from opscope.widgets.inspector import TensorInspector
+    from opscope.widgets.nms import NmsLab
+    from opscope.widgets.round_trip import RoundTrip
     from opscope.widgets.stepper import Stepper
     from opscope.widgets.workbench import Workbench
 
 __all__ = [
+    "ByteExplorer",
+    "DiffView",
     "GraphView",
     "Net",
     "NmsExplanation",
+    "NmsLab",
     "OperatorInfo",
     "OpscopeError",
     "Quantization",
+    "RoundTrip",
     "RunStopped",
     "Scope",
     "Session",
@@ -50,7 +58,16 @@ __all__ = [
 ]
 
 # Widgets load when one is asked for, so that scripts need no Jupyter.
-_WIDGET_MODULES = {"GraphView": "graph", "Stepper": "stepper", "TensorInspector": "inspector", "Workbench": "workbench"}
+_WIDGET_MODULES = {
+    "ByteExplorer": "byte_explorer",
+    "DiffView": "diff_view",
+    "GraphView": "graph",
+    "NmsLab": "nms",
+    "RoundTrip": "round_trip",
+    "Stepper": "stepper",
+    "TensorInspector": "inspector",
+    "Workbench": "workbench",
+}
 
 
 def __getattr__(name: str) -> Any:

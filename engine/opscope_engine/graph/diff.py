@@ -69,7 +69,7 @@ def _graph_changes(a: Net, b: Net, path: Path) -> Iterator[Change]:
 
     nodes = [{node.name: node for node in net.nodes} for net in (a, b)]
     yield from _paired("node", nodes[0], nodes[1], lambda node: node.op, _node_change, path)
-    yield from _paired("constant", a.constants, b.constants, _text, _array_change, path)
+    yield from _paired("constant", a.constants, b.constants, _text, array_change, path)
     for name in sorted({*old.overridable} ^ {*new.overridable}):
         if name in old.constants and name in new.constants:
             yield Change(
@@ -165,7 +165,7 @@ def _quantization_change(a: Quantization | None, b: Quantization | None) -> str:
 
 def _value_change(a: Any, b: Any) -> str:
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
-        return _array_change(a, b)
+        return array_change(a, b)
     if _same(a, b):
         return ""
     if _text(a) == _text(b) and isinstance(a, tuple) and isinstance(b, tuple):
@@ -184,7 +184,7 @@ def _same(a: Any, b: Any) -> bool:
     if isinstance(a, tuple):
         return len(a) == len(b) and all(map(_same, a, b))
     if isinstance(a, np.ndarray):
-        return not _array_change(a, b)
+        return not array_change(a, b)
     return struct.pack("d", a) == struct.pack("d", b) if isinstance(a, float) else bool(a == b)
 
 
@@ -209,7 +209,7 @@ def float_text(value: float) -> str:
     return str(narrow) if float(narrow) == value else repr(value)
 
 
-def _array_change(a: Array, b: Array) -> str:
+def array_change(a: Array, b: Array) -> str:
     if (a.shape, a.dtype) != (b.shape, b.dtype):
         return f"{_text(a)} → {_text(b)}"
     if a is b:

@@ -33,6 +33,16 @@ class Position:
     error: str | None = None
 
 
+@dataclass(frozen=True)
+class Highlight:
+    """A node's colour, a `tag` of a word or two on its box, a `note` for its tooltip, and its entry in the legend."""
+
+    colour: str
+    tag: str
+    note: str = ""
+    legend: str = ""
+
+
 Request: TypeAlias = Literal["toggle_breakpoint", "run_to"]
 
 
@@ -44,6 +54,8 @@ class Document(traitlets.HasTraits):
     - `breakpoints`: a frozenset of node `Selection`s. The stepper sets it, and the graph marks them.
     - `analysis`: the net analysed with the run's concrete input shapes, so that edges show real sizes. The stepper
       sets it. While it is `None`, the graph shows the shapes that the net declares.
+    - `highlights`: a dict from `Selection` to `Highlight`, the most important first. The graph shows these colours
+      instead of its op families, and the other nodes in grey. `None` brings the families back.
 
     The graph asks for `"toggle_breakpoint"` and `"run_to"` through `request`. It offers them only once a stepper
     has set `on_request` to a function of the request and the node.
@@ -53,6 +65,7 @@ class Document(traitlets.HasTraits):
     position = traitlets.Instance(Position, allow_none=True)
     breakpoints = traitlets.Instance(frozenset, args=())
     analysis = traitlets.Instance(Analysis, allow_none=True)
+    highlights = traitlets.Instance(dict, allow_none=True)
     on_request = traitlets.Callable(None, allow_none=True)
 
     def __init__(self, net: Net) -> None:

@@ -13,6 +13,7 @@ from PIL.Image import Image
 
 from opscope.state.details import Details
 from opscope.state.document import Document, GraphPath, Request, Selection
+from opscope.state.highlights import highlighted
 from opscope.state.scene import Json, Scene
 from opscope.state.search import search
 from opscope.state.viewpoint import Viewpoint
@@ -23,7 +24,7 @@ from opscope_engine.formats import load
 from opscope_engine.graph import Net, analyse
 
 LOWEST_HEIGHT = 200
-FOLLOWED = ["selection", "position", "breakpoints", "analysis", "on_request"]
+FOLLOWED = ["selection", "position", "breakpoints", "analysis", "highlights", "on_request"]
 
 
 class GraphView(View):
@@ -156,6 +157,8 @@ class GraphView(View):
         with self._changing():
             if change.name == "analysis":
                 self._viewpoint.root = document.analysis or analyse(document.net)
+            elif change.name == "highlights":
+                self._sent = None
             elif change.name == "selection":
                 self._go_to(document.selection)
             elif change.name == "position" and document.position is not None:
@@ -196,13 +199,14 @@ class GraphView(View):
 
     def _scene_data(self) -> Json:
         viewpoint = self._viewpoint
+        scene = highlighted(viewpoint, self._document.highlights)
         return {
             "version": self._version,
             "name": self.net.name,
             "path": viewpoint.path,
-            "boxes": viewpoint.scene.boxes,
-            "edges": viewpoint.scene.edges,
-            "legend": viewpoint.scene.legend,
+            "boxes": scene.boxes,
+            "edges": scene.edges,
+            "legend": scene.legend,
             "levels": viewpoint.levels,
             "depth": viewpoint.depth,
             "faults": len(self._faults()),
@@ -240,7 +244,7 @@ class GraphView(View):
 
     def _picture(self) -> Image:
         with self._changes:
-            return graph_picture(self._viewpoint.scene, self._marks)
+            return graph_picture(highlighted(self._viewpoint, self._document.highlights), self._marks)
 
 
 def _as_path(path: Sequence[Sequence[str]]) -> GraphPath:

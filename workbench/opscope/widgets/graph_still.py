@@ -13,7 +13,7 @@ WIDTH, TALLEST, MARGIN = 720, 480, 20
 OVERSAMPLING = 2
 PAPER, INK, MUTED, LINE, ACCENT, DANGER = "#fafafa", "#212121", "#616161", "#9e9e9e", "#1976d2", "#d32f2f"
 # Pillow's own font, the only one sure to be there, has little beyond ASCII.
-_ASCII = str.maketrans({"×": "x", "…": ".."})
+_ASCII = str.maketrans({"×": "x", "…": "..", "−": "-", "±": "+-"})
 
 
 def graph_text(viewpoint: Viewpoint, selection: Selection | None) -> str:
@@ -97,6 +97,8 @@ class _Sheet:
             self.text(box["note"], middle, y + 28, size=10, colour=MUTED, room=room)
         else:
             self.text(box["title"], middle, y + height // 2, size=10, colour=INK, room=room)
+        if "highlight" in box:
+            self.text(box["highlight"]["tag"], x + 20, y - 5, size=10, colour=INK, room=room, backed=True)
 
     def text(self, text: str, x: int, y: int, size: int, colour: str, room: int, backed: bool = False) -> None:
         """One centred line, cut short at its start if it is wider than `room`."""

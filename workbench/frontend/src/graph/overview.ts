@@ -58,7 +58,11 @@ export class Overview {
       const rows = new Set(indices.flatMap((index) => scene.boxes[index] ?? []).map((box) => rowOf(centreY(box))));
       return [...rows].map((row) => html("div", { class: `ops-tick ops-tick-${kind}`, style: `top:${row - 1}px` }));
     });
-    fill(this.ticks, ...ticks);
+    const colours = new Map(scene.boxes.filter((box) => box.highlight).map((box) => [rowOf(centreY(box)), box.colour]));
+    const highlights = [...colours].map(([row, colour]) =>
+      html("div", { class: "ops-tick", style: `top:${row - 1}px;width:12px;background:${colour}` }),
+    );
+    fill(this.ticks, ...highlights, ...ticks);
   }
 
   private mapping(): { sx: number; sy: number; x0: number; y0: number } {

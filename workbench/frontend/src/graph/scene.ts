@@ -22,6 +22,7 @@ export interface Box extends Rect {
   first?: number;
   last?: number;
   problem?: string;
+  highlight?: { tag: string; note: string };
   opens?: string;
   far?: number;
 }

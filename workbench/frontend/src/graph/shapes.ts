@@ -31,7 +31,9 @@ const ROLES: Partial<Record<Box["kind"], string>> = {
 
 export function describe(box: Box): string {
   const head = box.kind === "op" ? `${box.title} ${box.name}` : box.name;
-  return [head, box.problem, box.opens ? "Double-click to open" : ROLES[box.kind]].filter(Boolean).join("\n");
+  return [head, box.problem, box.highlight?.note, box.opens ? "Double-click to open" : ROLES[box.kind]]
+    .filter(Boolean)
+    .join("\n");
 }
 
 function badge(name: string, x: number, y: number, glyph: string, title: string): SVGGElement {
@@ -87,6 +89,19 @@ function tensorParts(box: Box, font: string): SVGElement[] {
   ];
 }
 
+/** It sits on the top edge, left of where the arrows arrive. */
+function highlightTag(box: Box, tag: string, font: string): SVGGElement {
+  const text = fitted(tag, `600 10px ${font}`, 100, "start");
+  const width = (ruler?.measureText(text).width ?? 60) + 10;
+  const x = Math.min(-6, box.width / 2 - 8 - width);
+  return svg(
+    "g",
+    { class: "ops-highlight" },
+    svg("rect", { x, y: -10, width, height: 14, rx: 4 }),
+    svg("text", { x: x + width / 2, y: 0.5 }, text),
+  );
+}
+
 export function boxElement(box: Box, index: number, font: string): SVGGElement {
   const isTensor = box.first === undefined;
   const ring = {
@@ -107,6 +122,7 @@ export function boxElement(box: Box, index: number, font: string): SVGGElement {
     svg("title", {}, describe(box)),
     svg("rect", { class: "ops-ring", ...ring }),
     ...(isTensor ? tensorParts(box, font) : nodeParts(box, font)),
+    box.highlight && highlightTag(box, box.highlight.tag, font),
   );
   if (box.colour) element.style.setProperty("--tint", box.colour);
   return element;

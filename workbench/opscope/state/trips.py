@@ -1,0 +1,164 @@
+"""A net or a scope, written to bytes and read back, and the verdict on what came back."""
+
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from opscope.state.ledger import Line, array_lines, net_lines
+from opscope.state.scene import counted
+from opscope_engine.analysis.trial_run import trial_run
+from opscope_engine.errors import OpscopeError
+from opscope_engine.formats import load, serialize
+from opscope_engine.formats.scope import Scope
+from opscope_engine.formats.table import FORMATS
+from opscope_engine.graph import Net
+from opscope_engine.graph.diff import Change, diff
+from opscope_engine.runtime import Session, check_feeds, seeded_feeds
+from opscope_engine.tensors import Array
+
+SPARE_SECONDS, SLOWDOWN = 30, 10
+"""A changed net may run for `SPARE_SECONDS + SLOWDOWN ×` the time that the original took."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    title: str
+    state: Literal["same", "different", "unknown", "running"]
+    text: str
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """`refusal` says why nothing came back. `after` is the net that did, and `changes` how it differs."""
+
+    verdicts: Sequence[Verdict]
+    lines: Sequence[Line]
+    refusal: str | None = None
+    after: Net | None = None
+    changes: Sequence[Change] = ()
+
+
+class NetTrip:
+    """It holds the net as it was at the start, and runs it once."""
+
+    def __init__(self, net: Net, feeds: Mapping[Any, Any] | None) -> None:
+        self.net = net.copy()
+        self.title = f"net {net.name!r}"
+        self.formats = [known.name for known in FORMATS if known.writer]
+        self.note = ""
+        self._results: dict[str, Array] = {}
+        self._failure: str | None = None
+        self._feeds = check_feeds(net, {} if feeds is None else feeds, partial=True)
+        started = time.monotonic()
+        try:
+            self._feeds, self.note = seeded_feeds(self.net, given=self._feeds)
+            self._results = Session(self.net).run(self._feeds)
+        except OpscopeError as error:
+            self._failure = f"The net cannot run: {error}"
+        self._patience = SPARE_SECONDS + SLOWDOWN * (time.monotonic() - started)
+
+    def write(self, format: str) -> bytes:
+        return serialize(self.net, format)
+
+    def refused(self, reason: str) -> Outcome:
+        lines = [*array_lines("result", self._results, None), *net_lines(self.net, None, ())]
+        return Outcome(_unjudged("Structure", "Weights", "Outputs"), lines, reason)
+
+    def read(self, data: bytes) -> Outcome:
+        """If the last verdict is "running", `finished` gives it."""
+        after = load(data)
+        changes = diff(self.net, after)
+        lines = net_lines(self.net, after, changes)
+        moved = [change for change in changes if change.subject == "constant"]
+        others = [change for change in changes if change.subject != "constant"]
+        nodes, weights = (sum(line.role == role for line in lines) for role in ("node", "weight"))
+        verdicts = [
+            _verdict("Structure", list(map(str, others)), f"{counted(nodes, 'node')}, all names and attributes"),
+            _verdict("Weights", list(map(str, moved)), _bit_for_bit(weights, "tensor")),
+            Verdict("Outputs", "unknown", self._failure) if self._failure else Verdict("Outputs", "running", ""),
+        ]
+        return Outcome(verdicts, [*array_lines("result", self._results, None), *lines], None, after, changes)
+
+    def finished(self, outcome: Outcome, data: bytes, cancel: threading.Event) -> Outcome:
+        """An equal net runs as the original did. Any other might never end, so it runs in a process of its own."""
+        assert outcome.after is not None
+        try:
+            if outcome.changes:
+                results = trial_run(data, self._feeds, self._patience, cancel)
+            else:
+                results = Session(outcome.after).run(self._feeds)
+        except OpscopeError as error:
+            verdict = Verdict("Outputs", "different", f"The net that came back does not run: {error}")
+            return replace(outcome, verdicts=[*outcome.verdicts[:-1], verdict])
+        lines = array_lines("result", self._results, results)
+        verdict = _verdict("Outputs", _differences(lines), _bit_for_bit(len(lines), "output"))
+        lines += [line for line in outcome.lines if line.role != "result"]
+        return replace(outcome, verdicts=[*outcome.verdicts[:-1], verdict], lines=lines)
+
+
+class ScopeTrip:
+    """It holds copies of the arrays, and restores them both ways: as copies, and as views of the buffer."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = Scope({name: array.astype(array.dtype.newbyteorder("=")) for name, array in scope.items()})
+        self.title = f"a Scope of {counted(len(scope), 'array')}"
+        self.formats = ["scope"]
+        self.note = ""
+
+    def write(self, format: str) -> bytes:
+        return self._scope.to_bytes()
+
+    def refused(self, reason: str) -> Outcome:
+        return Outcome(_unjudged("Structure", "Weights", "Memory"), array_lines("array", self._scope, None), reason)
+
+    def read(self, data: bytes) -> Outcome:
+        copies, views = Scope.from_bytes(data), Scope.from_bytes(data, copy=False)
+        buffer = np.frombuffer(data, np.uint8)
+        lines = [
+            replace(line, memory=tuple(_whereabouts(way[line.name], buffer) for way in (copies, views)))
+            if line.name in views
+            else line
+            for line in array_lines("array", self._scope, views)
+        ]
+        forms = [{name: (a.shape, a.dtype) for name, a in scope.items()} for scope in (self._scope, views)]
+        reshaped = [line for line in lines if forms[0].get(line.name) != forms[1].get(line.name)]
+        moved = _differences(lines) + ([] if copies == views else ["the copies differ from the views"])
+        in_copies, in_views = (sum(np.shares_memory(a, buffer) for a in way.values()) for way in (copies, views))
+        memory = f"{in_views:,} of {len(views):,} zero-copy arrays share the buffer, and {in_copies:,} of the copies"
+        as_promised = not in_copies and in_views == sum(array.size > 0 for array in views.values())
+        verdicts = [
+            _verdict("Structure", _differences(reshaped), "All names, shapes and dtypes"),
+            _verdict("Weights", moved, _bit_for_bit(len(lines), "array")),
+            Verdict("Memory", "same" if as_promised else "different", memory),
+        ]
+        return Outcome(verdicts, lines)
+
+
+def _whereabouts(array: Array, buffer: Array) -> str:
+    if not np.shares_memory(array, buffer):
+        return "own memory" if array.size else "no bytes"
+    start = array.ctypes.data - buffer.ctypes.data
+    return f"shares bytes {start:,}–{start + array.nbytes - 1:,}"
+
+
+def _bit_for_bit(count: int, noun: str) -> str:
+    return f"{counted(count, noun)}, bit for bit" if count else "There are none"
+
+
+def _differences(lines: Sequence[Line]) -> list[str]:
+    return [f"{line.name!r}: {line.change}" for line in lines if line.change]
+
+
+def _verdict(title: str, differences: Sequence[str], otherwise: str) -> Verdict:
+    if not differences:
+        return Verdict(title, "same", otherwise)
+    more = f" (and {len(differences) - 1:,} more)" if len(differences) > 1 else ""
+    return Verdict(title, "different", differences[0] + more)
+
+
+def _unjudged(*titles: str) -> list[Verdict]:
+    return [Verdict(title, "unknown", "Nothing came back") for title in titles]
