@@ -6,6 +6,7 @@
  */
 
 const SUPPRESS = "data-lm-suppress-shortcuts";
+const claimed = new WeakSet<KeyboardEvent>();
 
 /** Handlers by key name: `"f"`, `"+"`, `"ArrowUp"`, `"Shift+ArrowUp"`, `"Ctrl+z"`. Ctrl also stands for Cmd. */
 export type KeyBindings = Record<string, (event: KeyboardEvent) => void>;
@@ -38,9 +39,12 @@ export function claimKeys(root: HTMLElement, bindings: KeyBindings = {}): () => 
     return isTyping(event) || presses ? undefined : bindings[keyName(event)];
   };
   const decide = (event: KeyboardEvent) => {
-    if (!(event.target instanceof Node) || !root.contains(event.target)) return;
-    if (bindingFor(event) || !belongsToJupyter(event)) root.setAttribute(SUPPRESS, "true");
-    else root.removeAttribute(SUPPRESS);
+    const { target } = event;
+    if (!(target instanceof Element) || !root.contains(target)) return;
+    // The notebook's shortcuts match the focused element itself, so the attribute is not seen on an ancestor.
+    // Where views nest, each decides in turn, and one claim is enough.
+    if (bindingFor(event) || !belongsToJupyter(event)) claimed.add(event);
+    target.toggleAttribute(SUPPRESS, claimed.has(event));
   };
   const run = (event: KeyboardEvent) => {
     const binding = bindingFor(event);
