@@ -1,28 +1,72 @@
-"""The refusal of tensors that cannot fit, before anything is allocated."""
+"""The refusal of tensors that are too large, before anything is allocated.
+
+Linux grants any allocation and kills the process later, so waiting for a `MemoryError` would not do.
+"""
 
 import math
 import os
-from functools import cache
+import re
+from contextlib import suppress
+from pathlib import Path
 
-from opscope_engine.errors import UnsupportedError
+from opscope_engine.errors import InvalidError, UnsupportedError
 from opscope_engine.tensors import DType, Shape, shape_text
 
+LIMIT_VARIABLE = "OPSCOPE_TENSOR_LIMIT_MB"
+_DEFAULT_LIMIT_MB = 2048
+_GROWTH = 8
+"""An op may always give this many times what it reads, as a cast of a large int8 weight does."""
 
-@cache
-def _machine_bytes() -> int:
-    try:
-        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    except (AttributeError, ValueError, OSError):
-        # Windows has no sysconf, but it does not overcommit either: there the allocation itself fails cleanly.
-        return 1 << 40
+_SCRATCH = 4
+"""A kernel may need this many times its result: for a padded input, a wider type, or another memory order."""
+
+_WORTH_ASKING = 16 << 20
+"""Below this, asking the system for its free memory would cost more than the op."""
+
+_RESERVE = 256 << 20
 
 
-def check_fits(name: str, shape: Shape | None, dtype: DType | None) -> None:
+def check_fits(name: str, shape: Shape | None, dtype: DType | None, read: int = 0) -> int:
+    """The tensor's size in bytes, if it is within the limit. `read` is the size of what it is computed from."""
     if shape is None or dtype is None:
-        return
+        return 0
     size = math.prod(dim if isinstance(dim, int) else 1 for dim in shape) * dtype.itemsize
-    if size > _machine_bytes() // 2:
+    if size > _GROWTH * read and size > (limit := _limit_mb()) << 20:
         raise UnsupportedError(
-            f"tensor {name!r} {shape_text(shape)} would take {size // 10**9:,} GB, "
-            f"over half of this machine's {_machine_bytes() // 10**9} GB of memory"
+            f"tensor {name!r} {shape_text(shape)} would take {_size_text(size)}, over the limit of {limit:,} MB. "
+            f"If that is meant, set the environment variable {LIMIT_VARIABLE}."
         )
+    return size
+
+
+def check_room(size: int) -> None:
+    """Refuse to compute `size` bytes unless the machine has the memory for it just now."""
+    if size >= _WORTH_ASKING and (free := _free_bytes()) < _SCRATCH * size + _RESERVE:
+        raise UnsupportedError(
+            f"computing its {_size_text(size)} may take {_size_text(_SCRATCH * size)} of memory, "
+            f"but only {_size_text(free)} is free"
+        )
+
+
+def _limit_mb() -> int:
+    setting = os.environ.get(LIMIT_VARIABLE) or str(_DEFAULT_LIMIT_MB)
+    if not setting.isdecimal():
+        raise InvalidError(f"{LIMIT_VARIABLE} must be a whole number of megabytes, not {setting!r}")
+    return int(setting)
+
+
+def _free_bytes() -> float:
+    """What the machine and the container have left. Other systems than Linux page out or fail cleanly instead."""
+    free = math.inf
+    with suppress(OSError):
+        if found := re.search(r"MemAvailable: *(\d+) kB", Path("/proc/meminfo").read_text()):
+            free = int(found[1]) << 10
+    with suppress(OSError, ValueError):
+        group = Path("/sys/fs/cgroup")
+        if found := re.search(r"^anon (\d+)", (group / "memory.stat").read_text(), re.MULTILINE):
+            free = min(free, int((group / "memory.max").read_text()) - int(found[1]))
+    return free
+
+
+def _size_text(size: float) -> str:
+    return f"{int(size) // 10**9:,} GB" if size >= 10**10 else f"{int(size) // 10**6:,} MB"

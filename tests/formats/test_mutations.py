@@ -21,9 +21,9 @@ WORDS = [0, 4, 8, 2**16, 2**31 - 4, 2**31, 2**32 - 4, 2**32 - 1]
 
 
 @pytest.fixture(autouse=True)
-def small_machine(monkeypatch):
-    """A changed size often gives a sound net with tensors of gigabytes, which a large machine would go on to run."""
-    monkeypatch.setattr(memory, "_machine_bytes", lambda: 8 << 20)
+def low_tensor_limit(monkeypatch):
+    """A changed size often gives a sound net with large tensors, which would take seconds each to run."""
+    monkeypatch.setenv(memory.LIMIT_VARIABLE, "4")
 
 
 def mutations(data, count):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import opscope
+from opscope_engine import memory
 from tests.onnx_text import model_bytes
 
 FEEDS = {"x": np.array([[1, -2]], np.float32)}
@@ -65,3 +66,25 @@ def test_terabyte_tensor_is_refused_before_it_is_allocated():
     net.output(net.add("ConstantOfShape", [10**6, 10**7], name="huge"))
     with pytest.raises(opscope.OpscopeError, match=r"node 'huge'.*40,000 GB"):
         opscope.Session(net).run({})
+
+
+def test_tensor_limit_can_be_set(monkeypatch):
+    net = opscope.Net()
+    net.output(net.add("ReduceSum", net.add("ConstantOfShape", [1 << 20], name="large")))
+    monkeypatch.setenv("OPSCOPE_TENSOR_LIMIT_MB", "3")
+    with pytest.raises(opscope.OpscopeError, match=r"node 'large'.*OPSCOPE_TENSOR_LIMIT_MB"):
+        opscope.Session(net).run({})
+    monkeypatch.setenv("OPSCOPE_TENSOR_LIMIT_MB", "4")
+    assert opscope.Session(net).run({})
+
+
+def test_loop_is_refused_before_its_scan_output_fills_the_memory(monkeypatch):
+    monkeypatch.setattr(memory, "_free_bytes", lambda: 400 << 20)
+    net = opscope.Net()
+    x, body = net.input("x", (1 << 18,)), opscope.Net("body", outer=net)
+    body.input("turn", (), "int64")
+    body.output(body.input("going", (), "bool"))
+    body.output(body.add("Neg", x))
+    net.output(net.add("Loop", None, np.array(True), body=body, name="endless"))
+    with pytest.raises(opscope.OpscopeError, match=r"node 'endless'.*only 419 MB is free"):
+        opscope.Session(net).run({"x": np.ones(1 << 18, np.float32)})

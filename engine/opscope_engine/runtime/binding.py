@@ -11,7 +11,7 @@ from opscope_engine.backends import create_backend
 from opscope_engine.backends.protocol import Backend, Kernel
 from opscope_engine.errors import OpscopeError
 from opscope_engine.graph.structure import Graph, parts_of, subgraphs
-from opscope_engine.memory import check_fits
+from opscope_engine.memory import check_fits, check_room
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.runtime.plan import Instruction, Plan
 from opscope_engine.tensors import Array
@@ -27,6 +27,8 @@ class Binding:
     call: Call
     outputs: tuple[Value, ...]
     flops: int
+    size: int
+    """Of its outputs, in bytes."""
     folds: bool
     kernel: Kernel | None = None
     folded: list[Array | None] | None = None
@@ -98,6 +100,7 @@ class Binder:
     def run(self, instruction: Instruction, binding: Binding, arrays: Sequence[Array | None]) -> list[Array | None]:
         if binding.folded is not None:
             return binding.folded
+        check_room(binding.size)
         with self._running:
             try:
                 if binding.kernel is None:
@@ -134,13 +137,17 @@ def _checked(instruction: Instruction, arrays: Sequence[Array | None], fixed: Se
     call = scope.call(node, inputs, lambda name: _UnseenBody(subgraphs(node)[name]))
     declaration = scope.declaration(node)
     outputs = declaration.infer(call)
-    for name, output in zip(node.outputs, outputs, strict=True):
-        if name:
-            check_fits(name, output.shape, output.dtype)
+    # A broadcast view takes no memory, and does not vouch for a large result.
+    read = sum(array.nbytes for array in arrays if array is not None and 0 not in array.strides)
+    size = sum(
+        check_fits(name, output.shape, output.dtype, read)
+        for name, output in zip(node.outputs, outputs, strict=True)
+        if name
+    )
     folds = instruction.foldable and all(
         is_fixed or array is None for is_fixed, array in zip(fixed, arrays, strict=True)
     )
-    return Binding(call, outputs, declaration.flops(call, outputs), folds)
+    return Binding(call, outputs, declaration.flops(call, outputs), size, folds)
 
 
 def read_only(array: Array) -> Array:

@@ -8,12 +8,15 @@ from typing import TypeAlias
 import numpy as np
 
 from opscope_engine.errors import ShapeError
+from opscope_engine.memory import check_room
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.runtime.binding import read_only
 from opscope_engine.runtime.step import Pause
 from opscope_engine.tensors import Array, shape_text
 
 Running: TypeAlias = Generator[Pause, None, list[Array]]
+
+_ARRAY_OVERHEAD = 200
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ def run_loop(call: Call, inputs: Sequence[Array | None], bodies: Bodies) -> Runn
     limit, condition, *_ = *inputs, None, None
     carried = _present(inputs[2:])
     going = read_only(np.array(True)) if condition is None else condition
-    rows = []
+    rows, gathered, checked = [], 0, 0
     for iteration in count() if limit is None else range(_scalar(limit, "its trip count")):
         # The specification ignores the body's condition if the node has none; ONNX Runtime heeds it, and so do we.
         if not _scalar(going, "its condition"):
@@ -43,8 +46,13 @@ def run_loop(call: Call, inputs: Sequence[Array | None], bodies: Bodies) -> Runn
         number = read_only(np.array(iteration, np.int64))
         going, *results = yield from bodies.run("body", [number, going, *carried], iteration)
         carried, row = results[: len(carried)], results[len(carried) :]
-        rows.append(row)
-    if not rows:
+        if row:
+            rows.append(row)
+            gathered += sum(array.nbytes + _ARRAY_OVERHEAD for array in row)
+        if gathered > 2 * checked:
+            # A loop that does not end must not fill the memory with its scan outputs.
+            check_room(checked := gathered)
+    if not rows and any(call.wanted[len(carried) :]):
         return carried + [_without_rows(zeros) for zeros in bodies.zeros()[len(carried) :]]
     return carried + [_stacked(column, 0) for column in zip(*rows, strict=True)]
 
