@@ -88,3 +88,11 @@ def test_loop_is_refused_before_its_scan_output_fills_the_memory(monkeypatch):
     net.output(net.add("Loop", None, np.array(True), body=body, name="endless"))
     with pytest.raises(opscope.OpscopeError, match=r"node 'endless'.*only 419 MB is free"):
         opscope.Session(net).run({"x": np.ones(1 << 18, np.float32)})
+
+
+def test_huge_padding_behind_a_small_result_is_refused():
+    net, far = opscope.Net(), 1 << 16
+    x = net.input("x", (1, 3, 8, 8))
+    net.output(net.add("Conv", x, np.ones((4, 3, 3, 3), np.float32), pads=[far] * 4, strides=[far] * 2))
+    with pytest.raises(opscope.OpscopeError, match=r"node 'conv'.*padded input"):
+        opscope.Session(net).run({"x": np.ones((1, 3, 8, 8), np.float32)})

@@ -25,6 +25,7 @@ from opscope_engine.backends.cpu.product import pack_bias, pack_weights, plan_pr
 from opscope_engine.backends.cpu.registry import kernel
 from opscope_engine.backends.cpu.stencil_plan import plan_stencil, transposed_reaches, window_reaches
 from opscope_engine.backends.protocol import Kernel
+from opscope_engine.memory import check_fits, check_room
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.ops.windows import Window, transposed_window, window
 from opscope_engine.tensors import Array, DType
@@ -66,6 +67,9 @@ def _plan_dense(
     """A product whose rows are the windows, read in place from the padded input."""
     batch, channels, *spatial = x_shape
     padded = [sum(span) for span in zip(frame.begin, spatial, frame.end, strict=True)]
+    # Large strides or dilations give a small result from a padded input of any size.
+    unpadded = math.prod(x_shape) * dtype.itemsize
+    check_room(check_fits("padded input", (batch, channels, *padded), dtype, unpadded))
     image, *steps, _ = element_strides([batch, *padded, channels])
     windows = [np.arange(size) * (by * step) for size, by, step in zip(frame.output, frame.strides, steps, strict=True)]
     taps = [np.arange(size) * (by * step) for size, by, step in zip(frame.kernel, frame.dilations, steps, strict=True)]
