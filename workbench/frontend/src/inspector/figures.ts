@@ -18,14 +18,16 @@ function histogram({ histogram: counts, edges: [low, high], numbers }: Figures):
   const bars = counts.map((count, bin) => {
     // Heights go by the square root, so that a tail shows beside a spike at zero.
     const height = count && Math.max(1, HEIGHT * Math.sqrt(count / most));
-    return svg(
-      "g",
-      {},
-      svg("title", {}, `${brief(edge(bin))} to ${brief(edge(bin + 1))}: ${count.toLocaleString("en")}`),
-      svg("rect", { x: bin, width: 1, height: HEIGHT, class: "ops-bin" }),
-      svg("rect", { x: bin + 0.08, width: 0.84, y: HEIGHT - height, height }),
-    );
+    return `M${bin + 0.08} ${HEIGHT}v${-height}h0.84v${height}z`;
   });
+  // One path and one tooltip: an element for each bin slows every step.
+  const tooltip = svg("title");
+  const onpointermove = ({ clientX, currentTarget }: PointerEvent) => {
+    const box = (currentTarget as Element).getBoundingClientRect();
+    const bin = Math.floor(((clientX - box.left) / box.width) * (counts.length + 2 * margin) - margin);
+    const count = counts[bin]?.toLocaleString("en");
+    tooltip.textContent = count ? `${brief(edge(bin))} to ${brief(edge(bin + 1))}: ${count}` : "";
+  };
   const zero = (-low / (high - low)) * counts.length;
   const margin = Math.max(0, 8 - counts.length) / 2;
   const viewBox = `${-margin} 0 ${counts.length + 2 * margin} ${HEIGHT}`;
@@ -34,8 +36,15 @@ function histogram({ histogram: counts, edges: [low, high], numbers }: Figures):
     { class: "ops-histogram" },
     svg(
       "svg",
-      { viewBox, preserveAspectRatio: "none", role: "img", "aria-label": "Histogram, on a square-root scale" },
-      ...bars,
+      {
+        viewBox,
+        onpointermove,
+        preserveAspectRatio: "none",
+        role: "img",
+        "aria-label": "Histogram, on a square-root scale",
+      },
+      tooltip,
+      svg("path", { d: bars.join("") }),
       low < 0 && high > 0 && svg("line", { x1: zero, x2: zero, y1: 0, y2: HEIGHT }),
     ),
     html("div", {}, html("span", {}, numbers[0]?.text), html("span", {}, numbers[1]?.text)),

@@ -33,7 +33,7 @@ function largeMap(line: Line, { large }: Maps, readout: HTMLElement, openTable: 
     line.send("go_to", { index: found.index.join(",") });
     openTable();
   };
-  return html("div", { class: "ops-frame ops-large" }, assign(canvas, { onpointermove: hover, onclick: open }));
+  return html("div", { class: "ops-large" }, assign(canvas, { onpointermove: hover, onclick: open }));
 }
 
 function colourBar({ span, labels }: Maps): HTMLElement {
@@ -57,7 +57,7 @@ function gallery(line: Line, tensor: Tensor, maps: Maps): HTMLElement {
     const choose = () => moveAlong(line, tensor, { channels: channel });
     const thumbnail = button(`Channel ${channel}`, choose, paint(map), html("span", {}, String(channel)));
     const current = channel === positionOf(tensor, "channels");
-    return assign(thumbnail, { class: "ops-frame ops-thumbnail", "aria-current": current && "true" });
+    return assign(thumbnail, { class: "ops-thumbnail", "aria-current": current && "true" });
   });
   return html("div", { class: "ops-gallery" }, ...thumbnails);
 }

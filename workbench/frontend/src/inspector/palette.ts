@@ -59,7 +59,8 @@ export function paint(map: HeatMap): HTMLCanvasElement {
   for (let cell = 0; cell < cells.length; cell++) image.data.set(colourOf(cells[cell] ?? 0), 4 * cell);
   const aspect = Math.min(Math.max(width / height, 0.5), isVector ? 8 : 3);
   const canvas = html("canvas", { width, height, style: `--aspect: ${aspect}` });
-  canvas.getContext("2d")?.putImageData(image, 0, 0);
+  // This keeps the pixels in main memory, which is quicker for many small canvases.
+  canvas.getContext("2d", { willReadFrequently: true })?.putImageData(image, 0, 0);
   return canvas;
 }
 

@@ -86,12 +86,21 @@ function render({ model, el }: RenderContext<State>): () => void {
   );
   fill(root, toolbar, html("div", { class: "ops-progress" }, progress), drawer, errors.element, halves, foot);
 
+  let drawn = "";
   line.watch("_panel", (panel) => {
     assign(root, { "aria-busy": String(panel.busy) });
     for (const { element, possible } of buttons) element.disabled = !possible(panel);
+    // Each move begins by saying only that it is busy.
+    const content = JSON.stringify({ ...panel, busy: false });
+    if (content === drawn) return;
+    drawn = content;
     const done = panel.number - (panel.after && !panel.node?.path.length ? 0 : 1);
     progress.style.width = `${(100 * Math.max(done, 0)) / Math.max(panel.total, 1)}%`;
     redraw(root, where, ...position(line, panel));
+    halves.classList.toggle(
+      "ops-tall",
+      Boolean(panel.before?.report ?? panel.after?.report) || panel.status === "failed",
+    );
     const breakpoints = breakpointsPanel(line, panel, openForm(breakpointForm));
     redraw(root, halves, halfPanel(line, panel, "before"), halfPanel(line, panel, "after"), breakpoints);
     fill(foot, ...notes(model.get("_note"), panel));
