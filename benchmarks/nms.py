@@ -1,4 +1,4 @@
-"""Time NMS on one thread beside ONNX Runtime, OpenCV and powerboxes, and the lab's answer to its slider.
+"""Time NMS on one thread beside ONNX Runtime, OpenCV and powerboxes.
 
 python -m benchmarks.nms [--sizes N ...]
 
@@ -105,13 +105,6 @@ def compare(count):
     print(f"  the fastest peer takes {min(seconds.values()) / ours:.1f} times as long")
 
 
-def slider(count):
-    lab = opscope.NmsLab(*clustered(count))
-    thresholds = iter(np.random.default_rng(0).uniform(0.05, 0.95, 100_000))
-    seconds = median_seconds(lambda: lab.update(iou_threshold=next(thresholds)))
-    print(f"\nNmsLab at {count:,} boxes: {seconds * 1e3:.1f} ms in Python for a move of the IoU slider")
-
-
 def main():
     parser = argparse.ArgumentParser(description="Time NMS beside ONNX Runtime, OpenCV and powerboxes.")
     parser.add_argument("--sizes", type=int, nargs="+", default=[1_000, 10_000, 100_000], help="numbers of boxes")
@@ -122,7 +115,6 @@ def main():
             print(f'LEFT OUT: {module} is not installed. Run: pip install -e ".[bench]"')
     for count in sizes:
         compare(count)
-    slider(10_000)
 
 
 if __name__ == "__main__":

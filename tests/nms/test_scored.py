@@ -8,6 +8,7 @@ import opscope
 from opscope import OpscopeError
 from tests.corpus import load_case
 from tests.nms.plain import RULES, plain_nms, scene
+from tests.one_op import one_op_model, run_opscope
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -60,6 +61,14 @@ def test_paddles_rules_give_what_its_runtime_gave():
     top = np.argsort(-scores, kind="stable")[:200]
     kept = opscope.nms(boxes[top], scores[top], 0.3, score_threshold=0.05, max_output=20, rules="paddle")
     assert top[kept].tolist() == right["save_infer_model/scale_1.tmp_0"].ravel().tolist()
+
+
+@pytest.mark.parametrize("backend", ["cpu", "reference"])
+def test_op_treats_nan_and_inf_as_nms_does(backend):
+    boxes = np.float32([[[0, 0, 4, 4], [0, 0, np.inf, 4], [0, 0, 4, 4], [np.nan, 0, 4, 4]]])
+    inputs = [boxes, np.float32([[[np.nan, np.inf, 2, 1]]]), np.int64([9]), np.float32([0])]
+    [rows] = run_opscope(*one_op_model("NonMaxSuppression", inputs), backend)
+    assert rows[:, 2].tolist() == [1, 2, 3]
 
 
 def test_only_tflite_admits_a_score_equal_to_the_threshold():

@@ -2,16 +2,17 @@
 
 import numpy as np
 
+from opscope_engine.backends.reference.overrides import Use, override
 from opscope_engine.tensors import Array
 
 
-def nms_keep(boxes: Array, *, iou_threshold: float, max_output: int) -> tuple[Array, Array]:
-    indices = np.zeros((len(boxes), max_output), np.int32)
+@override("NMSKeep")
+def nms_keep(use: Use, boxes: Array) -> tuple[Array, Array]:
+    threshold, limit = np.float32(use.attrs["iou_threshold"]), use.attrs["max_output"]
+    indices = np.zeros((len(boxes), limit), np.int32)
     sizes = np.zeros(len(boxes), np.int32)
     for item, own in enumerate(boxes):
-        with np.errstate(all="ignore"):
-            kept = _kept(own, np.float32(iou_threshold), max_output)
-        if kept:
+        if kept := _kept(own, threshold, limit):
             indices[item] = kept[-1]
             indices[item, : len(kept)] = kept
             sizes[item] = len(kept)

@@ -1,0 +1,142 @@
+/** What `widgets/nms_messages.py` sends, and the commands of `widgets/nms.py`. */
+
+import { aligned, type Channel, ignoreShown } from "../messages";
+
+export type Box = [x0: number, y0: number, x1: number, y1: number];
+export type Point = [x: number, y: number];
+
+export const [KEPT, REMOVED, UNDER_THRESHOLD, PAST_MAXIMUM] = [0, 1, 2, 3] as const;
+/** While the algorithm is played: a box whose turn has not come. */
+export const WAITING = 4;
+
+export interface Settings {
+  iou_threshold: number;
+  score_threshold: number | null;
+  max_output: number | null;
+  max_per_class: number | null;
+  class_agnostic: boolean;
+  box_format: string;
+  rules: string;
+  soft: string | null;
+  sigma: number;
+  eta: number;
+}
+
+export interface Placement {
+  normalized: boolean;
+  input_size: Point | null;
+  letterbox: string | null;
+}
+
+export type Changes = Partial<Settings & Placement>;
+export type Axis = "iou_threshold" | "score_threshold";
+
+export interface Scene {
+  pictureSize: Point | null;
+  corners: DataView;
+  /** Each box's place in `classes`. */
+  members: DataView;
+  classes: { name: string; colour: number }[];
+  scoreRange: Point;
+}
+
+export interface Side {
+  settings: Settings;
+  summary: string;
+  fates: DataView;
+  counts: number[];
+  kept: DataView;
+  scores: DataView;
+  order: DataView | null;
+  why: string | null;
+  rival: { box: number; iou: string } | null;
+  victims: number[];
+}
+
+export interface Selected {
+  box: number;
+  row: number | null;
+  values: string[];
+  columns: string[];
+  score: string;
+  label: string | null;
+  className: string | null;
+}
+
+export interface Shown {
+  sides: [Side, ...Side[]];
+  differences: DataView;
+  selected: Selected | null;
+  step: number | null;
+  hasClasses: boolean;
+  placement: Placement;
+  doubts: { text: string; offer: string; remedy: Changes }[];
+  rules: Record<string, string>;
+  formats: Record<string, string>;
+  visible: number[];
+  canUndo: boolean;
+  /** Changes whenever the boxes do. */
+  revision: number;
+  /** Changes when they are other boxes altogether. The view is then fitted anew. */
+  subject: number;
+}
+
+/** In a workbench: where the boxes come from. While `lacking` is set there are none, and it says why. */
+export interface Source {
+  pickers: { name: string; label: string; options: [string, string][]; value: string }[];
+  note: string;
+  lacking: { title: string; text: string; offer: string } | null;
+}
+
+export interface State {
+  _image: DataView;
+  _scene: Scene;
+  _shown: Shown;
+  _source: Source | null;
+}
+
+type Does<Args> = { args: Args; reply: null };
+
+export interface Commands {
+  adjust: Does<{ side: number; changes: Changes }>;
+  split: Does<{ on: boolean }>;
+  select: Does<{ box: number | null }>;
+  reveal: Does<{ fate: number; on: boolean }>;
+  play: Does<{ step: number | null; side: number }>;
+  curves: { args: { against: Axis }; reply: Point[][] };
+  draw: Does<{ corners: Box }>;
+  move: Does<{ box: number; corners: Box; continues: boolean }>;
+  retype: Does<{ box: number; field: number | string; text: string }>;
+  delete: Does<{ box: number }>;
+  undo: Does<object>;
+  png: Does<object>;
+  choose: Does<{ name: string; value: string }>;
+  fetch: Does<object>;
+}
+
+export type Line = Channel<Commands, object, State>;
+
+export const floats = (buffer: DataView) => new Float32Array(aligned(buffer));
+export const integers = (buffer: DataView) => new Int32Array(aligned(buffer));
+export const bytes = (buffer: DataView) => new Uint8Array(aligned(buffer));
+
+/** Sends one request at a time, and of those that wait only the newest: a drag never queues up behind Python. */
+export class Latest {
+  private waiting: (() => Promise<unknown>) | undefined;
+  busy = false;
+
+  constructor(private readonly onIdle: () => void = () => {}) {}
+
+  async send(request: () => Promise<unknown>): Promise<void> {
+    this.waiting = request;
+    if (this.busy) return;
+    this.busy = true;
+    while (this.waiting) {
+      const next = this.waiting;
+      this.waiting = undefined;
+      await next().catch(ignoreShown);
+    }
+    this.busy = false;
+    this.onIdle();
+  }
+}

@@ -1,0 +1,176 @@
+"""Finding boxes in a model: its NMS nodes, and the tensors that may be boxes or scores."""
+
+import ast
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from opscope.state.document import GraphPath
+from opscope.state.nms_case import checked_class_names
+from opscope_engine.analysis.nms_inputs import Candidates, Settings, checked_candidates
+from opscope_engine.errors import OpscopeError, ShapeError
+from opscope_engine.graph import Analysis, Node
+from opscope_engine.graph.structure import parts_of
+from opscope_engine.tensors import Array, Dim, Shape, shape_text
+
+COLUMNS = {
+    "all": "one for each class",
+    "background": "background, then classes",
+    "after_box": "box, then classes",
+    "objectness": "box, objectness, then classes",
+}
+"""What the columns of a score tensor hold."""
+
+_SPARE_PAIRS = 5000
+"""Box–class pairs under the score threshold are offered until there are this many in all."""
+_MOST_COLUMNS = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    candidates: Candidates
+    settings: Settings
+    rows: Array | None = None
+    note: str = ""
+
+
+def nms_nodes(analysis: Analysis) -> list[tuple[GraphPath, Node]]:
+    return [
+        (path, node)
+        for path, graph in analysis.everywhere()
+        for node in graph.net.nodes
+        if node.op in ("NonMaxSuppression", "NMSKeep") and node.name not in graph.problems
+    ]
+
+
+def from_node(node: Node, inputs: Sequence[Array | None], item: int) -> Found:
+    """The boxes of one batch item as the node sees them, with its thresholds."""
+    boxes, scores, most, iou, floor = [*inputs, None, None, None, None][:5]
+    if boxes is None or boxes.ndim != 3 or not len(boxes):
+        raise ShapeError(f"node {node.name!r} has no batch of boxes")
+    if node.op == "NMSKeep":
+        settings = Settings(node.attrs["iou_threshold"], max_output=node.attrs["max_output"], rules="megengine")
+        ranks = np.linspace(1, 0, boxes.shape[1], endpoint=False)
+        return Found(checked_candidates(boxes[item], ranks), settings, note="The scores stand for the boxes' order.")
+    if scores is None or scores.ndim != 3 or scores.shape[::2] != boxes.shape[:2]:
+        raise ShapeError(f"node {node.name!r} has no score for each of its boxes")
+    limit = max(int(_single(most) or 0), 0)
+    limits: dict[str, Any] = {"max_per_class" if scores.shape[1] > 1 else "max_output": limit or None}
+    box_format = "cxcywh" if node.attrs.get("center_point_box") else "xyxy"
+    found = _pairs(
+        boxes[item], scores[item].T, Settings(_single(iou) or 0, _single(floor), box_format=box_format, **limits)
+    )
+    if limit:
+        return found
+    return Found(found.candidates, found.settings, found.rows, "The node keeps nothing: its maximum is 0 or not given.")
+
+
+def _single(array: Array | None) -> float | None:
+    """Through its shortest text, so that a float32 0.45 reads 0.45."""
+    return None if array is None or not array.size else float(str(array.flat[0]))
+
+
+def box_tensors(analysis: Analysis) -> list[str]:
+    """Outputs first, and then from the end. An output may also hold a box and its scores in each row."""
+    outputs = parts_of(analysis.net).outputs
+    return [
+        name
+        for name, shape in _float_tensors(analysis).items()
+        if len(shape) in (2, 3) and (4 in shape[-2:] or (name in outputs and _has_joined_rows(shape)))
+    ]
+
+
+def score_tensors(analysis: Analysis, boxes: str) -> list[str]:
+    """The tensors with as many rows or columns as there are boxes, the likeliest first."""
+    tensors = _float_tensors(analysis)
+    shape = tensors[boxes]
+    count = shape[-1] if _lies_on_its_side(shape) else shape[-2]
+    others = [
+        name
+        for name, other in tensors.items()
+        if name != boxes and 1 <= len(other) <= 3 and (count in other[-2:] or not isinstance(count, int))
+    ]
+    outputs = parts_of(analysis.net).outputs
+    others.sort(key=lambda name: (name not in outputs, not re.search("score|conf|prob|cls", name, re.IGNORECASE)))
+    return others if 4 in shape[-2:] else [boxes, *others]
+
+
+def _float_tensors(analysis: Analysis) -> dict[str, Shape]:
+    net = analysis.net
+    written = [name for node in reversed(net.nodes) for name in node.outputs]
+    infos = {name: analysis.tensors.get(name) for name in (*parts_of(net).outputs, *written, *net.inputs)}
+    return {
+        name: info.shape
+        for name, info in infos.items()
+        if info and info.shape is not None and info.dtype is not None and info.dtype.kind == "f"
+    }
+
+
+def _has_joined_rows(shape: Shape) -> bool:
+    sizes = [size for size in shape[-2:] if isinstance(size, int)]
+    return bool(sizes) and 5 <= min(sizes) <= _MOST_COLUMNS
+
+
+def _lies_on_its_side(shape: Sequence[Dim]) -> bool:
+    """Whether each box is a column, as in `[4, N]` or YOLO's `[84, 8400]`."""
+    rows, columns = shape[-2:]
+    if columns == 4 or not isinstance(rows, int):
+        return False
+    return rows == 4 or not isinstance(columns, int) or 4 < rows < columns
+
+
+def tables(boxes: Array, scores: Array, item: int) -> tuple[Array, Array]:
+    """One batch item of two picked tensors, as `[N, 4]` and `[N, columns]`."""
+    rows = boxes[item] if boxes.ndim == 3 and len(boxes) else boxes
+    if rows.ndim != 2 or max(rows.shape) < 4:
+        raise ShapeError(f"boxes must be [N, 4] or [batch, N, 4], but are {shape_text(boxes.shape)}")
+    rows = rows.T if _lies_on_its_side(rows.shape) else rows
+    batched = scores.ndim == 3 or (boxes.ndim == 3 and scores.shape == (len(boxes), len(rows)))
+    columns = scores[item] if batched and item < len(scores) else scores
+    if columns.ndim == 1:
+        columns = columns[:, None]
+    if columns.ndim != 2 or len(rows) not in columns.shape:
+        raise ShapeError(f"there are {len(rows)} boxes, but the scores are {shape_text(scores.shape)}")
+    return rows[:, :4], columns if len(columns) == len(rows) else columns.T
+
+
+def likely_columns(scores: Array, joined: bool) -> str:
+    """`joined` says that the boxes lie in the same tensor."""
+    if joined:
+        # Class scores that are not yet multiplied by objectness are often high where there is no object.
+        conditional = scores.shape[1] > 5 and scores.size and np.median(scores[:, 5:].max(axis=1)) > 0.05
+        return "objectness" if conditional else "after_box"
+    return "background" if scores.shape[1] > 1 and scores.size and np.median(scores[:, 0]) > 0.5 else "all"
+
+
+def from_tables(boxes: Array, scores: Array, columns: str, settings: Settings) -> Found:
+    first = {"all": 0, "background": 1, "after_box": 4, "objectness": 5}[columns]
+    if scores.shape[1] <= first:
+        raise ShapeError(f"the scores have {scores.shape[1]} columns, too few for: {COLUMNS[columns]}")
+    by_class = scores[:, first:] * scores[:, 4:5] if columns == "objectness" else scores[:, first:]
+    return _pairs(boxes, by_class, settings, first_class=int(columns == "background"))
+
+
+def _pairs(boxes: Array, scores: Array, settings: Settings, first_class: int = 0) -> Found:
+    """A candidate for each box and class of `[N, classes]` scores, but for the least of those that cannot pass."""
+    if scores.shape[1] == 1:
+        return Found(checked_candidates(boxes, scores[:, 0]), settings)
+    flat, floor = scores.T.ravel(), settings.score_threshold
+    passing = flat.size if floor is None else np.count_nonzero(flat > floor)
+    chosen, note = np.arange(flat.size), ""
+    if (count := max(passing, _SPARE_PAIRS)) < flat.size:
+        chosen = np.sort(np.argpartition(-flat, count)[:count])
+        note = f"The best {count:,} of {flat.size:,} box–class pairs, down to a score of {np.nanmin(flat[chosen]):.2g}."
+    classes, rows = np.divmod(chosen, max(len(boxes), 1))
+    return Found(checked_candidates(boxes[rows], flat[chosen], classes + first_class), settings, rows, note)
+
+
+def stated_class_names(metadata: Mapping[str, str]) -> dict[int, str]:
+    """Ultralytics' exports list them under "names", as a Python dict."""
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError, OpscopeError):
+        return checked_class_names(ast.literal_eval(metadata.get("names", "{}")))
+    return {}
