@@ -12,6 +12,7 @@ Kernel: TypeAlias = Callable[..., Array | Sequence[Array | None]]
 Inputs are read-only and may have any strides; the bits of the result depend neither on those nor on the thread
 count. An output may be a view of an input, but never of a buffer that a later call writes to. Shapes and attributes
 have been checked; values that index memory have not, so the kernel checks them and raises `InvalidError`.
+NumPy's floating-point warnings are off while a kernel is bound or run.
 """
 
 

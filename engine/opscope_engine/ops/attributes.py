@@ -27,6 +27,7 @@ class Attribute:
     help: str = ""
     names_dtype: bool = False
     """Whether the value is ONNX's number for a dtype."""
+    is_flag: bool = False
 
 
 def coerce(declared: Mapping[str, Attribute], attrs: Mapping[str, Any]) -> dict[str, Any]:
@@ -86,6 +87,8 @@ def complete(declared: Mapping[str, Attribute], attrs: Mapping[str, Any]) -> dic
             raise UnsupportedError(f"attribute {name!r} is a {kind.replace('_', ' ')}, which opscope does not support")
         if not _fits(kind, value):
             raise InvalidError(f"attribute {name!r} must be {_kind_text(kind)}, not {reprlib.repr(value)}")
+        if declared[name].is_flag and value not in (0, 1):
+            raise InvalidError(f"attribute {name!r} must be 0 or 1, not {value}")
     completed = dict(attrs)
     for name, attribute in declared.items():
         if name not in attrs and attribute.required:

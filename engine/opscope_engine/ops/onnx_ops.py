@@ -33,6 +33,10 @@ _DTYPE_ATTRIBUTES = {
     "softmax_precision",
     "stash_type",
 }
+# Runtimes disagree on whether another value than 1 switches one of these on.
+_FLAGS = """align_corners allowzero antialias ceil_mode count_include_pad exclude_outside exclusive fmod interleaved
+    inverse is_causal keepdims largest layout noop_with_empty_axes onesided reverse saturate select_last_index
+    storage_order training_mode"""
 
 
 @cache
@@ -48,10 +52,18 @@ def names() -> list[str]:
     return list(_first_opsets())
 
 
+def _is_unchanged_since(op: str, opset: int) -> bool:
+    """Whether an op of an opset older than ours means there what it means at our oldest."""
+    return _first_opsets()[op] <= opset and onnx.defs.get_schema(op, OLDEST_OPSET).since_version <= opset
+
+
 def declare(op: str, opset: int) -> Declaration:
-    if not OLDEST_OPSET <= opset <= NEWEST_OPSET:
+    if opset > NEWEST_OPSET or (opset < OLDEST_OPSET and not _is_unchanged_since(op, opset)):
         advice = "Convert the model with onnx.version_converter." if opset < OLDEST_OPSET else "Upgrade onnx."
         raise UnsupportedError(f"opscope reads ONNX opsets {OLDEST_OPSET} to {NEWEST_OPSET}, not {opset}. {advice}")
+    if op == "LayerNormalization":
+        # ONNX Runtime's optimiser writes it at older opsets too, with the same meaning.
+        opset = max(opset, _first_opsets()[op])
     if opset < _first_opsets()[op]:
         raise UnsupportedError(f"{op} came with opset {_first_opsets()[op]}, but the net has opset {opset}")
     schema = onnx.defs.get_schema(op, opset)
@@ -101,6 +113,7 @@ def _attribute(attribute: OpSchema.Attribute) -> Attribute:
         required=attribute.required,
         help=attribute.description.strip(),
         names_dtype=attribute.name in _DTYPE_ATTRIBUTES,
+        is_flag=attribute.name in _FLAGS.split() and attribute.type == OpSchema.AttrType.INT,
     )
 
 

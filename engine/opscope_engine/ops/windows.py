@@ -92,8 +92,9 @@ def _axes(attrs: Mapping[str, Any], sizes: Sequence[Dim], kernel: Sequence[Dim])
     auto_pad = attrs.get("auto_pad") or "NOTSET"
     if auto_pad not in _AUTO_PADS:
         raise InvalidError(f"auto_pad must be one of {', '.join(_AUTO_PADS)}, not {auto_pad!r}")
-    if auto_pad != "NOTSET" and any(pads):
-        raise InvalidError(f"pads {list(pads)} and auto_pad {auto_pad!r} exclude each other. Give one of them.")
+    if auto_pad != "NOTSET":
+        # As in ONNX Runtime, a pool's auto_pad overrides its pads. A convolution's rule refuses the two together.
+        pads = (0,) * len(pads)
     strides, dilations = _listed(attrs, "strides", rank, 1), _listed(attrs, "dilations", rank, 1)
     return [_Axis(*row) for row in zip(sizes, kernel, strides, dilations, pads[:rank], pads[rank:], strict=True)]
 

@@ -101,7 +101,8 @@ class Binder:
         if binding.folded is not None:
             return binding.folded
         check_room(binding.size)
-        with self._running:
+        # An overflow or a NaN is a result for the user to look at, not a warning.
+        with self._running, np.errstate(all="ignore"):
             try:
                 if binding.kernel is None:
                     binding.kernel = self._kernel(instruction, binding)

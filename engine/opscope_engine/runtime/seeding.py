@@ -103,12 +103,16 @@ class _Search:
 
     def _usual_sizes(self) -> dict[str, tuple[int, ...]]:
         usual: dict[str, tuple[int, ...]] = {}
-        for shape in self._shapes.values():
+        caches = _caches(self._net)
+        for name, shape in self._shapes.items():
             for axis, dim in enumerate(shape):
                 if not isinstance(dim, str) or dim in self._given_sizes or dim in usual:
                     continue
                 if "batch" in dim.lower() or (axis == 0 and len(shape) > 1 and not _NO_BATCH.search(dim)):
                     usual[dim] = (1,)
+                elif name in caches and axis == 2:
+                    # Without a past, the mask is as long as the tokens, which no shape check may be able to tell.
+                    usual[dim] = (0, *_OTHER_SIZES)
                 elif len(shape) == 4 or (len(shape) == 3 and 3 in shape):
                     usual[dim] = _PICTURE_SIZES
                 else:
@@ -126,6 +130,18 @@ class _Search:
         reach = list(analysis.families).index(outermost[0]) if outermost else len(analysis.families)
         numbers = re.findall(r"\b\d{1,7}\b", str(faults[0][2])) if faults else []
         return (reach, -len(faults)), [number for number in map(int, numbers) if number]
+
+
+def _caches(net: Graph) -> set[str]:
+    """The inputs that look like a decoder's keys and values, `[batch, heads, past, size]`: it appends to them."""
+    grown = {name for name in net.inputs if "past" in name.lower() and "encoder" not in name.lower()}
+    for node in net.nodes:
+        if node.op == "Concat" and node.attrs.get("axis") in (2, -2):
+            grown.update(node.inputs)
+        elif node.op == "Attention":
+            grown.update(node.inputs[4:6])
+    shapes = {name: info.shape or () for name, info in net.inputs.items() if name in grown}
+    return {name for name, shape in shapes.items() if len(shape) == 4 and isinstance(shape[3], int)}
 
 
 def _variations(sizes: dict[str, int], usual: Mapping[str, tuple[int, ...]], hints: list[int]) -> list[dict[str, int]]:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opscope_engine.backends.cpu.channels_last import dtypes, narrowed, sizes
+from opscope_engine.backends.cpu.channels_last import dtypes
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.matmul import pack_matrices, plan_matmul
+from opscope_engine.backends.cpu.operands import shape_of
 from opscope_engine.backends.cpu.registry import kernel
 from opscope_engine.backends.protocol import Kernel
 from opscope_engine.errors import InvalidError
@@ -75,9 +76,9 @@ def _softmax(scores: Array, bias: Array, dtype: DType) -> Array:
 @kernel("Attention")
 def bind_attention(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
     stored, dtype = dtypes(call.input(0))
-    batch, heads, queries, size = _head_shape(sizes(call.input(0)), call.attrs.get("q_num_heads", 1))
-    _, groups, new, value_size = _head_shape(sizes(call.input(2)), call.attrs.get("kv_num_heads", 1))
-    past = 0 if call.input(4) is None else sizes(call.input(4))[2]
+    batch, heads, queries, size = _head_shape(shape_of(call.input(0)), call.attrs.get("q_num_heads", 1))
+    _, groups, new, value_size = _head_shape(shape_of(call.input(2)), call.attrs.get("kv_num_heads", 1))
+    past = 0 if call.input(4) is None else shape_of(call.input(4))[2]
     # The heads that share their keys are one taller matrix.
     keys, rows = past + new, heads // groups * queries
     score = plan_matmul(context, dtype, (batch, groups, rows, size), (batch, groups, size, keys))
@@ -97,18 +98,17 @@ def bind_attention(call: Call, outputs: tuple[Value, ...], context: Context) -> 
         k, v = _by_head(k, groups), _by_head(v, groups)
         if past_k is not None and past_v is not None:
             k, v = np.concatenate([past_k, k], axis=2), np.concatenate([past_v, v], axis=2)
-        with np.errstate(all="ignore"):
-            bias = _additive_mask(mask, _visible(call, queries, keys, past, lengths), dtype)
-            scaled = np.multiply(_by_head(q, heads), scale, dtype=dtype, order="C")
-            scores = score(scaled, pack_matrices(k, dtype, transposed=True)).reshape(batch, heads, queries, keys)
-            capped = np.tanh(scores / cap) * cap if cap > 0 else scores
-            masked = capped + bias
-            weights = _softmax(masked, bias, precision)
-            y: Array = mix(weights, pack_matrices(v, dtype)).reshape(batch, heads, queries, value_size)
-            stage = (scores, capped, masked, weights)[call.attrs["qk_matmul_output_mode"]]
-            shown = stage.astype(stored, copy=False) if any(call.wanted[3:]) else None
+        bias = _additive_mask(mask, _visible(call, queries, keys, past, lengths), dtype)
+        scaled = np.multiply(_by_head(q, heads), scale, dtype=dtype, order="C")
+        scores = score(scaled, pack_matrices(k, dtype, transposed=True)).reshape(batch, heads, queries, keys)
+        capped = np.tanh(scores / cap) * cap if cap > 0 else scores
+        masked = capped + bias
+        weights = _softmax(masked, bias, precision)
+        y: Array = mix(weights, pack_matrices(v, dtype)).reshape(batch, heads, queries, value_size)
+        stage = (scores, capped, masked, weights)[call.attrs["qk_matmul_output_mode"]]
+        shown = stage.astype(stored, copy=False) if any(call.wanted[3:]) else None
         if q.ndim == 3:
             y = y.swapaxes(1, 2).reshape(batch, queries, heads * value_size)
-        return (narrowed(y, stored), k, v, shown)[: len(call.wanted)]
+        return (y.astype(stored, copy=False), k, v, shown)[: len(call.wanted)]
 
     return attend

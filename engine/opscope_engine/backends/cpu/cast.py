@@ -22,8 +22,7 @@ def convert(context: Context, x: Array, dtype: DType) -> Array:
     if x.dtype.kind in "biu" and dtype.kind in "biu":
         return x.astype(dtype)
     if dtype.kind not in "iu":
-        with np.errstate(over="ignore", invalid="ignore"):
-            return x.astype(dtype)
+        return x.astype(dtype)
     # NumPy's result for a float that is out of range depends on which of its loops meets it.
     wide = x if x.itemsize >= 4 else x.astype(FLOAT32)
     if np.can_cast(dtype, np.int32):

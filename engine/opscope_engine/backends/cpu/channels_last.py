@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import cast
 
 import numpy as np
 
@@ -13,12 +12,6 @@ from opscope_engine.tensors import Array, DType
 
 _CACHE_LINE = 64
 _FEW_CHANNELS = 4
-
-
-def sizes(value: Value | None) -> tuple[int, ...]:
-    """The shape of an input that is present, which is concrete by the time a kernel is bound."""
-    assert value is not None
-    return cast(tuple[int, ...], value.shape)
 
 
 def dtypes(value: Value | None) -> tuple[DType, DType]:
@@ -32,14 +25,6 @@ def dtypes(value: Value | None) -> tuple[DType, DType]:
     if value.dtype.kind in "iu":
         return value.dtype, np.dtype(np.int64 if wide else np.int32)
     return value.dtype, np.dtype(np.float64 if wide else np.float32)
-
-
-def narrowed(y: Array, stored: DType) -> Array:
-    """A result in the dtype of its op. One too large for float16 becomes infinite, with no warning."""
-    if y.dtype == stored:
-        return y
-    with np.errstate(over="ignore"):
-        return y.astype(stored)
 
 
 def flat(array: Array, dtype: DType) -> Array:

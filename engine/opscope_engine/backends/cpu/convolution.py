@@ -14,13 +14,12 @@ from opscope_engine.backends.cpu.channels_last import (
     element_strides,
     flat,
     grid,
-    narrowed,
     nothing,
-    sizes,
     to_channels_first,
     to_channels_last,
 )
 from opscope_engine.backends.cpu.context import Context
+from opscope_engine.backends.cpu.operands import shape_of
 from opscope_engine.backends.cpu.product import pack_bias, pack_weights, plan_product
 from opscope_engine.backends.cpu.registry import kernel
 from opscope_engine.backends.cpu.stencil_plan import plan_stencil, transposed_reaches, window_reaches
@@ -153,11 +152,12 @@ def bind_convolution(call: Call, outputs: tuple[Value, ...], context: Context) -
     x, w, b = call.input(0), call.input(1), call.input(2)
     assert w is not None
     stored, dtype = dtypes(x)
-    plan = (plan_convolution if call.op == "Conv" else _plan_transposed)(context, dtype, sizes(x), sizes(w), call.attrs)
+    planner = plan_convolution if call.op == "Conv" else _plan_transposed
+    plan = planner(context, dtype, shape_of(x), shape_of(w), call.attrs)
     filters = context.prepared(w, plan.pack_filters, dtype, call.attrs["group"])
     bias = (lambda b: None) if b is None else context.prepared(b, plan.pack_bias, dtype, call.attrs["group"])
 
     def convolve(x: Array, w: Array, b: Any = None) -> Array:
-        return to_channels_first(narrowed(plan.run(x, filters(w), bias(b)), stored))
+        return to_channels_first(plan.run(x, filters(w), bias(b)).astype(stored, copy=False))
 
     return convolve

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opscope_engine.backends.cpu.channels_last import dtypes, narrowed, sizes
+from opscope_engine.backends.cpu.channels_last import dtypes
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.matmul import pack_matrices, plan_matmul
+from opscope_engine.backends.cpu.operands import shape_of
 from opscope_engine.backends.cpu.registry import kernel
 from opscope_engine.backends.protocol import Kernel
 from opscope_engine.ops.call import Call, Value
@@ -89,8 +90,8 @@ def _summed(context: Context, dtype: DType, term: _Term, kept: Collection[str], 
 @kernel("Einsum")
 def bind_einsum(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
     stored, dtype = dtypes(call.inputs[0])
-    equation, shape = call.attrs["equation"].replace(" ", ""), sizes(outputs[0])
-    shapes = [sizes(value) for value in call.inputs]
+    equation, shape = call.attrs["equation"].replace(" ", ""), shape_of(outputs[0])
+    shapes = [shape_of(value) for value in call.inputs]
     if any(0 in own for own in shapes):
         return lambda *inputs: np.zeros(shape, stored)
     labels = [_labels(text, len(own)) for text, own in zip(equation.partition("->")[0].split(","), shapes, strict=True)]
@@ -107,4 +108,4 @@ def bind_einsum(call: Call, outputs: tuple[Value, ...], context: Context) -> Ker
         term = _summed(context, dtype, terms[position], kept.union(total.labels), size)
         total = _product(context, dtype, total, term, kept, size)
     order = [total.labels.index(label) for label in result]
-    return lambda *inputs: narrowed(total.compute(inputs).transpose(order).reshape(shape), stored)
+    return lambda *inputs: total.compute(inputs).transpose(order).reshape(shape).astype(stored, copy=False)

@@ -37,10 +37,9 @@ def bind_dft(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel
     def run(x: Array, *settings: Array | None) -> Array:
         if x.size == 0 or 0 in shape:
             return np.zeros(shape, dtype)
-        with np.errstate(all="ignore"):
-            if inverse:
-                return _as_parts((np.fft.irfft if onesided else np.fft.ifft)(_as_numbers(x), length, axis), dtype)
-            return _as_parts(_forward(_as_numbers(x), length, axis, onesided), dtype)
+        if inverse:
+            return _as_parts((np.fft.irfft if onesided else np.fft.ifft)(_as_numbers(x), length, axis), dtype)
+        return _as_parts(_forward(_as_numbers(x), length, axis, onesided), dtype)
 
     return run
 
@@ -53,9 +52,8 @@ def bind_stft(call: Call, outputs: tuple[Value, ...], context: Context) -> Kerne
         if 0 in shape:
             return np.zeros(shape, dtype)
         length = frame_length.item() if frame_length is not None else x.shape[1] if window is None else len(window)
-        frames = sliding_window_view(_as_numbers(x), length, axis=1)[:, :: step.item()]
-        with np.errstate(all="ignore"):
-            weighted = frames if window is None else frames * window
-            return _as_parts(_forward(weighted, length, 2, call.attrs["onesided"]), dtype)
+        frames = sliding_window_view(_as_numbers(np.atleast_3d(x)), length, axis=1)[:, :: step.item()]
+        weighted = frames if window is None else frames * window
+        return _as_parts(_forward(weighted, length, 2, call.attrs["onesided"]), dtype)
 
     return run

@@ -61,13 +61,16 @@ def bind_gather_elements(call: Call, outputs: tuple[Value, ...], context: Contex
 def bind_gather_nd(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
     batch_dims = call.attrs.get("batch_dims", 0)
     batches = np.indices(shape_of(call.inputs[1])[:-1], sparse=True)[:batch_dims]
+    sizes, shape = shape_of(call.inputs[0]), shape_of(outputs[0])
+    whole = (*sizes[:batch_dims], *[1] * (len(shape) - len(sizes)), *sizes[batch_dims:])
 
     def run(x: Array, indices: Array) -> Array:
         columns = [indices[..., place] for place in range(indices.shape[-1])]
         for axis, column in enumerate(columns, batch_dims):
             check_indices(column, x.shape[axis], axis)
         subscript: tuple[Any, ...] = (*batches, *columns, ...)
-        return x[subscript]
+        # Tuples without entries pick everything.
+        return x[subscript] if columns else np.broadcast_to(x.reshape(whole), shape)
 
     return run
 

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from opscope_engine.backends.cpu.channels_last import flat, sizes, to_channels_first
+from opscope_engine.backends.cpu.channels_last import flat, to_channels_first
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.convolution import plan_convolution
 from opscope_engine.backends.cpu.jit import jit
 from opscope_engine.backends.cpu.matmul import pack_matrices, plan_matmul
+from opscope_engine.backends.cpu.operands import shape_of
 from opscope_engine.backends.cpu.registry import kernel
 from opscope_engine.backends.protocol import Kernel
 from opscope_engine.ops.call import Call, Value
@@ -72,8 +73,7 @@ def _requantize(context: Context, sums: Array, a_scale: Array, b_scale: Array, y
     """The C-ordered `sums` in the output's steps. The scales broadcast against them."""
     y = np.empty(sums.shape, zero.dtype)
     if y.size:
-        with np.errstate(all="ignore"):
-            scale = a_scale.astype(_SCALE) * b_scale.astype(_SCALE) / y_scale.astype(_SCALE).reshape(())
+        scale = a_scale.astype(_SCALE) * b_scale.astype(_SCALE) / y_scale.astype(_SCALE).reshape(())
         scales = flat(np.broadcast_to(scale, sums.shape[-max(scale.ndim, 1) :]), _SCALE)
         limits, rows = np.iinfo(zero.dtype), sums.reshape(-1, len(scales))
         arguments = (scales, int(zero.item()), limits.min, limits.max, y.view(np.uint8).reshape(rows.shape))
@@ -89,7 +89,7 @@ def _on_bytes(call: Call) -> bool:
 
 @kernel("ConvInteger")
 def bind_conv_integer(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
-    plan = plan_convolution(context, _SUM, sizes(call.input(0)), sizes(call.input(1)), call.attrs)
+    plan = plan_convolution(context, _SUM, shape_of(call.input(0)), shape_of(call.input(1)), call.attrs)
     filters = _prepared_weights(context, call.input(1), call.input(3), 0, plan.pack_filters, _SUM, call.attrs["group"])
 
     def convolve(x: Array, w: Array, x_zero: Array | None = None, w_zero: Array | None = None) -> Array:
@@ -100,7 +100,7 @@ def bind_conv_integer(call: Call, outputs: tuple[Value, ...], context: Context) 
 
 @kernel("QLinearConv")
 def bind_qlinear_conv(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
-    plan = plan_convolution(context, _SUM, sizes(call.input(0)), sizes(call.input(3)), call.attrs)
+    plan = plan_convolution(context, _SUM, shape_of(call.input(0)), shape_of(call.input(3)), call.attrs)
     groups, b = call.attrs["group"], call.input(8)
     filters = _prepared_weights(context, call.input(3), call.input(5), 0, plan.pack_filters, _SUM, groups)
     bias = (lambda b: None) if b is None else context.prepared(b, plan.pack_bias, _SUM, groups)
@@ -124,18 +124,18 @@ def bind_qlinear_conv(call: Call, outputs: tuple[Value, ...], context: Context) 
 
 @kernel("MatMulInteger")
 def bind_matmul_integer(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
-    multiply = plan_matmul(context, _SUM, sizes(call.input(0)), sizes(call.input(1)))
+    multiply = plan_matmul(context, _SUM, shape_of(call.input(0)), shape_of(call.input(1)))
     packed = _prepared_weights(context, call.input(1), call.input(3), -1, pack_matrices, _SUM)
     return lambda a, b, a_zero=None, b_zero=None: multiply(_centred(a, a_zero, -2), packed(b, b_zero))
 
 
 @kernel("QLinearMatMul", when=_on_bytes)
 def bind_qlinear_matmul(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
-    a_shape, b_shape = sizes(call.input(0)), sizes(call.input(3))
+    a_shape, b_shape = shape_of(call.input(0)), shape_of(call.input(3))
     # Vectors count as matrices until the end, so that the scales broadcast.
     multiply = plan_matmul(context, _SUM, (1, *a_shape)[-max(len(a_shape), 2) :], (*b_shape, 1)[: max(len(b_shape), 2)])
     packed = _prepared_weights(context, call.input(3), call.input(5), -1, pack_matrices, _SUM)
-    shape = sizes(outputs[0])
+    shape = shape_of(outputs[0])
 
     def matmul(
         a: Array, a_scale: Array, a_zero: Array, b: Array, b_scale: Array, b_zero: Array, y_scale: Array, y_zero: Array

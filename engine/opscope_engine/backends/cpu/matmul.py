@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from opscope_engine.backends.cpu.channels_last import aligned_empty, dtypes, flat, narrowed, sizes
+from opscope_engine.backends.cpu.channels_last import aligned_empty, dtypes, flat
 from opscope_engine.backends.cpu.context import Context
+from opscope_engine.backends.cpu.operands import shape_of
 from opscope_engine.backends.cpu.product import pack_bias, pack_weights, plan_product
 from opscope_engine.backends.cpu.registry import kernel
 from opscope_engine.backends.protocol import Kernel
@@ -59,9 +60,9 @@ def bind_matmul(call: Call, outputs: tuple[Value, ...], context: Context) -> Ker
     a, b = call.inputs
     assert b is not None
     stored, dtype = dtypes(a)
-    multiply = plan_matmul(context, dtype, sizes(a), sizes(b))
+    multiply = plan_matmul(context, dtype, shape_of(a), shape_of(b))
     packed = context.prepared(b, pack_matrices, dtype)
-    return lambda a, b: narrowed(multiply(a, packed(b)), stored)
+    return lambda a, b: multiply(a, packed(b)).astype(stored, copy=False)
 
 
 def _is_matrix(call: Call) -> bool:
@@ -78,24 +79,23 @@ def bind_gemm(call: Call, outputs: tuple[Value, ...], context: Context) -> Kerne
     stored, dtype = dtypes(a)
     alpha, beta = call.attrs["alpha"], call.attrs["beta"]
     flip_a, flip_b = bool(call.attrs["transA"]), bool(call.attrs["transB"])
-    b_shape = sizes(b)[::-1] if flip_b else sizes(b)
-    multiply = plan_matmul(context, dtype, sizes(a)[::-1] if flip_a else sizes(a), b_shape)
+    b_shape = shape_of(b)[::-1] if flip_b else shape_of(b)
+    multiply = plan_matmul(context, dtype, shape_of(a)[::-1] if flip_a else shape_of(a), b_shape)
     packed = context.prepared(b, pack_matrices, dtype, flip_b)
 
-    if c is not None and alpha == beta == 1 and sizes(c) in ((b_shape[1],), (1, b_shape[1])):
+    if c is not None and alpha == beta == 1 and shape_of(c) in ((b_shape[1],), (1, b_shape[1])):
         bias = context.prepared(c, pack_bias, dtype)
-        return lambda a, b, c: narrowed(multiply(a.T if flip_a else a, packed(b), bias(c)), stored)
+        return lambda a, b, c: multiply(a.T if flip_a else a, packed(b), bias(c)).astype(stored, copy=False)
 
     def gemm(a: Array, b: Array, c: Array | None = None) -> Array:
         y = multiply(a.T if flip_a else a, packed(b))
         if stored.kind == "u":
             y = y.astype(stored)
-        with np.errstate(all="ignore"):
-            if alpha != 1:
-                y = y * alpha
-            if c is not None and beta != 0:
-                addend = c.astype(y.dtype, copy=False)
-                y = np.add(y, addend if beta == 1 else addend * beta, order="C")
-            return y.astype(stored, copy=False)
+        if alpha != 1:
+            y = y * alpha
+        if c is not None and beta != 0:
+            addend = c.astype(y.dtype, copy=False)
+            y = np.add(y, addend if beta == 1 else addend * beta, order="C")
+        return y.astype(stored, copy=False)
 
     return gemm

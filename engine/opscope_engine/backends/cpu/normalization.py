@@ -25,9 +25,8 @@ def batch_norm_terms(
     dtype: DType, epsilon: float, scale: Array, bias: Array, mean: Array, variance: Array
 ) -> tuple[Array, Array]:
     """The factor and the shift with which `scale_shift` is BatchNormalization."""
-    with np.errstate(all="ignore"):
-        factor = (scale / np.sqrt(variance.astype(np.float64) + epsilon)).astype(dtype)
-        return factor, (bias - mean.astype(np.float64) * factor).astype(dtype)
+    factor = (scale / np.sqrt(variance.astype(np.float64) + epsilon)).astype(dtype)
+    return factor, (bias - mean.astype(np.float64) * factor).astype(dtype)
 
 
 def _is_inference(call: Call) -> bool:
@@ -76,8 +75,7 @@ def bind_group_normalization(call: Call, outputs: tuple[Value, ...], context: Co
 
     def run(x: Array, scale: Array, bias: Array) -> Array:
         centred, variance = _centred(context, x.reshape(grouped), spatial, (2,) if grouped[2] > 1 else ())
-        with np.errstate(all="ignore"):
-            factor = (scale.reshape(weight_shape) / np.sqrt(variance + epsilon)).astype(dtype)
+        factor = (scale.reshape(weight_shape) / np.sqrt(variance + epsilon)).astype(dtype)
         return apply(context, scale_shift, dtype, centred, factor, bias.reshape(weight_shape)).reshape(shape)
 
     return run
@@ -101,7 +99,7 @@ def _over_norm(x: float, norm: float) -> float:
     return like(x, 0) if norm == like(x, 0) else x / norm
 
 
-@numeric("LpNormalization", when=lambda call: call.attrs["p"] in (1, 2))
+@numeric("LpNormalization")
 def bind_lp_normalization(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
     axes, dtype = (call.attrs["axis"] % len(shape_of(outputs[0])),), dtype_of(outputs[0])
 

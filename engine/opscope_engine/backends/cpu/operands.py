@@ -71,8 +71,7 @@ def _through_float32(binder: Binder) -> Binder:
         def run(*inputs: Array) -> Sequence[Array | None]:
             results = wide(*[x.astype(FLOAT32) if half else x for x, half in zip(inputs, halves, strict=False)])
             pairs = zip([results] if isinstance(results, np.ndarray) else results, outputs, strict=False)
-            with np.errstate(over="ignore"):
-                return [y.astype(dtype_of(value)) if y is not None and _is_half(value) else y for y, value in pairs]
+            return [y.astype(dtype_of(value)) if y is not None and _is_half(value) else y for y, value in pairs]
 
         return run
 

@@ -10,7 +10,6 @@ from opscope_engine.backends.cpu.layouts import empty_in_order_of
 from opscope_engine.backends.cpu.operands import integers, is_plain, shape_of
 from opscope_engine.backends.cpu.registry import kernel
 from opscope_engine.backends.protocol import Kernel
-from opscope_engine.errors import InvalidError
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.tensors import Array
 
@@ -42,8 +41,6 @@ def bind_pad(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel
     cropped, core = [], []
     for axis, (before, after) in enumerate(_widths(call, len(sizes))):
         length = max(0, sizes[axis] + min(before, 0) + min(after, 0))
-        if length == 0 and mode != "constant":
-            raise InvalidError(f"axis {axis} has no elements left for mode {mode!r} to repeat")
         cropped.append(slice(max(-before, 0), max(-before, 0) + length))
         core.append(slice(max(before, 0), max(before, 0) + length))
 

@@ -8,17 +8,10 @@ from collections.abc import Callable
 import numpy as np
 
 from opscope_engine.backends.cpu import stencil
-from opscope_engine.backends.cpu.channels_last import (
-    dtypes,
-    flat,
-    narrowed,
-    nothing,
-    sizes,
-    to_channels_first,
-    to_channels_last,
-)
+from opscope_engine.backends.cpu.channels_last import dtypes, flat, nothing, to_channels_first, to_channels_last
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.jit import jit
+from opscope_engine.backends.cpu.operands import shape_of
 from opscope_engine.backends.cpu.registry import kernel
 from opscope_engine.backends.cpu.stencil_plan import TILE_PIXELS, Stencil, plan_stencil, window_reaches
 from opscope_engine.backends.protocol import Kernel
@@ -32,7 +25,7 @@ _CHANNELS_PER_TASK = 256
 def _plan(
     call: Call, context: Context, slide: Callable[..., None], dtype: DType
 ) -> tuple[Window, Stencil, Callable[..., Array]]:
-    batch, channels, *spatial = sizes(call.inputs[0])
+    batch, channels, *spatial = shape_of(call.inputs[0])
     frame = window(call.attrs, tuple(spatial), call.attrs["kernel_shape"])
     plan = plan_stencil(window_reaches(frame, spatial), spatial, frame.kernel, channels, channels)
     shape = (batch, *frame.output, channels)
@@ -62,7 +55,7 @@ def _find_maxima(
 
 def _indices(call: Call, context: Context, plan: Stencil, x: Array, y: Array) -> Array:
     """MaxPool's second output, channels-last: positions in the flat `[N, C, ...]`, or -1 for a window of padding."""
-    batch, channels, *spatial = sizes(call.inputs[0])
+    batch, channels, *spatial = shape_of(call.inputs[0])
     pixels = math.prod(spatial)
     found = np.full((batch, math.prod(y.shape[1:-1]), channels), -1, np.int64)
     if found.size and pixels:
@@ -89,7 +82,7 @@ def bind_max_pool(call: Call, outputs: tuple[Value, ...], context: Context) -> K
         elements = to_channels_last(x, dtype)
         y = slide(elements, lowest)
         indices = to_channels_first(_indices(call, context, plan, elements, y)) if any(call.wanted[1:]) else None
-        return (to_channels_first(narrowed(y, stored)), indices)[: len(call.wanted)]
+        return (to_channels_first(y.astype(stored, copy=False)), indices)[: len(call.wanted)]
 
     return pool
 
@@ -107,7 +100,7 @@ def _window_sizes(frame: Window, spatial: tuple[int, ...], with_padding: bool) -
 def bind_average_pool(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
     stored, dtype = dtypes(call.inputs[0])
     frame, _, slide = _plan(call, context, stencil.sums, dtype)
-    counts = _window_sizes(frame, sizes(call.inputs[0])[2:], call.attrs.get("count_include_pad", 0)).astype(dtype)
+    counts = _window_sizes(frame, shape_of(call.inputs[0])[2:], call.attrs.get("count_include_pad", 0)).astype(dtype)
 
     def pool(x: Array) -> Array:
         y = slide(to_channels_last(x, dtype), 0, nothing(dtype))
@@ -123,9 +116,8 @@ def bind_lp_pool(call: Call, outputs: tuple[Value, ...], context: Context) -> Ke
     p = call.attrs["p"]
 
     def pool(x: Array) -> Array:
-        with np.errstate(all="ignore"):
-            y = slide(flat(np.abs(to_channels_last(x, dtype)) ** p, dtype), 0, nothing(dtype))
-            return to_channels_first((y ** (1 / p)).astype(stored, copy=False))
+        y = slide(flat(np.abs(to_channels_last(x, dtype)) ** p, dtype), 0, nothing(dtype))
+        return to_channels_first((y ** (1 / p)).astype(stored, copy=False))
 
     return pool
 
@@ -151,19 +143,18 @@ def _reduce_pixels(start: int, stop: int, x: Array, largest: bool, y: Array) -> 
 @kernel("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")
 def bind_global_pool(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
     stored, dtype = dtypes(call.inputs[0])
-    batch, channels, *spatial = sizes(call.inputs[0])
+    batch, channels, *spatial = shape_of(call.inputs[0])
     pixels, largest, p = math.prod(spatial), call.op == "GlobalMaxPool", call.attrs.get("p")
     tasks = batch * -(-channels // _CHANNELS_PER_TASK)
 
     def pool(x: Array) -> Array:
-        with np.errstate(all="ignore"):
-            elements = to_channels_last(x, dtype)
-            if p is not None:
-                elements = flat(np.abs(elements) ** p, dtype)
-            y = np.full((batch, channels), -np.inf if largest else 0.0)
-            context.parallel(_reduce_pixels, tasks, x.size // 2, elements.reshape(batch, pixels, channels), largest, y)
-            if not largest:
-                y = y / pixels if p is None else y ** (1 / p)
-            return y.astype(stored).reshape(batch, channels, *(1 for _ in spatial))
+        elements = to_channels_last(x, dtype)
+        if p is not None:
+            elements = flat(np.abs(elements) ** p, dtype)
+        y = np.full((batch, channels), -np.inf if largest else 0.0)
+        context.parallel(_reduce_pixels, tasks, x.size // 2, elements.reshape(batch, pixels, channels), largest, y)
+        if not largest:
+            y = y / pixels if p is None else y ** (1 / p)
+        return y.astype(stored).reshape(batch, channels, *(1 for _ in spatial))
 
     return pool

@@ -70,8 +70,7 @@ def bind_quantize(call: Call, outputs: tuple[Value, ...], context: Context) -> K
         offset = zero if zero_point is None else spread(zero_point)
         if not divides_in_half:
             return apply(context, quantize, dtype, x, scale, offset)
-        with np.errstate(all="ignore"):
-            steps = np.asarray(x.astype(scale_type).astype(FLOAT32) / scale).astype(scale_type)
+        steps = np.asarray(x.astype(scale_type).astype(FLOAT32) / scale).astype(scale_type)
         return apply(context, round_to_step, dtype, steps.astype(FLOAT32), offset)
 
     return run
@@ -99,8 +98,7 @@ def bind_dynamic_quantize(call: Call, outputs: tuple[Value, ...], context: Conte
         flat = x.ravel(order="K")
         low = np.minimum(fold(context, folding.LOWEST, flat, (0,))[0], 0)
         high = np.maximum(fold(context, folding.HIGHEST, flat, (0,))[0], 0)
-        with np.errstate(all="ignore"):
-            scale = np.array(1 if high == low else (high - low) / np.float32(255), FLOAT32)
+        scale = np.array(1 if high == low else (high - low) / np.float32(255), FLOAT32)
         zero_point = apply(context, quantize, dtype, np.asarray(-low), scale, np.zeros((), dtype))
         return apply(context, quantize, dtype, x, scale, zero_point), scale, zero_point
 

@@ -7,9 +7,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from opscope_engine.backends.cpu import cells
-from opscope_engine.backends.cpu.channels_last import dtypes, sizes
+from opscope_engine.backends.cpu.channels_last import dtypes
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.matmul import pack_matrices, plan_matmul
+from opscope_engine.backends.cpu.operands import shape_of
 from opscope_engine.backends.cpu.product import pack_bias
 from opscope_engine.backends.cpu.registry import kernel
 from opscope_engine.backends.protocol import Kernel
@@ -98,8 +99,8 @@ def bind_recurrent(call: Call, outputs: tuple[Value, ...], context: Context) -> 
     assert r is not None
     stored, dtype = dtypes(x)
     batch_first = call.attrs.get("layout", 0)
-    steps, batch, features = (sizes(x)[axis] for axis in ((1, 0, 2) if batch_first else (0, 1, 2)))
-    directions, rows, hidden = sizes(r)
+    steps, batch, features = (shape_of(x)[axis] for axis in ((1, 0, 2) if batch_first else (0, 1, 2)))
+    directions, rows, hidden = shape_of(r)
     project = plan_matmul(context, dtype, (steps * batch, features), (directions, features, rows))
     weights = context.prepared(w, pack_matrices, dtype, True)
     recurrences = context.prepared(r, _pack_recurrence, dtype, call.op)
@@ -113,7 +114,6 @@ def bind_recurrent(call: Call, outputs: tuple[Value, ...], context: Context) -> 
             return np.zeros((directions, batch, hidden), dtype)
         return np.array(initial.swapaxes(0, 1) if batch_first else initial, dtype, order="C")
 
-    @np.errstate(all="ignore")
     def run(
         x: Array, w: Array, r: Array, b: Any = None, lengths: Any = None, h0: Any = None, c0: Any = None, p: Any = None
     ) -> list[Array]:

@@ -15,7 +15,6 @@ from opscope_engine.backends.cpu.mapping import apply
 from opscope_engine.backends.cpu.operands import FLOAT64, dtype_of, integers, numeric, shape_of
 from opscope_engine.backends.cpu.scalars import Formula, like, scalar
 from opscope_engine.backends.protocol import Kernel
-from opscope_engine.errors import InvalidError
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.tensors import Array, DType
 
@@ -96,8 +95,6 @@ def bind_log_sum_exp(call: Call, outputs: tuple[Value, ...], context: Context) -
 def bind_arg_extreme(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
     axis, keepdims = call.attrs["axis"], bool(call.attrs["keepdims"])
     length = shape_of(call.inputs[0])[axis]
-    if length == 0:
-        raise InvalidError(f"axis {axis} is empty, so no element along it is the extreme one")
     search = np.argmax if call.op == "ArgMax" else np.argmin
     if call.attrs.get("select_last_index"):
         return lambda x: np.asarray(length - 1 - search(np.flip(x, axis), axis, keepdims=keepdims), np.int64)
@@ -110,17 +107,13 @@ def bind_running(call: Call, outputs: tuple[Value, ...], context: Context) -> Ke
     ufunc = np.add if call.op == "CumSum" else np.multiply
 
     def run(x: Array, given: Array) -> Array:
-        axis = operator.index(given.item())
-        if not -x.ndim <= axis < x.ndim:
-            raise InvalidError(f"axis {axis} is out of range for a tensor of rank {x.ndim}")
-        axis %= x.ndim
+        axis = given.item() % x.ndim
         out = np.empty_like(x)
         source, target = (np.flip(x, axis), np.flip(out, axis)) if call.attrs["reverse"] else (x, out)
         if call.attrs["exclusive"]:
             target[along(axis, slice(1))] = ufunc.identity
             source, target = source[along(axis, slice(-1))], target[along(axis, slice(1, None))]
-        with np.errstate(all="ignore"):
-            ufunc.accumulate(source, axis, x.dtype, target)
+        ufunc.accumulate(source, axis, x.dtype, target)
         return out
 
     return run

@@ -20,7 +20,6 @@ from opscope_engine.backends.cpu.pointers import pointer_to
 from opscope_engine.backends.cpu.resize_tables import Stretch, coordinates, nearest_sources, weighted_sources
 from opscope_engine.backends.cpu.scalars import scalar
 from opscope_engine.backends.protocol import Kernel
-from opscope_engine.errors import InvalidError
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.tensors import Array, DType
 
@@ -84,8 +83,6 @@ def _stretches(call: Call, shape: Ints, roi: tuple[float, ...], precision: DType
     sizes = shape_of(call.inputs[0])
     axes = [axis % len(sizes) for axis in call.attrs.get("axes") or range(len(sizes))]
     roi = roi or (0.0,) * len(axes) + (1.0,) * len(axes)
-    if len(roi) != 2 * len(axes) or not all(map(math.isfinite, roi)):
-        raise InvalidError(f"roi is {list(roi)}, but must be {2 * len(axes)} finite numbers: the starts, then the ends")
     stretches = {}
     for place, (axis, scale) in enumerate(zip(axes, _scales(call, axes, sizes), strict=True)):
         stretch = Stretch(sizes[axis], shape[axis], scale, (roi[place], roi[place + len(axes)]), precision)
@@ -147,8 +144,6 @@ def bind_resize(call: Call, outputs: tuple[Value, ...], context: Context) -> Ker
     shape = shape_of(outputs[0])
     if 0 in shape:
         return lambda x, *settings: np.empty(shape, x.dtype)
-    if 0 in shape_of(call.inputs[0]):
-        raise InvalidError(f"an empty input cannot be resized to {list(shape)}")
     crops = call.attrs.get("coordinate_transformation_mode") == "tf_crop_and_resize"
     # The region may change from run to run without changing any shape.
     passes = functools.lru_cache(1)(functools.partial(_passes, call, outputs[0], context))

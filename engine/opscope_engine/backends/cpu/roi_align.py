@@ -14,12 +14,9 @@ from opscope_engine.backends.cpu.operands import dtype_of, numeric, shape_of
 from opscope_engine.backends.cpu.pointers import pointer_to
 from opscope_engine.backends.cpu.scalars import like, scalar
 from opscope_engine.backends.protocol import Kernel
-from opscope_engine.errors import InvalidError
+from opscope_engine.backends.regions import bins_of
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.tensors import Array
-
-_MOST_SAMPLES = 2**24
-"""For one bin. A stray box would otherwise keep compiled code, which cannot be interrupted, busy for ever."""
 
 
 @scalar
@@ -74,24 +71,16 @@ def _pool(start: int, stop: int, x: Array, images: Array, boxes: Array, samples:
 @numeric("RoiAlign")
 def bind_roi_align(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
     (count, channels, rows, columns), dtype = shape_of(outputs[0]), dtype_of(outputs[0])
-    centred = call.attrs.get("coordinate_transformation_mode") == "half_pixel"
-    ratio, peak = call.attrs["sampling_ratio"], call.attrs["mode"] == "max"
+    peak = call.attrs["mode"] == "max"
 
     def run(x: Array, rois: Array, images: Array) -> Array:
         check_range(images, 0, len(x) - 1, "batch index", f"a batch of {len(x)}")
-        with np.errstate(all="ignore"):
-            corners = rois * dtype.type(call.attrs["spatial_scale"]) - (0.5 if centred else 0)
-            extents = corners[:, 2:] - corners[:, :2]
-            bins = (extents if centred else np.maximum(extents, 1)) / np.array([columns, rows], dtype)
-            samples = np.full(bins.shape, float(ratio)) if ratio > 0 else np.maximum(np.ceil(bins), 0)
-            strays = np.flatnonzero(~(np.maximum(samples, 1).prod(axis=1) <= _MOST_SAMPLES))
-        if strays.size:
-            raise InvalidError(f"roi {rois[strays[0]].tolist()} needs more than {_MOST_SAMPLES} samples for each bin")
+        origins, bins, samples = bins_of(call, rois)
         out = np.zeros((count, rows, columns, channels), dtype)
         if x.size:
             pixels = sealed(contiguous(context, x.transpose(0, 2, 3, 1)))
-            boxes = sealed(np.concatenate([corners[:, :2], bins], axis=1))
-            settings = sealed(images, np.int64), boxes, sealed(samples, np.int64), peak
+            boxes = sealed(np.concatenate([origins, bins], axis=1))
+            settings = sealed(images, np.int64), boxes, sealed(samples), peak
             context.parallel(_pool, math.prod(out.shape[:3]), 8 * out.size, pixels, *settings, out)
         return out.transpose(0, 3, 1, 2)
 

@@ -14,12 +14,13 @@ from opscope_engine.backends.cpu.copying import copy_into
 from opscope_engine.backends.cpu.indices import element_offsets, tuple_offsets
 from opscope_engine.backends.cpu.jit import jit
 from opscope_engine.backends.cpu.layouts import sealed
-from opscope_engine.backends.cpu.operands import INT64, is_plain, numeric, shape_of
+from opscope_engine.backends.cpu.operands import INT64, integers, is_plain, numeric, shape_of
 from opscope_engine.backends.cpu.pointers import pointer_to
 from opscope_engine.backends.cpu.registry import kernel
 from opscope_engine.backends.cpu.scalars import Formula
 from opscope_engine.backends.protocol import Kernel
 from opscope_engine.ops.call import Call, Value
+from opscope_engine.ops.windows import window
 from opscope_engine.tensors import Array
 
 _REDUCTIONS: dict[str, Formula] = {
@@ -94,6 +95,27 @@ def bind_scatter_nd(call: Call, outputs: tuple[Value, ...], context: Context) ->
 
     def run(x: Array, indices: Array, updates: Array) -> Array:
         return _scatter(context, x, indices.shape[-1], tuple_offsets(x.shape, indices), updates, reduction)
+
+    return run
+
+
+@numeric("Col2Im")
+def bind_col2im(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
+    """Each tap of each block adds to the pixel that it lies on. Those on the padding are dropped."""
+    shape = shape_of(outputs[0])
+    frame = window(call.attrs, shape[2:], integers(call, 2, "block_shape") or ())
+    rank = len(frame.kernel)
+    taps_and_blocks = np.indices(frame.kernel + frame.output, sparse=True)
+    inside, pixels = np.ones((), bool), np.zeros((), np.int64)
+    for axis, size in enumerate(shape[2:]):
+        tap, block = taps_and_blocks[axis], taps_and_blocks[rank + axis]
+        position = block * frame.strides[axis] + tap * frame.dilations[axis] - frame.begin[axis]
+        inside, pixels = inside & (position >= 0) & (position < size), pixels * size + position
+    planes, kept, offsets = shape[0] * shape[1], np.flatnonzero(inside), pixels[inside]
+
+    def run(x: Array, image_shape: Array, block_shape: Array) -> Array:
+        zeros = np.zeros((math.prod(shape[2:]), planes), x.dtype)
+        return _scatter(context, zeros, 1, offsets, x.reshape(planes, inside.size).T[kept], "add").T.reshape(shape)
 
     return run
 

@@ -83,7 +83,7 @@ def bind_function(call: Call, outputs: tuple[Value, ...], context: Context) -> K
     return lambda x: convert(context, apply(context, formula, working, x.astype(working), *settings), dtype)
 
 
-@numeric("Gelu", when=lambda call: call.attrs["approximate"] in _GELUS)
+@numeric("Gelu")
 def bind_gelu(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
     return functools.partial(apply, context, _GELUS[call.attrs["approximate"]], dtype_of(outputs[0]))
 

@@ -57,9 +57,18 @@ def divide_integers(use: Use, a: Array, b: Array) -> Array:
     return np.fmod(a, b) if use.attrs["fmod"] else np.mod(a, b)
 
 
+@override("Pow", when=lambda use: all(value and np.dtype(value.dtype).kind in "iu" for value in use.call.inputs))
+def integer_power(use: Use, base: Array, exponent: Array) -> Array:
+    """It wraps round. A negative exponent gives the truncated quotient, which is 0 unless the base is 1 or -1."""
+    powers = base.astype(np.uint64) ** np.abs(exponent).astype(np.uint64)
+    return np.where((exponent < 0) & (np.abs(base) != 1), 0, powers)
+
+
 @override("Clip")
 def clip(use: Use, x: Array, low: Array | None = None, high: Array | None = None) -> Array:
-    for bound, limit in ((use.attrs.get("min", low), np.maximum), (use.attrs.get("max", high), np.minimum)):
-        if bound is not None:
-            x = limit(x, np.asarray(bound).astype(x.dtype).reshape(()))
-    return x
+    """A bound that is left out is the type's last finite value, and one that is NaN has no effect."""
+    limits = np.iinfo(x.dtype) if x.dtype.kind in "iu" else np.finfo(np.float64 if x.itemsize == 8 else np.float32)
+    lowest = use.attrs.get("min", limits.min) if low is None else low.reshape(())
+    highest = use.attrs.get("max", limits.max) if high is None else high.reshape(())
+    raised = np.where(x < lowest, lowest, x)
+    return np.where(raised > highest, highest, raised)

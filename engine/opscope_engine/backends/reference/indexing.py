@@ -79,11 +79,20 @@ def scatter_nd(use: Use, x: Array, indices: Array, updates: Array) -> Array:
     return _scattered(use, x[None], _tuple_index(x, indices, 0), updates)[0]
 
 
+@override("Compress")
+def compress(use: Use, x: Array, condition: Array) -> Array:
+    axis, chosen = use.attrs.get("axis"), np.flatnonzero(condition)
+    check_range(chosen, 0, (x.size if axis is None else x.shape[axis]) - 1, "true position")
+    return x.take(chosen, axis)
+
+
 @override("OneHot")
 def one_hot(use: Use, indices: Array, depth: Array, values: Array) -> Array:
     axis, count = use.attrs["axis"], use.shape[use.attrs["axis"]]
     chosen = np.expand_dims(indices.astype(np.int64), axis)
-    hot = np.where(chosen < 0, chosen + count, chosen) == along(np.arange(count), axis, chosen.ndim)
+    if use.call.opset >= 11:
+        chosen = np.where(chosen < 0, chosen + count, chosen)
+    hot = chosen == along(np.arange(count), axis, chosen.ndim)
     return values[hot.astype(np.intp)]
 
 

@@ -23,6 +23,11 @@ def constant(use: Use) -> Array | None:
     return use.outputs[0].data
 
 
+@override("ConstantOfShape")
+def constant_of_shape(use: Use, shape: Array) -> Array:
+    return np.full(use.shape, np.reshape(use.attrs.get("value", 0), ()), use.dtype)
+
+
 @override("Range")
 def range_of(use: Use, start: Array, limit: Array, delta: Array) -> Array:
     return np.arange(use.shape[0]) * delta.item() + start.item()
@@ -39,6 +44,14 @@ def slice_of(use: Use, x: Array, *settings: Array | None) -> Array:
     return x[tuple(index)]
 
 
+@override("Trilu")
+def trilu(use: Use, x: Array, k: Array | None = None) -> Array:
+    rows, columns = np.arange(x.shape[-2])[:, None], np.arange(x.shape[-1])
+    diagonal = 0 if k is None else k.item()
+    kept = columns - rows >= diagonal if use.attrs["upper"] else columns - rows <= diagonal
+    return np.where(kept, x, np.full((), "" if x.dtype == object else 0, x.dtype))
+
+
 @override("Split")
 def split(use: Use, x: Array, sizes: Array | None = None) -> list[Array]:
     axis = use.attrs["axis"]
@@ -48,9 +61,9 @@ def split(use: Use, x: Array, sizes: Array | None = None) -> list[Array]:
 
 @override("Pad")
 def pad(use: Use, x: Array, given: Array | None = None, fill: Array | None = None, axes: Array | None = None) -> Array:
-    pads = use.attrs["pads"] if given is None else given.tolist()
+    pads = use.attrs["pads"] if given is None else given.ravel().tolist()
     value = use.attrs.get("value", "" if x.dtype == object else 0) if fill is None or not fill.size else fill.item()
-    chosen = range(x.ndim) if axes is None else axes.tolist()
+    chosen = range(x.ndim) if axes is None else axes.ravel().tolist()
     kept, widths = [slice(None)] * x.ndim, [(0, 0)] * x.ndim
     for axis, before, after in zip(chosen, pads, pads[len(chosen) :], strict=False):
         kept[axis] = slice(max(-before, 0), max(x.shape[axis] + min(after, 0), 0))

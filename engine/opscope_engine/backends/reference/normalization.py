@@ -15,15 +15,15 @@ def softmax(use: Use, x: Array) -> Array:
     x, axis = wide(x), use.attrs["axis"]
     if use.call.opset < 13:
         x, axis = x.reshape(math.prod(x.shape[:axis]), -1), 1
+    is_largest = along(np.arange(x.shape[axis]), axis, x.ndim) == x.argmax(axis, keepdims=True)
     if use.call.op == "Hardmax":
-        return (along(np.arange(x.shape[axis]), axis, x.ndim) == x.argmax(axis, keepdims=True)).reshape(use.shape)
+        return is_largest.reshape(use.shape)
     shifted = x - x.max(axis, keepdims=True)
     powers = np.exp(shifted)
     if use.call.op == "Softmax":
         return (powers / powers.sum(axis, keepdims=True)).reshape(use.shape)
     # The largest term is 1, and is kept out of the sum so that it does not swallow tiny ones.
-    np.put_along_axis(powers, x.argmax(axis, keepdims=True), 0, axis)
-    return (shifted - np.log1p(powers.sum(axis, keepdims=True))).reshape(use.shape)
+    return (shifted - np.log1p((powers - is_largest).sum(axis, keepdims=True))).reshape(use.shape)
 
 
 @override("BatchNormalization", when=lambda use: not use.attrs.get("training_mode") and not any(use.call.wanted[1:]))

@@ -41,12 +41,10 @@ def average_pool(use: Use, x: Array) -> Array:
     placed, y = window(use.attrs, x.shape[2:], use.attrs["kernel_shape"]), _window_sums(use, wide(x))
     for axis, size in enumerate(x.shape[2:]):
         starts = np.arange(placed.output[axis]) * placed.strides[axis] - placed.begin[axis]
-        places = starts[:, None] + np.arange(placed.kernel[axis]) * placed.dilations[axis]
         # What ceil_mode adds past the padding never counts.
-        counted = (
-            places < size + placed.end[axis] if use.attrs["count_include_pad"] else (places >= 0) & (places < size)
-        )
-        y /= along(counted.sum(1), axis + 2, y.ndim)
+        bounds = (-placed.begin[axis], size + placed.end[axis]) if use.attrs["count_include_pad"] else (0, size)
+        first, stop = (np.clip(-((starts - at) // placed.dilations[axis]), 0, placed.kernel[axis]) for at in bounds)
+        y /= along(stop - first, axis + 2, y.ndim)
     return y
 
 

@@ -42,3 +42,11 @@ def quantize_linear(use: Use, x: Array, scale: Array, zero: Array | None = None)
 def dequantize_linear(use: Use, x: Array, scale: Array, zero: Array | None = None) -> Array:
     steps = centred(x, None if zero is None else _spread(use, zero, x))
     return steps.astype(np.float32) * _spread(use, scale, x).astype(np.float32)
+
+
+@override("DynamicQuantizeLinear")
+def dynamic_quantize_linear(use: Use, x: Array) -> list[Array]:
+    low, high = x.min(initial=0), x.max(initial=0)
+    scale = np.array(1 if low == high else (high - low) / np.float32(255), np.float32)
+    zero = _saturated(np.rint(-low / scale), use.dtype)
+    return [quantize_linear(use, x, scale, zero), scale, zero]

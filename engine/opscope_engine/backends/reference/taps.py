@@ -11,9 +11,11 @@ def taps(placed: Window, counts: Sequence[int], sizes: Sequence[int]) -> Iterato
     """Indices of trailing axes: each tap, those of the `counts` windows in which it falls inside `sizes`, and where."""
     axes = []
     for axis, (count, size) in enumerate(zip(counts, sizes, strict=True)):
-        stride, found = placed.strides[axis], []
-        for tap in range(placed.kernel[axis]):
-            offset = tap * placed.dilations[axis] - placed.begin[axis]
+        stride, dilation, begin, found = placed.strides[axis], placed.dilations[axis], placed.begin[axis], []
+        # A kernel may be far larger than the input, so only the taps that can reach it are tried.
+        earliest, latest = (begin - (count - 1) * stride) // dilation, (begin + size) // dilation
+        for tap in range(max(earliest, 0), min(latest + 1, placed.kernel[axis])):
+            offset = tap * dilation - begin
             first, last = max(-(offset // stride), 0), min((size - 1 - offset) // stride, count - 1)
             if first <= last:
                 places = slice(first * stride + offset, last * stride + offset + 1, stride)

@@ -1,5 +1,7 @@
 """Attention and rotary position embeddings."""
 
+from onnx import TensorProto
+
 from opscope_engine.errors import InvalidError, ShapeError
 from opscope_engine.ops import dims
 from opscope_engine.ops.call import Call, Value
@@ -32,6 +34,7 @@ def _by_head(call: Call, position: int, rank: int, attribute: str) -> Shape:
 @rule("Attention")
 def attention(call: Call) -> list[Value]:
     choice(call, "qk_matmul_output_mode", 0, 1, 2, 3)
+    choice(call, "softmax_precision", TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE, TensorProto.BFLOAT16)
     for name in ("left_window_size", "right_window_size"):
         if call.attrs.get(name, -1) < -1:
             raise InvalidError(f"{name} must be -1 or more, not {call.attrs[name]}")

@@ -6,7 +6,6 @@ from opscope_engine.ops.call import Call, Value
 from opscope_engine.ops.rules.operands import (
     at_least_rank,
     better,
-    choice,
     described,
     differ,
     expect_shape,
@@ -27,6 +26,9 @@ from opscope_engine.tensors import Shape, shape_text
 
 def _convolved(call: Call, weight_at: int, bias_at: int | None) -> Shape | None:
     group, transposed = positive(call, "group"), call.op == "ConvTranspose"
+    pads, auto_pad = call.attrs.get("pads", ()), call.attrs.get("auto_pad") or "NOTSET"
+    if auto_pad != "NOTSET" and any(pads):
+        raise InvalidError(f"pads {list(pads)} and auto_pad {auto_pad!r} exclude each other. Give one of them.")
     known = at_least_rank(call, weight_at, 3) or at_least_rank(call, 0, 3)
     if known is None:
         return None
@@ -95,8 +97,6 @@ def _pool_input(call: Call) -> Shape:
 
 @rule("MaxPool", "AveragePool", "LpPool")
 def pool(call: Call) -> list[Value]:
-    for flag in ("ceil_mode", "count_include_pad", "storage_order"):
-        choice(call, flag, 0, 1)
     if call.op == "LpPool":
         positive(call, "p")
     shape = _pool_input(call)

@@ -4,6 +4,7 @@ import numpy as np
 
 from opscope_engine.errors import InvalidError, ShapeError
 from opscope_engine.ops.call import Call, Value
+from opscope_engine.ops.onnx_inference import infer_with_onnx
 from opscope_engine.ops.protos import dtype_of
 from opscope_engine.ops.rules import folding
 from opscope_engine.ops.rules.broadcasting import broadcast, expect_stretches
@@ -47,6 +48,12 @@ def cast(call: Call) -> Value:
     return folding.cast(operand(call, 0), dtype_of(call.attrs["to"]) if call.op == "Cast" else operand(call, 1).dtype)
 
 
+@rule("BitCast")
+def bit_cast(call: Call) -> list[Value]:
+    dtype_of(call.attrs["to"])
+    return infer_with_onnx(call)
+
+
 @rule("Dropout", reads=("ratio", "training_mode"))
 def dropout(call: Call) -> list[Value]:
     ratio, training = scalar(call, 1), scalar(call, 2)
@@ -68,7 +75,6 @@ def bit_shift(call: Call) -> Value:
 
 @rule("Mod")
 def mod(call: Call) -> Value:
-    choice(call, "fmod", 0, 1)
     dtype = operand(call, 0).dtype
     if call.opset < 28 and not call.attrs["fmod"] and dtype is not None and dtype.kind not in "iu":
         raise ShapeError(f"before opset 28, {dtype.name} inputs need fmod=1")

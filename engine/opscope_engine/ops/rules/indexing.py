@@ -1,5 +1,6 @@
 """Ops that read or write by index. Index values are left to the kernel, since they may be many and may change."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -112,6 +113,8 @@ def one_hot(call: Call) -> Value:
     shape = operand(call, 0).shape
     depth: Any = scalar(call, 1)
     expect_shape(call, 2, (2,), "[off, on]")
+    if isinstance(depth, float) and not math.isfinite(depth):
+        raise InvalidError(f"depth must be finite, not {depth}")
     depth = int(depth) if isinstance(depth, float) else depth
     if dims.at_least(0, depth):
         raise InvalidError(f"depth must be at least 1, not {depth}")

@@ -60,7 +60,8 @@ def tile(call: Call) -> Value:
 
 @rule("Pad", reads=("pads", "axes"))
 def pad(call: Call) -> Value:
-    choice(call, "mode", "constant", "reflect", "edge", *(("wrap",) if call.opset >= 19 else ()))
+    # "wrap" came with opset 19, but PyTorch writes it at older ones too, and ONNX Runtime takes it.
+    choice(call, "mode", "constant", "reflect", "edge", "wrap")
     if operand(call, 2).shape != (0,):
         expect_single(call, 2)
     x, pads = operand(call, 0), listed(call, "pads", 1)

@@ -39,6 +39,8 @@ def batch_normalization(call: Call) -> list[Value]:
         raise InvalidError("it gives running statistics only with training_mode=1")
     if shape is None:
         return []
+    if (call.attrs.get("training_mode") or any(call.wanted[1:])) and 0 in shape:
+        raise ShapeError(f"input {described(call, 0)} is empty, so it has no statistics to train on")
     parameters = (shape[1:2] if call.attrs.get("spatial", 1) else shape[1:]) or (1,)
     _expect_parameters(call, parameters)
     return [Value(shape), *[Value(parameters)] * 4]

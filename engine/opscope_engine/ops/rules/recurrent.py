@@ -13,7 +13,6 @@ _ACTIVATIONS = "Relu Tanh Sigmoid Affine LeakyRelu ThresholdedRelu ScaledTanh Ha
 
 def _check_attributes(call: Call, directions: int) -> None:
     choice(call, "direction", "forward", "reverse", "bidirectional")
-    choice(call, "layout", 0, 1)
     if not call.attrs.get("clip", 1) > 0:
         raise InvalidError(f"clip must be positive, not {call.attrs['clip']}")
     activations, needed = call.attrs.get("activations", ()), _FUNCTIONS[call.op] * directions

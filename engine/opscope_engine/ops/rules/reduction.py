@@ -13,7 +13,6 @@ from opscope_engine.ops.rules.operands import (
     at_least_rank,
     axes_of,
     axis_of,
-    choice,
     described,
     listed,
     numbers,
@@ -69,8 +68,6 @@ def arg_extreme(call: Call) -> Value:
 
 @rule("CumSum", "CumProd", reads=("axis",))
 def cumulative(call: Call) -> Value:
-    choice(call, "exclusive", 0, 1)
-    choice(call, "reverse", 0, 1)
     shape, axis = at_least_rank(call, 0, 1), scalar(call, 1)
     if shape is not None and isinstance(axis, int):
         axis_of(axis, len(shape))

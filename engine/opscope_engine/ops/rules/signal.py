@@ -173,16 +173,23 @@ def dft(call: Call) -> Value:
     axis = axis_of(axis, len(shape))
     if axis == len(shape) - 1:
         raise InvalidError("the last axis holds the real and imaginary parts, and cannot be transformed")
-    if call.attrs["onesided"] and call.attrs["inverse"]:
-        length = _length(call, 1) if call.input(1) else dims.multiply(dims.subtract(shape[axis], 1), 2)
+    gives_real = call.attrs["onesided"] and call.attrs["inverse"]
+    length = dims.multiply(dims.subtract(shape[axis], 1), 2) if gives_real else shape[axis]
+    if call.input(1):
+        length = _length(call, 1)
+    elif dims.at_least(0, length):
+        raise ShapeError(f"axis {axis} of input {described(call, 0)} is too short to transform")
+    if gives_real:
         return Value((*with_size(shape, axis, length)[:-1], 1))
-    length = _length(call, 1) if call.input(1) else shape[axis]
     return Value((*with_size(shape, axis, _bins(call, length))[:-1], 2))
 
 
 @rule("STFT", reads=("frame_step", "frame_length"))
 def stft(call: Call) -> Value:
-    batch, samples, parts = ranked(call, 0, 3, "[batch, samples, 1 or 2]")
+    shape = operand(call, 0).shape
+    # PyTorch leaves the last axis off a real signal, and ONNX Runtime takes that.
+    is_bare = shape is not None and len(shape) == 2
+    batch, samples, parts = (*shape, 1) if shape and is_bare else ranked(call, 0, 3, "[batch, samples, 1 or 2]")
     _check_parts(call, parts)
     length = ranked(call, 2, 1, "[frame length]")[0] if call.input(2) else samples
     if call.input(3):
