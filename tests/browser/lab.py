@@ -183,6 +183,7 @@ def _server(home, token):
         "JUPYTER_RUNTIME_DIR": str(home / "runtime"),
         "JUPYTERLAB_SETTINGS_DIR": str(home / "settings"),
         "JUPYTERLAB_WORKSPACES_DIR": str(home / "workspaces"),
+        "OPSCOPE_STATE_DIR": str(home / "state"),
         "IPYTHONDIR": str(home / "ipython"),
         # Cells may import from `tests` and `benchmarks`.
         "PYTHONPATH": str(REPOSITORY),

@@ -17,6 +17,7 @@ from opscope_engine.tensors import Quantization, TensorInfo
 
 if TYPE_CHECKING:
     from opscope import examples
+    from opscope.widgets.builder import Builder
     from opscope.widgets.byte_explorer import ByteExplorer
     from opscope.widgets.diff_view import DiffView
     from opscope.widgets.graph import GraphView
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from opscope.widgets.workbench import Workbench
 
 __all__ = [
+    "Builder",
     "ByteExplorer",
     "DiffView",
     "GraphView",
@@ -59,6 +61,7 @@ __all__ = [
 
 # Widgets load when one is asked for, so that scripts need no Jupyter.
 _WIDGET_MODULES = {
+    "Builder": "builder",
     "ByteExplorer": "byte_explorer",
     "DiffView": "diff_view",
     "GraphView": "graph",

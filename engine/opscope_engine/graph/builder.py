@@ -99,9 +99,15 @@ class Growing(Editable):
         quantization: Quantization | None = None,
         binding_id: int | None = None,
     ) -> str:
-        """Make a tensor an output, under `name` if that is given. With `None` for it, the output awaits a tensor."""
+        """Make a tensor an output, under `name` if that is given.
+
+        With `None` for the tensor, the output awaits one. If a node computes it now, that node's result is renamed.
+        """
         with one_change(self):
-            if tensor is None:
+            if tensor is None and name in self._parts.outputs and any(name in node.outputs for node in self.nodes):
+                producer = next(node for node in self.nodes if name in node.outputs)
+                self._commit(surgery.detached_output(self, name, drafting.fresh(self, producer.name)))
+            elif tensor is None:
                 self._dangling.add(name := drafting.free(self, arguments.checked_name(name, "an output")))
             else:
                 name = self._under_name(drafting.existing(self, tensor), name)

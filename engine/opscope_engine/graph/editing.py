@@ -100,6 +100,7 @@ def _places(parts: Parts) -> Iterator[Place]:
     yield from (("node", node.name) for node in parts.nodes)
     yield from (("input", name) for name in parts.inputs)
     yield from (("output", name) for name in parts.outputs)
+    yield from (("constant", name) for name in parts.constants)
 
 
 @contextmanager
@@ -157,6 +158,25 @@ def snapshot(net: Editable) -> Snapshot:
         return Snapshot(copied(net), net._history)
 
 
+def frozen(net: E) -> E:
+    """A copy that later edits do not reach, for other threads to read. It needs no analysis of its own."""
+    with net._watch.lock:
+        twin, analysis = copied(net), net._analysis
+        tables: dict[str, Any] = {name: value.copy() for name, value in vars(analysis).items() if type(value) is dict}
+        twin._analysis, twin._history = replace(analysis, net=twin, **tables), net._history
+        return twin
+
+
+def same_model(a: Graph, b: Graph) -> bool:
+    """Whether two states of one net differ in nothing but positions. Unlike `diff`, this reads no weight."""
+
+    def essence(parts: Parts) -> tuple[object, ...]:
+        constants = {name: id(array) for name, array in parts.constants.items()}
+        return parts.name, parts.nodes, [*parts.inputs.items()], parts.outputs, parts.declared, parts.opsets, constants
+
+    return essence(parts_of(a)) == essence(parts_of(b))
+
+
 def restore(net: Editable, state: Snapshot) -> None:
     """Make `net` what the snapshot holds, which may be another net's."""
     with _changing(net):
@@ -177,9 +197,9 @@ def one_change(net: Editable) -> Iterator[None]:
             raise
 
 
-def observe(net: Editable, observer: Callable[[], None]) -> Callable[[], None]:
+def observe(net: Editable, observer: Callable[[], None], first: bool = False) -> Callable[[], None]:
     """Call `observer` after each change, on the thread that made it. Returns the function that ends this."""
-    net._watch.observers.append(observer)
+    net._watch.observers.insert(0 if first else len(net._watch.observers), observer)
     return lambda: net._watch.observers.remove(observer)
 
 

@@ -14,7 +14,7 @@ FunctionKey: TypeAlias = tuple[str, str, str]
 """Domain, name and overload."""
 
 Place: TypeAlias = tuple[str, str]
-"""Something on the canvas: its kind ("node", "input" or "output") and its name."""
+"""Something on the canvas: its kind ("node", "input", "output" or "constant") and its name."""
 
 
 @dataclass(frozen=True, eq=False)

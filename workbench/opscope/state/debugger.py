@@ -1,19 +1,26 @@
 """Joins a run to a document: the graph follows the run, and the selection gets its value from it."""
 
 import threading
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import traitlets
 
 from opscope.state.breakpoints import Breakpoint, unknown_name
 from opscope.state.document import Document, Position, Request, Selection
-from opscope.state.run import Run, Standing
+from opscope.state.following import PendingEdits, feeds_that_fit
+from opscope.state.run import Run, Standing, analysis_for
 from opscope.state.runner import Runner
 from opscope_engine.errors import InvalidError, RunStopped
+from opscope_engine.graph import Net
+from opscope_engine.runtime import Executor
 from opscope_engine.tensors import Array
+
+RESTARTED = "Restarted: the net was edited"
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +37,15 @@ class Debugger(traitlets.HasTraits):
 
     selected = traitlets.Instance(Selected, args=())
 
-    def __init__(self, document: Document, run: Run) -> None:
+    def __init__(self, document: Document, run: Run, backend: str, given: Mapping[Any, Any], note: str) -> None:
+        """After an edit, the run starts again on `backend`, with those of the `given` feeds that still fit."""
         super().__init__()
+        self.note = note
+        self.swapping = threading.RLock()
+        """Hold it to read `standing` and `run` together, off the runner's thread."""
+        self._backend, self._given = backend, given
+        self._edits = PendingEdits(run.analysis.net, self._reload_soon)
+        self._unasked = False
         self.document, self.run = document, run
         self.standing, self.busy = Standing(), False
         self.on_change: Callable[[], None] = lambda: None
@@ -41,6 +55,19 @@ class Debugger(traitlets.HasTraits):
         document.analysis = run.analysis
         document.on_request = self._serve_request
         document.observe(self._selection_changed, "selection")
+        document.observe(self._net_changed, "edition")
+
+    def catch_up(self) -> None:
+        """Wait until the run is one of the net as it is now."""
+        if not self.runner.is_own_thread:
+            self.document.catch_up()
+            self._edits.flush()
+
+    def stand_back(self) -> None:
+        """Leave the selection and the camera to the user, until the run is moved."""
+        self._unasked = True
+        self.document.position = self.document.position and replace(self.document.position, unasked=True)
+        self.document.selection = None
 
     def set_breakpoints(self, breakpoints: Iterable[Breakpoint], on: bool) -> None:
         """They take effect at once, also in a run that is under way."""
@@ -52,6 +79,7 @@ class Debugger(traitlets.HasTraits):
 
     def find_tensor(self, name: str) -> Selection:
         """The tensor of this name in the graph where the run stands, or else in the outermost that has one."""
+        self.catch_up()
         graphs = dict(self.run.analysis.everywhere())
         here = self.standing.current.moment.place.path if self.standing.current else ()
         for path in (here, *graphs):
@@ -61,6 +89,8 @@ class Debugger(traitlets.HasTraits):
 
     def close(self) -> None:
         self.document.unobserve(self._selection_changed, "selection")
+        self.document.unobserve(self._net_changed, "edition")
+        self._edits.cancel()
         self.runner.close()
         self.document.set_trait("on_request", None)
         self.document.position = None
@@ -68,20 +98,51 @@ class Debugger(traitlets.HasTraits):
         self.selected = Selected(note="The stepper is closed.")
 
     def _serve_request(self, request: Request, node: Selection) -> None:
+        self.catch_up()
         point = Breakpoint("node", node.name, node.path)
         if request == "run_to":
             self.runner.submit(lambda: self.run.run_to(frozenset([point])))
         else:
             self.set_breakpoints([point], point not in self.run.breakpoints)
 
+    def _net_changed(self, change: Any) -> None:
+        if self._edits.note(change.new.net):
+            self.runner.stop()
+
+    def _reload_soon(self, net: Net) -> Future[None]:
+        return self.runner.submit(partial(self._reload, net), moves=False)
+
+    def _reload(self, net: Net) -> None:
+        was_under_way = not self.standing.at_start or self.standing.reason == RESTARTED
+        executor = Executor(net, self._backend)
+        feeds, note = feeds_that_fit(net, self._given)
+        analysis = analysis_for(executor, feeds)
+        with self.swapping:
+            self.run.load(executor, feeds, analysis)
+            self.standing, self.note = Standing(), note
+        self.run.restart(RESTARTED if was_under_way else "")
+        self.document.analysis = analysis
+        self._unasked = True
+        self._publish(self.run.standing(), busy=False)
+
     def _publish(self, standing: Standing, busy: bool) -> None:
         self.standing, self.busy = standing, busy
+        self._unasked &= not busy
         half = standing.current
         if half is not None:
             place = half.moment.place
             error = standing.reason if standing.status == "failed" else None
-            self.document.position = Position(Selection("node", place.node, place.path), place.done, error)
-        if not busy and half is not None and half.moment is not self._followed and half.moment.tensors:
+            node = Selection("node", place.node, place.path)
+            self.document.position = Position(node, place.done, error, self._unasked)
+        elif self._unasked:
+            self.document.position = None
+        if (
+            not busy
+            and not self._unasked
+            and half is not None
+            and half.moment is not self._followed
+            and half.moment.tensors
+        ):
             self._followed = half.moment
             self._moving.active = True
             try:
@@ -111,7 +172,13 @@ class Debugger(traitlets.HasTraits):
         if selection is None:
             self.selected = Selected(note="Select a tensor or a node.")
             return True
+        with nullcontext() if compute else self.swapping:
+            return self._look_up(selection, compute)
+
+    def _look_up(self, selection: Selection, compute: bool) -> bool:
         name = selection.name
+        if selection.path and selection.path not in dict(self.run.analysis.everywhere()):
+            return True  # An edit has made this subgraph, and the run is about to follow.
         if selection.kind == "node":
             nodes = self.run.analysis.inside(selection.path).net.nodes
             name = next((output for node in nodes if node.name == name for output in node.outputs if output), name)

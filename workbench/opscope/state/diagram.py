@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
+from itertools import chain
 from typing import Literal
 
 from opscope.state.folding import Scopes, groups_in_order
@@ -42,7 +43,8 @@ def tensors_read(analysis: Analysis, node: Node) -> list[str]:
     return [name for name in dict.fromkeys((*node.inputs, *analysis.captures.get(node.name, ()))) if name]
 
 
-def diagram_of(analysis: Analysis, scopes: Sequence[Scopes], folded: Set[str]) -> Diagram:
+def diagram_of(analysis: Analysis, scopes: Sequence[Scopes], folded: Set[str], arranged: bool = False) -> Diagram:
+    """If `arranged`, constants that are placed or unread have boxes too, and an output may stand unconnected."""
     net = analysis.net
     nodes, constants, outputs = net.nodes, net.constants, list(dict.fromkeys(parts_of(net).outputs))
     reads = [tensors_read(analysis, node) for node in nodes]
@@ -57,6 +59,10 @@ def diagram_of(analysis: Analysis, scopes: Sequence[Scopes], folded: Set[str]) -
     given = [name for read, made in zip(reads, sources, strict=True) for name in read if name not in made]
     given = [name for name in given if name not in constants] + [name for name in outputs if name not in producers]
     inputs = net.inputs
+    if arranged:
+        used, positions = set(chain.from_iterable(reads)), parts_of(net).positions
+        given = [name for name in given if name in used or analysis.find(name)]
+        given += [name for name in constants if name not in used or ("constant", name) in positions]
     boxes = [Box(_source_kind(analysis, inputs, name), name) for name in dict.fromkeys([*inputs, *given])]
     source_box = {box.name: index for index, box in enumerate(boxes)}
 
@@ -78,7 +84,8 @@ def diagram_of(analysis: Analysis, scopes: Sequence[Scopes], folded: Set[str]) -
             if tail is not None and tail != box_at[index]:
                 links[tail, box_at[index]][name] = None
     for name in outputs:
-        links[box_of_tensor[name], len(boxes)][name] = None
+        if name in box_of_tensor:
+            links[box_of_tensor[name], len(boxes)][name] = None
         box_of_tensor[name] = len(boxes)
         boxes.append(Box("output", name))
 

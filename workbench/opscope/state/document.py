@@ -1,5 +1,8 @@
 """The net on screen, and the state that all its views share."""
 
+import threading
+import time
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -7,6 +10,12 @@ from typing import Literal, TypeAlias
 import traitlets
 
 from opscope_engine.graph import Analysis, Net
+from opscope_engine.graph.editing import current_analysis, frozen, observe
+from opscope_engine.graph.structure import parts_of
+
+BURST_EDITS = 20
+BURST_GAP_SECONDS = 0.1
+"""A loop in a cell may make thousands of edits. Views draw the first few, and then the last once they pause."""
 
 GraphPath: TypeAlias = tuple[tuple[str, str], ...]
 """The way down to a subgraph, as (node, attribute) pairs. It is empty at the top level."""
@@ -26,11 +35,13 @@ class Position:
     """Where a run stands: at `node`, in its before half or, if `done`, its after half.
 
     Nodes run in order, so those ahead of `node` in its graph have finished. `error` says why the run failed here.
+    An `unasked` position is the start of a run that an edit has restarted. Views do not go there.
     """
 
     node: Selection
     done: bool = False
     error: str | None = None
+    unasked: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,6 +60,8 @@ Request: TypeAlias = Literal["toggle_breakpoint", "run_to"]
 class Document(traitlets.HasTraits):
     """One net and what its views share. Views observe the traits, which any thread may set.
 
+    - `edition`: the analysis of an unchanging copy of the net, made anew after each edit or move.
+    - `editing`: whether a workbench shows its canvas. It is `None` where there is no canvas to show.
     - `selection`: what the user picked. Any view sets it.
     - `position`: where the run stands, or `None` outside a run. The stepper sets it, and the graph follows it.
     - `breakpoints`: a frozenset of node `Selection`s. The stepper sets it, and the graph marks them.
@@ -61,6 +74,8 @@ class Document(traitlets.HasTraits):
     has set `on_request` to a function of the request and the node.
     """
 
+    edition = traitlets.Instance(Analysis)
+    editing = traitlets.Bool(None, allow_none=True)
     selection = traitlets.Instance(Selection, allow_none=True)
     position = traitlets.Instance(Position, allow_none=True)
     breakpoints = traitlets.Instance(frozenset, args=())
@@ -71,9 +86,54 @@ class Document(traitlets.HasTraits):
     def __init__(self, net: Net) -> None:
         super().__init__()
         self.net = net
+        self._publishing = threading.RLock()
+        self._behind = False
+        self._burst, self._heard_at = 0, 0.0
+        self._timer: threading.Timer | None = None
+        # The net may outlive its views, and must not keep them alive.
+        hear = weakref.WeakMethod(self._hear_edit)
+        weakref.finalize(self, observe(net, lambda: None if (method := hear()) is None else method()))
+
+    @traitlets.default("edition")
+    def _current_edition(self) -> Analysis:
+        return current_analysis(frozen(self.net))
+
+    def catch_up(self) -> None:
+        """Bring the views up to date now, if a burst of edits has left them behind."""
+        with self._publishing:
+            if self._behind:
+                self._behind = False
+                self.edition = self._current_edition()
+                if self.selection and not _exists(self.selection, self.edition):
+                    self.selection = None
+
+    def _hear_edit(self) -> None:
+        self._behind = True
+        self._burst = self._burst + 1 if time.monotonic() - self._heard_at < BURST_GAP_SECONDS else 1
+        if self._burst <= BURST_EDITS:
+            self.catch_up()
+        self._heard_at = time.monotonic()
+        if self._behind and self._timer is None:
+            self._await_pause()
+
+    def _await_pause(self) -> None:
+        self._timer = None
+        if time.monotonic() - self._heard_at >= BURST_GAP_SECONDS:
+            self.catch_up()
+            return
+        self._timer = timer = threading.Timer(BURST_GAP_SECONDS, self._await_pause)
+        timer.daemon = True
+        timer.start()
 
     def request(self, request: Request, node: Selection) -> None:
         """Pass a view's request on to the stepper, if there is one."""
         handler: Callable[[Request, Selection], None] | None = self.on_request
         if handler is not None:
             handler(request, node)
+
+
+def _exists(selection: Selection, root: Analysis) -> bool:
+    graph = dict(root.everywhere()).get(selection.path)
+    if graph is None or selection.kind == "node":
+        return graph is not None and selection.name in graph.families
+    return graph.find(selection.name) is not None or selection.name in parts_of(graph.net).outputs

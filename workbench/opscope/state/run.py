@@ -11,7 +11,7 @@ from opscope.state.history import Decisions, History, Moment, Path
 from opscope.state.replay import Replay
 from opscope.state.statistics import Glance, glance_at
 from opscope_engine.errors import FeedError, InvalidError, OpscopeError, RunStopped
-from opscope_engine.graph import analyse
+from opscope_engine.graph import Analysis, analyse
 from opscope_engine.runtime import Executor
 from opscope_engine.tensors import Array, TensorInfo
 
@@ -39,6 +39,10 @@ class Standing:
         return self.after or self.before
 
 
+def analysis_for(executor: Executor, feeds: Mapping[str, Array]) -> Analysis:
+    return analyse(executor.net, {name: TensorInfo(array.shape, array.dtype) for name, array in feeds.items()})
+
+
 class Run:
     """The callbacks see the top-level nodes, as in `Session.run`, so stepping into a subgraph changes no result."""
 
@@ -54,14 +58,19 @@ class Run:
         after: Callback | None,
         memory_budget: int,
     ) -> None:
-        self.analysis = analyse(executor.net, {name: TensorInfo(a.shape, a.dtype) for name, a in feeds.items()})
         self.breakpoints: frozenset[Breakpoint] = frozenset()
         self.cancel = threading.Event()
         self.on_progress: Callable[[], None] = lambda: None
-        self._executor: Executor | None = executor
-        self._feeds = dict(feeds)
         self._callbacks = {False: before, True: after}
         self._budget = memory_budget
+        self._reason: str
+        self.load(executor, feeds, analysis_for(executor, feeds))
+
+    def load(self, executor: Executor, feeds: Mapping[str, Array], analysis: Analysis) -> None:
+        """Forget the run, and take another net or other feeds. Breakpoints stay."""
+        self.analysis = analysis
+        self._executor: Executor | None = executor
+        self._feeds = dict(feeds)
         self._last_node = executor.net.nodes[-1].name if executor.net.nodes else None
         self._forget()
 
@@ -78,9 +87,10 @@ class Run:
         reason = "The after callback returned False" if status == "stopped" else self._fault or self._reason
         return Standing(status, reason, before, after, self._index == 0)
 
-    def restart(self) -> None:
+    def restart(self, reason: str = "") -> None:
         self._forget()
         self._go(lambda moment: True)
+        self._reason = self._reason or reason
 
     def step(self, half: bool = False) -> None:
         depth = self._depth

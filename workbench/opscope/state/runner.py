@@ -39,6 +39,10 @@ class Runner:
         self._thread = threading.Thread(target=self._serve, name="opscope-runner", daemon=True)
         self._thread.start()
 
+    @property
+    def is_own_thread(self) -> bool:
+        return threading.current_thread() is self._thread
+
     def submit(self, work: Callable[[], Result], *, moves: bool = True) -> Future[Result]:
         """Queue a job. One that only reads says `moves=False`: nothing is published, and `stop` does not drop it."""
         future: Future[Result] = Future()
@@ -50,7 +54,7 @@ class Runner:
 
     def call(self, work: Callable[[], Result], *, moves: bool = True) -> Result:
         """Do a job and wait for it. Interrupting the kernel stops the run."""
-        if threading.current_thread() is self._thread:
+        if self.is_own_thread:
             if moves:
                 raise InvalidError("a callback cannot move its own run. Return False to skip the op or to stop.")
             return work()
@@ -72,7 +76,7 @@ class Runner:
             self._closed = True
             self._jobs.put(None)
         self.stop()
-        if threading.current_thread() is not self._thread:
+        if not self.is_own_thread:
             # A callback that never returns must not hang the notebook; the thread ends when it does return.
             self._thread.join(timeout=5)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from opscope.state.diagram import Box, Diagram
-from opscope.state.layout import Layout, Rect, Stub, lay_out
+from opscope.state.layout import Stub, lay_out
 from opscope.state.layout_dot import Size
 from opscope.state.palette import TINTS, tint_of
 from opscope_engine.graph import Analysis, Node
@@ -32,6 +32,8 @@ class Scene:
     boxes: list[Json]
     edges: list[Json]
     legend: list[Json]
+    arrangement: int = 0
+    """In scenes that have the same number here, other than 0, a box moves only if the user has moved it."""
 
 
 def counted(count: int, noun: str) -> str:
@@ -51,15 +53,12 @@ def info_of(analysis: Analysis, tensor: str) -> TensorInfo:
 
 def scene_of(analysis: Analysis, diagram: Diagram) -> Scene:
     """Positions depend on no shape, so a graph stands still when a run gives it real sizes."""
-    nodes = analysis.net.nodes
-    openable = dict(reversed(analysis.bodies.keys()))
-    holders = {path[0][0] for path, inner in analysis.everywhere() if path and inner.problems}
-    boxes = [_box(analysis, box, [nodes[index] for index in box.nodes], openable, holders) for box in diagram.boxes]
-    layout = lay_out([_size(box) for box in boxes], list(diagram.links))
+    boxes = drawn_boxes(analysis, diagram)
+    layout = lay_out([box_size(box) for box in boxes], list(diagram.links))
     carried = dict(diagram.links)
     for vertex, stub in enumerate(layout.stubs, len(boxes)):
         tensors = list(dict.fromkeys(name for link in stub.links for name in diagram.links[link]))
-        boxes.append(_stub(stub, tensors, boxes))
+        boxes.append(stub_box(stub, tensors, boxes))
         carried[(vertex, stub.vertex) if stub.incoming else (stub.vertex, vertex)] = tensors
     for box, rect in zip(boxes, layout.rects, strict=True):
         box.update(rect._asdict())
@@ -68,12 +67,23 @@ def scene_of(analysis: Analysis, diagram: Diagram) -> Scene:
         {"from": link[0], "to": link[1], "tensors": carried[link], "path": spline}
         for link, spline in layout.splines.items()
     ]
-    _label(analysis, edges, layout)
+    label_edges(analysis, edges, boxes)
+    return Scene(diagram, boxes, edges, legend_of(analysis))
+
+
+def drawn_boxes(analysis: Analysis, diagram: Diagram) -> list[Json]:
+    """With their texts and colours, but no positions yet."""
+    nodes = analysis.net.nodes
+    openable = dict(reversed(analysis.bodies.keys()))
+    holders = {path[0][0] for path, inner in analysis.everywhere() if path and inner.problems}
+    return [_box(analysis, box, [nodes[index] for index in box.nodes], openable, holders) for box in diagram.boxes]
+
+
+def legend_of(analysis: Analysis) -> list[Json]:
     present = {tint_of(family) for family in analysis.families.values()}
-    legend = [
+    return [
         {"label": tint.label, "colour": tint.colour, "families": tint.families} for tint in TINTS if tint in present
     ]
-    return Scene(diagram, boxes, edges, legend)
 
 
 def _box(analysis: Analysis, box: Box, nodes: Sequence[Node], openable: dict[str, str], holders: set[str]) -> Json:
@@ -97,14 +107,14 @@ def _box(analysis: Analysis, box: Box, nodes: Sequence[Node], openable: dict[str
     return drawn
 
 
-def _size(box: Json) -> Size:
+def box_size(box: Json) -> Size:
     width, height = {"op": OP_SIZE, "fold": FOLD_SIZE}.get(box["kind"], TENSOR_SIZE)
     # Widths come in steps, so that like blocks find each other in the layout's cache.
     needed = 12 * round((len(box["title"]) * TITLE_LETTER + 36) / 12)
     return width if box["kind"] == "fold" else min(max(width, needed), WIDEST_BOX), height
 
 
-def _stub(stub: Stub, tensors: Sequence[str], boxes: Sequence[Json]) -> Json:
+def stub_box(stub: Stub, tensors: Sequence[str], boxes: Sequence[Json]) -> Json:
     far = [link[0] if stub.incoming else link[1] for link in stub.links]
     if stub.incoming:
         title = tensors[0] if len(tensors) == 1 else counted(len(tensors), "tensor")
@@ -126,7 +136,7 @@ def shape_label(info: TensorInfo) -> str:
     return f"{label[: LONGEST_LABEL - 1]}…"
 
 
-def _label(analysis: Analysis, edges: list[Json], layout: Layout) -> None:
+def label_edges(analysis: Analysis, edges: list[Json], boxes: Sequence[Json]) -> None:
     """Give each tensor's shape to one of its edges, at a spot that no other label has taken."""
     kinds: dict[int, set[Sequence[str]]] = defaultdict(set)
     for edge in edges:
@@ -141,7 +151,7 @@ def _label(analysis: Analysis, edges: list[Json], layout: Layout) -> None:
         if not text or (edge["from"], *tensors) in labelled:
             continue
         reach = len(text) * LABEL_LETTER / 2
-        for x, y in _spots(edge["path"], layout.rects[edge["from"]], alone=len(kinds[edge["from"]]) == 1):
+        for x, y in _spots(edge["path"], boxes[edge["from"]], alone=len(kinds[edge["from"]]) == 1):
             band = y // LABEL_HEIGHT
             near = (other for row in (band - 1, band, band + 1) for other in taken[row])
             if all(abs(x - ox) >= reach + wide or abs(y - oy) >= LABEL_HEIGHT for ox, oy, wide in near):
@@ -151,10 +161,10 @@ def _label(analysis: Analysis, edges: list[Json], layout: Layout) -> None:
                 break
 
 
-def _spots(path: Sequence[int], source: Rect, alone: bool) -> Iterator[tuple[int, int]]:
+def _spots(path: Sequence[int], source: Json, alone: bool) -> Iterator[tuple[int, int]]:
     """Under a box with one output; else where the edge nears its end, since edges start close together."""
     if alone:
-        yield source.x + source.width // 2, source.y + source.height + LABEL_HEIGHT
+        yield source["x"] + source["width"] // 2, source["y"] + source["height"] + LABEL_HEIGHT
     for t in (0.6, 0.3):
         weights = ((1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3)
         x, y = (sum(w * value for w, value in zip(weights, path[axis::2][-4:], strict=True)) for axis in (0, 1))

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from opscope.state.arranged_scene import arranged_scene
+from opscope.state.arrangement import Arrangement
 from opscope.state.details import Details, fold_details, graph_details, node_details, tensor_details
 from opscope.state.diagram import diagram_of, tensors_read
 from opscope.state.document import GraphPath, Selection
@@ -11,6 +13,7 @@ from opscope.state.folding import Scopes, scopes_of
 from opscope.state.scene import Scene, scene_of
 from opscope_engine.errors import InvalidError
 from opscope_engine.graph import Analysis
+from opscope_engine.graph.structure import parts_of
 
 
 @dataclass(frozen=True)
@@ -23,9 +26,14 @@ class _Index:
 
 
 class Viewpoint:
-    """Its scene is made on demand, and stays the same object until something in it changes."""
+    """Its scene is made on demand, and stays the same object until something in it changes.
 
-    def __init__(self, root: Analysis) -> None:
+    A canvas gives its own `arrangement`, and folds nothing.
+    """
+
+    def __init__(self, root: Analysis, arrangement: Arrangement | None = None) -> None:
+        self._folds = arrangement is None
+        self._arrangement = arrangement
         self.path: GraphPath = ()
         self._root = root
         self._folded: dict[GraphPath, frozenset[str]] = defaultdict(frozenset)
@@ -52,8 +60,20 @@ class Viewpoint:
     def scene(self) -> Scene:
         graph, folded = self.graph, self._folded[self.path]
         if self._drawn is None or self._drawn[:2] != (graph, folded):
-            self._drawn = graph, folded, scene_of(graph, diagram_of(graph, self._index.scopes, folded))
+            if parts_of(self._root.net).positions:
+                self._arrangement = self._arrangement or Arrangement()
+            if self._arrangement and not self.path and not folded:
+                scene = arranged_scene(graph, self._arrangement)
+            else:
+                scene = scene_of(graph, diagram_of(graph, self._index.scopes, folded))
+            self._drawn = graph, folded, scene
         return self._drawn[2]
+
+    def hold_still(self) -> None:
+        """Call this before an edit's `root`: from now on, boxes stay where the layout has put them."""
+        if self._arrangement is None:
+            self._arrangement = Arrangement()
+            arranged_scene(self._root, self._arrangement)
 
     @property
     def levels(self) -> int:
@@ -102,6 +122,14 @@ class Viewpoint:
     def boxes_of(self, targets: Iterable[Selection]) -> list[int]:
         return sorted({box for box in map(self.box_of, targets) if box is not None})
 
+    def readers_of_weight(self, name: str) -> list[int]:
+        """A weight has no box and no edge, so the boxes that read it stand for it."""
+        graph = self.graph
+        if name not in graph.net.constants:
+            return []
+        readers = (node for node in graph.net.nodes if name in tensors_read(graph, node))
+        return self.boxes_of(Selection("node", node.name, self.path) for node in readers)
+
     def position_of(self, node: Selection) -> int | None:
         """The place in this graph's run order of a node, or of the node that it is inside."""
         if node.path[: len(self.path)] != self.path:
@@ -143,7 +171,8 @@ class Viewpoint:
                 for name in (*tensors_read(graph, node), *node.outputs):
                     tensors.setdefault(name, position)
             names = [node.name for node in nodes]
-            self._indexes[self.path] = _Index({name: at for at, name in enumerate(names)}, tensors, scopes_of(names))
+            scopes: list[Scopes] = scopes_of(names) if self._folds else [()] * len(names)
+            self._indexes[self.path] = _Index({name: at for at, name in enumerate(names)}, tensors, scopes)
         return self._indexes[self.path]
 
     def _scopes_from(self, depth: int) -> frozenset[str]:

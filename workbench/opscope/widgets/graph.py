@@ -5,26 +5,29 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import traitlets
 from PIL.Image import Image
 
+from opscope.state.arrangement import Arrangement
 from opscope.state.details import Details
 from opscope.state.document import Document, GraphPath, Request, Selection
 from opscope.state.highlights import highlighted
 from opscope.state.scene import Json, Scene
 from opscope.state.search import search
 from opscope.state.viewpoint import Viewpoint
+from opscope.widgets.graph_export import export
 from opscope.widgets.graph_still import graph_picture, graph_text
 from opscope.widgets.view import View, command
 from opscope_engine.errors import InvalidError
 from opscope_engine.formats import load
-from opscope_engine.graph import Net, analyse
+from opscope_engine.graph import Analysis, Net
+from opscope_engine.graph.editing import same_model
 
 LOWEST_HEIGHT = 200
-FOLLOWED = ["selection", "position", "breakpoints", "analysis", "highlights", "on_request"]
+FOLLOWED = ["edition", "editing", "selection", "position", "breakpoints", "analysis", "highlights", "on_request"]
 
 
 class GraphView(View):
@@ -34,6 +37,7 @@ class GraphView(View):
     """
 
     _bundle = "graph"
+    _edits = False
 
     # All that a view shows is in these traits, so a page reload or a second view loses nothing.
     _scene = traitlets.Bytes().tag(sync=True)
@@ -47,7 +51,7 @@ class GraphView(View):
         if not isinstance(source, Document):
             source = Document(source if isinstance(source, Net) else load(source))
         self._document = source
-        self._viewpoint = Viewpoint(source.analysis or analyse(source.net))
+        self._viewpoint = Viewpoint(self._root(), self._arrangement())
         # Commands and the run arrive on different threads. The document's observers take locks of their own, so
         # nothing sets its traits while holding this one.
         self._changes = threading.RLock()
@@ -69,7 +73,8 @@ class GraphView(View):
 
     def select(self, name: str) -> None:
         """Select the node of this name, or else the tensor, and bring it into view, even from a subgraph."""
-        graphs = list(self._viewpoint.root.everywhere())
+        self._document.catch_up()
+        graphs = list(self._root().everywhere())
         found = [Selection("node", name, path) for path, graph in graphs if name in graph.families]
         found += [Selection("tensor", name, path) for path, graph in graphs if name in graph.tensors]
         if not found:
@@ -82,6 +87,14 @@ class GraphView(View):
             raise InvalidError(f"depth is a whole number from 0 up, or None, not {depth!r}")
         with self._changing():
             self._viewpoint.fold_to(self._viewpoint.levels if depth is None else depth)
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole graph on show as .dot, .svg or .png, or the net's code as .py, by the path's suffix."""
+        self._document.catch_up()
+        with self._changes:
+            self._take_root()
+            scene, graph = self._viewpoint.scene, self._viewpoint.graph
+        export(path, scene, graph, self.net)
 
     def close(self) -> None:
         # A widget whose constructor refused its arguments is closed too, when it is collected.
@@ -145,6 +158,11 @@ class GraphView(View):
     def _ask_stepper(self, request: Request, name: str, path: Sequence[Sequence[str]]) -> None:
         self._document.request(request, Selection("node", name, _as_path(path)))
 
+    @command
+    def _set_editing(self, editing: bool) -> None:
+        if self._document.editing is not None:
+            self._document.editing = editing
+
     def _choose(self, selection: Selection | None) -> None:
         if selection != self._document.selection:
             self._document.selection = selection
@@ -152,16 +170,41 @@ class GraphView(View):
         with self._changing():
             self._go_to(selection)
 
+    @property
+    def _is_hidden(self) -> bool:
+        """A workbench shows either its graph view or its canvas. The other draws nothing until its turn."""
+        return bool(self._document.editing) != self._edits
+
+    def _arrangement(self) -> Arrangement | None:
+        return None
+
+    def _root(self) -> Analysis:
+        """The run's shapes, unless an edit has outdated them. A net that was never edited needs no other analysis."""
+        document, analysis = self._document, self._document.analysis
+        if analysis is not None and not document.trait_has_value("edition"):
+            return analysis
+        net = document.edition.net
+        return replace(analysis, net=net) if analysis and same_model(analysis.net, net) else document.edition
+
+    def _take_root(self) -> None:
+        root = self._root()
+        if not same_model(root.net, self._viewpoint.root.net):
+            self._viewpoint.hold_still()
+            self._picked_fold = None
+        self._viewpoint.root = root
+
     def _follow(self, change: traitlets.Bunch) -> None:
         document = self._document
+        if self._is_hidden:
+            return
         with self._changing():
-            if change.name == "analysis":
-                self._viewpoint.root = document.analysis or analyse(document.net)
-            elif change.name == "highlights":
+            if change.name in ("analysis", "edition", "editing"):
+                self._take_root()
+            if change.name in ("highlights", "editing"):
                 self._sent = None
-            elif change.name == "selection":
+            if change.name in ("selection", "editing"):
                 self._go_to(document.selection)
-            elif change.name == "position" and document.position is not None:
+            elif change.name == "position" and document.position is not None and not document.position.unasked:
                 self._go_to(document.position.node)
 
     def _go_to(self, target: Selection | None) -> None:
@@ -188,7 +231,7 @@ class GraphView(View):
             yield
             viewpoint = self._viewpoint
             fold = None if self._picked_fold is None else viewpoint.fold_holding(self._picked_fold)
-            details: Details = fold[1] if fold else viewpoint.details(self._document.selection)
+            details: Details = fold[1] if fold else self._details_of(self._document.selection)
             with self.hold_sync():
                 if viewpoint.scene is not self._sent:
                     self._sent = viewpoint.scene
@@ -196,6 +239,13 @@ class GraphView(View):
                     self._scene = json.dumps(self._scene_data(), separators=(",", ":")).encode()
                 self._marks = self._marks_data(fold[0] if fold else None)
                 self._details = asdict(details)
+                self._show_more()
+
+    def _details_of(self, selection: Selection | None) -> Details:
+        return self._viewpoint.details(selection)
+
+    def _show_more(self) -> None:
+        """For a subclass to set traits of its own in the same message."""
 
     def _scene_data(self) -> Json:
         viewpoint = self._viewpoint
@@ -207,6 +257,7 @@ class GraphView(View):
             "boxes": scene.boxes,
             "edges": scene.edges,
             "legend": scene.legend,
+            "arrangement": viewpoint.scene.arrangement,
             "levels": viewpoint.levels,
             "depth": viewpoint.depth,
             "faults": len(self._faults()),
@@ -218,15 +269,18 @@ class GraphView(View):
         marks: Json = {
             "selected": fold,
             "tensor": None,
+            "readers": [],
             "focus": self._focus and viewpoint.box_of(self._focus),
             "focusCount": self._focus_count,
             "breakpoints": viewpoint.boxes_of(document.breakpoints),
             "canRun": document.on_request is not None,
+            "editing": document.editing,
             "run": None,
         }
         if fold is None and selection is not None and selection.path == viewpoint.path:
             if selection.kind == "tensor":
                 marks["tensor"] = selection.name
+                marks["readers"] = viewpoint.readers_of_weight(selection.name)
             else:
                 marks["selected"] = viewpoint.box_of(selection)
         if position is not None:
@@ -239,6 +293,7 @@ class GraphView(View):
         return marks
 
     def _text(self) -> str:
+        self._document.catch_up()
         with self._changes:
             return graph_text(self._viewpoint, self._document.selection)
 

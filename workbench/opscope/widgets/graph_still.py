@@ -47,7 +47,7 @@ def graph_picture(scene: Scene, marks: Json) -> Image.Image:
     left, right = min(box["x"] for box in rows), max(box["x"] + box["width"] for box in rows)
     middle = (left + right) // 2 if right - left < WIDTH else focus["x"] + focus["width"] // 2
 
-    sheet = _Sheet(middle - WIDTH // 2, y, height)
+    sheet = Sheet(middle - WIDTH // 2, y, height)
     edges = [edge for edge in scene.edges if edge["path"][1] < y + height and edge["path"][-1] > y]
     for edge in edges:
         sheet.edge(edge["path"], ACCENT if marks["tensor"] in edge["tensors"] else LINE)
@@ -61,7 +61,7 @@ def graph_picture(scene: Scene, marks: Json) -> Image.Image:
     return sheet.image.reduce(OVERSAMPLING).quantize(128, Image.Quantize.FASTOCTREE)
 
 
-class _Sheet:
+class Sheet:
     """Paints in the scene's coordinates."""
 
     def __init__(self, left: int, top: int, height: int) -> None:

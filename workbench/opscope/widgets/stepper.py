@@ -1,7 +1,6 @@
 """The stepper: runs a net op by op, from the toolbar or from a cell."""
 
 import os
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from functools import partial
@@ -57,11 +56,12 @@ class Stepper(View):
             raise InvalidError(f"memory_budget is a number of bytes, not {memory_budget!r}")
         net = net_or_path if isinstance(net_or_path, Net) else load(net_or_path)
         executor = Executor(net, backend)
-        feeds, note = seeded_feeds(net, given=feeds)
-        self._run = Run(executor, feeds, before, after, memory_budget)
+        fed, note = self._first_feeds(net, feeds)
+        # The copies that were checked, so that a later change to the caller's arrays does not reach the run.
+        given = {key: fed.get(key, value) if net.inputs else value for key, value in (feeds or {}).items()}
+        run = Run(executor, fed, before, after, memory_budget)
         super().__init__(_note=note)
-        self._drawing = threading.Lock()
-        self._debugger = Debugger(Document(net), self._run)
+        self._debugger = Debugger(Document(net), run, backend, given, note)
         self._debugger.on_change = self._draw
         self._runner = self._debugger.runner
         self.restart()
@@ -69,11 +69,13 @@ class Stepper(View):
     @property
     def status(self) -> str:
         """`"paused"`, `"running"`, `"finished"`, `"stopped"` by `after`, or `"failed"` at a faulty node."""
+        self._debugger.catch_up()
         return "running" if self._debugger.busy else self._debugger.standing.status
 
     @property
     def position(self) -> tuple[str, OperatorInfo] | None:
         """`"before"` or `"after"`, and the node. It is `None` for a net without nodes."""
+        self._debugger.catch_up()
         half = self._debugger.standing.current
         return None if half is None else ("after" if half.moment.place.done else "before", half.moment.info)
 
@@ -136,8 +138,17 @@ class Stepper(View):
             self._debugger.close()
         super().close()
 
+    @property
+    def _run(self) -> Run:
+        self._debugger.catch_up()
+        return self._debugger.run
+
+    def _first_feeds(self, net: Net, given: Mapping[str, Any] | None) -> tuple[dict[str, Array], str]:
+        return seeded_feeds(net, given=given)
+
     def _draw(self) -> None:
-        with self._drawing:
+        with self._debugger.swapping, self.hold_sync():
+            self._note = self._debugger.note
             self._panel = stepper_panel.panel(self._debugger)
 
     def _start(self, work: Callable[[], None]) -> None:
@@ -200,6 +211,7 @@ class Stepper(View):
         self._start(partial(self._run.replace, name, makers[source]))
 
     def _text(self) -> str:
+        self._debugger.catch_up()
         if self.comm is None or self._debugger.busy:
             return f"Stepper on {self._debugger.document.net.name!r}: {'running' if self.comm else 'closed'}"
         return self._runner.call(partial(stepper_panel.text, self._debugger, self._note), moves=False)

@@ -7,18 +7,25 @@ from typing import Any
 import ipywidgets
 
 from opscope.state.callbacks import Callback
+from opscope.widgets.bytes_tab import BytesTab
+from opscope.widgets.canvas import EditCanvas
 from opscope.widgets.graph import GraphView
 from opscope.widgets.inspector import TensorInspector
+from opscope.widgets.nms import NmsLab
+from opscope.widgets.nms_tab import BoxesTab
 from opscope.widgets.stepper import MEMORY_BUDGET, Stepper
 from opscope.widgets.stills import stacked
 from opscope.widgets.view import png_text
 from opscope_engine.graph import Net
 
 GRAPH_HEIGHT = 420
+CANVAS_HEIGHT = 480
 
 
 class Workbench(ipywidgets.VBox):
     """A net's `graph`, a `stepper` that runs it, and an `inspector`. It takes `Stepper`'s arguments."""
+
+    _stepper_type = Stepper
 
     def __init__(
         self,
@@ -30,35 +37,77 @@ class Workbench(ipywidgets.VBox):
         after: Callback | None = None,
         memory_budget: int = MEMORY_BUDGET,
     ) -> None:
-        self.stepper = Stepper(
+        self.stepper = self._stepper_type(
             net_or_path, feeds, backend=backend, before=before, after=after, memory_budget=memory_budget
         )
-        self.graph = GraphView(self.stepper._debugger.document, height=GRAPH_HEIGHT)
+        self._document = self.stepper._debugger.document
+        self._document.editing = False
+        self._canvas: EditCanvas | None = None
+        self.graph = GraphView(self._document, height=GRAPH_HEIGHT)
         self.inspector = TensorInspector(self.stepper)
         # Its bar of titles shows once there is a second tab. The styles come with the stepper's bundle.
         self._tabs = ipywidgets.Tab([self.inspector], titles=["Tensor"]).add_class("ops-workbench-tabs")
+        self._bytes = BytesTab(self._tabs, self.stepper._debugger.document)
         self._panes = ipywidgets.Box([self.graph, self._tabs]).add_class("ops-workbench-panes")
+        self._boxes = BoxesTab(self._tabs, self._panes, self.stepper._debugger)
         super().__init__([self.stepper, self._panes])
         self.add_class("ops-workbench")
+        self._document.observe(self._switch_mode, "editing")
 
     @property
     def net(self) -> Net:
         """The net on show."""
         return self.graph.net
 
+    @property
+    def boxes(self) -> NmsLab:
+        """The lab in the Boxes tab: the boxes that the run has computed, and what NMS does to them."""
+        return self._boxes.lab()
+
+    @property
+    def editing(self) -> bool:
+        """Whether the canvas, on which the net can be edited, stands in for the graph. Set it to switch."""
+        return bool(self._document.editing)
+
+    @editing.setter
+    def editing(self, editing: bool) -> None:
+        self._document.editing = bool(editing)
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole graph on show as .dot, .svg or .png, or the net's code as .py, by the path's suffix."""
+        self._graph_on_show.export(path)
+
     def close(self) -> None:
         """End the run's thread and free its tensors."""
-        for part in ("stepper", "inspector", "graph", "_tabs", "_panes"):
+        if canvas := vars(self).get("_canvas"):
+            canvas.close()
+        for part in ("stepper", "inspector", "graph", "_bytes", "_boxes", "_tabs", "_panes"):
             if part in vars(self):
                 getattr(self, part).close()
         super().close()
 
+    @property
+    def _graph_on_show(self) -> GraphView:
+        return self._canvas if self._canvas and self.editing else self.graph
+
+    def _switch_mode(self, _change: object) -> None:
+        """The canvas goes on top, where the stepper's changes of height cannot move it under the pointer."""
+        if self.editing:
+            self._canvas = self._canvas or EditCanvas(self._document, CANVAS_HEIGHT)
+            self._panes.children = [self._tabs]
+            self.children = [self._canvas, self.stepper, self._panes]
+        else:
+            self._panes.children = [self.graph, self._tabs]
+            self.children = [self.stepper, self._panes]
+
     def __repr__(self) -> str:
-        return f"Workbench\n{self.stepper!r}\n{self.inspector!r}"
+        parts = [self._canvas] * self.editing + [self.stepper, self.inspector]
+        return "\n".join([type(self).__name__, *map(repr, parts)])
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         data = super()._repr_mimebundle_(**options)
         data["text/plain"] = repr(self)
-        pictures = [self.stepper._picture(), self.inspector._picture(), self.graph._picture()]
+        pictures = [self.stepper._picture(), self.inspector._picture(), self._graph_on_show._picture()]
+        pictures = [pictures[2], pictures[0]] if self.editing else pictures
         data["image/png"] = png_text(stacked([picture for picture in pictures if picture]))
         return data

@@ -61,7 +61,7 @@ export class Actions {
     if (next) this.pickBox(next);
   }
 
-  private neighbour(direction: Direction): Box | undefined {
+  protected neighbour(direction: Direction): Box | undefined {
     const { scene, marks, camera } = this.canvas;
     const index = marks.selected ?? (marks.tensor === null ? null : marks.focus);
     const start = scene.boxes[index ?? -1];

@@ -13,6 +13,7 @@ export class Bars {
   readonly legend = html("div", { class: "ops-legend ops-muted" });
   private readonly faults: HTMLButtonElement;
   private readonly locate: HTMLButtonElement;
+  private readonly edit: HTMLButtonElement;
   private readonly depth: HTMLSelectElement;
 
   constructor(
@@ -28,6 +29,8 @@ export class Bars {
       () => channel.send("show_position", {}),
       icon("M8 4a4 4 0 100 8 4 4 0 000-8zM8 1v4M8 11v4M1 8h4M11 8h4"),
     );
+    const switchMode = () => channel.send("set_editing", { editing: this.edit.ariaPressed !== "true" });
+    this.edit = button("Switch between editing the net and viewing it", switchMode, "Edit");
     this.depth = html("select", {
       class: "ops-input",
       "aria-label": "Fold name scopes",
@@ -49,11 +52,14 @@ export class Bars {
         () => camera.fit(),
         icon("M2.5 6V2.5H6M10 2.5h3.5V6M13.5 10v3.5H10M6 13.5H2.5V10"),
       ),
+      this.edit,
     );
   }
 
   showMarks(marks: Marks): void {
     this.locate.hidden = marks.run === null;
+    this.edit.hidden = marks.editing === null;
+    this.edit.ariaPressed = String(marks.editing);
   }
 
   showScene(scene: Scene): void {

@@ -13,6 +13,8 @@ export class Camera {
   width = 0;
   height = 0;
   bounds: Rect = union([]);
+  /** The share of the screen by which the graph may be pushed further aside, to make room for more. */
+  slack = 0;
 
   constructor(private readonly moved: () => void) {}
 
@@ -83,9 +85,10 @@ export class Camera {
   /** The graph cannot be pushed off the screen. */
   moveTo(x: number, y: number): void {
     const { bounds } = this;
-    const half = this.view.height / 2;
-    this.x = Math.min(Math.max(x, bounds.x), bounds.x + bounds.width);
-    this.y = Math.min(Math.max(y, bounds.y - half), bounds.y + bounds.height - half);
+    const { width, height } = this.view;
+    const [across, down, half] = [width * this.slack, height * this.slack, height / 2];
+    this.x = Math.min(Math.max(x, bounds.x - across), bounds.x + bounds.width + across);
+    this.y = Math.min(Math.max(y, bounds.y - half - down), bounds.y + bounds.height - half + down);
     this.moved();
   }
 

@@ -46,11 +46,11 @@ export class Canvas {
   onDrawn = () => {};
   matches = new Set<number>();
 
-  private readonly edges = new Layer();
-  private readonly labels = new Layer();
-  private readonly boxes = new Layer();
+  protected readonly edges = new Layer();
+  protected readonly labels = new Layer();
+  protected readonly boxes = new Layer();
   private readonly distant = svg("g");
-  private readonly world = svg("g", {}, this.distant, this.edges.element, this.labels.element, this.boxes.element);
+  protected readonly world = svg("g", {}, this.distant, this.edges.element, this.labels.element, this.boxes.element);
   private readonly resizes = new ResizeObserver(() => this.resize());
   /** Where the camera last was in each graph that has been on show. */
   private readonly visited = new Map<string, { x: number; y: number; scale: number }>();
@@ -80,12 +80,19 @@ export class Canvas {
     this.redraw();
   }
 
-  /** The box under a point of the page, give or take a few pixels. */
-  boxAt(clientX: number, clientY: number): Box | undefined {
+  /** A point of the page in the scene's coordinates. */
+  pointAt(clientX: number, clientY: number): [x: number, y: number] {
     const { left, top } = this.element.getBoundingClientRect();
     const { view, scale } = this.camera;
-    const point = { x: view.x + (clientX - left) / scale, y: view.y + (clientY - top) / scale, width: 0, height: 0 };
-    return this.scene.boxes.find((box) => overlap(box, padded(point, 2 / scale)));
+    return [view.x + (clientX - left) / scale, view.y + (clientY - top) / scale];
+  }
+
+  /** The box under a point of the page, give or take a few pixels. */
+  boxAt(clientX: number, clientY: number): Box | undefined {
+    const [x, y] = this.pointAt(clientX, clientY);
+    return this.scene.boxes.findLast((box) =>
+      overlap(box, padded({ x, y, width: 0, height: 0 }, 2 / this.camera.scale)),
+    );
   }
 
   redraw(): void {
@@ -98,6 +105,18 @@ export class Canvas {
   close(): void {
     this.resizes.disconnect();
     cancelAnimationFrame(this.frame);
+  }
+
+  /** Draw everything anew, since the scene has changed. */
+  protected refresh(): void {
+    for (const layer of [this.edges, this.labels, this.boxes]) layer.show([], () => undefined);
+    this.measure();
+    this.redraw();
+  }
+
+  /** For a subclass to add to a box's element. */
+  protected decorate(element: SVGGElement, _box: Box): SVGGElement {
+    return element;
   }
 
   private measure(): void {
@@ -119,7 +138,7 @@ export class Canvas {
     this.redraw();
   }
 
-  private revealFocus(): void {
+  protected revealFocus(): void {
     const box = this.scene.boxes[this.marks.focus ?? -1];
     if (box) this.camera.reveal(box);
   }
@@ -130,13 +149,21 @@ export class Canvas {
     this.visited.set(was, { x: camera.x, y: camera.y, scale: camera.scale });
     this.scene = scene;
     this.matches = new Set();
-    for (const layer of [this.edges, this.labels, this.boxes]) layer.show([], () => undefined);
     const view = camera.view;
-    this.measure();
+    this.refresh();
     if (!this.placed) return;
 
+    // An edit leaves the boxes where they were, and so the camera stays too, unless it would look at nothing.
+    const wasLaidOut = !old.arrangement && !old.boxes.some((box) => box.kind === "fold");
+    if (was === now && scene.arrangement && (scene.arrangement === old.arrangement || wasLaidOut)) {
+      if (!scene.boxes.some((box) => overlap(box, view))) camera.home(scene.boxes);
+      return;
+    }
+
     const visited = this.visited.get(now);
-    const shrunkToFit = scene.boxes.length < old.boxes.length && camera.bounds.height * camera.scale < camera.height;
+    const shrunkToFit =
+      (scene.arrangement || scene.boxes.length < old.boxes.length) &&
+      camera.bounds.height * camera.scale < camera.height;
     if (!visited || (was === now && shrunkToFit)) {
       camera.home(scene.boxes);
     } else if (was !== now) {
@@ -166,7 +193,10 @@ export class Canvas {
     const font = getComputedStyle(this.element).fontFamily;
 
     fill(this.distant, ...(isDistant ? this.distantParts(at(boxes, seenBoxes), at(edges, seenEdges)) : []));
-    this.boxes.show(isDistant ? [] : seenBoxes, (index) => boxes[index] && boxElement(boxes[index], index, font));
+    this.boxes.show(isDistant ? [] : seenBoxes, (index) => {
+      const box = boxes[index];
+      return box && this.decorate(boxElement(box, index, font), box);
+    });
     this.edges.show(isDistant ? [] : seenEdges, (index) => edges[index] && edgeElement(edges[index], index));
     this.labels.show(isDistant ? [] : seenEdges, (index) => edges[index]?.label && labelElement(edges[index], index));
     this.mark();
@@ -179,7 +209,7 @@ export class Canvas {
     return [...distantElements(boxes, edges), ...rings];
   }
 
-  private mark(): void {
+  protected mark(): void {
     const { selected, tensor, run, breakpoints, canRun } = this.marks;
     this.element.classList.toggle("ops-can-run", canRun);
     for (const [index, { classList }] of this.boxes.shown) {
@@ -187,6 +217,7 @@ export class Canvas {
       if (!box) continue;
       const isCurrent = index === run?.box;
       classList.toggle("ops-selected", index === selected || (!isNode(box) && box.name === tensor));
+      classList.toggle("ops-reader", this.marks.readers.includes(index));
       classList.toggle("ops-match", this.matches.has(index));
       classList.toggle("ops-breakpoint", breakpoints.includes(index));
       classList.toggle("ops-current", isCurrent);

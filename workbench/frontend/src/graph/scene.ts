@@ -34,6 +34,8 @@ export interface Edge {
   about: string;
   /** Cubic Béziers, as x, y, x, y… */
   path: number[];
+  /** Whether the fault of the node that reads it is about this connection. */
+  fault?: true;
   label?: [text: string, x: number, y: number];
 }
 
@@ -44,6 +46,8 @@ export interface Scene {
   boxes: Box[];
   edges: Edge[];
   legend: { label: string; colour: string; families: string[] }[];
+  /** In scenes that have the same number here, other than 0, a box moves only if the user has moved it. */
+  arrangement: number;
   levels: number;
   depth: number | null;
   faults: number;
@@ -52,11 +56,15 @@ export interface Scene {
 export interface Marks {
   selected: number | null;
   tensor: string | null;
+  /** The boxes that read `tensor`, if it is a weight. */
+  readers: number[];
   /** The box to bring into view whenever `focusCount` changes. */
   focus: number | null;
   focusCount: number;
   breakpoints: number[];
   canRun: boolean;
+  /** `null` where there is no canvas to switch to. */
+  editing: boolean | null;
   run: { box: number | null; position: number | null; done: boolean; error: string | null } | null;
 }
 
@@ -95,6 +103,7 @@ export interface Commands {
     { query: string; index: number | null },
     { count: number; index: number | null; boxes: number[]; version: number }
   >;
+  set_editing: Command<{ editing: boolean }>;
   next_fault: Command<object>;
   show_position: Command<object>;
   ask_stepper: Command<{ request: "toggle_breakpoint" | "run_to"; name: string; path: GraphPath }>;

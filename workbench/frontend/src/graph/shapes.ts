@@ -134,8 +134,9 @@ function edgeTitle({ tensors, about }: Edge): SVGTitleElement {
 }
 
 function arrowhead({ path }: Edge): SVGPathElement {
-  const [x0 = 0, y0 = 0, , , x = 0, y = 0] = path.slice(-6);
-  const angle = (Math.atan2(y - y0, x - x0) * 180) / Math.PI;
+  const [x0 = 0, y0 = 0, x1 = 0, y1 = 0, x = 0, y = 0] = path.slice(-6);
+  const isUpright = x1 === x && y1 < y;
+  const angle = isUpright ? 90 : (Math.atan2(y - y0, x - x0) * 180) / Math.PI;
   return svg("path", { class: "ops-head", d: "M0 0l-7 3v-6z", transform: `translate(${x} ${y}) rotate(${angle})` });
 }
 
@@ -143,7 +144,7 @@ export function edgeElement(edge: Edge, index: number): SVGGElement {
   const d = pathData(edge);
   return svg(
     "g",
-    { class: "ops-edge", "data-edge": index },
+    { class: `ops-edge${edge.fault ? " ops-faulty" : ""}`, "data-edge": index },
     edgeTitle(edge),
     svg("path", { class: "ops-reach", d }),
     svg("path", { class: "ops-line", d }),

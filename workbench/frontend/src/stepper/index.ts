@@ -105,6 +105,7 @@ function render({ model, el }: RenderContext<State>): () => void {
     redraw(root, halves, halfPanel(line, panel, "before"), halfPanel(line, panel, "after"), breakpoints);
     fill(foot, ...notes(model.get("_note"), panel));
   });
+  line.watch("_note", (note) => fill(foot, ...notes(note, model.get("_panel"))));
   const releaseKeys = claimKeys(root, keys);
   el.append(root);
   return () => {

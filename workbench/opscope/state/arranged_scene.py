@@ -1,0 +1,134 @@
+"""The scene of a net that is being edited: boxes stay where they are, and each wire joins two ports."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from opscope.state.arrangement import Arrangement, place_of
+from opscope.state.diagram import Diagram, diagram_of
+from opscope.state.layout import STUB_SIZE, Stub
+from opscope.state.layout_dot import Point, Size
+from opscope.state.ports import Port, input_ports, output_ports, port_offsets, ports_at_fault
+from opscope.state.routing import bent_to, curve, extent, route
+from opscope.state.scene import Json, Scene, box_size, drawn_boxes, label_edges, legend_of, stub_box
+from opscope_engine.graph import Analysis
+from opscope_engine.graph.structure import Place, parts_of
+
+
+@dataclass(frozen=True)
+class _Wire:
+    """From an output port to an input port. A tensor that a subgraph captures arrives at no `slot`."""
+
+    tail: int
+    head: int
+    slot: int | None
+    tensor: str
+    start: Point
+    end: Point
+    at_fault: bool
+
+
+def arranged_scene(analysis: Analysis, arrangement: Arrangement) -> Scene:
+    diagram, boxes, sizes = _unplaced(analysis)
+    centres = arrangement.centres(diagram, sizes, parts_of(analysis.net).positions)
+    for box, centre, size in zip(boxes, centres, sizes, strict=True):
+        _put(box, centre, size)
+    wires = list(_wires(analysis, diagram, boxes))
+    extents = np.array([extent(centre, size) for centre, size in zip(centres, sizes, strict=True)]).reshape(-1, 4)
+
+    edges: list[Json] = []
+    far: dict[tuple[int, bool, Point], list[_Wire]] = {}
+    for wire in wires:
+        ends = centres[wire.tail], centres[wire.head]
+        places = place_of(diagram.boxes[wire.tail]), place_of(diagram.boxes[wire.head])
+        if spline := arrangement.splines.get(ends):
+            edges.append(_edge(wire, wire.tail, wire.head, bent_to(spline, wire.start, wire.end)))
+        elif stubs := arrangement.stubs.get(ends) or arrangement.stubs.get(places):
+            for incoming, offset in stubs.items():
+                far.setdefault((wire.head if incoming else wire.tail, incoming, offset), []).append(wire)
+        else:
+            edges.append(_edge(wire, wire.tail, wire.head, route(wire.start, wire.end, extents)))
+    for (owner, incoming, (dx, dy)), bundle in far.items():
+        edges += _stub_edges(bundle, owner, incoming, (centres[owner][0] + dx, centres[owner][1] + dy), boxes)
+    label_edges(analysis, edges, boxes)
+    return Scene(diagram, boxes, edges, legend_of(analysis), arrangement.layouts)
+
+
+def tidy_centres(analysis: Analysis, arrangement: Arrangement, keep_pinned: bool = False) -> dict[Place, Point]:
+    """A fresh layout of the whole graph."""
+    diagram, _, sizes = _unplaced(analysis)
+    pinned = parts_of(analysis.net).positions if keep_pinned else {}
+    return arrangement.lay_out(diagram, sizes, pinned) | pinned
+
+
+def _unplaced(analysis: Analysis) -> tuple[Diagram, list[Json], list[Size]]:
+    diagram = diagram_of(analysis, [()] * len(analysis.net.nodes), frozenset(), arranged=True)
+    boxes = drawn_boxes(analysis, diagram)
+    return diagram, boxes, [box_size(box) for box in boxes]
+
+
+def _put(box: Json, centre: Point, size: Size) -> None:
+    left, top, _, _ = extent(centre, size)
+    box.update(x=round(left), y=round(top), width=size[0], height=size[1])
+
+
+def _wires(analysis: Analysis, diagram: Diagram, boxes: Sequence[Json]) -> Iterator[_Wire]:
+    """Gives the boxes their ports, as `ins` and `outs`, and yields the wires between them."""
+    nodes = analysis.net.nodes
+    sources: dict[str, tuple[int, Point]] = {}
+    for index, (box, drawn) in enumerate(zip(diagram.boxes, boxes, strict=True)):
+        if box.kind != "output":
+            ports = output_ports(analysis, nodes[box.nodes[0]]) if box.nodes else [Port(box.name, box.name, "wired")]
+            for port, x in zip(ports, _add_ports(drawn, "outs", ports), strict=True):
+                sources[port.tensor] = index, (x, drawn["y"] + drawn["height"])
+    sources.pop("", None)
+    weights = analysis.net.constants.keys() - sources.keys()
+
+    for index, (box, drawn) in enumerate(zip(diagram.boxes, boxes, strict=True)):
+        captured: Sequence[str] = ()
+        if box.kind == "output":
+            ports = [Port(box.name, box.name, "wired") if box.name in sources else Port(box.name, "", "needed")]
+        elif box.kind == "op":
+            ports, captured = input_ports(analysis, nodes[box.nodes[0]], weights), analysis.captures.get(box.name, ())
+        else:
+            continue
+        faulty = ports_at_fault(ports, drawn["problem"]) if "problem" in drawn else []
+        if faulty:
+            drawn["faults"] = faulty
+        elif box.kind == "op" and (needed := [port.name for port in ports if port.state == "needed"]):
+            drawn["problem"] = f"needs {', '.join(needed)}"
+        offsets = _add_ports(drawn, "ins", ports)
+        arrivals: list[tuple[int | None, str, int]] = [(at, port.tensor, offsets[at]) for at, port in enumerate(ports)]
+        for slot, tensor, x in arrivals + [(None, name, drawn["x"] + 6) for name in captured]:
+            if tensor in sources:
+                tail, start = sources[tensor]
+                yield _Wire(tail, index, slot, tensor, start, (x, drawn["y"]), slot in faulty)
+
+
+def _add_ports(box: Json, side: str, ports: Sequence[Port]) -> list[int]:
+    offsets = port_offsets(ports, box["width"])
+    box[side] = [(port.name, offset, port.state) for port, offset in zip(ports, offsets, strict=True)]
+    return [box["x"] + offset for offset in offsets]
+
+
+def _edge(wire: _Wire, tail: int, head: int, path: list[int]) -> Json:
+    edge: Json = {"from": tail, "to": head, "tensors": (wire.tensor,), "path": path}
+    if wire.slot is not None and head == wire.head:
+        edge["slot"] = wire.slot
+    if wire.at_fault:
+        edge["fault"] = True
+    return edge
+
+
+def _stub_edges(wires: Sequence[_Wire], owner: int, incoming: bool, centre: Point, boxes: list[Json]) -> list[Json]:
+    """Adds the stub that stands for the far ends of these wires."""
+    links = tuple(dict.fromkeys((wire.tail, wire.head) for wire in wires))
+    box = stub_box(Stub(owner, incoming, links), list(dict.fromkeys(wire.tensor for wire in wires)), boxes)
+    _put(box, centre, STUB_SIZE)
+    boxes.append(box)
+    stub, top, bottom = len(boxes) - 1, (centre[0], box["y"]), (centre[0], box["y"] + box["height"])
+    if incoming:
+        return [_edge(wire, stub, owner, curve(bottom, wire.end)) for wire in wires]
+    leaving = {wire.tensor: wire for wire in wires}
+    return [_edge(wire, owner, stub, curve(wire.start, top)) for wire in leaving.values()]

@@ -1,0 +1,89 @@
+"""The palette: every op that a net can use, with its help."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import lru_cache
+
+from opscope.state.palette import TINTS, tint_of
+from opscope.state.scene import Json
+from opscope_engine import ops
+from opscope_engine.errors import OpscopeError
+from opscope_engine.graph import Net
+from opscope_engine.graph.structure import parts_of
+from opscope_engine.ops.registry import DOMAINS
+
+ENDS = {
+    "Input": "A tensor that a run is fed. Set its shape and dtype in the panel.",
+    "Output": "A tensor that a run returns. Connect any result to it.",
+    "Constant": "Fixed values: from an initialiser, typed in, from an .npy file or from a notebook variable.",
+}
+"""The entries that add no node. Their domain is `None`."""
+
+_COMMON = (
+    *("Conv", "Gemm", "MatMul", "Relu", "Sigmoid", "Add", "Mul", "MaxPool", "AveragePool", "GlobalAveragePool"),
+    *("Softmax", "BatchNormalization", "LayerNormalization", "Reshape", "Flatten", "Concat", "Transpose"),
+)
+"""These head their groups."""
+
+
+def catalogue(net: Net) -> list[Json]:
+    """Groups of entries, in the colours of the legend."""
+    ends = [{"op": name, "domain": None, "summary": text} for name, text in ENDS.items()]
+    groups = [{"label": "Tensors", "colour": None, "entries": ends}, *_op_groups(tuple(_opsets(net).items()))]
+    functions = [
+        {"op": op, "domain": domain, "summary": "A function that this model defines."}
+        for domain, op, overload in parts_of(net).functions
+        if not overload
+    ]
+    return groups + [{"label": "Functions", "colour": tint_of("Control").colour, "entries": functions}] * bool(
+        functions
+    )
+
+
+def declared(net: Net, op: str, domain: str) -> ops.Declaration | None:
+    with suppress(OpscopeError):
+        return ops.declaration(domain, op, _opsets(net).get(domain, 1))
+    return None
+
+
+def help_of(declaration: ops.Declaration) -> str:
+    """The signature, and then the op's own text."""
+
+    def listed(slots: tuple[ops.Slot, ...]) -> str:
+        return ", ".join(slot.name + ("…" if slot.variadic else "?" if slot.optional else "") for slot in slots)
+
+    return f"{listed(declaration.inputs) or 'nothing'} → {listed(declaration.outputs)}\n\n{_plain(declaration.help)}"
+
+
+def _opsets(net: Net) -> Mapping[str, int]:
+    return {domain: net.opsets.get(domain, 1 if domain else ops.NEWEST_OPSET) for domain in DOMAINS}
+
+
+@lru_cache(maxsize=8)
+def _op_groups(opsets: tuple[tuple[str, int], ...]) -> list[Json]:
+    entries: dict[str, list[Json]] = {tint.label: [] for tint in TINTS}
+    for domain, opset in opsets:
+        for op in sorted(DOMAINS[domain].names(), key=lambda op: ([*_COMMON, op].index(op), op.lower())):
+            if not domain and op in ENDS:
+                continue
+            try:
+                declaration = ops.declaration(domain, op, opset)
+            except OpscopeError as error:
+                entry = {"op": op, "domain": domain, "summary": f"{error}.", "unavailable": True}
+                entries[TINTS[-1].label].append(entry)
+            else:
+                entry = {"op": op, "domain": domain, "summary": _first_sentence(declaration.help)}
+                entries[tint_of(declaration.family).label].append(entry)
+    return [{"label": t.label, "colour": t.colour, "entries": entries[t.label]} for t in TINTS if entries[t.label]]
+
+
+def _plain(markdown: str) -> str:
+    """Without link targets, emphasis and the line breaks within a sentence."""
+    text = re.sub(r"\[([^\]]+)\]\([^)]*\.md[^)]*\)", r"\1", markdown).replace("**", "").replace("```", "")
+    return re.sub(r"\n{3,}", "\n\n", re.sub(r"(?<=[\w,.)]) ?\n(?=[A-Za-z(])", " ", text)).strip()
+
+
+def _first_sentence(markdown: str) -> str:
+    sentence = re.split(r"(?<=\.)\s", " ".join(_plain(markdown).split()), maxsplit=1)[0]
+    return sentence if len(sentence) <= 160 else f"{sentence[:159]}…"

@@ -1,0 +1,75 @@
+"""Undo and redo for every change of a net, whether it came from the canvas or from Python."""
+
+from dataclasses import dataclass
+
+from opscope_engine.graph import Net
+from opscope_engine.graph.editing import Snapshot, observe, restore, snapshot
+
+MOST_STEPS = 1000
+MOST_BYTES = 2**30
+"""Of memory that only the older steps hold: weights that were replaced, and each step's own lists."""
+BYTES_PER_NODE = 300
+
+
+@dataclass(eq=False)
+class _Step:
+    state: Snapshot
+    cost: int = 0
+
+
+class UndoStack:
+    def __init__(self, net: Net) -> None:
+        self._net = net
+        self._steps = [_Step(snapshot(net))]
+        self._at = 0
+        self._saved: _Step | None = self._steps[0]
+        self._travelling = False
+        self.close = observe(net, self._record, first=True)
+
+    @property
+    def can_undo(self) -> bool:
+        return self._at > 0
+
+    @property
+    def can_redo(self) -> bool:
+        return self._at < len(self._steps) - 1
+
+    @property
+    def is_saved(self) -> bool:
+        return self._steps[self._at] is self._saved
+
+    def undo(self) -> None:
+        if self.can_undo:
+            self._go_to(self._at - 1)
+
+    def redo(self) -> None:
+        if self.can_redo:
+            self._go_to(self._at + 1)
+
+    def amend(self) -> None:
+        """Take in what has changed without being a step of its own, such as the metadata."""
+        self._steps[self._at].state = snapshot(self._net)
+
+    def mark_saved(self) -> None:
+        self.amend()
+        self._saved = self._steps[self._at]
+
+    def _go_to(self, position: int) -> None:
+        self.amend()
+        self._at, self._travelling = position, True
+        try:
+            restore(self._net, self._steps[position].state)
+        finally:
+            self._travelling = False
+
+    def _record(self) -> None:
+        if self._travelling:
+            return
+        last, state = self._steps[self._at], snapshot(self._net)
+        kept = set(map(id, state.graph.constants.values()))
+        replaced = sum(array.nbytes for array in last.state.graph.constants.values() if id(array) not in kept)
+        last.cost = replaced + BYTES_PER_NODE * len(last.state.graph.nodes)
+        steps = [*self._steps[: self._at + 1], _Step(state)][-MOST_STEPS - 1 :]
+        while len(steps) > 2 and sum(step.cost for step in steps) > MOST_BYTES:
+            del steps[0]
+        self._steps, self._at = steps, len(steps) - 1

@@ -1,0 +1,83 @@
+"""A node's slots as the canvas shows them: those in use, and those that its op still offers."""
+
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from opscope_engine.errors import OpscopeError
+from opscope_engine.graph import Analysis, Node
+from opscope_engine.ops import Declaration, Slot
+
+PORT_GAP = 15
+WIDEST_PORT_GAP = 34
+CORNER = 12
+
+
+@dataclass(frozen=True)
+class Port:
+    """A `weight` is a constant without a box of its own. An empty port is `needed`, or else `spare`."""
+
+    name: str
+    tensor: str
+    state: Literal["wired", "weight", "needed", "spare"]
+    variadic: bool = False
+
+
+def declaration_of(analysis: Analysis, node: Node) -> Declaration | None:
+    try:
+        return None if analysis.scope.is_call(node) else analysis.scope.declaration(node)
+    except OpscopeError:
+        return None
+
+
+def input_ports(analysis: Analysis, node: Node, weights: Container[str] = ()) -> list[Port]:
+    """By position. A variadic slot has one port more than it uses."""
+    declaration = declaration_of(analysis, node)
+    slots = declaration.inputs if declaration else ()
+    count = max(len(slots), len(node.inputs))
+    if declaration is None or (slots and slots[-1].variadic):
+        count = max(len(slots), len(node.inputs) + 1)
+    return [_port(slots, node.inputs, position, weights) for position in range(count)]
+
+
+def output_ports(analysis: Analysis, node: Node) -> list[Port]:
+    declaration = declaration_of(analysis, node)
+    slots = declaration.outputs if declaration else ()
+    return [_port(slots, node.outputs, position, ()) for position in range(max(len(slots), len(node.outputs)))]
+
+
+def _port(slots: Sequence[Slot], tensors: Sequence[str], position: int, weights: Container[str]) -> Port:
+    tensor = tensors[position] if position < len(tensors) else ""
+    name, needed, variadic = str(position), False, bool(slots) and slots[-1].variadic and position >= len(slots) - 1
+    if variadic:
+        index = position - len(slots) + 1
+        name, needed = f"{slots[-1].name}[{index}]", index < slots[-1].minimum or position < len(tensors)
+    elif position < len(slots):
+        name, needed = slots[position].name, not slots[position].optional
+    if tensor:
+        return Port(name, tensor, "weight" if tensor in weights else "wired", variadic)
+    return Port(name, "", "needed" if needed else "spare", variadic)
+
+
+def port_offsets(ports: Sequence[Port], width: int) -> list[int]:
+    """From the box's left edge. Wires spread about the middle, so that a chain is straight; the rest go right."""
+    wired = [position for position, port in enumerate(ports) if port.state in ("wired", "needed")]
+    leading = min(wired[-1] + 1 if wired else 1, len(ports))
+    trailing = [width - CORNER - PORT_GAP * back for back in reversed(range(len(ports) - leading))]
+    spread = _spread(leading, width)
+    return _spread(len(ports), width) if trailing and trailing[0] - spread[-1] < PORT_GAP - 3 else spread + trailing
+
+
+def _spread(count: int, width: int) -> list[int]:
+    gap = min(WIDEST_PORT_GAP, (width - 2 * CORNER) / max(count - 1, 1))
+    return [round(width / 2 + gap * (position - (count - 1) / 2)) for position in range(count)]
+
+
+def ports_at_fault(ports: Sequence[Port], cause: str) -> list[int]:
+    """The connections that a node's fault is about: the ones that it names, or else all that are wired."""
+    if any(port.state == "needed" for port in ports):
+        return []
+    named = [position for position, port in enumerate(ports) if port.tensor and repr(port.tensor) in cause]
+    if named or "attribute" in cause or "unknown op" in cause:
+        return named
+    return [position for position, port in enumerate(ports) if port.state == "wired"]
