@@ -77,7 +77,7 @@ def test_it_warns_exactly_when_the_format_is_not_the_stated_one(true, stated):
 def test_it_warns_of_real_faces_in_the_wrong_format_and_not_in_the_right_one():
     boxes, scores, photo = solvay()
     lab = NmsLab(boxes, scores, 0.3, score_threshold=0.6, image=photo, input_size=INPUT_SIZE)
-    assert "look like" in lab.warnings[0]
+    assert "look like cxcywh or xywh" in lab.warnings[0]
     lab.update(box_format="cxcywh")
     assert (lab.warnings, len(lab.kept)) == ([], 29)
     assert "look like xyxy" in NmsLab(lab.picture_boxes, scores, box_format="xywh").warnings[0]

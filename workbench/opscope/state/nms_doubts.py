@@ -24,11 +24,10 @@ _ENOUGH_FOR_A_PATTERN = 12
 
 @dataclass(frozen=True)
 class Doubt:
-    """`remedy` holds the settings that would put it right, and `offer` says so on a button."""
+    """`remedies` holds the settings that may put it right, by the words on their button."""
 
     text: str
-    offer: str = ""
-    remedy: Mapping[str, Any] = field(default_factory=dict)
+    remedies: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
 
 def telling_boxes(candidates: Candidates, score_threshold: float | None) -> Array:
@@ -50,26 +49,28 @@ def doubts_of(candidates: Candidates, score_threshold: float | None, stated: str
         return doubts
     if placement.normalized and not looks_normalised(boxes):
         text = f"The boxes are stated as normalised, but reach {np.abs(boxes).max():.4g}."
-        return [*doubts, Doubt(text, "Read as pixels", {"normalized": False})]
+        return [*doubts, Doubt(text, {"Read as pixels": {"normalized": False}})]
     if not placement.normalized and min(placement.frame or (0,)) > 4 * _NORMALISED_REACH and looks_normalised(boxes):
         text = "The boxes are stated in pixels, but look normalised: they all lie near 0 to 1."
-        return [*doubts, Doubt(text, "Read as normalised", {"normalized": True})]
-    likely = likely_format(boxes, stated, placement.frame)
-    if likely != stated:
-        text = f"The boxes are stated as {stated}, but look like {likely}: {_evidence(boxes, stated, placement.frame)}."
-        doubts.append(Doubt(text, f"Read as {likely}", {"box_format": likely}))
+        return [*doubts, Doubt(text, {"Read as normalised": {"normalized": True}})]
+    likely = likely_formats(boxes, stated, placement.frame)
+    if likely != [stated]:
+        evidence = _evidence(boxes, stated, placement.frame)
+        text = f"The boxes are stated as {stated}, but look like {' or '.join(likely)}: {evidence}."
+        doubts.append(Doubt(text, {f"Read as {name}": {"box_format": name} for name in likely}))
     return doubts
 
 
-def likely_format(boxes: Array, stated: str, frame: Size | None) -> str:
-    """`stated`, unless another format makes clearly more sense of the boxes."""
+def likely_formats(boxes: Array, stated: str, frame: Size | None) -> list[str]:
+    """`stated`, unless others make clearly more sense of the boxes. If the stated axis order can stay, it does."""
     if not len(boxes):
-        return stated
+        return [stated]
     misfits = {name: _misfit(boxes, name, frame) for name in BOX_FORMATS}
-    # Of those that fit about as well as the best, the first with the stated axis order.
-    fitting = [name for name in BOX_FORMATS if misfits[name] <= min(misfits.values()) + 0.02]
-    best = min(fitting, key=lambda name: BOX_FORMATS[name].y_first != BOX_FORMATS[stated].y_first)
-    return best if misfits[stated] - misfits[best] >= _CLEARLY_BETTER else stated
+    least = min(misfits.values())
+    if misfits[stated] - least < _CLEARLY_BETTER:
+        return [stated]
+    fitting = sorted(name for name in BOX_FORMATS if misfits[name] <= least + 0.02)
+    return [name for name in fitting if BOX_FORMATS[name].y_first == BOX_FORMATS[stated].y_first] or fitting
 
 
 def _misfit(boxes: Array, box_format: str, frame: Size | None) -> float:

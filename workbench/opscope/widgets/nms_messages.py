@@ -97,7 +97,7 @@ def _selected(case: Case, box: int) -> dict[str, Any]:
         "row": None if case.rows is None or case.rows[box] < 0 else int(case.rows[box]),
         "values": [f"{value:.5g}" for value in candidates.boxes[box]],
         "columns": BOX_FORMATS[case.box_format].columns,
-        "score": f"{candidates.scores[box]:.4g}",
+        "score": f"{candidates.scores[box]:.3g}",
         "label": None if label is None else str(label),
         "className": case.class_names.get(label) if label is not None else None,
     }

@@ -13,11 +13,11 @@ from opscope.state.breakpoints import Breakpoint
 from opscope.state.debugger import Debugger
 from opscope.state.document import GraphPath
 from opscope.state.nms_case import Case
-from opscope.state.nms_doubts import likely_format, looks_normalised, telling_boxes
+from opscope.state.nms_doubts import likely_formats, looks_normalised, telling_boxes
 from opscope.state.nms_picture import Placement, as_picture, is_picture_shape
 from opscope.state.nms_sources import Found
 from opscope.widgets.nms import NmsLab
-from opscope.widgets.view import command
+from opscope.widgets.view import command, error_text
 from opscope_engine.analysis.nms import own_copy
 from opscope_engine.analysis.nms_inputs import Candidates, Settings, checked_candidates
 from opscope_engine.errors import OpscopeError, RunStopped
@@ -88,8 +88,9 @@ class NmsLabOfRun(NmsLab):
             lacking = reason.args
         except RunStopped:
             return
-        except OpscopeError as error:
-            lacking = ("These cannot be shown as boxes", f"{type(error).__name__}: {error}", "")
+        except Exception as error:
+            # Nobody waits for this job, so an error would reach no cell.
+            lacking = ("These cannot be shown as boxes", error_text(error), "")
         if lacking and self._seen[1]:
             self._seen = ({}, [])
             self._load(Case(checked_candidates((), ()), Placement(), (_PICKED_SETTINGS,)), None)
@@ -197,7 +198,7 @@ class NmsLabOfRun(NmsLab):
         box_format = found.settings.box_format
         if channels_last and box_format == "xyxy":
             box_format = "yxyx"
-        likely = likely_format(telling, box_format, placement.frame)
+        likely = likely_formats(telling, box_format, placement.frame)[0]
         if self._target is None or sorted(likely) == sorted(box_format):
             box_format = likely
         names = nms_sources.stated_class_names(parts_of(self._debugger.run.analysis.net).metadata)

@@ -49,7 +49,7 @@ def still(
     whole = Image.new("RGB", (count * (column + GAP) - GAP, window.size[1] + CAPTION * zoom), "white")
     for side, (heading, counts) in enumerate(captions):
         pane = _backdrop(picture, window, font)
-        _draw_boxes(ImageDraw.Draw(pane, "RGBA"), case, side, window, selected, visible, zoom)
+        _draw_boxes(pane, case, side, window, selected, visible, zoom)
         left = side * (column + GAP)
         whole.paste(pane, (left, CAPTION * zoom))
         draw = ImageDraw.Draw(whole)
@@ -92,7 +92,7 @@ def _backdrop(
 
 
 def _draw_boxes(
-    draw: ImageDraw.ImageDraw,
+    pane: Image.Image,
     case: Case,
     side: int,
     window: _Window,
@@ -103,34 +103,38 @@ def _draw_boxes(
     explanation, classes = case.explanations[side], case.candidates.classes
     finite = np.isfinite(case.picture_boxes).all(axis=1)
     placed = window.place(np.nan_to_num(case.picture_boxes))
-    codes = fate_codes(explanation)
+    codes, font = fate_codes(explanation), ImageFont.load_default(10 * zoom)
 
     def colour(box: int) -> str:
         return COLOURS[0 if classes is None else colour_number(int(classes[box]))]
 
+    # On a layer of their own, the many faint boxes of one cluster do not add up to a solid one.
+    faint = Image.new("RGBA", pane.size)
+    draw = ImageDraw.Draw(faint)
     for box in np.flatnonzero(finite & (codes != KEPT) & np.isin(codes, list(visible))).tolist():
-        draw.rectangle(placed[box].tolist(), outline=(*ImageColor.getrgb(colour(box)), 80), width=zoom)
+        draw.rectangle(placed[box].tolist(), outline=(*ImageColor.getrgb(colour(box)), 100), width=zoom)
+    pane.paste(faint, mask=faint)
+    draw = ImageDraw.Draw(pane, "RGBA")
     kept = explanation.kept[finite[explanation.kept]].tolist() if KEPT in visible else []
     for box in reversed(kept):
         draw.rectangle(placed[box].tolist(), outline=colour(box), width=2 * zoom)
     for box in case.differences[finite[case.differences]].tolist():
-        around = placed[box] + np.array([-2, -2, 2, 2]) * zoom
-        draw.rectangle(around.tolist(), outline=DIFFERENT, width=(2 if codes[box] == KEPT else 1) * zoom)
+        opacity, line = (255, 2) if codes[box] == KEPT else (110, 1)
+        draw.rectangle(placed[box].tolist(), outline=(*ImageColor.getrgb(DIFFERENT), opacity), width=line * zoom)
     if selected is not None and finite[selected]:
         if (nearest := rival(explanation, selected)) and finite[nearest[0]]:
             pair = placed[[selected, nearest[0]]]
             low, high = pair[:, :2].max(axis=0), pair[:, 2:].min(axis=0)
             if (low < high).all():
                 draw.rectangle([*low, *high], fill=(*ImageColor.getrgb(colour(selected)), 70))
-        draw.rectangle((placed[selected] + np.array([-1, -1, 1, 1]) * zoom).tolist(), outline="white", width=3 * zoom)
-        draw.rectangle(placed[selected].tolist(), outline=INK, width=zoom)
+        corner = (placed[selected, 0], placed[selected, 3] + 4 * zoom)
+        draw.text(corner, f"box {selected}", INK, font, stroke_width=2 * zoom, stroke_fill="white")
 
-    font = ImageFont.load_default(10 * zoom)
     # A label may lie on a large box, but would hide a small one.
     taken = placed[kept] + np.array([2, 2, -2, -2]) * zoom
     taken = taken[taken[:, 3] - taken[:, 1] < 32 * zoom]
     for box in kept[:_MOST_LABELS]:
-        name = "" if classes is None else case.class_name(int(classes[box]))[:30] + " "
+        name = "" if classes is None else case.class_name(int(classes[box]))[:30] + ": "
         text = f"{name}{explanation.scores[box]:.2f}".replace("\n", " ")
         width, height = font.getlength(text) + 5 * zoom, 13 * zoom
         left, top = max(min(placed[box, 0], window.size[0] - width), 0), max(placed[box, 1] - height, 0)

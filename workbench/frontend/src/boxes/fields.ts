@@ -15,17 +15,18 @@ function row(label: string, help: string, ...controls: HTMLElement[]): HTMLEleme
 export function entry(name: string, blank: string, enter: (text: string) => void): Field<string> {
   const element = html("input", { class: "ops-input", "aria-label": name, placeholder: blank, spellcheck: "false" });
   let typing = false;
+  const commit = () => {
+    if (!typing) return;
+    typing = false;
+    enter(element.value.trim());
+  };
   assign(element, {
     oninput: () => {
       typing = true;
     },
-    onblur: () => {
-      typing = false;
-    },
-    onchange: () => {
-      typing = false;
-      enter(element.value.trim());
-    },
+    onblur: commit,
+    // In a notebook, Enter brings no change event.
+    onkeydown: (event: KeyboardEvent) => event.key === "Enter" && commit(),
   });
   const set = (text: string) => {
     if (!typing) element.value = text;

@@ -118,7 +118,7 @@ function render({ model, el }: RenderContext<State>): () => void {
     }
     subject = lookingAt;
     settings.show(scene, now);
-    if (!model.get("_source")?.lacking) curve.show(scene, now, settings.side());
+    curve.show(scene, now, settings.side());
     player.show(now, settings.side());
     verdict.show(now);
     showDoubts(root, doubts, line, now);

@@ -70,7 +70,7 @@ export interface Shown {
   step: number | null;
   hasClasses: boolean;
   placement: Placement;
-  doubts: { text: string; offer: string; remedy: Changes }[];
+  doubts: { text: string; remedies: Record<string, Changes> }[];
   rules: Record<string, string>;
   formats: Record<string, string>;
   visible: number[];

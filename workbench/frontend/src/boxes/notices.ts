@@ -18,7 +18,9 @@ export function showDoubts(root: HTMLElement, element: HTMLElement, line: Line, 
       { class: "ops-doubt", role: "status" },
       icon(ALERT),
       html("span", {}, doubt.text),
-      doubt.offer && offer(doubt.offer, () => line.send("adjust", { side: 0, changes: doubt.remedy })),
+      ...Object.entries(doubt.remedies).map(([text, changes]) =>
+        offer(text, () => line.send("adjust", { side: 0, changes })),
+      ),
     ),
   );
   redraw(root, element, ...notices);

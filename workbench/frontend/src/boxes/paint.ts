@@ -10,6 +10,7 @@ const COLOURS = "#14b8e6 #ff9224 #3ecf5e #ff5a52 #a585ff #f2c511 #19d3b5 #c98f5e
 const DIFFERENT = "#ff2bd1";
 const MOST_LABELS = 300;
 const MOST_STROKES = 1000;
+const FAINT = 0.5;
 const CHIP = 14;
 
 export interface Brush {
@@ -110,7 +111,6 @@ function paintBackdrop(brush: Brush): void {
 
 function paintFaint(brush: Brush, raster: Raster | undefined): void {
   const { context, sheet } = brush;
-  const strength = sheet.scene.pictureSize ? 0.5 : 0.32;
   const neutral = sheet.scene.pictureSize ? "#e8e8e8" : "#888888";
   for (const fate of [UNDER_THRESHOLD, WAITING, REMOVED, PAST_MAXIMUM]) {
     const count = sheet.counts[fate] ?? 0;
@@ -118,18 +118,22 @@ function paintFaint(brush: Brush, raster: Raster | undefined): void {
     const plain = fate === WAITING || fate === UNDER_THRESHOLD;
     const inkOf = (box: number) => (plain ? neutral : colourOf(sheet, box));
     // The more there are, the fainter each must be for the kept ones to stand out.
-    const thinning = Math.min(Math.max((300 / count) ** 0.3, 0.35), count < 20 ? 1.7 : 1);
-    const opacity = strength * thinning * (plain && sheet.scene.pictureSize ? 0.6 : 1);
+    const thinning = Math.min(Math.max((15 / count) ** 0.2, 0.3), 1);
+    const opacity = thinning * (plain ? 0.7 : 1);
     context.globalAlpha = opacity;
     context.setLineDash(fate === PAST_MAXIMUM ? [4, 3] : []);
     for (let box = 0; box < sheet.fates.length; box++) {
       const place = sheet.fates[box] === fate && onScreen(brush, sheet.box(box));
-      if (place && raster) raster.outline(place, inkOf(box), opacity);
+      if (place && raster) raster.outline(place, inkOf(box), opacity, FAINT);
       else if (place) outline(brush, place, inkOf(box), 1);
     }
   }
-  context.globalAlpha = 1;
   context.setLineDash([]);
+  // They are faded together, or the many boxes of one cluster would add up to a solid one.
+  context.globalCompositeOperation = "destination-out";
+  if (!raster) shade(brush, [0, 0, ...brush.camera.size], "#000", 1 - FAINT);
+  context.globalCompositeOperation = "source-over";
+  context.globalAlpha = 1;
 }
 
 function placed(brush: Brush, boxes: Int32Array): Placed[] {
@@ -159,8 +163,10 @@ export function paintBoxes(brush: Brush, labelled: boolean): void {
   const raster = Math.max(showing, sheet.differences.length) > MOST_STROKES ? new Raster(camera.size) : undefined;
   const kept = sheet.visible.has(KEPT) ? placed(brush, sheet.kept) : [];
   const differing = placed(brush, sheet.differences);
-  paintBackdrop(brush);
   paintFaint(brush, raster);
+  context.globalCompositeOperation = "destination-over";
+  paintBackdrop(brush);
+  context.globalCompositeOperation = "source-over";
   if (raster && Math.max(kept.length, differing.length) > MOST_STROKES) {
     for (const { box, place } of kept) raster.outline(place, colourOf(sheet, box), 1);
     for (const { box, place } of differing) raster.outline(place, DIFFERENT, sheet.fates[box] === KEPT ? 1 : 0.3);
@@ -194,34 +200,34 @@ export function paintSelection(brush: Brush, moving: Box | undefined): void {
   shade(brush, [0, 0, ...camera.size], brush.image ? "#000" : brush.paper, brush.image ? 0.3 : 0.45);
   for (const [x0, y0, x1, y1] of other ? [own, other] : [own]) context.clearRect(x0, y0, x1 - x0, y1 - y0);
 
-  const colour = colourOf(sheet, selected);
   for (const victim of sheet.side.victims) {
     const place = sheet.fates[victim] === REMOVED && onScreen(brush, sheet.box(victim));
     if (place) outline(brush, place, `${colourOf(sheet, victim)}b0`, 1);
   }
-  const taken: Box[] = [];
   const [light, dark] = brush.image ? ["#fff", "#111"] : [brush.ink, brush.paper];
+  const { max, min } = Math;
   if (rival && other) {
-    const { max, min } = Math;
     const shared: Box = [max(own[0], other[0]), max(own[1], other[1]), min(own[2], other[2]), min(own[3], other[3])];
-    if (overlap(own, other)) shade(brush, shared, colour, 0.3);
+    if (overlap(own, other)) shade(brush, shared, colourOf(sheet, selected), 0.22);
     outline(brush, other, colourOf(sheet, rival.box), 2);
-    const above: Box = [other[0], min(own[1] - 3, other[1]), other[2], other[3]];
-    chip(brush, above, `box ${rival.box} · ${sheet.label(rival.box)}`, [colourOf(sheet, rival.box), "#111"], taken);
   }
   if (brush.image) outline(brush, own, "#00000080", 4);
   context.setLineDash(sheet.fates[selected] === KEPT ? [] : [5, 3]);
   outline(brush, own, light, 2);
   context.setLineDash([]);
-  const text = `box ${selected} · ${rival ? `IoU ${rival.iou}` : sheet.label(selected)}`;
-  chip(brush, [own[0], own[1], own[2], Math.max(own[3] + 2, other ? other[3] : 0)], text, [light, dark], [], true);
-  if (own[2] - own[0] + own[3] - own[1] < 48) return;
-  for (const x of [own[0], own[2]]) {
+  const hasRoomForHandles = own[2] - own[0] + own[3] - own[1] >= 48;
+  for (const x of hasRoomForHandles ? [own[0], own[2]] : []) {
     for (const y of [own[1], own[3]]) {
       shade(brush, [x - 4, y - 4, x + 4, y + 4], dark, 1);
       shade(brush, [x - 3, y - 3, x + 3, y + 3], light, 1);
     }
   }
+  if (rival && other) {
+    const above: Box = [other[0], min(own[1] - 3, other[1]), other[2], other[3]];
+    chip(brush, above, `box ${rival.box} · ${sheet.label(rival.box)}`, [colourOf(sheet, rival.box), "#111"], []);
+  }
+  const text = `box ${selected} · ${rival ? `IoU ${rival.iou}` : sheet.label(selected)}`;
+  chip(brush, [own[0], own[1], own[2], max(own[3] + 3, other ? other[3] : 0)], text, [light, dark], [], true);
 }
 
 /** The box under the pointer, or the one that is being drawn. */

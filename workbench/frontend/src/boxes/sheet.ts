@@ -62,7 +62,7 @@ export class Sheet {
   }
 
   label(box: number): string {
-    return `${this.classOf(box).name.slice(0, 30)} ${this.scores[box]?.toFixed(2)}`.trim();
+    return [this.classOf(box).name.slice(0, 30), this.scores[box]?.toFixed(2)].filter(Boolean).join(": ");
   }
 
   /** The boxes that a click may mean, the likeliest first: by their edges within `reach`, then by their insides. */

@@ -26,11 +26,10 @@ export function verdictPanel(root: HTMLElement, line: Line): { element: HTMLElem
   const score = editor("score", "score");
   const label = editor("class", "label");
   const values = [0, 1, 2, 3].map((place) => editor(`number ${place + 1}`, place));
-  const origin = html("span", { class: "ops-origin" });
   const remove = button("Delete this box (Delete)", () => line.send("delete", { box }), icon(BIN));
   const details = [score, label, ...values].map(({ element }) => element);
   const words = html("div", { class: "ops-why", "aria-live": "polite" });
-  const numbers = html("div", { class: "ops-numbers" }, number.element, ...details, origin, remove);
+  const numbers = html("div", { class: "ops-numbers" }, number.element, ...details, remove);
 
   const link = (target: number, text: string) =>
     html("button", { class: "ops-link", title: `Select box ${target}`, onclick: () => select(target) }, text);
@@ -73,7 +72,7 @@ export function verdictPanel(root: HTMLElement, line: Line): { element: HTMLElem
     redraw(root, words, ...(selected ? told : [html("p", { class: "ops-muted" }, ...hint(shown))]));
     number.caption.textContent = selected ? "box" : "Go to box";
     number.set(String(selected?.box ?? ""));
-    for (const element of [...details, origin, remove]) element.hidden = !selected;
+    for (const element of [...details, remove]) element.hidden = !selected;
     if (!selected) return;
     box = selected.box;
     score.set(selected.score);
@@ -83,8 +82,9 @@ export function verdictPanel(root: HTMLElement, line: Line): { element: HTMLElem
       value.set(selected.values[place] ?? "");
       value.caption.textContent = selected.columns[place] ?? "";
     }
-    const row = selected.row !== null && `row ${selected.row} of the tensor`;
-    origin.textContent = [selected.className, row].filter(Boolean).join(" · ");
+    const row = selected.row !== null && `Row ${selected.row} of the model's boxes`;
+    const origin = [selected.className, row].filter(Boolean).join(" · ");
+    if (origin && sides.length === 1) words.append(html("p", { class: "ops-muted" }, origin));
   }
 
   return { element: html("footer", {}, words, numbers), show };
