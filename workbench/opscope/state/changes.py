@@ -60,6 +60,23 @@ def exists(root: Analysis, target: Selection) -> bool:
     return graph.find(target.name) is not None or target.name in parts_of(graph.net).outputs
 
 
+def counterpart(target: Selection, root: Analysis, others: Sequence[Analysis]) -> Selection | None:
+    """The target if `root` has it. For a node of one of `others` only, the nearest shared tensor above it."""
+    if exists(root, target):
+        return target
+    graph = next((other.inside(target.path) for other in others if exists(other, target)), None)
+    if graph is None or target.kind != "node":
+        return None
+    wanted: set[str] = set()
+    for node in reversed(graph.net.nodes):
+        if node.name == target.name or wanted.intersection(node.outputs):
+            for name in tensors_read(graph, node):
+                if name not in graph.net.constants and exists(root, tensor := Selection("tensor", name, target.path)):
+                    return tensor
+                wanted.add(name)
+    return None
+
+
 def callers_of(root: Analysis, function: str) -> Iterator[Selection]:
     """`function` is named as a diff names it: with its domain, and its overload if it has one."""
     for path, graph in root.everywhere():

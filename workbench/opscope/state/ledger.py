@@ -9,13 +9,14 @@ import numpy as np
 
 from opscope.state.changes import subject_of
 from opscope.state.document import GraphPath, Selection
-from opscope.state.statistics import exact_text
+from opscope.state.statistics import exact_text, is_real, short_text
 from opscope_engine.graph import Net, Node
 from opscope_engine.graph.diff import Change, array_change
 from opscope_engine.graph.structure import Graph, parts_of, subgraphs
 from opscope_engine.tensors import Array, TensorInfo
 
 LISTED_VALUES = 8
+ROUNDED_DIGITS = 3
 LONGEST_TEXT = 300
 
 _Key: TypeAlias = tuple[str, Selection]
@@ -34,6 +35,8 @@ class Line:
     target: Selection | None = None
     memory: tuple[str, ...] = ()
     """For a `Scope`: where the array lies after each way of restoring it."""
+    rounded: str = ""
+    """For a run's result, whose last bits depend on the processor: the values that a repr can state."""
 
 
 def net_lines(before: Net, after: Net | None, changes: Sequence[Change]) -> list[Line]:
@@ -64,7 +67,8 @@ def array_lines(role: str, before: Mapping[str, Array], after: Mapping[str, Arra
         else:
             change = "added" if old is None else "removed" if new is None else array_change(old, new)
         old_text, new_text = (None if array is None else _value_text(array) for array in (old, new))
-        lines.append(Line(role, name, old_text, new_text, change, Selection("tensor", name)))
+        rounded = _rounded_text(before[name] if new is None else new) if role == "result" else ""
+        lines.append(Line(role, name, old_text, new_text, change, Selection("tensor", name), rounded=rounded))
     return lines
 
 
@@ -114,6 +118,12 @@ def _value_text(value: Any) -> str:
             single = np.float32(value)
         return exact_text(single if float(single) == value else np.float64(value))
     return "a subgraph" if isinstance(value, Graph) else _cut(exact_text(value))
+
+
+def _rounded_text(array: Array) -> str:
+    shown = array.flat[:LISTED_VALUES]
+    texts = [short_text(item, ROUNDED_DIGITS) if is_real(array.dtype) else exact_text(item) for item in shown]
+    return _cut(f"{TensorInfo(array.shape, array.dtype)}: {_listing(texts, array.size)}")
 
 
 def _listing(texts: list[str], count: int) -> str:

@@ -77,7 +77,7 @@ class NetTrip:
         others = [change for change in changes if change.subject != "constant"]
         nodes, weights = (sum(line.role == role for line in lines) for role in ("node", "weight"))
         verdicts = [
-            _verdict("Structure", list(map(str, others)), f"{counted(nodes, 'node')}, all names and attributes"),
+            _verdict("Structure", list(map(str, others)), f"{counted(nodes, 'node')}, no change"),
             _verdict("Weights", list(map(str, moved)), _bit_for_bit(weights, "tensor")),
             Verdict("Outputs", "unknown", self._failure) if self._failure else Verdict("Outputs", "running", ""),
         ]
@@ -142,7 +142,7 @@ def _whereabouts(array: Array, buffer: Array) -> str:
     if not np.shares_memory(array, buffer):
         return "own memory" if array.size else "no bytes"
     start = array.ctypes.data - buffer.ctypes.data
-    return f"shares bytes {start:,}–{start + array.nbytes - 1:,}"
+    return f"shares {start:,}–{start + array.nbytes - 1:,}"
 
 
 def _bit_for_bit(count: int, noun: str) -> str:

@@ -88,7 +88,8 @@ class ByteExplorer(HexView):
     def _refresh(self) -> None:
         if self._stale and self._net is not None:
             self._stale = False
-            self._show(_map_of(self._net, None), self._net)
+            net = self._net.copy()
+            self._show(_map_of(net, None), net)
 
     @command
     def _pick_field(self, keys: Sequence[str | int]) -> None:

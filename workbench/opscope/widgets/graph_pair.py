@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import traitlets
 
-from opscope.state.changes import ADDED, REMOVED, exists, highlights_of
+from opscope.state.changes import ADDED, REMOVED, counterpart, highlights_of
 from opscope.state.document import Document, Selection
 from opscope.widgets.graph import GraphView
 from opscope_engine.graph import Net, analyse
@@ -40,11 +40,13 @@ class GraphPair:
         return old
 
     def select(self, selection: Selection | None) -> None:
-        """A side that lacks the selection has none."""
+        """On a side that lacks a node, the nearest tensor above it that both have is selected."""
         self._selection, self._mirroring = selection, True
+        sides = list(filter(None, (self.before, self.after)))
+        roots = [side.root for side in sides]
         try:
-            for side in filter(None, (self.before, self.after)):
-                side.document.selection = selection if selection and exists(side.root, selection) else None
+            for side in sides:
+                side.document.selection = selection and counterpart(selection, side.root, roots)
         finally:
             self._mirroring = False
 

@@ -187,10 +187,8 @@ class RoundTrip(HexView):
             worker.join()
         with self._changes:
             outcome, size = self._outcome, counted(len(self._original), "byte")
-            lines = [
-                f"RoundTrip of {self._trip.title} through {size}"
-                + f" of {format_name(self._format)}" * bool(self._pair)
-            ]
+            size += f" of {format_name(self._format)}" if self._pair else ""
+            lines = [f"RoundTrip of {self._trip.title} through {size}"]
             for offset, value in self._changed_bytes().items():
                 lines.append(f"Byte {offset:,} is changed from 0x{self._original[offset]:02x} to 0x{value:02x}")
             if outcome.refusal:
@@ -229,7 +227,6 @@ def _line_data(line: Line) -> Json:
 
 
 def _line_text(line: Line) -> str:
-    """What came back. A run's values are left out, since their last bits depend on the processor."""
-    value = (line.after or line.before or "").split(":")[0] if line.role == "result" else line.after or line.before
+    value = line.rounded or line.after or line.before
     facts = [value, line.change, *(f"{way}: {where}" for way, where in zip(WAYS, line.memory, strict=False))]
     return f"{'*' if line.change else ' '} {line.role} {line.name!r}: {'; '.join(filter(None, facts))}"

@@ -74,12 +74,12 @@ export class Sizes {
 
   private tileElement(tile: Tile, index: number, { x, y, width, height }: Rect): HTMLElement {
     const style = `left:${x}px;top:${y}px;width:${width}px;height:${height}px;--tint:${tile.colour ?? REST_COLOUR}`;
-    const isWide = width > 58;
+    const isNamed = width > 72 && height > 36;
     return html(
       "div",
       { style, ...this.handles(tile, index) },
-      isWide && height > 22 && html("span", { class: "ops-ranked" }, html("bdi", {}, tile.label)),
-      isWide && height > 38 && html("span", { class: "ops-muted" }, sizeText(tile.bytes)),
+      isNamed && html("span", { class: "ops-ranked" }, html("bdi", {}, tile.label)),
+      width > 54 && height > 20 && html("span", { class: "ops-muted" }, sizeText(tile.bytes)),
     );
   }
 }

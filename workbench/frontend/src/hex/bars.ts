@@ -32,11 +32,12 @@ export function meaningLines(file: File, meaning: Meaning, follow: () => void): 
   );
   const isBare = kind === "padding" || kind === "unreached";
   const bare = kind === "padding" ? "Zeros that align what follows" : "No offset leads to these bytes";
+  const said = isBare ? bare : target === null || kind === "table" ? text : `offset +${text}`;
   const value = html(
     "div",
     { class: "ops-mono" },
     element && html("strong", { class: "ops-element" }, `${element.label} = ${element.text}`),
-    html("span", { class: element || isBare ? "ops-said ops-muted" : "ops-said", title: text }, isBare ? bare : text),
+    html("span", { class: element || isBare ? "ops-said ops-muted" : "ops-said", title: text }, said),
     target !== null &&
       link("Follow this offset (Enter)", follow, `→ ${kind === "table" ? "vtable at " : ""}byte ${grouped(target)}`),
   );

@@ -77,6 +77,7 @@ export class Grid {
   /** Scroll as little as will do for a byte close by; a far one comes to the upper third. */
   reveal(offset: number): void {
     this.promised = this.height ? undefined : offset;
+    if (!this.height) return;
     const y = Math.floor(offset / this.columns) * ROW_HEIGHT;
     const needed = Math.min(y - this.top, 0) + Math.max(y + ROW_HEIGHT - this.top - this.height, 0);
     const third = ROW_HEIGHT * Math.floor(this.height / ROW_HEIGHT / 3);

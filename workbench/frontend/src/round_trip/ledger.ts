@@ -14,7 +14,12 @@ function entry(line: Line, index: number, ...children: Child[]): HTMLElement {
 export function tableRows(lines: Line[], report: Report): Child[] {
   const head = html("div", { class: "ops-entry ops-head" }, ...["", "Before", "After"].map((t) => html("div", {}, t)));
   const rows = lines.map((line, index) => {
-    const name = html("div", {}, html("span", { class: "ops-muted" }, `${line.role} `), line.name);
+    const name = html(
+      "div",
+      { class: "ops-subject" },
+      html("span", { class: "ops-role ops-muted" }, line.role),
+      line.name,
+    );
     return entry(line, index, name, value(line.before), value(line.after), change(line));
   });
   return [head, ...rows, unlisted(report)];
