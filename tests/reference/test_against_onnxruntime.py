@@ -101,3 +101,9 @@ def test_a_random_op_gives_the_same_values_in_every_run():
     (first,), (second,) = (run_opscope(*one_op_model("RandomNormalLike", [X]), "reference") for _ in range(2))
     assert first.tobytes() == second.tobytes()
     assert 0.8 < first.std() < 1.2
+
+
+@pytest.mark.parametrize("options", [{"opset": 9, "outputs": 5}, {"opset": 15, "outputs": 3, "training_mode": 1}])
+def test_a_batch_norm_that_was_exported_in_training_uses_the_statistics_of_its_batch(options):
+    inputs = [X, floats(4), floats(4), floats(4), floats(4) ** 2 + 1]
+    assert_matches_onnxruntime("BatchNormalization", inputs, backend="reference", **options)

@@ -70,3 +70,14 @@ def test_seeded_feeds_follow_the_sizes_of_the_given_ones_and_index_their_table()
     assert feeds["ids"].shape == (3, 50)
     assert set(feeds["ids"].ravel()) == set(range(7))
     assert "'gain'" not in note
+
+
+def test_seeded_feeds_start_a_decoder_without_a_past_so_that_its_mask_fits():
+    net = opscope.Net()
+    new, cache = net.input("new", ("batch", "tokens", 8)), net.input("cache", ("batch", 1, "s7", 8))
+    keys = net.add("Concat", cache, net.add("Unsqueeze", new, np.array([1])), axis=2)
+    positions = net.add("Range", np.int64(0), net.add("Shape", keys, start=2, end=3), np.int64(1))
+    net.output(net.add("Gather", net.input("mask", ("batch", "total"), "int64"), positions, axis=1), "seen")
+    feeds, _ = seeded_feeds(net)
+    assert feeds["cache"].shape == (1, 1, 0, 8)
+    assert opscope.Session(net, "reference").run(feeds)["seen"].shape == feeds["mask"].shape

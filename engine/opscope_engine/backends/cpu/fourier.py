@@ -53,7 +53,8 @@ def bind_stft(call: Call, outputs: tuple[Value, ...], context: Context) -> Kerne
             return np.zeros(shape, dtype)
         length = frame_length.item() if frame_length is not None else x.shape[1] if window is None else len(window)
         frames = sliding_window_view(_as_numbers(np.atleast_3d(x)), length, axis=1)[:, :: step.item()]
-        weighted = frames if window is None else frames * window
+        # In float32 a tiny bin can cancel to exactly 0 + 0i, and vocoders divide one part by the other for its phase.
+        weighted = frames * (np.ones(length) if window is None else window.astype(np.float64))
         return _as_parts(_forward(weighted, length, 2, call.attrs["onesided"]), dtype)
 
     return run

@@ -91,11 +91,7 @@ def _sample(
                     target[channel] += share * source[channel]
 
 
-def _is_known(call: Call) -> bool:
-    return has_type(call, 0, FLOATS) and call.attrs["mode"] in _TAPS and call.attrs["padding_mode"] in _PADDINGS
-
-
-@numeric("GridSample", when=_is_known)
+@numeric("GridSample", when=lambda call: has_type(call, 0, FLOATS))
 def bind_grid_sample(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
     (batch, channels, *spatial), dtype = shape_of(outputs[0]), dtype_of(outputs[0])
     sizes, points = np.array(shape_of(call.inputs[0])[2:], np.int64), math.prod(spatial)

@@ -10,7 +10,11 @@ import numpy as np
 from opscope_engine.backends.cpu import stencil
 from opscope_engine.backends.cpu.channels_last import dtypes, flat, nothing, to_channels_first, to_channels_last
 from opscope_engine.backends.cpu.context import Context
+from opscope_engine.backends.cpu.copying import copy_into
+from opscope_engine.backends.cpu.formulas import maximum
 from opscope_engine.backends.cpu.jit import jit
+from opscope_engine.backends.cpu.layouts import along
+from opscope_engine.backends.cpu.mapping import apply
 from opscope_engine.backends.cpu.operands import shape_of
 from opscope_engine.backends.cpu.registry import kernel
 from opscope_engine.backends.cpu.stencil_plan import TILE_PIXELS, Stencil, plan_stencil, window_reaches
@@ -20,6 +24,7 @@ from opscope_engine.ops.windows import Window, window
 from opscope_engine.tensors import Array, DType
 
 _CHANNELS_PER_TASK = 256
+_FEW_CHANNELS = 3
 
 
 def _plan(
@@ -69,9 +74,28 @@ def _indices(call: Call, context: Context, plan: Stencil, x: Array, y: Array) ->
     return found.reshape(y.shape)
 
 
+def _maxima_axis_by_axis(context: Context, frame: Window, x: Array) -> Array:
+    """For too few channels to fill a vector, as in a heat map: each tap is a shifted view of whole rows."""
+    for place, (taps, stride, dilation) in enumerate(zip(frame.kernel, frame.strides, frame.dilations, strict=True)):
+        axis, begin, span = place + 2, frame.begin[place], (frame.output[place] - 1) * stride + 1
+        length = max(span + (taps - 1) * dilation, begin + x.shape[axis])
+        padded = np.full((*x.shape[:axis], length, *x.shape[axis + 1 :]), -np.inf, x.dtype)
+        copy_into(context, padded[along(axis, slice(begin, begin + x.shape[axis]))], x)
+        views = (padded[along(axis, slice(tap * dilation, tap * dilation + span, stride))] for tap in range(taps))
+        x = functools.reduce(functools.partial(apply, context, maximum, x.dtype), views)
+    return x
+
+
 @kernel("MaxPool")
 def bind_max_pool(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
     stored, dtype = dtypes(call.inputs[0])
+    _, channels, *spatial = shape_of(call.inputs[0])
+    frame = window(call.attrs, spatial, call.attrs["kernel_shape"])
+    pads_little = all(
+        taps * dilation <= size for taps, dilation, size in zip(frame.kernel, frame.dilations, spatial, strict=True)
+    )
+    if channels <= _FEW_CHANNELS and pads_little and stored == np.float32 and len(call.wanted) == 1:
+        return functools.partial(_maxima_axis_by_axis, context, frame)
     if stored.kind in "iu":
         dtype, lowest = stored, flat(np.full(2, np.iinfo(stored).min), stored)
     else:

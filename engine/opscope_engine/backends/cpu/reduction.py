@@ -18,6 +18,9 @@ from opscope_engine.backends.protocol import Kernel
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.tensors import Array, DType
 
+_WIDE = 256
+"""From this many elements in a slice, a running sum adds slice to slice."""
+
 _FOLDS = {
     "ReduceL1": folding.SUM_OF_SIZES,
     "ReduceL2": folding.SUM_OF_SQUARES,
@@ -103,7 +106,7 @@ def bind_arg_extreme(call: Call, outputs: tuple[Value, ...], context: Context) -
 
 @numeric("CumSum", "CumProd")
 def bind_running(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
-    # Each result needs the one before it, so NumPy's loop is as good as any, and has only one possible order.
+    # Each result needs the one before it, so there is only one possible order.
     ufunc = np.add if call.op == "CumSum" else np.multiply
 
     def run(x: Array, given: Array) -> Array:
@@ -113,7 +116,14 @@ def bind_running(call: Call, outputs: tuple[Value, ...], context: Context) -> Ke
         if call.attrs["exclusive"]:
             target[along(axis, slice(1))] = ufunc.identity
             source, target = source[along(axis, slice(-1))], target[along(axis, slice(1, None))]
-        ufunc.accumulate(source, axis, x.dtype, target)
+        if x.size < _WIDE * x.shape[axis] or abs(x.strides[axis]) == x.itemsize:
+            ufunc.accumulate(source, axis, x.dtype, target)
+            return out
+        # NumPy would walk down each column in turn. Whole slices give the same results, and stay in the cache.
+        target[along(axis, slice(1))] = source[along(axis, slice(1))]
+        terms, totals = np.moveaxis(source, axis, 0), np.moveaxis(target, axis, 0)
+        for place in range(1, len(terms)):
+            ufunc(totals[place - 1], terms[place], totals[place])
         return out
 
     return run

@@ -11,6 +11,7 @@ from opscope_engine.backends.reference import (  # noqa: F401
     detection,
     elementwise,
     fourier,
+    grid_sample,
     indexing,
     matmul,
     movement,
@@ -27,7 +28,7 @@ from opscope_engine.backends.reference.evaluator import evaluator
 from opscope_engine.backends.reference.overrides import OVERRIDES, Use
 from opscope_engine.errors import InvalidError, OpscopeError, UnsupportedError
 from opscope_engine.ops import OWN_DOMAIN, Call, Value
-from opscope_engine.ops.rules.operands import fits, numbers
+from opscope_engine.ops.rules.operands import fits
 from opscope_engine.tensors import Array, shape_text
 
 
@@ -37,12 +38,8 @@ class ReferenceBackend:
 
     def bind(self, call: Call, outputs: tuple[Value, ...]) -> Kernel:
         use, override = Use(call, outputs), OVERRIDES.get(call.op)
-        if override and override.applies(use):
-            return partial(_run, partial(override.compute, use), use)
-        if all(0 in (output.shape or ()) for output in outputs):
-            # `onnx.reference` often trips over empty tensors.
-            return lambda *inputs: [np.empty(numbers(output.shape) or (), output.dtype) for output in outputs]
-        return partial(_run, evaluator(call), use)
+        compute = partial(override.compute, use) if override and override.applies(use) else evaluator(use)
+        return partial(_run, compute, use)
 
 
 def _run(compute: Kernel, use: Use, *inputs: Array | None) -> list[Array | None]:

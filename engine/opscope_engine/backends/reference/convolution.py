@@ -54,3 +54,13 @@ def qlinear_conv(use: Use, *inputs: Array) -> Array:
     if bias is not None:
         sums += along(bias, 1, sums.ndim)
     return requantized(sums, along(x_scale * w_scale / y_scale, 1, sums.ndim), y_zero)
+
+
+@override("Col2Im")
+def col2im(use: Use, x: Array, image_shape: Array, block_shape: Array) -> Array:
+    placed, y = window(use.attrs, use.shape[2:], block_shape.ravel().tolist()), np.zeros(use.shape, wide(x).dtype)
+    by_block = np.moveaxis(wide(x).reshape(*use.shape[:2], math.prod(placed.kernel), x.shape[2]), 2, 3)
+    by_block = by_block.reshape(*use.shape[:2], *placed.output, *placed.kernel)
+    for tap, blocks, pixels in taps(placed, placed.output, use.shape[2:]):
+        y[pixels] += by_block[tap][blocks]
+    return y

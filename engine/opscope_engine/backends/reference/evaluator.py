@@ -2,16 +2,22 @@
 
 from dataclasses import replace
 
+import numpy as np
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
 from opscope_engine.backends.protocol import Kernel
+from opscope_engine.backends.reference.overrides import Use
 from opscope_engine.errors import UnsupportedError
-from opscope_engine.ops import Call
 from opscope_engine.ops.protos import node_proto, type_proto
+from opscope_engine.ops.rules.operands import numbers
 
 
-def evaluator(call: Call) -> Kernel:
+def evaluator(use: Use) -> Kernel:
+    call = use.call
+    if all(0 in (output.shape or ()) for output in use.outputs):
+        # `onnx.reference` often trips over empty tensors.
+        return lambda *arrays: [np.empty(numbers(output.shape) or (), output.dtype) for output in use.outputs]
     if call.op == "CastLike" and (like := call.inputs[1]):
         # Its own implementation lacks some of the attributes.
         attrs = {**call.attrs, "to": type_proto(like).tensor_type.elem_type}

@@ -26,10 +26,19 @@ def softmax(use: Use, x: Array) -> Array:
     return (shifted - np.log1p((powers - is_largest).sum(axis, keepdims=True))).reshape(use.shape)
 
 
-@override("BatchNormalization", when=lambda use: not use.attrs.get("training_mode") and not any(use.call.wanted[1:]))
-def batch_normalization(use: Use, x: Array, *parameters: Array) -> Array:
-    scale, bias, mean, variance = (wide(p).reshape(p.shape + (1,) * (x.ndim - 1 - p.ndim)) for p in parameters)
-    return (wide(x) - mean) * (scale / np.sqrt(variance + use.attrs["epsilon"])) + bias
+@override("BatchNormalization")
+def batch_normalization(use: Use, x: Array, *parameters: Array) -> list[Array]:
+    """Before opset 14 a node trains if it has further outputs. The last two are then as ONNX Runtime gives them."""
+    x, shape = wide(x), parameters[0].shape
+    scale, bias, mean, variance = (wide(p).reshape(shape + (1,) * (x.ndim - 1 - len(shape))) for p in parameters)
+    running = []
+    if use.attrs.get("training_mode") or any(use.call.wanted[1:]):
+        axes, momentum = (0, *range(1 + len(shape), x.ndim)), use.attrs["momentum"]
+        seen = x.mean(axes).reshape(mean.shape), x.var(axes).reshape(mean.shape)
+        running = [old * momentum + new * (1 - momentum) for old, new in zip((mean, variance), seen, strict=True)]
+        mean, variance = seen
+    inverse = 1 / np.sqrt(variance + use.attrs["epsilon"])
+    return [(x - mean) * (scale * inverse) + bias, *(each.reshape(shape) for each in (*running, mean, inverse))]
 
 
 def _standardized(use: Use, x: Array, first_axis: int) -> list[Array]:
@@ -58,6 +67,14 @@ def group_normalization(use: Use, x: Array, scale: Array, bias: Array) -> Array:
         return x
     y, _, _ = _standardized(use, x.reshape(len(x), use.attrs.get("num_groups", x.shape[1]), -1), 2)
     return (y.reshape(len(x), len(scale), -1) * wide(scale)[:, None] + wide(bias)[:, None]).reshape(x.shape)
+
+
+@override("MeanVarianceNormalization")
+def mean_variance_normalization(use: Use, x: Array) -> Array:
+    if not x.size:
+        return x
+    x, axes = wide(x), use.attrs["axes"] or None
+    return (x - x.mean(axes, keepdims=True)) / (x.std(axes, keepdims=True) + use.attrs.get("epsilon", 1e-9))
 
 
 @override("LpNormalization")

@@ -21,7 +21,8 @@ def summed(use: Use, x: Array, given: Array | None = None) -> Array:
     op, axes = use.call.op, _axes(use, x, given)
     total = np.sum(_TERMS[op](wide(x)) if op in _TERMS else wide(x), axes).reshape(use.shape)
     if op == "ReduceMean":
-        return total / math.prod(x.shape[axis] for axis in axes)
+        count = math.prod(x.shape[axis] for axis in axes)
+        return (total - np.fmod(total, count)) // count if x.dtype.kind in "iu" else total / count
     return _FINISHES[op](total) if op in _FINISHES else total
 
 

@@ -40,7 +40,7 @@ def _sources(use: Use, size: int, count: int, scale: float | None, roi: Array) -
     return margin + unscaled(outputs + 0.5) - 0.5
 
 
-def _cubic(distance: Array, a: float) -> Array:
+def cubic_weights(distance: Array, a: float) -> Array:
     near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
     far = a * (((distance - 5) * distance + 8) * distance - 4)
     return np.where(distance <= 1, near, np.where(distance < 2, far, 0))
@@ -51,7 +51,7 @@ def _interpolated(use: Use, x: Array, axis: int, sources: Array, factor: float) 
     reach = math.ceil((2 if cubic else 1) / squeeze)
     places = np.floor(sources).astype(np.int64) + np.arange(1 - reach, reach + 1)[:, None]
     distance = np.abs(places - sources) * squeeze
-    weights = _cubic(distance, use.attrs["cubic_coeff_a"]) if cubic else np.maximum(1 - distance, 0)
+    weights = cubic_weights(distance, use.attrs["cubic_coeff_a"]) if cubic else np.maximum(1 - distance, 0)
     if use.attrs.get("exclude_outside"):
         weights = weights * ((places >= 0) & (places < x.shape[axis]))
     weights = weights / weights.sum(0)
