@@ -136,6 +136,13 @@ def curve(case: Case, side: int, against: str) -> list[tuple[float, int]]:
 
     settings = case.sides[side]
     low, high = (0, 1) if against == "iou_threshold" else case.score_range
+    if (
+        against == "iou_threshold"
+        and settings.soft
+        and (settings.soft == "gaussian" or settings.score_threshold is None)
+    ):
+        # Then the count does not depend on the IoU threshold, and Soft-NMS is too slow to run for nothing.
+        return [(value, len(case.explanations[side].kept)) for value in (0, 1)]
     points = []
     for value in np.linspace(0 if settings.soft else low, high, _CURVE_POINTS).round(6).tolist():
         changes: dict[str, Any] = {against: value}

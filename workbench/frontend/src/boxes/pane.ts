@@ -90,6 +90,9 @@ export class Pane {
     if (!sheet || stage.camera.size.includes(0)) return;
     if (this.stale) paintBoxes(this.brush(this.below, sheet), stage.labelled && sheet.selected === undefined);
     this.stale = false;
+    // Without a GPU, even an empty canvas costs time in every frame.
+    this.above.hidden = !sketch && hovered === undefined && sheet.selected === undefined;
+    if (this.above.hidden) return;
     const brush = this.brush(this.above, sheet);
     if (this.drag?.kind === "draw") {
       if (sketch) paintHint(brush, ordered(sketch), "");
