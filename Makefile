@@ -44,7 +44,8 @@ test-python: $(VENV)/.installed-dev
 
 # The kernel must be this environment's, even if the user has a "python3" kernelspec of their own.
 test-notebooks: $(VENV)/.installed-dev
-	JUPYTER_PATH="$(abspath $(VENV))/share/jupyter" "$(BIN)/python" -m pytest --nbval notebooks
+	JUPYTER_PATH="$(abspath $(VENV))/share/jupyter" OPSCOPE_STATE_DIR="$(abspath $(VENV))/state" \
+		"$(BIN)/python" -m pytest --nbval notebooks
 
 bench: $(VENV)/.installed-dev
 	@failed=0; for name in $(BENCH); do \

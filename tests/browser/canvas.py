@@ -25,6 +25,9 @@ class Canvas:
             pass
         return round(box["x"] + box["width"] / 2), round(box["y"] + box["height"] / 2)
 
+    def centre(self, name):
+        return self.middle(self.box(name).locator(".ops-body"))
+
     def drag(self, start, end):
         mouse = self.page.mouse
         mouse.move(*start)

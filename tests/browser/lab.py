@@ -217,7 +217,7 @@ def _server(home, token):
 def _wait_for_url(server, info_file, log):
     """The server writes its address to a file as it starts, and then says that it is running."""
     deadline = time.monotonic() + PATIENCE_S
-    while "is running at" not in log.read_text() or not info_file.exists():
+    while "is running at" not in log.read_text() or not info_file.exists() or not info_file.stat().st_size:
         if server.poll() is not None or time.monotonic() > deadline:
             raise RuntimeError(f"JupyterLab did not start:\n{log.read_text()}")
         time.sleep(0.05)

@@ -49,7 +49,7 @@ def test_the_serializer_contract_is_built_saved_opened_again_and_run(open_canvas
     canvas.page.locator('[data-move="continue"]').click()
     expect(canvas.page.locator(".ops-stepper .ops-status")).to_have_text("Finished")
     canvas.page.get_by_title("Show exact values").click()
-    expect(canvas.page.locator('[data-figure="max"]')).to_have_attribute("title", "42")
+    expect(canvas.page.locator('[data-figure="max"]')).to_have_text("42")
     assert canvas.notebook.evaluate("builder.inspector.array.ravel().tolist()") == [0, 0, 42, 0]
 
     net = opscope.load(lab.folder / "contract.opsn")
@@ -126,9 +126,9 @@ def test_keys_alone_connect_and_the_mouse_moves_selects_and_unplugs(open_canvas)
     canvas.keys("Control+z")
     expect(canvas.verdict).to_have_text("Ready to run")
 
-    (x, y), still = canvas.middle(canvas.box("relu")), canvas.middle(canvas.box("input"))
+    (x, y), still = canvas.centre("relu"), canvas.centre("input")
     canvas.page.keyboard.down("Shift")
-    canvas.drag((x - 120, y - 10), (x, canvas.middle(canvas.box("sub"))[1]))
+    canvas.drag((x - 120, y - 10), (x, canvas.centre("sub")[1]))
     canvas.page.keyboard.up("Shift")
     expect(canvas.root.locator(".ops-form strong")).to_have_text("2 selected")
     canvas.drag((x, y), (x + 100, y))
@@ -136,7 +136,7 @@ def test_keys_alone_connect_and_the_mouse_moves_selects_and_unplugs(open_canvas)
     expect(canvas.box("sub_1")).to_be_attached()
     canvas.keys("Control+z")
     expect(canvas.box("sub_1")).to_have_count(0)
-    assert [canvas.middle(canvas.box(name))[0] - x for name in ("relu", "sub", "input")] == [100, 100, still[0] - x]
+    assert [canvas.centre(name)[0] - x for name in ("relu", "sub", "input")] == [100, 100, still[0] - x]
 
     port = canvas.middle(canvas.box("sub").locator('[data-in="B"]'))
     canvas.drag(port, (port[0] + 150, port[1] - 30))

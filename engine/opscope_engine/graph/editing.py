@@ -48,12 +48,13 @@ class Editable(Graph):
         return _Watch()
 
     def _adopt(self, parts: Parts, analysis: Analysis | None = None) -> None:
+        earlier = self._analysis if self._parts.nested else vars(self).get("_analysis")
         outer = self._analysis.outer if self._parts.nested else None
         self._parts = parts
         vars(self).pop("_dangling", None)
         vars(self).pop("_analysis", None)
-        if analysis or outer is not None:
-            self._analysis = analysis or analyse(self, outer=outer)
+        if analysis or earlier:
+            self._analysis = analysis or analyse(self, outer=outer, earlier=earlier)
             self._analysis.net = self
 
     def _commit(self, draft: Graph, checked: str | None = None, stated: Collection[str] = ()) -> None:
@@ -71,11 +72,11 @@ class Editable(Graph):
             *(name for node in parts.nodes if (node.name, node.op) in unknown_ops for name in node.outputs),
         }
         parts.declared = {name: info if name in trusted else _shapeless(info) for name, info in declared.items()}
-        after = analyse(draft, outer=before.outer)
+        after = analyse(draft, outer=before.outer, earlier=before)
         if checked in after.problems:
             raise after.problems[checked]
         for name, info in declared.items():
-            if _inferred(after, name) == _inferred(before, name):
+            if after.find(name) is before.find(name) or _inferred(after, name) == _inferred(before, name):
                 parts.declared[name] = info
             elif parts.declared[name] == TensorInfo():
                 del parts.declared[name]

@@ -34,6 +34,8 @@ class Analysis:
     calls: dict[str, Call] = field(default_factory=dict)
     captures: dict[str, tuple[str, ...]] = field(default_factory=dict)
     bodies: dict[tuple[str, str], "Analysis"] = field(default_factory=dict)
+    settled: dict[Node, tuple[str, Call, tuple[Value, ...]]] = field(default_factory=dict)
+    """The family, call and outputs of each sound node without subgraphs, for the analysis after the next edit."""
 
     def inside(self, path: Path) -> "Analysis":
         return self.bodies[path[0]].inside(path[1:]) if path else self
@@ -91,6 +93,20 @@ class Analysis:
         call = self.scope.call(node, inputs, bodies.__getitem__)
         outputs = self.scope.declaration(node).infer(call)
         self.calls[node.name] = call
+        if not bodies:
+            self.settled[node] = self.families[node.name], call, outputs
+        return outputs
+
+    def recall(self, node: Node, earlier: "Analysis") -> tuple[Value, ...] | None:
+        """What `infer` gave in an earlier analysis, if the node reads what it read then."""
+        if node not in earlier.settled:
+            return None
+        family, call, outputs = known = earlier.settled[node]
+        for name, value in zip(node.inputs, call.inputs, strict=True):
+            if name and not _alike(self.find(name), value):
+                return None
+        self.families[node.name], self.calls[node.name], self.captures[node.name] = family, call, ()
+        self.settled[node] = known
         return outputs
 
     def record(self, node: Node, outputs: Sequence[Value]) -> None:
@@ -141,24 +157,39 @@ class _Body:
 
 
 def analyse(
-    net: Graph, inputs: Mapping[str, TensorInfo] | None = None, *, outer: MutableMapping[str, Value] | None = None
+    net: Graph,
+    inputs: Mapping[str, TensorInfo] | None = None,
+    *,
+    outer: MutableMapping[str, Value] | None = None,
+    earlier: Analysis | None = None,
 ) -> Analysis:
     """Infer the whole net. `inputs` narrows the declared inputs, usually to the sizes of one run.
 
-    `outer` holds the tensors around a subgraph; without it, those that it reads count as unknown.
+    `outer` holds the tensors around a subgraph; without it, those that it reads count as unknown. `earlier` is an
+    analysis from before an edit, which spares the work on the nodes that the edit has not reached.
     """
     parts = parts_of(net)
     infos = {name: (inputs or {}).get(name, info) for name, info in parts.inputs.items()}
     if outer is None:
         outer = dict.fromkeys(free_names(net), Value()) if parts.nested else {}
-    return _fill(Analysis(net, Scope.of(net), outer), {name: value_of(info) for name, info in infos.items()})
+    scope, values = Scope.of(net), {name: value_of(info) for name, info in infos.items()}
+    return _fill(Analysis(net, scope, outer), values, earlier if earlier and earlier.scope == scope else None)
 
 
 def value_of(info: TensorInfo) -> Value:
     return Value(info.shape, info.dtype)
 
 
-def _fill(analysis: Analysis, inputs: Mapping[str, Value]) -> Analysis:
+def _alike(a: Value | None, b: Value | None) -> bool:
+    if a is b or a is None or b is None:
+        return a is b
+    if a.data is not b.data or a.shape != b.shape or (a.dtype is None) != (b.dtype is None) or a.dtype != b.dtype:
+        return False
+    # A formula equals the plain symbol that has its text, but knows more.
+    return all(type(x) is type(y) for x, y in zip(a.shape or (), b.shape or (), strict=True))
+
+
+def _fill(analysis: Analysis, inputs: Mapping[str, Value], earlier: Analysis | None = None) -> Analysis:
     parts = parts_of(analysis.net)
     for name, value in inputs.items():
         analysis.define(name, value)
@@ -166,7 +197,7 @@ def _fill(analysis: Analysis, inputs: Mapping[str, Value]) -> Analysis:
         analysis.define_constant(name, array)
     for node in parts.nodes:
         try:
-            outputs = analysis.infer(node)
+            outputs = (analysis.recall(node, earlier) if earlier else None) or analysis.infer(node)
         except OpscopeError as error:
             analysis.problems[node.name] = error.at(node.name, node.op)
             outputs = tuple(value_of(parts.declared.get(name, TensorInfo())) for name in node.outputs)

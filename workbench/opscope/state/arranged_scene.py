@@ -1,7 +1,7 @@
 """The scene of a net that is being edited: boxes stay where they are, and each wire joins two ports."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,7 @@ from opscope_engine.graph import Analysis
 from opscope_engine.graph.structure import Place, parts_of
 
 
-@dataclass(frozen=True)
-class _Wire:
+class _Wire(NamedTuple):
     """From an output port to an input port. A tensor that a subgraph captures arrives at no `slot`."""
 
     tail: int
@@ -37,14 +36,14 @@ def arranged_scene(analysis: Analysis, arrangement: Arrangement) -> Scene:
     wires = list(_wires(analysis, diagram, boxes))
     extents = np.array([extent(centre, size) for centre, size in zip(centres, sizes, strict=True)]).reshape(-1, 4)
 
+    places = [place_of(box) for box in diagram.boxes]
     edges: list[Json] = []
     far: dict[tuple[int, bool, Point], list[_Wire]] = {}
     for wire in wires:
         ends = centres[wire.tail], centres[wire.head]
-        places = place_of(diagram.boxes[wire.tail]), place_of(diagram.boxes[wire.head])
         if spline := arrangement.splines.get(ends):
             edges.append(_edge(wire, wire.tail, wire.head, bent_to(spline, wire.start, wire.end)))
-        elif stubs := arrangement.stubs.get(ends) or arrangement.stubs.get(places):
+        elif stubs := arrangement.stubs.get(ends) or arrangement.stubs.get((places[wire.tail], places[wire.head])):
             for incoming, offset in stubs.items():
                 far.setdefault((wire.head if incoming else wire.tail, incoming, offset), []).append(wire)
         else:
@@ -107,7 +106,7 @@ def _wires(analysis: Analysis, diagram: Diagram, boxes: Sequence[Json]) -> Itera
 
 
 def _add_ports(box: Json, side: str, ports: Sequence[Port]) -> list[int]:
-    offsets = port_offsets(ports, box["width"])
+    offsets = port_offsets(tuple(port.state for port in ports), box["width"])
     box[side] = [(port.name, offset, port.state) for port, offset in zip(ports, offsets, strict=True)]
     return [box["x"] + offset for offset in offsets]
 

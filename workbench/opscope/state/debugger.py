@@ -64,10 +64,10 @@ class Debugger(traitlets.HasTraits):
             self._edits.flush()
 
     def stand_back(self) -> None:
-        """Leave the selection and the camera to the user, until the run is moved."""
-        self._unasked = True
-        self.document.position = self.document.position and replace(self.document.position, unasked=True)
-        self.document.selection = None
+        """A run that has not begun keeps out of sight, until it is moved."""
+        if self.standing.at_start and not self.busy and self.document.position:
+            self._unasked = True
+            self.document.position = replace(self.document.position, unasked=True)
 
     def set_breakpoints(self, breakpoints: Iterable[Breakpoint], on: bool) -> None:
         """They take effect at once, also in a run that is under way."""

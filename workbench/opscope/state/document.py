@@ -35,7 +35,7 @@ class Position:
     """Where a run stands: at `node`, in its before half or, if `done`, its after half.
 
     Nodes run in order, so those ahead of `node` in its graph have finished. `error` says why the run failed here.
-    An `unasked` position is the start of a run that an edit has restarted. Views do not go there.
+    An `unasked` position is the start of a run that waits while the net is edited. Views do not go there.
     """
 
     node: Selection

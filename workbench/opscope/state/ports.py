@@ -1,20 +1,20 @@
 """A node's slots as the canvas shows them: those in use, and those that its op still offers."""
 
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from functools import lru_cache
+from typing import Literal, NamedTuple
 
 from opscope_engine.errors import OpscopeError
 from opscope_engine.graph import Analysis, Node
 from opscope_engine.ops import Declaration, Slot
 
 PORT_GAP = 15
+NARROWEST_PORT_GAP = 10
 WIDEST_PORT_GAP = 34
 CORNER = 12
 
 
-@dataclass(frozen=True)
-class Port:
+class Port(NamedTuple):
     """A `weight` is a constant without a box of its own. An empty port is `needed`, or else `spare`."""
 
     name: str
@@ -59,13 +59,16 @@ def _port(slots: Sequence[Slot], tensors: Sequence[str], position: int, weights:
     return Port(name, "", "needed" if needed else "spare", variadic)
 
 
-def port_offsets(ports: Sequence[Port], width: int) -> list[int]:
+@lru_cache(maxsize=1024)
+def port_offsets(states: tuple[str, ...], width: int) -> Sequence[int]:
     """From the box's left edge. Wires spread about the middle, so that a chain is straight; the rest go right."""
-    wired = [position for position, port in enumerate(ports) if port.state in ("wired", "needed")]
-    leading = min(wired[-1] + 1 if wired else 1, len(ports))
-    trailing = [width - CORNER - PORT_GAP * back for back in reversed(range(len(ports) - leading))]
-    spread = _spread(leading, width)
-    return _spread(len(ports), width) if trailing and trailing[0] - spread[-1] < PORT_GAP - 3 else spread + trailing
+    wired = [position for position, state in enumerate(states) if state in ("wired", "needed")]
+    leading = min(wired[-1] + 1 if wired else 1, len(states))
+    spread, trailing = _spread(leading, width), len(states) - leading
+    gap = min(PORT_GAP, (width - CORNER - spread[-1]) // trailing) if trailing else PORT_GAP
+    if gap < NARROWEST_PORT_GAP:
+        return _spread(len(states), width)
+    return spread + [width - CORNER - gap * back for back in reversed(range(trailing))]
 
 
 def _spread(count: int, width: int) -> list[int]:

@@ -33,5 +33,5 @@ class Builder(Workbench):
         self, net_or_path: Net | str | os.PathLike[str] | bytes | None = None, feeds: Mapping[str, Any] | None = None
     ) -> None:
         super().__init__(Net() if net_or_path is None else net_or_path, feeds)
-        self.stepper._debugger.stand_back()
+        self._document.selection = None
         self.editing = True

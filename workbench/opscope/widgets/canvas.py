@@ -1,7 +1,7 @@
 """The canvas on which a net is edited: the graph view, with commands that change the net."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import traitlets
@@ -19,11 +19,12 @@ from opscope.state.editing.storage import Question, Storage, overwriting, shown_
 from opscope.state.editing.tensor_form import tensor_form
 from opscope.state.editing.undo import UndoStack
 from opscope.state.editing.wiring import End
-from opscope.state.scene import Json, Scene
+from opscope.state.layout_dot import ROW_GAP
+from opscope.state.scene import OP_SIZE, Json, Scene
 from opscope.widgets import canvas_status
 from opscope.widgets.graph import GraphView
 from opscope.widgets.notebook_variables import variable
-from opscope.widgets.view import Buffer, command
+from opscope.widgets.view import command
 from opscope_engine.errors import InvalidError, OpscopeError
 from opscope_engine.formats.python import listing, to_python
 from opscope_engine.graph import Analysis, Net
@@ -76,8 +77,14 @@ class EditCanvas(GraphView):
 
     @command
     def _add(self, op: str, domain: str | None, at: Pair, attach: bool) -> None:
-        tensors = self._chosen_tensors() if attach else []
-        self._select([self._editor.add(op, domain, (at[0], at[1]), tensors[0] if tensors else None)])
+        """With `attach`, it goes on the selected wire or after the selected box, if there is one."""
+        tensors, wire = self._chosen_tensors() if attach else [], self._choice()[1]
+        if tensors and wire and domain is not None:
+            x, y = self._editor.centres[wire.place]
+            added = self._editor.insert(op, domain, (x, y - OP_SIZE[1] / 2 - ROW_GAP / 2), tensors[0], wire)
+        else:
+            added = self._editor.add(op, domain, (at[0], at[1]), tensors[0] if tensors else None)
+        self._select([added])
 
     @command
     def _insert(self, op: str, domain: str, at: Pair, tensor: str, into: Json | None) -> None:
@@ -206,13 +213,24 @@ class EditCanvas(GraphView):
     def _discard(self, key: str) -> None:
         self._storage.discard(key)
 
-    def _dispatch(self, widget: object, message: dict[str, Any], buffers: Sequence[Buffer]) -> None:
+    @command
+    def _put_off(self) -> None:
+        self._storage.offers = []
+
+    @contextmanager
+    def _handling(self) -> Iterator[None]:
         """The browser hears of a command's edit and of the selection that follows it in one message."""
         self._document.catch_up()
-        with self.hold_sync():
-            super()._dispatch(widget, message, buffers)
+        held = ExitStack()
+        # The run's thread sets traits too, so the hold begins and ends under the lock. The command needs none.
+        with self._changes:
+            held.enter_context(self.hold_sync())
+        try:
+            yield
+        finally:
             self._document.catch_up()
-            self._redraw()
+            with self._changes, held:
+                self._redraw()
         self._offer_mends()
 
     def _end(self, end: Mapping[str, Any]) -> End:
@@ -305,8 +323,9 @@ class EditCanvas(GraphView):
         """Finding them takes a pass over the net, so the edit is drawn first."""
         edition = self._document.edition
         if edition is not self._mended:
-            self._mended = edition
-            self._mends = [{"node": mend.node, "description": mend.description} for mend in _net_of(edition).mends()]
+            mends = canvas_status.mends(_net_of(edition))
+            with self._changes:
+                self._mended, self._mends = edition, mends
 
     def _arrangement(self) -> Arrangement:
         return self._editor.arrangement

@@ -33,6 +33,13 @@ def status(analysis: Analysis, history: UndoStack, storage: Storage, cut: CutPla
     }
 
 
+def mends(net: Net) -> list[Json]:
+    """The panel names the node itself."""
+    return [
+        {"node": mend.node, "description": "It has" + mend.description.rpartition(") has")[2]} for mend in net.mends()
+    ]
+
+
 def text(net: Net, analysis: Analysis) -> str:
     lacks, ops = lacks_of(analysis), [node.op for node in net.nodes]
     state = f"{len(lacks)} to do" if lacks else "ready to run"

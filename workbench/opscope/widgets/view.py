@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -73,12 +74,17 @@ class View(anywidget.AnyWidget):
         """Show an error in the view that sent `request`, or in all of them."""
         self.send({"type": "error", "id": request, "message": error_text(error)})
 
+    def _handling(self) -> AbstractContextManager[None]:
+        """Surrounds each command. The reply is sent after it."""
+        return nullcontext()
+
     def _dispatch(self, _widget: object, message: dict[str, Any], buffers: Sequence[Buffer]) -> None:
         try:
             handler = getattr(type(self), f"_{message.get('command')}", None)
             if handler is None or not hasattr(handler, "is_command"):
                 raise InvalidError(f"{type(self).__name__} has no command {message.get('command')!r}")
-            result = handler(self, **message.get("args", {}), **({"buffers": buffers} if buffers else {}))
+            with self._handling():
+                result = handler(self, **message.get("args", {}), **({"buffers": buffers} if buffers else {}))
             reply = result if isinstance(result, Reply) else Reply(result)
             self.send({"type": "reply", "id": message.get("id"), "data": reply.data}, list(reply.buffers))
         except Exception as error:

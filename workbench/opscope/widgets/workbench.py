@@ -93,6 +93,7 @@ class Workbench(ipywidgets.VBox):
     def _switch_mode(self, _change: object) -> None:
         """The canvas goes on top, where the stepper's changes of height cannot move it under the pointer."""
         if self.editing:
+            self.stepper._debugger.stand_back()
             self._canvas = self._canvas or EditCanvas(self._document, CANVAS_HEIGHT)
             self._panes.children = [self._tabs]
             self.children = [self._canvas, self.stepper, self._panes]

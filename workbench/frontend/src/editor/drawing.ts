@@ -14,10 +14,14 @@ export class Drawing extends Canvas {
   target: Wire | undefined;
   private readonly callouts = svg("g", { class: "ops-passive" });
   private readonly overlay = svg("g", { class: "ops-passive" });
+  /** How many changes of the selection are on their way to Python. Until they are answered, its marks lag. */
+  unanswered = 0;
+  private latest: EditMarks;
   private explained: Box | undefined;
 
   constructor(scene: Scene, marks: EditMarks) {
     super(scene, marks);
+    this.latest = marks;
     this.world.append(this.callouts, this.overlay);
     this.camera.slack = 0.45;
     this.element.setAttribute("aria-label", "Canvas. The question mark lists the keys.");
@@ -30,6 +34,20 @@ export class Drawing extends Canvas {
 
   get chosen(): WiredBox[] {
     return this.marks.chosen.flatMap((index) => this.scene.boxes[index] ?? []);
+  }
+
+  override update(scene: Scene, marks: EditMarks): void {
+    const { chosen, selected, wire } = this.marks;
+    this.latest = marks;
+    super.update(
+      scene,
+      this.unanswered && scene === this.scene ? Object.assign({}, marks, { chosen, selected, wire }) : marks,
+    );
+  }
+
+  answered(): void {
+    this.unanswered--;
+    this.update(this.scene, this.latest);
   }
 
   socketAt(point: Point, sides: Side[], pixels: number): Socket | undefined {

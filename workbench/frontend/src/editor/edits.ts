@@ -1,9 +1,10 @@
 /** What the user can do on the canvas, on top of the graph view's actions. */
 import { Actions, type Direction } from "../graph/actions";
 import { type Box, centreX, centreY, type GraphChannel, least } from "../graph/scene";
+import { ignoreShown } from "../messages";
 import type { Drawing } from "./drawing";
 import { type Entry, isStub, type Line, type Point, placeOf, type Wire } from "./messages";
-import { endOf, type Socket, socketsOf } from "./wires";
+import { type Socket, socketsOf } from "./wires";
 
 const AXES: Record<Direction, Point> = { up: [0, -1], down: [0, 1], left: [-1, 0], right: [1, 0] };
 const NUDGE = 12;
@@ -71,7 +72,9 @@ export class Edits extends Actions {
       drawing.marks = { ...drawing.marks, chosen: [...kept, ...indices], selected: indices.at(-1) ?? null, wire: null };
       drawing.redraw();
     }
-    this.line.send("choose_boxes", { places: boxes.map(placeOf), how });
+    drawing.unanswered++;
+    const answer = this.line.request("choose_boxes", { places: boxes.map(placeOf), how });
+    answer.catch(ignoreShown).finally(() => drawing.answered());
     this.showWire();
   }
 
@@ -96,12 +99,9 @@ export class Edits extends Actions {
 
   /** By key: on the selected wire, or after the selected box, or else in the middle of the view. */
   add({ op, domain }: Entry): void {
-    const { scene, marks, camera } = this.drawing;
-    const head = scene.boxes[marks.wire?.[0] ?? -1];
-    const wire = head && this.drawing.wireInto(head, marks.wire?.[1] ?? 0);
-    const middle: Point = [centreX(camera.view), camera.view.y + (scene.boxes.length ? camera.view.height / 2 : 40)];
-    if (wire && domain !== null) this.insert(op, domain, [endOf(wire.path)[0], endOf(wire.path)[1] - 17], wire);
-    else this.line.send("add", { op, domain, at: middle, attach: true });
+    const { view } = this.drawing.camera;
+    const at: Point = [centreX(view), view.y + (this.drawing.scene.boxes.length ? view.height / 2 : 40)];
+    this.line.send("add", { op, domain, at, attach: true });
   }
 
   insert(op: string, domain: string, at: Point, wire: Wire): void {

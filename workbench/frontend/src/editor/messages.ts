@@ -123,6 +123,7 @@ export interface Commands extends GraphCommands {
   open_file: FileCommand;
   export: FileCommand;
   recover: Command<{ key: string; sure: boolean }, Outcome>;
+  put_off: Command;
   discard: Command<{ key: string }>;
 }
 

@@ -38,8 +38,8 @@ export class Notices {
     const { lackCount, saved, file } = status;
     if (status.revision !== this.revision) this.message = "";
     this.revision = status.revision;
-    this.verdict.textContent = lackCount ? `${lackCount} to do` : "Ready to run";
-    assign(this.verdict, { "data-ready": String(!lackCount) });
+    this.verdict.textContent = lackCount ? `${lackCount} to do` : mends.length ? "Sizes do not fit" : "Ready to run";
+    assign(this.verdict, { "data-ready": String(!lackCount && !mends.length) });
     this.mendAll.hidden = !mends.length;
     this.mendAll.textContent = `Mend ${mends.length} ${mends.length === 1 ? "node" : "nodes"}`;
     this.file.textContent = [file.split(/[/\\]/).at(-1), !saved && "unsaved"].filter(Boolean).join(" · ");
@@ -85,7 +85,7 @@ export class Notices {
       list,
       primary("Recover", recover),
       button("Delete this draft for good", () => line.send("discard", { key: list.value }), "Discard"),
-      button("Keep it for another time", () => assign(this.top, { hidden: true }), "Later"),
+      button("Keep it for another time", () => line.send("put_off", {}), "Later"),
     );
   }
 

@@ -34,6 +34,8 @@ export class Overview {
   draw(): void {
     const { scene, camera } = this.canvas;
     const { clientWidth: width, clientHeight: height } = this.element;
+    // A change of theme hides the page for a moment.
+    if (!height) return;
     if (this.painted?.scene !== scene || this.painted.height !== height) this.paint(width, height);
     this.painted = { scene, height };
 

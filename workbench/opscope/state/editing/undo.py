@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from opscope_engine.graph import Net
-from opscope_engine.graph.editing import Snapshot, observe, restore, snapshot
+from opscope_engine.graph.editing import Snapshot, observe, restore, same_model, snapshot
+from opscope_engine.graph.structure import parts_of
 
 MOST_STEPS = 1000
 MOST_BYTES = 2**30
@@ -66,6 +67,10 @@ class UndoStack:
         if self._travelling:
             return
         last, state = self._steps[self._at], snapshot(self._net)
+        before, after = last.state.graph, state.graph
+        if same_model(before, after) and parts_of(before).positions == parts_of(after).positions:
+            last.state = state
+            return
         kept = set(map(id, state.graph.constants.values()))
         replaced = sum(array.nbytes for array in last.state.graph.constants.values() if id(array) not in kept)
         last.cost = replaced + BYTES_PER_NODE * len(last.state.graph.nodes)
