@@ -94,7 +94,7 @@ def test_backends_agree_on_a_batch(name, max_output):
         ((NESTED, "half", 4), "iou_threshold"),
         ((NESTED, 0.5, 0), "max_output"),
         ((NESTED, 0.5, 2.5), "max_output"),
-        ((NESTED, 0.5, 2**45), "memory"),
+        ((NESTED, 0.5, 2**45), "would take 140,737 GB"),
         ((NESTED, 0.5, 4, "abacus"), "no backend 'abacus'"),
         ((None, 0.5, 4), "boxes must be an array"),
     ],

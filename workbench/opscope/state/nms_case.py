@@ -48,7 +48,8 @@ class Case:
 
     @cached_property
     def doubts(self) -> list[Doubt]:
-        return doubts_of(self.candidates, self.sides[0].score_threshold, self.box_format, self.placement)
+        floor = self.sides[0].score_threshold
+        return doubts_of(self.candidates, None if floor is None else float(floor), self.box_format, self.placement)
 
     @cached_property
     def score_range(self) -> tuple[float, float]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,7 @@ def looks_normalised(boxes: Array) -> bool:
     return len(boxes) > 0 and bool(np.quantile(np.abs(boxes).max(axis=1), 0.9) < _NORMALISED_REACH)
 
 
+@lru_cache(maxsize=1)  # A move of the IoU slider changes none of the arguments.
 def doubts_of(candidates: Candidates, score_threshold: float | None, stated: str, placement: Placement) -> list[Doubt]:
     doubts = _not_finite(candidates)
     boxes = telling_boxes(candidates, score_threshold)

@@ -19,6 +19,7 @@ def nms_keep(use: Use, boxes: Array) -> tuple[Array, Array]:
     return indices, sizes
 
 
+@np.errstate(all="ignore")
 def _kept(boxes: Array, threshold: np.float32, limit: int) -> list[int]:
     boxes = np.where(np.isfinite(boxes).all(axis=1, keepdims=True), boxes, np.float32("nan"))
     low, high = boxes[:, :2], boxes[:, 2:]
