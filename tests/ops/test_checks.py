@@ -45,6 +45,8 @@ REFUSED = [
     ("GatherElements", [(1, 3), [[0], [0]]], {"axis": 1}, "reach past"),
     ("NonMaxSuppression", [(1, 5, 4), (1, 2, 6)], {}, "a score for each"),
     ("Resize", [IMAGE], {}, "exactly one"),
+    ("Unique", [(2, 3)], {"axis": 2**40}, "out of range"),
+    ("Conv", [IMAGE, WEIGHT], {"pads": [1, 1, 1, 1], "auto_pad": "VALID"}, "exclude each other"),
 ]
 
 

@@ -35,8 +35,8 @@ _DTYPE_ATTRIBUTES = {
 }
 # Runtimes disagree on whether another value than 1 switches one of these on.
 _FLAGS = """align_corners allowzero antialias ceil_mode count_include_pad exclude_outside exclusive fmod interleaved
-    inverse is_causal keepdims largest layout noop_with_empty_axes onesided reverse saturate select_last_index
-    storage_order training_mode"""
+    inverse is_causal keepdims largest layout noop_with_empty_axes onesided periodic reverse saturate
+    select_last_index sorted storage_order training_mode"""
 
 
 @cache

@@ -8,6 +8,7 @@ import numpy as np
 from opscope_engine.errors import InvalidError, ShapeError
 from opscope_engine.ops import dims
 from opscope_engine.ops.call import Call, Value
+from opscope_engine.ops.onnx_inference import infer_with_onnx
 from opscope_engine.ops.rules.folding import contents, folded
 from opscope_engine.ops.rules.operands import (
     at_least_rank,
@@ -72,6 +73,14 @@ def cumulative(call: Call) -> Value:
     if shape is not None and isinstance(axis, int):
         axis_of(axis, len(shape))
     return Value(shape)
+
+
+@rule("Unique")
+def unique(call: Call) -> list[Value]:
+    shape = operand(call, 0).shape
+    if shape is not None and "axis" in call.attrs:
+        axis_of(call.attrs["axis"], len(shape))
+    return infer_with_onnx(call)
 
 
 @rule("TopK", reads=("K",))
