@@ -168,6 +168,15 @@ def test_the_list_of_changes_is_linked_to_both_graphs(show):
     expect(view.locator('[aria-selected="true"]')).to_contain_text("1 of 2 values moved: [1] 2.0 → 2.5")
 
 
+def test_bytes_and_graph_outlive_a_reload_of_the_page(notebook, show):
+    view = show("explorer")
+    box(view, "neg").click()
+    expect(view.locator(".ops-meaning")).to_contain_text("node neg")
+    notebook.reload()
+    expect(view.locator(".ops-hex-digits .ops-cursor")).to_have_attribute("data-kind", "table")
+    expect(view.locator("[data-box].ops-selected")).to_have_attribute("data-name", "neg")
+
+
 def test_the_workbenchs_tab_shares_the_selection_and_follows_edits(notebook, show):
     view = show("bench")
     box(view, "neg").click()

@@ -134,6 +134,10 @@ def test_any_damaged_file_can_be_explored(format):
         explorer.close()
 
 
+def test_a_file_of_no_known_format_is_not_called_onnx():
+    assert repr(opscope.ByteExplorer(b"\x89PNG\r\n\x1a\n")).startswith("ByteExplorer of unknown format: 8 bytes")
+
+
 def test_a_users_schema_names_the_fields(tmp_path):
     source = tmp_path / "pet.fbs"
     source.write_text("table Pet { age: short; name: string; } root_type Pet;")

@@ -1,5 +1,6 @@
 """Between the bytes of a file and the nodes and tensors of its graph."""
 
+from opscope.state.changes import exists
 from opscope.state.document import GraphPath, Selection
 from opscope.state.palette import OTHER, tint_of
 from opscope_engine.formats.byte_map import ByteMap, Owner
@@ -34,7 +35,9 @@ class ByteLinks:
         if not paths:
             return None
         path = near.path if near is not None and near.path in paths else paths[0]
-        return Selection("node" if owner.kind == "node" else "tensor", owner.name, path)
+        selection = Selection("node" if owner.kind == "node" else "tensor", owner.name, path)
+        # A file may still describe a tensor that its graph has lost.
+        return selection if self._root is None or exists(self._root, selection) else None
 
     def owner_of(self, target: Selection) -> Owner | None:
         """A tensor may belong to an outer graph. One of which the file says nothing is found at its producer."""

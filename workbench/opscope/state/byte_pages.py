@@ -38,9 +38,11 @@ def format_name(format: str) -> str:
 
 def summary_of(found: ByteMap) -> Json:
     size, by_kind, damage = len(found.data), found.sizes.by_kind, found.regions.damage
+    # Whatever has no sign of another format is tried as ONNX.
+    is_known = found.format != "onnx" or "tag" in by_kind
     count = min(size, OVERVIEW_SAMPLES)
     return {
-        "format": format_name(found.format),
+        "format": format_name(found.format) if is_known else "unknown format",
         "size": size,
         "pageBytes": PAGE_BYTES,
         "kinds": [{"name": kind, "colour": KIND_COLOURS[kind], "bytes": by_kind.get(kind, 0)} for kind in KINDS],

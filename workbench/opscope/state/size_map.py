@@ -25,7 +25,7 @@ def size_tiles(found: ByteMap, links: ByteLinks, by_op: bool) -> list[tuple[Json
     if small := tiles[MOST_TILES:]:
         label = counted(len(small), "smaller op" if by_op else "smaller tensor")
         tiles[MOST_TILES:] = [(_tile(label, sum(tile["bytes"] for tile, _ in small)), None)]
-    return [*tiles, (_tile("everything else", rest), None)] if rest else tiles
+    return [*tiles, (_tile("the rest", rest), None)] if rest else tiles
 
 
 def _tile(label: str, size: int, colour: str | None = None, op: str = "") -> Json:

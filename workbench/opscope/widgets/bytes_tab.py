@@ -12,6 +12,7 @@ class BytesTab(ipywidgets.VBox):
 
     def __init__(self, tabs: ipywidgets.Tab, document: Document) -> None:
         super().__init__([ipywidgets.Label("Writing the net as .opsn…")])
+        self.add_class("ops-bytes-tab")
         self._document = document
         titles = (*tabs.titles, "Bytes")
         tabs.children = (*tabs.children, self)

@@ -59,6 +59,7 @@ function render({ model, el, host }: RenderContext<State> & { host: Host }): () 
   const panes = html("div", { class: "ops-panes" }, hex.grid.element, tree.element, sizes.element, hex.meaning);
   const bytes = html("div", { class: "ops-file" }, toolbar, errors.element, faults.element, problem, panes, hex.legend);
   const root = html("div", { class: "ops ops-bytes" }, html("div", { class: "ops-parts" }, bytes, graph.element));
+  el.classList.add("ops-bytes-host");
   el.appendChild(root);
 
   channel.watch("_file", (file) => {

@@ -5,6 +5,7 @@ import { shareText, sizeText } from "../hex/messages";
 import type { BytesChannel, Tile } from "./messages";
 import { type Rect, treemap } from "./treemap";
 
+const LINE_HEIGHT = 13;
 const REST_COLOUR = "#a3a3a3";
 
 export class Sizes {
@@ -74,12 +75,13 @@ export class Sizes {
 
   private tileElement(tile: Tile, index: number, { x, y, width, height }: Rect): HTMLElement {
     const style = `left:${x}px;top:${y}px;width:${width}px;height:${height}px;--tint:${tile.colour ?? REST_COLOUR}`;
-    const isNamed = width > 72 && height > 36;
+    const isWide = width > 50 && height > 20;
+    const lines = Math.floor((height - 6) / LINE_HEIGHT) - 1;
     return html(
       "div",
       { style, ...this.handles(tile, index) },
-      isNamed && html("span", { class: "ops-ranked" }, html("bdi", {}, tile.label)),
-      width > 54 && height > 20 && html("span", { class: "ops-muted" }, sizeText(tile.bytes)),
+      isWide && lines > 0 && html("span", { class: "ops-tile-name", style: `-webkit-line-clamp:${lines}` }, tile.label),
+      isWide && html("span", { class: "ops-tile-size" }, sizeText(tile.bytes)),
     );
   }
 }

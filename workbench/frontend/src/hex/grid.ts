@@ -3,39 +3,30 @@
  * tall: the scroll position is a number of our own, and only the rows in sight exist.
  */
 import { assign, html } from "../dom";
-import { ENDS, type File, grouped, type HexChannel, hexByte, KIND, POINTS, type Span, STARTS } from "./messages";
-import { type Page, Pages } from "./pages";
+import { type File, grouped, type HexChannel } from "./messages";
+import { Pages } from "./pages";
+import { type Marks, makeRow, markRow, ROW_HEIGHT, type Row } from "./rows";
 import { Scrollbar } from "./scrollbar";
+import { Sketch } from "./sketch";
 
-const ROW_HEIGHT = 20;
+/** The sketch stands in for the rows until scrolling has paused for this many milliseconds. */
+const SETTLING = 120;
 const [CELL_WIDTH, LETTER_WIDTH, MARGINS] = [20, 7.3, 28];
-
-export interface GridMarks {
-  cursor: number;
-  /** The value that the cursor is in. */
-  value: Span | null;
-  owned: Span[];
-  changed: Set<number>;
-}
-
-interface Row {
-  element: HTMLElement;
-  page: Page | undefined;
-  cells: { offset: number; views: HTMLElement[] }[];
-}
 
 export class Grid {
   readonly rows = html("div", { class: "ops-hex-rows", "aria-hidden": "true" });
   readonly element: HTMLElement;
   columns = 16;
   private readonly pages: Pages;
-  private readonly bar = new Scrollbar((fraction) => this.scrollTo(fraction * this.lowest));
+  private readonly sketch: Sketch;
+  private readonly bar = new Scrollbar((fraction) => this.glideTo(fraction * this.lowest));
   private readonly shown = new Map<number, Row>();
   private readonly resizes = new ResizeObserver(() => this.resize());
-  private marks: GridMarks = { cursor: -1, value: null, owned: [], changed: new Set() };
+  private marks: Marks = { cursor: -1, value: null, owned: [], changed: new Set() };
   private top = 0;
   private height = 0;
   private frame = 0;
+  private settling = 0;
   /** A byte to show as soon as the view has a size. */
   private promised: number | undefined;
 
@@ -44,6 +35,7 @@ export class Grid {
     private file: File,
   ) {
     this.pages = new Pages(channel, file, () => this.redraw());
+    this.sketch = new Sketch(this.pages);
     const label = "Bytes. Arrow keys move, Enter follows an offset, Backspace goes back, and G goes to a byte.";
     this.element = html(
       "div",
@@ -69,9 +61,9 @@ export class Grid {
     this.resize();
   }
 
-  mark(marks: Partial<GridMarks>): void {
+  mark(marks: Partial<Marks>): void {
     this.marks = { ...this.marks, ...marks };
-    for (const row of this.shown.values()) this.markRow(row);
+    for (const row of this.shown.values()) markRow(row, this.marks);
   }
 
   /** Scroll as little as will do for a byte close by; a far one comes to the upper third. */
@@ -87,6 +79,7 @@ export class Grid {
   close(): void {
     this.resizes.disconnect();
     cancelAnimationFrame(this.frame);
+    clearTimeout(this.settling);
   }
 
   private get fullHeight(): number {
@@ -104,16 +97,26 @@ export class Grid {
     return this.top !== before;
   }
 
+  private glideTo(top: number): boolean {
+    if (!this.scrollTo(top)) return false;
+    clearTimeout(this.settling);
+    this.settling = setTimeout(() => {
+      this.settling = 0;
+      this.redraw();
+    }, SETTLING);
+    return true;
+  }
+
   /** At either end of the file the notebook scrolls on. */
   private wheel(event: WheelEvent): void {
     const unit = [1, ROW_HEIGHT, this.height][event.deltaMode] ?? 1;
-    if (!event.ctrlKey && this.scrollTo(this.top + event.deltaY * unit)) event.preventDefault();
+    if (!event.ctrlKey && this.glideTo(this.top + event.deltaY * unit)) event.preventDefault();
   }
 
   private dragByTouch(): void {
     let last = 0;
     const track = (event: PointerEvent) => {
-      if (event.pointerType === "touch" && event.type === "pointermove") this.scrollTo(this.top + last - event.clientY);
+      if (event.pointerType === "touch" && event.type === "pointermove") this.glideTo(this.top + last - event.clientY);
       last = event.clientY;
     };
     assign(this.rows, { onpointerdown: track, onpointermove: track });
@@ -131,6 +134,7 @@ export class Grid {
       this.columns = columns;
       this.dropRows();
     }
+    this.element.classList.toggle("ops-tight", columns * (CELL_WIDTH + LETTER_WIDTH) > room);
     this.element.style.setProperty("--columns", String(columns));
     if (this.promised === undefined) this.scrollTo(this.top);
     else this.reveal(this.promised);
@@ -138,7 +142,7 @@ export class Grid {
 
   private dropRows(): void {
     this.shown.clear();
-    this.rows.replaceChildren();
+    this.rows.replaceChildren(this.sketch.element);
   }
 
   private redraw(): void {
@@ -153,6 +157,13 @@ export class Grid {
     const first = Math.floor(top / ROW_HEIGHT);
     const end = Math.ceil(Math.min(top + this.height, this.fullHeight) / ROW_HEIGHT);
     this.pages.want(first * columns, end * columns);
+    this.bar.place(top / (this.lowest || 1), this.height / (this.fullHeight || 1));
+    if (this.settling) {
+      const hasLetters = !this.element.classList.contains("ops-tight");
+      this.sketch.paint({ file: this.file, columns, top, hasLetters }, this.marks);
+      return;
+    }
+    this.sketch.hide();
     for (const [index, row] of this.shown) {
       if (index >= first && index < end && row.page === this.pages.holding(index * columns)) continue;
       row.element.remove();
@@ -162,50 +173,14 @@ export class Grid {
       const row = this.shown.get(index) ?? this.addRow(index);
       row.element.style.transform = `translateY(${Math.round(index * ROW_HEIGHT - top)}px)`;
     }
-    this.bar.place(top / (this.lowest || 1), this.height / (this.fullHeight || 1));
   }
 
   private addRow(index: number): Row {
-    const { size, pageBytes, kinds } = this.file;
     const start = index * this.columns;
-    const page = this.pages.holding(start);
-    const [digits, letters] = [html("div", { class: "ops-hex-digits" }), html("div", { class: "ops-hex-letters" })];
-    const cells: Row["cells"] = [];
-    for (let offset = start; page && offset < Math.min(start + this.columns, size); offset++) {
-      const [byte, style] = [page.bytes.getUint8(offset % pageBytes), page.styles.getUint8(offset % pageBytes)];
-      const kind = kinds[style & KIND];
-      const isLetter = byte >= 32 && byte < 127;
-      const flags = { starts: style & STARTS, ends: style & ENDS, points: style & POINTS, zero: !byte };
-      const names = Object.entries(flags).flatMap(([name, holds]) => (holds ? [`ops-${name}`] : []));
-      const shared = { "data-offset": offset, "data-kind": kind?.name, style: `--tint:${kind?.colour}` };
-      const views = [
-        digits.appendChild(html("span", { ...shared, class: names.join(" ") }, hexByte(byte))),
-        letters.appendChild(
-          html("span", { ...shared, class: !isLetter && "ops-zero" }, isLetter ? String.fromCharCode(byte) : "·"),
-        ),
-      ];
-      cells.push({ offset, views });
-    }
-    const address = html("div", { class: "ops-hex-address" }, grouped(start));
-    const element = html("div", { class: page ? "ops-hex-row" : "ops-hex-row ops-awaited" }, address, digits, letters);
-    const row = { element: this.rows.appendChild(element), page, cells };
+    const row = makeRow(this.file, this.pages.holding(start), start, this.columns);
+    markRow(row, this.marks);
+    this.rows.appendChild(row.element);
     this.shown.set(index, row);
-    this.markRow(row);
     return row;
-  }
-
-  private markRow({ cells }: Row): void {
-    const { cursor, value, owned, changed } = this.marks;
-    const first = cells[0]?.offset ?? 0;
-    const near = owned.filter(([start, end]) => start < first + cells.length && end > first);
-    for (const { offset, views } of cells) {
-      const holds = ([start, end]: Span) => start <= offset && offset < end;
-      for (const { classList } of views) {
-        classList.toggle("ops-cursor", offset === cursor);
-        classList.toggle("ops-value", value !== null && holds(value));
-        classList.toggle("ops-owned", near.some(holds));
-        classList.toggle("ops-changed", changed.has(offset));
-      }
-    }
   }
 }

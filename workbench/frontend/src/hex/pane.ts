@@ -8,6 +8,9 @@ import { Grid } from "./grid";
 import { Latest } from "./latest";
 import type { Cursor, File, HexChannel, Meaning } from "./messages";
 
+/** Marking a value that fills the view would say nothing. */
+const LONGEST_MARKED = 128;
+
 /** Decimal, with commas or not, or hexadecimal after 0x. A negative offset counts from the end. */
 function parseOffset(text: string, size: number): number | undefined {
   const [, minus, digits] = /^(-?)(0x[\da-f]+|\d+)$/i.exec(text.replace(/[\s,_]/g, "")) ?? [];
@@ -114,7 +117,8 @@ export class HexPane {
     this.forward.disabled = !cursor?.ahead;
     this.explain(cursor);
     if (!cursor) return;
-    grid.mark({ value: cursor.element?.span ?? cursor.span, owned: cursor.owned });
+    const value = cursor.element?.span ?? cursor.span;
+    grid.mark({ value: value[1] - value[0] <= LONGEST_MARKED ? value : null, owned: cursor.owned });
     if (this.steps.busy) return;
     this.offset = cursor.offset;
     grid.mark({ cursor: cursor.offset });

@@ -40,7 +40,8 @@ export class Scrollbar {
 
   /** `seen` is the share of the file that is on screen. */
   place(fraction: number, seen: number): void {
-    const height = `max(${SMALLEST_THUMB}px, ${100 * Math.min(seen, 1)}%)`;
+    this.thumb.toggleAttribute("hidden", seen >= 1);
+    const height = `max(${SMALLEST_THUMB}px, ${100 * seen}%)`;
     Object.assign(this.thumb.style, { height, top: `calc((100% - ${height}) * ${fraction})` });
   }
 }

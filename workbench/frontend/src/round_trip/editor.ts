@@ -24,7 +24,7 @@ export class Editor {
   );
   readonly element = html(
     "div",
-    { class: "ops-editor" },
+    { class: "ops-byte-editor" },
     html("label", {}, html("span", { class: "ops-muted" }, "Byte’s value"), this.digits),
     this.apply,
     this.undo,
