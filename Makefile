@@ -48,6 +48,7 @@ test-notebooks: $(VENV)/.installed-dev
 		"$(BIN)/python" -m pytest --nbval notebooks
 
 bench: $(VENV)/.installed-dev
+	@$(INSTALL) --editable ".[bench]"
 	@failed=0; for name in $(BENCH); do \
 		echo "== $$name"; "$(BIN)/python" -m "benchmarks.$$name" || failed=1; \
 	done; exit $$failed
