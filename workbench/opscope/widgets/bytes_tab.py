@@ -1,5 +1,7 @@
 """The workbench's tab of bytes."""
 
+from collections.abc import Sequence
+
 import ipywidgets
 import traitlets
 
@@ -9,6 +11,8 @@ from opscope.widgets.byte_explorer import ByteExplorer
 
 class BytesTab(ipywidgets.VBox):
     """Adds itself to `tabs`. Writing a large net takes time and memory, so that waits until the tab is opened."""
+
+    children: Sequence[ipywidgets.Widget]
 
     def __init__(self, tabs: ipywidgets.Tab, document: Document) -> None:
         super().__init__([ipywidgets.Label("Writing the net as .opsn…")])
