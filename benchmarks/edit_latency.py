@@ -18,7 +18,8 @@ ROUNDS = 9
 THINKING_MS = 700
 
 WATCH = """([key, selector, present]) => {
-    window.opscopeLatency = new Promise((resolve) => {
+    window.opscopeLatency = new Promise((resolve, reject) => {
+        setTimeout(() => reject(new Error(`${key} did not change ${selector}`)), 20000);
         const pressed = (event) => {
             if (event.key !== key) return;
             window.removeEventListener("keydown", pressed, true);

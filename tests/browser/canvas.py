@@ -20,9 +20,8 @@ class Canvas:
         return self.root.locator(f'.ops-box[data-name="{name}"]')
 
     def middle(self, element):
-        # An element is drawn anew with each scene, and has no box for the moment between.
-        while (box := element.bounding_box()) is None:
-            pass
+        # An element that is drawn anew just now has no box.
+        box = element.bounding_box() or element.bounding_box()
         return round(box["x"] + box["width"] / 2), round(box["y"] + box["height"] / 2)
 
     def centre(self, name):

@@ -1,7 +1,7 @@
 """From what a user passes to the builder to what a net holds."""
 
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -22,10 +22,17 @@ def checked_name(name: object, what: str) -> str:
     return name
 
 
+def listed_names(names: Any, argument: str) -> list[Any]:
+    """One name, several, or `None` for none."""
+    if names is not None and not isinstance(names, Iterable):
+        raise InvalidError(f"{argument} takes a list of names, not {names!r}")
+    return [] if names is None else [names] if isinstance(names, str) else list(names)
+
+
 def checked_shape(shape: Any) -> Shape | None:
     if shape is None:
         return None
-    if isinstance(shape, str) or not isinstance(shape, Iterable):
+    if isinstance(shape, str | bytes | Set | Mapping) or not isinstance(shape, Iterable):
         raise InvalidError(f"a shape is a sequence of sizes, such as (1, 3, 'height', 'width'), not {shape!r}")
     return tuple(map(_checked_dim, shape))
 

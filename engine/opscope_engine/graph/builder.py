@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from opscope_engine.errors import InvalidError, OpscopeError
-from opscope_engine.graph import arguments, drafting, surgery
+from opscope_engine.errors import InvalidError, OpscopeError, placed
+from opscope_engine.graph import arguments, drafting, nesting, surgery
 from opscope_engine.graph.drafting import Draft
 from opscope_engine.graph.editing import Editable, edit, one_change
 from opscope_engine.graph.functions import constant_of
@@ -20,7 +20,7 @@ def at_node(name: str, op: str) -> Iterator[None]:
     try:
         yield
     except OpscopeError as error:
-        raise error if error.node == name else error.at(name, op) from None
+        raise error if error.node == name else placed(error, name, op) from None
 
 
 class Growing(Editable):
@@ -37,6 +37,7 @@ class Growing(Editable):
         """Add an input. A size is a number, a name such as `"batch"`, or `None` for any."""
         info = TensorInfo(arguments.checked_shape(shape), arguments.checked_dtype(dtype))
         info = self._described(drafting.free(self, name), info, self._parts.inputs, quantization, binding_id)
+        self._take_from_subgraphs(name)
         if name in self._dangling:
             declared = {other: stated for other, stated in self._parts.declared.items() if other != name}
             self._commit(copied(self, inputs={**self.inputs, name: info}, declared=declared))
@@ -49,6 +50,7 @@ class Growing(Editable):
     def constant(self, name: str, value: Any) -> str:
         """Add a copy of `value` as a constant."""
         constants = {drafting.free(self, name): arguments.constant_array(value)}
+        self._take_from_subgraphs(name)
         if name in self._dangling:
             self._commit(copied(self, constants={**self.constants, **constants}))
         else:
@@ -103,6 +105,8 @@ class Growing(Editable):
 
         With `None` for the tensor, the output awaits one. If a node computes it now, that node's result is renamed.
         """
+        if name is not None:
+            arguments.checked_name(name, "an output")
         with one_change(self):
             if tensor is None and name in self._parts.outputs and any(name in node.outputs for node in self.nodes):
                 producer = next(node for node in self.nodes if name in node.outputs)
@@ -120,6 +124,11 @@ class Growing(Editable):
                 self._describe_output(name, quantization, binding_id)
         return name
 
+    def _take_from_subgraphs(self, name: str) -> None:
+        """Every subgraph sees an input or constant, so a result inside one must give up that name."""
+        if name in nesting.inner_names(self._analysis):
+            self._commit(copied(self, nodes=[nesting.with_bodies_apart(node, [name]) for node in self.nodes]))
+
     def _describe_output(self, name: str, quantization: Quantization | None, binding_id: int | None) -> None:
         parts, analysis = self._parts, self._analysis
         stated = parts.declared.get(name, TensorInfo())
@@ -127,7 +136,7 @@ class Growing(Editable):
             name,
             analysis.tensors.get(name, stated),
             self._stated_outputs(),
-            quantization or stated.quantization,
+            stated.quantization if quantization is None else quantization,
             stated.binding_id if binding_id is None else binding_id,
         )
         parts.declared[name] = replace(info, shape=stated.shape, dtype=stated.dtype)
@@ -151,6 +160,9 @@ class Growing(Editable):
         return replace(info, quantization=quantization, binding_id=binding_id)
 
     def _under_name(self, tensor: str, name: str | None) -> str:
+        if name is None and tensor not in self._analysis.values:
+            # ONNX lets no subgraph return an outer tensor as it is.
+            return str(self.add("Identity", tensor, check=False))
         if name is None or name == tensor:
             return tensor
         drafting.free(self, name)

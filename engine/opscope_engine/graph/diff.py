@@ -11,7 +11,7 @@ import numpy as np
 from opscope_engine.errors import InvalidError
 from opscope_engine.graph.inference import Path
 from opscope_engine.graph.net import Net
-from opscope_engine.graph.structure import Function, Node, parts_of, subgraphs
+from opscope_engine.graph.structure import Function, Node, OpaqueAttribute, parts_of, subgraphs
 from opscope_engine.tensors import Array, Quantization, TensorInfo, shape_text
 
 T = TypeVar("T")
@@ -120,14 +120,20 @@ def _node_change(a: Node, b: Node) -> str:
     return _joined(
         _labelled("op", _value_change(op(a), op(b))),
         _labelled("inputs", _value_change(_connected(a.inputs), _connected(b.inputs))),
-        _labelled("outputs", _value_change(a.outputs, b.outputs)),
-        _attributes_change(a.attrs, b.attrs),
+        _labelled("outputs", _value_change(_connected(a.outputs), _connected(b.outputs))),
+        _attributes_change(a.attrs, b.attrs) or _opaque_change(a, b),
     )
 
 
-def _connected(inputs: tuple[str, ...]) -> tuple[str, ...]:
+def _opaque_change(a: Node, b: Node) -> str:
+    """The values of opaque attributes lie among a node's extras, which only its format can take apart."""
+    opaque = [name for name, value in a.attrs.items() if isinstance(value, OpaqueAttribute)]
+    return f"{' or '.join(opaque)} has another value or doc string" if opaque and a._extras != b._extras else ""
+
+
+def _connected(slots: tuple[str, ...]) -> tuple[str, ...]:
     """An empty slot at the end is as good as none."""
-    return _connected(inputs[:-1]) if inputs and not inputs[-1] else inputs
+    return _connected(slots[:-1]) if slots and not slots[-1] else slots
 
 
 def _attributes_change(a: Mapping[str, Any], b: Mapping[str, Any]) -> str:
@@ -179,6 +185,8 @@ def _value_change(a: Any, b: Any) -> str:
 def _same(a: Any, b: Any) -> bool:
     if isinstance(a, Net) and isinstance(b, Net):
         return True  # Compared on their own, with a path.
+    if isinstance(a, str) and isinstance(b, str):
+        return a == b
     if type(a) is not type(b):
         return False
     if isinstance(a, tuple):

@@ -6,11 +6,24 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+import numpy as np
+
 from opscope_engine import ops
 from opscope_engine.errors import InvalidError, OpscopeError
-from opscope_engine.graph import arguments
+from opscope_engine.graph import arguments, nesting
 from opscope_engine.graph.editing import Editable
-from opscope_engine.graph.structure import Graph, Node, copied, function_key, parts_of, unused_name
+from opscope_engine.graph.structure import (
+    Graph,
+    Node,
+    copied,
+    free_names,
+    function_key,
+    names_in_use,
+    parts_of,
+    renamed,
+    subgraphs,
+    unused_name,
+)
 from opscope_engine.ops.attributes import coerce
 from opscope_engine.ops.registry import DOMAINS
 from opscope_engine.tensors import Array
@@ -38,8 +51,9 @@ def free(net: Editable, tensor: str) -> str:
 
 
 def fresh(net: Editable, wish: str, besides: Collection[str] = ()) -> str:
-    """A tensor name like `wish` that nothing in the net has or awaits."""
-    return unused_name(wish, ChainMap[str, Any](net._analysis.visible, dict.fromkeys([*net._dangling, *besides])))
+    """A tensor name like `wish` that nothing in the net, or in its subgraphs, has or awaits."""
+    others = dict.fromkeys([*net._dangling, *nesting.inner_names(net._analysis), *besides])
+    return unused_name(wish, ChainMap[str, Any](net._analysis.visible, others))
 
 
 def node_name(net: Editable, name: str | None, op: str) -> str:
@@ -66,7 +80,7 @@ class Draft:
         draft = cls(net, node)
         scope = net._analysis.scope
         if not scope.is_call(node):
-            if node.domain in DOMAINS and node.domain not in scope.opsets:
+            if node.domain not in scope.opsets:
                 draft.opsets[node.domain] = _NEW_DOMAIN_VERSION if node.domain else ops.NEWEST_OPSET
             with suppress(OpscopeError):
                 draft.declaration = replace(scope, opsets={**scope.opsets, **draft.opsets}).declaration(node)
@@ -86,13 +100,23 @@ class Draft:
 
     def set_attrs(self, given: Mapping[str, Any]) -> None:
         """`None` takes an attribute away."""
-        bodies = {name: copied(value, nested=True) for name, value in given.items() if isinstance(value, Graph)}
+        bodies = {name: self._adopted(value) for name, value in given.items() if isinstance(value, Graph)}
         values = coerce(self.declaration.attributes if self.declaration else {}, {**given, **bodies})
         kept = {name: value for name, value in self.node.attrs.items() if name not in given or name in values}
         checked = {name: arguments.checked_attribute(name, value) for name, value in values.items()}
         self.node = replace(self.node, attrs=kept | checked)
         for body in bodies.values():
             self.opsets |= {domain: version for domain, version in body.opsets.items() if domain not in self.net.opsets}
+
+    def _adopted(self, body: Graph) -> Graph:
+        """`body` as a subgraph of the net, which may have grown, or renamed a tensor, since `body` was begun."""
+        net = self.net
+        if "" in net.opsets:
+            nesting.check_opset(body, net.opsets[""])
+        body = renamed(copied(body, nested=True), {name: resolved(net, name) for name in free_names(body)})
+        # Only a new node comes after all others. One that stays in its place may share names with later ones.
+        is_new = self.node.name not in net._analysis.families
+        return nesting.kept_apart(body, net._analysis.visible) if is_new else body
 
     def set_inputs(self, inputs: Sequence[Any]) -> None:
         names = [resolved(self.net, given) if isinstance(given, str) and given else "" for given in inputs]
@@ -101,19 +125,25 @@ class Draft:
         for position, given in enumerate(inputs):
             if given is None or isinstance(given, str):
                 continue
+            if isinstance(given, list | tuple) and given and all(map(self._is_tensor, given)):
+                raise InvalidError(f"give each of the tensors {list(given)} as an argument of its own, as in *tensors")
             label = slots[position].name if position < len(slots) and not slots[position].variadic else position
             names[position] = fresh(self.net, f"{self.node.name}/{label}", self.constants)
             dtype = arguments.literal_dtype(self.declaration, position, known) if self.declaration else None
             self.constants[names[position]] = arguments.constant_array(given, dtype)
         self.node = replace(self.node, inputs=tuple(names))
 
+    def _is_tensor(self, name: object) -> bool:
+        return isinstance(name, str) and bool(name) and self.net._analysis.find(resolved(self.net, name)) is not None
+
     def set_outputs(self, outputs: int | Sequence[str] | None) -> None:
         """Given a number, the outputs that the node already has keep their names."""
         node = self.node
         outputs = self.usual_output_count() if outputs is None else outputs
-        if isinstance(outputs, int) and 0 < outputs <= arguments.MAX_OUTPUTS:
+        if isinstance(outputs, int | np.integer) and 0 < outputs <= arguments.MAX_OUTPUTS:
             wishes = [node.name] if outputs == 1 else [f"{node.name}:{position}" for position in range(outputs)]
-            new = [fresh(self.net, wish, self.constants) for wish in wishes[len(node.outputs) :]]
+            besides = set(self.constants).union(*map(names_in_use, subgraphs(node).values()))
+            new = [fresh(self.net, wish, besides) for wish in wishes[len(node.outputs) :]]
             self.node = replace(node, outputs=(*node.outputs[:outputs], *new))
             return
         names = [outputs] if isinstance(outputs, str) else outputs
@@ -153,8 +183,8 @@ class Draft:
         names = [each.name for each in self.declaration.inputs] if self.declaration else []
         if isinstance(slot, str) and slot in names:
             return names.index(slot)
-        if isinstance(slot, int) and 0 <= slot <= max(len(names) - 1, len(self.node.inputs)):
-            return slot
+        if isinstance(slot, int | np.integer) and 0 <= slot <= max(len(names) - 1, len(self.node.inputs)):
+            return int(slot)
         raise InvalidError(f"it has no input slot {slot!r}" + (f"; its slots are {', '.join(names)}" if names else ""))
 
     def joined(self, graph: Graph, position: int | None = None) -> Graph:

@@ -85,7 +85,13 @@ class Editable(Graph):
         self._adopt(parts, after)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_parts": parts_of(copied(self)), "_detached": True}
+        return {"_parts": parts_of(copied(self)), "_detached": self._detached}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        # NumPy's copies are writable, but sessions pack a weight once and trust it to stay.
+        for array in self._parts.constants.values():
+            array.flags.writeable = False
 
 
 def _shapeless(info: TensorInfo) -> TensorInfo:

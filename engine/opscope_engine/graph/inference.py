@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import TypeAlias
 
-from opscope_engine.errors import InvalidError, OpscopeError, UnsupportedError
+from opscope_engine.errors import InvalidError, OpscopeError, UnsupportedError, placed
 from opscope_engine.graph.scope import FUNCTION_BODY, FUNCTION_FAMILY, UNKNOWN_FAMILY, Scope, missing_tensor
 from opscope_engine.graph.structure import Graph, Node, captures, free_names, parts_of
 from opscope_engine.ops.call import Call, Value
@@ -199,7 +199,7 @@ def _fill(analysis: Analysis, inputs: Mapping[str, Value], earlier: Analysis | N
         try:
             outputs = (analysis.recall(node, earlier) if earlier else None) or analysis.infer(node)
         except OpscopeError as error:
-            analysis.problems[node.name] = error.at(node.name, node.op)
+            analysis.problems[node.name] = placed(error, node.name, node.op)
             outputs = tuple(value_of(parts.declared.get(name, TensorInfo())) for name in node.outputs)
         analysis.record(node, outputs)
     return analysis

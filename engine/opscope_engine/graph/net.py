@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from numbers import Integral
 from types import EllipsisType, MappingProxyType
 from typing import Any, Self
 
 from opscope_engine import ops
-from opscope_engine.errors import InvalidError, UnsupportedError
+from opscope_engine.errors import InvalidError, ShapeError, UnsupportedError
 from opscope_engine.graph import arguments, drafting, surgery
 from opscope_engine.graph.builder import Growing, at_node
 from opscope_engine.graph.drafting import Draft
 from opscope_engine.graph.editing import edit
-from opscope_engine.graph.inference import analyse, completed
+from opscope_engine.graph.history import History
+from opscope_engine.graph.inference import analyse, compatible, completed
 from opscope_engine.graph.mends import Mend, current_fits, find_mends
 from opscope_engine.graph.structure import Node, Parts, copied, parts_of
 from opscope_engine.tensors import Dim, Quantization, TensorInfo
@@ -36,14 +38,17 @@ class Net(Growing):
         opsets = dict(opset) if isinstance(opset, Mapping) else {"": opset}
         for domain, version in opsets.items():
             known = range(1, 2**31) if domain else range(ops.OLDEST_OPSET, ops.NEWEST_OPSET + 1)
-            if not isinstance(domain, str) or not isinstance(version, int) or version not in known:
+            if not isinstance(domain, str) or not isinstance(version, Integral) or version not in known:
                 raise UnsupportedError(f"an opset must be from {known[0]} to {known[-1]}, not {version!r}")
-        parts = Parts(arguments.checked_name(name, "a net"), opsets=opsets)
+        if outer is not None and not isinstance(outer, Net):
+            raise InvalidError(f"outer= takes the Net that will hold this subgraph, not {outer!r}")
+        parts = Parts(arguments.checked_name(name, "a net"), opsets={key: int(at) for key, at in opsets.items()})
         super().__init__(parts)
         self._detached = True
         if outer is not None:
             parts.opsets, parts.functions, parts.nested = dict(outer.opsets), outer._parts.functions, True
             self._analysis = analyse(self, outer=outer._analysis.visible)
+            self._history = History(former_names=outer._history.former_names)
 
     @property
     def outputs(self) -> dict[str, TensorInfo]:
@@ -76,11 +81,8 @@ class Net(Growing):
 
     def cut(self, inputs: Sequence[str] | None = None, outputs: Sequence[str] | None = None) -> Self:
         """A new net: the part that computes `outputs` from `inputs`. Inputs of this net that it needs stay too."""
-
-        def tensors(names: Sequence[str] | None) -> list[str]:
-            return [drafting.existing(self, name) for name in ([names] if isinstance(names, str) else names or ())]
-
-        fed, returned = tensors(inputs), tensors(outputs)
+        fed = [drafting.existing(self, name) for name in arguments.listed_names(inputs, "inputs=")]
+        returned = [drafting.existing(self, name) for name in arguments.listed_names(outputs, "outputs=")]
         if not returned and not self._parts.outputs:
             raise InvalidError("the net has no outputs, so say where the cut ends with outputs=")
         part = self.copy()
@@ -109,7 +111,7 @@ class Net(Growing):
         name, so the tensor behind it gets another. Returns the name of the new node's first output.
         """
         tensor, name = drafting.existing(self, tensor), drafting.node_name(self, name, op)
-        chosen = [surgery.node_named(self, node) for node in ([readers] if isinstance(readers, str) else readers or ())]
+        chosen = [surgery.node_named(self, node) for node in arguments.listed_names(readers, "readers=")]
         for node in chosen:
             if tensor not in surgery.reads(node):
                 raise InvalidError(f"node {node.name!r} does not read {tensor!r}")
@@ -211,6 +213,8 @@ class Net(Growing):
     @edit
     def set_constants(self, values: Mapping[str, Any]) -> None:
         """Change weights, by name. Python numbers take the dtype that the weight has."""
+        if not isinstance(values, Mapping):
+            raise InvalidError(f"set_constants takes a mapping of names to arrays, not a {type(values).__name__}")
         constants = dict(self.constants)
         for name, value in values.items():
             if name not in constants:
@@ -244,6 +248,9 @@ class Net(Growing):
             old.shape if shape is ... else arguments.checked_shape(shape),
             old.dtype if dtype is ... else arguments.checked_dtype(dtype),
         )
+        if not is_input:
+            given = TensorInfo(None if shape is ... else stated.shape, None if dtype is ... else stated.dtype)
+            self._refuse_contradiction(name, given)
         described = self._described(
             name,
             stated if is_input else self._analysis.tensors.get(name, stated),
@@ -255,6 +262,13 @@ class Net(Growing):
         fits = current_fits(self)
         self._commit(draft, stated=[name])
         self._history = replace(self._history, fits=fits)
+
+    def _refuse_contradiction(self, name: str, given: TensorInfo) -> None:
+        inferred = self._analysis.tensors.get(name, given)
+        is_hearsay = any(name in node.outputs and node.name in self._analysis.problems for node in self.nodes)
+        if not is_hearsay and not compatible(given, inferred):
+            remedy = "Change it with set_constants" if name in self.constants else "Change what it is computed from"
+            raise ShapeError(f"{name!r} is {inferred}, so it cannot be {given}. {remedy}.")
 
     def _rework(self, old: Node, draft: Draft, check: bool) -> None:
         graph = surgery.without_tensors(draft.joined(self), {*filter(None, old.outputs)} - {*draft.node.outputs})

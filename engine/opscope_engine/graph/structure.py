@@ -3,8 +3,9 @@
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field, replace
 from types import MappingProxyType
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NoReturn, TypeAlias, TypeVar
 
+from opscope_engine.errors import InvalidError
 from opscope_engine.tensors import Array, TensorInfo
 
 Extras: TypeAlias = Mapping[str, bytes]
@@ -15,6 +16,18 @@ FunctionKey: TypeAlias = tuple[str, str, str]
 
 Place: TypeAlias = tuple[str, str]
 """Something on the canvas: its kind ("node", "input", "output" or "constant") and its name."""
+
+
+class Attributes(dict[str, Any]):
+    """Copies of a net, its sessions and its undo steps share their nodes, so a node must not change in place."""
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise InvalidError("a node's attrs are read-only; change them with net.set_attrs(node, name=value)")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Attributes, (dict(self),)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +42,9 @@ class Node:
     domain: str = ""
     _overload: str = field(default="", repr=False)
     _extras: Extras = field(default_factory=dict, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "attrs", Attributes(self.attrs))
 
 
 @dataclass(frozen=True)

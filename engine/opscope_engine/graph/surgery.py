@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from opscope_engine.errors import InvalidError
-from opscope_engine.graph.arguments import checked_shape
+from opscope_engine.graph.arguments import checked_name, checked_shape
 from opscope_engine.graph.structure import (
     G,
     Graph,
@@ -21,7 +21,7 @@ from opscope_engine.tensors import TensorInfo
 
 
 def node_named(graph: Graph, name: str | Node) -> Node:
-    name = name.name if isinstance(name, Node) else name
+    name = name.name if isinstance(name, Node) else checked_name(name, "a node")
     for node in parts_of(graph).nodes:
         if node.name == name:
             return node

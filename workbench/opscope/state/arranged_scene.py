@@ -9,7 +9,7 @@ from opscope.state.arrangement import Arrangement, place_of
 from opscope.state.diagram import Diagram, diagram_of
 from opscope.state.layout import STUB_SIZE, Stub
 from opscope.state.layout_dot import Point, Size
-from opscope.state.ports import Port, input_ports, output_ports, port_offsets, ports_at_fault
+from opscope.state.ports import Port, drawn_ports, input_ports, output_ports, ports_at_fault
 from opscope.state.routing import bent_to, curve, extent, route
 from opscope.state.scene import Json, Scene, box_size, drawn_boxes, label_edges, legend_of, stub_box
 from opscope_engine.graph import Analysis
@@ -78,37 +78,38 @@ def _wires(analysis: Analysis, diagram: Diagram, boxes: Sequence[Json]) -> Itera
     sources: dict[str, tuple[int, Point]] = {}
     for index, (box, drawn) in enumerate(zip(diagram.boxes, boxes, strict=True)):
         if box.kind != "output":
-            ports = output_ports(analysis, nodes[box.nodes[0]]) if box.nodes else [Port(box.name, box.name, "wired")]
-            for port, x in zip(ports, _add_ports(drawn, "outs", ports), strict=True):
-                sources[port.tensor] = index, (x, drawn["y"] + drawn["height"])
+            ports = output_ports(analysis, nodes[box.nodes[0]]) if box.nodes else (Port(box.name, box.name, "wired"),)
+            drawn["outs"] = drawn_ports(ports, drawn["width"])
+            for port, (_, offset, _) in zip(ports, drawn["outs"], strict=True):
+                sources[port.tensor] = index, (drawn["x"] + offset, drawn["y"] + drawn["height"])
     sources.pop("", None)
     weights = analysis.net.constants.keys() - sources.keys()
 
     for index, (box, drawn) in enumerate(zip(diagram.boxes, boxes, strict=True)):
-        captured: Sequence[str] = ()
         if box.kind == "output":
-            ports = [Port(box.name, box.name, "wired") if box.name in sources else Port(box.name, "", "needed")]
+            ports = (Port(box.name, box.name, "wired") if box.name in sources else Port(box.name, "", "needed"),)
         elif box.kind == "op":
-            ports, captured = input_ports(analysis, nodes[box.nodes[0]], weights), analysis.captures.get(box.name, ())
+            ports = input_ports(analysis, nodes[box.nodes[0]], weights)
         else:
             continue
-        faulty = ports_at_fault(ports, drawn["problem"]) if "problem" in drawn else []
-        if faulty:
-            drawn["faults"] = faulty
-        elif box.kind == "op" and (needed := [port.name for port in ports if port.state == "needed"]):
-            drawn["problem"] = f"needs {', '.join(needed)}"
-        offsets = _add_ports(drawn, "ins", ports)
-        arrivals: list[tuple[int | None, str, int]] = [(at, port.tensor, offsets[at]) for at, port in enumerate(ports)]
-        for slot, tensor, x in arrivals + [(None, name, drawn["x"] + 6) for name in captured]:
+        drawn["ins"] = drawn_ports(ports, drawn["width"])
+        if "problem" in drawn:
+            _place_problem(drawn, ports)
+        for slot, port in enumerate(ports):
+            if port.tensor in sources:
+                (tail, start), end = sources[port.tensor], (drawn["x"] + drawn["ins"][slot][1], drawn["y"])
+                yield _Wire(tail, index, slot, port.tensor, start, end, slot in drawn.get("faults", ()))
+        for tensor in analysis.captures[box.name] if box.nodes else ():
             if tensor in sources:
                 tail, start = sources[tensor]
-                yield _Wire(tail, index, slot, tensor, start, (x, drawn["y"]), slot in faulty)
+                yield _Wire(tail, index, None, tensor, start, (drawn["x"] + 6, drawn["y"]), False)
 
 
-def _add_ports(box: Json, side: str, ports: Sequence[Port]) -> list[int]:
-    offsets = port_offsets(tuple(port.state for port in ports), box["width"])
-    box[side] = [(port.name, offset, port.state) for port, offset in zip(ports, offsets, strict=True)]
-    return [box["x"] + offset for offset in offsets]
+def _place_problem(box: Json, ports: Sequence[Port]) -> None:
+    if faults := ports_at_fault(ports, box["problem"]):
+        box["faults"] = faults
+    elif needed := [port.name for port in ports if port.state == "needed"]:
+        box["problem"] = f"needs {', '.join(needed)}"
 
 
 def _edge(wire: _Wire, tail: int, head: int, path: list[int]) -> Json:

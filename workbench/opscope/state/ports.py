@@ -1,6 +1,6 @@
 """A node's slots as the canvas shows them: those in use, and those that its op still offers."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Sequence, Set
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -12,6 +12,8 @@ PORT_GAP = 15
 NARROWEST_PORT_GAP = 10
 WIDEST_PORT_GAP = 34
 CORNER = 12
+REMEMBERED_NODES = 8192
+"""Each edit draws every node again, and nearly all are as they were."""
 
 
 class Port(NamedTuple):
@@ -30,20 +32,26 @@ def declaration_of(analysis: Analysis, node: Node) -> Declaration | None:
         return None
 
 
-def input_ports(analysis: Analysis, node: Node, weights: Container[str] = ()) -> list[Port]:
+def input_ports(analysis: Analysis, node: Node, weights: Set[str] = frozenset()) -> tuple[Port, ...]:
     """By position. A variadic slot has one port more than it uses."""
-    declaration = declaration_of(analysis, node)
+    return _input_ports(declaration_of(analysis, node), node.inputs, frozenset(weights & set(node.inputs)))
+
+
+def output_ports(analysis: Analysis, node: Node) -> tuple[Port, ...]:
+    return _output_ports(declaration_of(analysis, node), node.outputs)
+
+
+@lru_cache(maxsize=REMEMBERED_NODES)
+def _input_ports(declaration: Declaration | None, tensors: tuple[str, ...], weights: Set[str]) -> tuple[Port, ...]:
     slots = declaration.inputs if declaration else ()
-    count = max(len(slots), len(node.inputs))
-    if declaration is None or (slots and slots[-1].variadic):
-        count = max(len(slots), len(node.inputs) + 1)
-    return [_port(slots, node.inputs, position, weights) for position in range(count)]
+    is_open = declaration is None or (bool(slots) and slots[-1].variadic)
+    return tuple(_port(slots, tensors, at, weights) for at in range(max(len(slots), len(tensors) + is_open)))
 
 
-def output_ports(analysis: Analysis, node: Node) -> list[Port]:
-    declaration = declaration_of(analysis, node)
+@lru_cache(maxsize=REMEMBERED_NODES)
+def _output_ports(declaration: Declaration | None, tensors: tuple[str, ...]) -> tuple[Port, ...]:
     slots = declaration.outputs if declaration else ()
-    return [_port(slots, node.outputs, position, ()) for position in range(max(len(slots), len(node.outputs)))]
+    return tuple(_port(slots, tensors, at, ()) for at in range(max(len(slots), len(tensors))))
 
 
 def _port(slots: Sequence[Slot], tensors: Sequence[str], position: int, weights: Container[str]) -> Port:
@@ -59,8 +67,14 @@ def _port(slots: Sequence[Slot], tensors: Sequence[str], position: int, weights:
     return Port(name, "", "needed" if needed else "spare", variadic)
 
 
-@lru_cache(maxsize=1024)
-def port_offsets(states: tuple[str, ...], width: int) -> Sequence[int]:
+@lru_cache(maxsize=2 * REMEMBERED_NODES)
+def drawn_ports(ports: tuple[Port, ...], width: int) -> tuple[tuple[str, int, str], ...]:
+    """Each port's name, offset and state."""
+    offsets = _offsets([port.state for port in ports], width)
+    return tuple((port.name, offset, port.state) for port, offset in zip(ports, offsets, strict=True))
+
+
+def _offsets(states: Sequence[str], width: int) -> Sequence[int]:
     """From the box's left edge. Wires spread about the middle, so that a chain is straight; the rest go right."""
     wired = [position for position, state in enumerate(states) if state in ("wired", "needed")]
     leading = min(wired[-1] + 1 if wired else 1, len(states))

@@ -20,7 +20,7 @@ def curve(start: Point, end: Point) -> list[int]:
     """It leaves downwards, and arrives from above. `editor/wires.ts` draws the same during a drag."""
     (x0, y0), (x1, y1) = start, end
     reach = max((y1 - y0) / 2, min(abs(x1 - x0) / 4, TURN))
-    return [round(value) for value in (x0, y0, x0, y0 + reach, x1, y1 - reach, x1, y1)]
+    return list(map(round, (x0, y0, x0, y0 + reach, x1, y1 - reach, x1, y1)))
 
 
 def bent_to(spline: Sequence[int], start: Point, end: Point) -> list[int]:

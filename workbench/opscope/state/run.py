@@ -11,7 +11,7 @@ from opscope.state.history import Decisions, History, Moment, Path
 from opscope.state.replay import Replay
 from opscope.state.statistics import Glance, glance_at
 from opscope_engine.errors import FeedError, InvalidError, OpscopeError, RunStopped
-from opscope_engine.graph import Analysis, analyse
+from opscope_engine.graph import Analysis
 from opscope_engine.runtime import Executor
 from opscope_engine.tensors import Array, TensorInfo
 
@@ -40,11 +40,14 @@ class Standing:
 
 
 def analysis_for(executor: Executor, feeds: Mapping[str, Array]) -> Analysis:
-    return analyse(executor.net, {name: TensorInfo(array.shape, array.dtype) for name, array in feeds.items()})
+    return executor.analysis_at({name: TensorInfo(array.shape, array.dtype) for name, array in feeds.items()})
 
 
 class Run:
-    """The callbacks see the top-level nodes, as in `Session.run`, so stepping into a subgraph changes no result."""
+    """The callbacks see the top-level nodes, and those of each subgraph that is stepped into, as in `Session.run`.
+
+    A subgraph that is entered only to watch for a breakpoint is kept from them, so a breakpoint changes no result.
+    """
 
     history: History
     _index: int
@@ -101,7 +104,7 @@ class Run:
         if self._index < 0 or not self._here.bodies:
             raise InvalidError("this node has no subgraph to step into.")
         self._index = self.history.before_half(self._index)
-        self._enter()
+        self._enter(replace(self._decisions, enter=True, stepped_into=True))
         self.step(half=True)
 
     def step_out(self) -> None:
@@ -232,7 +235,7 @@ class Run:
                     raise RunStopped
                 active = frozenset() if targets is None else self.breakpoints | targets
                 if self._index >= 0 and self._should_enter(active):
-                    self._enter()
+                    self._enter(replace(self._decisions, enter=True))
                 self._forward()
                 if (report := self._decisions.report) and report.raised:
                     self._reason = f"The {'after' if self._here.place.done else 'before'} callback raised"
@@ -252,10 +255,10 @@ class Run:
         paths = [] if place.done else [(*place.path, (place.node, body)) for body in self._here.bodies]
         return any(may_pause_inside(breakpoints, self.analysis, path) for path in paths)
 
-    def _enter(self) -> None:
-        if not self._decisions.enter:
+    def _enter(self, entering: Decisions) -> None:
+        if (entering.enter, entering.stepped_into) != (self._decisions.enter, self._decisions.stepped_into):
             self.history.forget_moments_after(self._index)
-            self._set_decisions(replace(self._decisions, enter=True))
+            self._set_decisions(entering)
 
     def _intervene(self, decisions: Decisions) -> None:
         self._fault = self._reason = ""
@@ -290,9 +293,15 @@ class Run:
     def _call_back(self, replay: Replay) -> None:
         place, callback = replay.place, self._callbacks[replay.place.done]
         decided = self.history.decisions(place)
-        if callback is not None and not place.path and decided.report is None:
-            report = call_and_report(callback, replay.pause.arrays(), replay.pause.step.info)
-            self.history.decide(place, replace(decided, report=report, skip=report.refused and not place.done))
+        is_seen = not place.path or self.history.decisions(place.owner).stepped_into
+        if callback is None or not is_seen or decided.report is not None:
+            return
+        report = call_and_report(callback, replay.pause.arrays(), replay.pause.step.info)
+        skips = report.refused and not place.done
+        if skips and place.path:
+            # The run may have been past this subgraph before, with what the op computed.
+            self.history.discard_after(replay.index)
+        self.history.decide(place, replace(decided, report=report, skip=skips or decided.skip))
 
     def _replay_at(self, index: int) -> Replay:
         """The live pass if it stands there, or else a new one, which refills the cache on its way."""

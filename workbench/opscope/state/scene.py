@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from opscope.state.diagram import Box, Diagram
@@ -10,7 +11,7 @@ from opscope.state.layout import Stub, lay_out
 from opscope.state.layout_dot import Size
 from opscope.state.palette import TINTS, tint_of
 from opscope_engine.graph import Analysis, Node
-from opscope_engine.tensors import TensorInfo
+from opscope_engine.tensors import DType, Shape, TensorInfo
 
 Json = dict[str, Any]
 
@@ -136,6 +137,11 @@ def shape_label(info: TensorInfo) -> str:
     return f"{label[: LONGEST_LABEL - 1]}…"
 
 
+@lru_cache(maxsize=4096, typed=True)
+def _edge_texts(shape: Shape | None, dtype: DType | None) -> tuple[str, str]:
+    return str(TensorInfo(shape, dtype)), shape_label(TensorInfo(shape, dtype))
+
+
 def label_edges(analysis: Analysis, edges: list[Json], boxes: Sequence[Json]) -> None:
     """Give each tensor's shape to one of its edges, at a spot that no other label has taken."""
     kinds: dict[int, set[Sequence[str]]] = defaultdict(set)
@@ -146,8 +152,8 @@ def label_edges(analysis: Analysis, edges: list[Json], boxes: Sequence[Json]) ->
     for edge in edges:
         tensors = edge["tensors"]
         info = info_of(analysis, tensors[0])
-        edge["about"] = str(info)
-        text = shape_label(info) + (f" +{len(tensors) - 1}" if len(tensors) > 1 else "")
+        edge["about"], text = _edge_texts(info.shape, info.dtype)
+        text += f" +{len(tensors) - 1}" if len(tensors) > 1 else ""
         if not text or (edge["from"], *tensors) in labelled:
             continue
         reach = len(text) * LABEL_LETTER / 2

@@ -8,14 +8,15 @@ from opscope.state.following import feeds_that_fit
 from opscope.widgets.stepper import Stepper
 from opscope.widgets.workbench import Workbench
 from opscope_engine.graph import Net
-from opscope_engine.runtime import check_feeds
+from opscope_engine.runtime import Executor, check_feeds
 from opscope_engine.tensors import Array
 
 
 class _PatientStepper(Stepper):
     """A net that is being built may lack the inputs that its feeds are for, or not be fit to feed at all."""
 
-    def _first_feeds(self, net: Net, given: Mapping[str, Any] | None) -> tuple[dict[str, Array], str]:
+    def _first_feeds(self, executor: Executor, given: Mapping[str, Any] | None) -> tuple[dict[str, Array], str]:
+        net = executor.net
         if given is not None and (net.inputs or not isinstance(given, Mapping)):
             check_feeds(net, given, partial=True)
         return feeds_that_fit(net, given or {})

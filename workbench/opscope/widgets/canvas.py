@@ -1,7 +1,7 @@
 """The canvas on which a net is edited: the graph view, with commands that change the net."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import traitlets
@@ -51,6 +51,8 @@ class EditCanvas(GraphView):
         self._chosen_for: Selection | None = None
         """The shared selection that those two belong to. Any other replaces them."""
         self._cut, self._warning, self._revision = CutPlan(), "", 0
+        self._in_command = False
+        self._indexed: tuple[Scene | None, dict[Place, int]] = None, {}
         self._mended: Analysis | None = None
         self._editor = Editor(document.net, UndoStack(document.net), self._outermost_scene)
         self._storage = Storage(self._editor, self._warn)
@@ -221,16 +223,13 @@ class EditCanvas(GraphView):
     def _handling(self) -> Iterator[None]:
         """The browser hears of a command's edit and of the selection that follows it in one message."""
         self._document.catch_up()
-        held = ExitStack()
-        # The run's thread sets traits too, so the hold begins and ends under the lock. The command needs none.
-        with self._changes:
-            held.enter_context(self.hold_sync())
+        self._in_command = True
         try:
             yield
         finally:
             self._document.catch_up()
-            with self._changes, held:
-                self._redraw()
+            self._in_command = False
+            self._redraw()
         self._offer_mends()
 
     def _end(self, end: Mapping[str, Any]) -> End:
@@ -272,8 +271,10 @@ class EditCanvas(GraphView):
 
     def _boxes(self) -> dict[Place, int]:
         with self._changes:
-            boxes = () if self._viewpoint.path else self._viewpoint.scene.diagram.boxes
-        return {place_of(box): index for index, box in enumerate(boxes)}
+            if (scene := self._viewpoint.scene) is not self._indexed[0]:
+                boxes = () if self._viewpoint.path else scene.diagram.boxes
+                self._indexed = scene, {place_of(box): index for index, box in enumerate(boxes)}
+            return self._indexed[1]
 
     def _chosen_tensors(self, read: bool = False) -> list[str]:
         """The selection as tensors. A node stands for its results or, with `read`, for its inputs."""
@@ -307,8 +308,8 @@ class EditCanvas(GraphView):
         self._redraw()
 
     def _redraw(self) -> None:
-        with self._changing():
-            pass
+        with self._changes:
+            self._draw()
 
     def _follow(self, change: traitlets.Bunch) -> None:
         if change.name == "edition":
@@ -316,7 +317,7 @@ class EditCanvas(GraphView):
             self._cut = self._cut.within(change.new.net)
             self._storage.note(change.new.net)
         super()._follow(change)
-        if not self._holding_sync and not self._is_hidden:
+        if not self._in_command and not self._is_hidden:
             self._offer_mends()
 
     def _offer_mends(self) -> None:
@@ -337,13 +338,17 @@ class EditCanvas(GraphView):
     def _details_of(self, selection: Selection | None) -> Details:
         return super()._details_of(selection) if self._viewpoint.path else Details("graph", "", "", ())
 
-    def _show_more(self) -> None:
+    def _draw(self) -> None:
+        if self._in_command:
+            return
         root = self._viewpoint.root
         form = self._form_of(_net_of(root), self._document.selection)
         status = canvas_status.status(root, self._editor.history, self._storage, self._cut)
-        self._catalogue = catalogue(_net_of(root))
-        self._form = form.as_json() if form else None
-        self._status = status | {"revision": self._revision, "warning": self._warning}
+        with self.hold_sync():
+            super()._draw()
+            self._catalogue = catalogue(_net_of(root))
+            self._form = form.as_json() if form else None
+            self._status = status | {"revision": self._revision, "warning": self._warning}
 
     def _marks_data(self, fold: int | None) -> Json:
         viewpoint, position, boxes, (chosen, wire) = (

@@ -42,7 +42,8 @@ def mends(net: Net) -> list[Json]:
 
 def text(net: Net, analysis: Analysis) -> str:
     lacks, ops = lacks_of(analysis), [node.op for node in net.nodes]
-    state = f"{len(lacks)} to do" if lacks else "ready to run"
+    remedies = net.mends()
+    state = f"{len(lacks)} to do" if lacks else "sizes do not fit" if remedies else "ready to run"
     lines = [f"Canvas of {net.name!r}: {counted(len(ops), 'node')}, {state}"]
     if ops:
         lines.append("  ops: " + " ".join(ops if len(ops) <= 12 else [*ops[:6], "…", *ops[-5:]]))
@@ -50,4 +51,4 @@ def text(net: Net, analysis: Analysis) -> str:
         lines += [f"  {kind} {name!r} {info}" for name, info in ends.items()]
     for lack in lacks[:MOST_ROWS]:
         lines.append(f"  to do: {lack.place[1]!r}: {lack.text}" if lack.place else f"  to do: {lack.text}")
-    return "\n".join(lines + [f"  mend on offer: {mend.description}" for mend in net.mends()[:MOST_ROWS]])
+    return "\n".join(lines + [f"  mend on offer: {mend.description}" for mend in remedies[:MOST_ROWS]])

@@ -12,6 +12,7 @@ import traitlets
 from PIL.Image import Image
 
 from opscope.state.arrangement import Arrangement
+from opscope.state.collector import collector_paused
 from opscope.state.details import Details
 from opscope.state.document import Document, GraphPath, Request, Selection
 from opscope.state.highlights import highlighted
@@ -45,6 +46,7 @@ class GraphView(View):
     _details = traitlets.Dict().tag(sync=True)
     _height = traitlets.Int().tag(sync=True)
 
+    @collector_paused()
     def __init__(self, source: Net | Document | str | os.PathLike[str] | bytes, *, height: int = 500) -> None:
         if not isinstance(height, int) or height < LOWEST_HEIGHT:
             raise InvalidError(f"height is a whole number of pixels, from {LOWEST_HEIGHT} up, not {height!r}")
@@ -229,23 +231,22 @@ class GraphView(View):
         """Change the view's state inside, and the browser gets the outcome as one message."""
         with self._changes:
             yield
-            viewpoint = self._viewpoint
-            fold = None if self._picked_fold is None else viewpoint.fold_holding(self._picked_fold)
-            details: Details = fold[1] if fold else self._details_of(self._document.selection)
-            with self.hold_sync():
-                if viewpoint.scene is not self._sent:
-                    self._sent = viewpoint.scene
-                    self._version += 1
-                    self._scene = json.dumps(self._scene_data(), separators=(",", ":")).encode()
-                self._marks = self._marks_data(fold[0] if fold else None)
-                self._details = asdict(details)
-                self._show_more()
+            self._draw()
+
+    def _draw(self) -> None:
+        viewpoint = self._viewpoint
+        fold = None if self._picked_fold is None else viewpoint.fold_holding(self._picked_fold)
+        details: Details = fold[1] if fold else self._details_of(self._document.selection)
+        with self.hold_sync():
+            if viewpoint.scene is not self._sent:
+                self._sent = viewpoint.scene
+                self._version += 1
+                self._scene = json.dumps(self._scene_data(), separators=(",", ":")).encode()
+            self._marks = self._marks_data(fold[0] if fold else None)
+            self._details = asdict(details)
 
     def _details_of(self, selection: Selection | None) -> Details:
         return self._viewpoint.details(selection)
-
-    def _show_more(self) -> None:
-        """For a subclass to set traits of its own in the same message."""
 
     def _scene_data(self) -> Json:
         viewpoint = self._viewpoint

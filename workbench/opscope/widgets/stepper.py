@@ -12,6 +12,7 @@ from PIL.Image import Image
 from opscope.state import breakpoints, replacements
 from opscope.state.breakpoints import NONFINITE, Breakpoint
 from opscope.state.callbacks import Callback
+from opscope.state.collector import collector_paused
 from opscope.state.debugger import Debugger
 from opscope.state.document import Document, Selection
 from opscope.state.run import Run
@@ -39,6 +40,7 @@ class Stepper(View):
     _panel = traitlets.Dict().tag(sync=True)
     _note = traitlets.Unicode().tag(sync=True)
 
+    @collector_paused()
     def __init__(
         self,
         net_or_path: Net | str | os.PathLike[str] | bytes,
@@ -56,7 +58,7 @@ class Stepper(View):
             raise InvalidError(f"memory_budget is a number of bytes, not {memory_budget!r}")
         net = net_or_path if isinstance(net_or_path, Net) else load(net_or_path)
         executor = Executor(net, backend)
-        fed, note = self._first_feeds(net, feeds)
+        fed, note = self._first_feeds(executor, feeds)
         # The copies that were checked, so that a later change to the caller's arrays does not reach the run.
         given = {key: fed.get(key, value) if net.inputs else value for key, value in (feeds or {}).items()}
         run = Run(executor, fed, before, after, memory_budget)
@@ -143,8 +145,8 @@ class Stepper(View):
         self._debugger.catch_up()
         return self._debugger.run
 
-    def _first_feeds(self, net: Net, given: Mapping[str, Any] | None) -> tuple[dict[str, Array], str]:
-        return seeded_feeds(net, given=given)
+    def _first_feeds(self, executor: Executor, given: Mapping[str, Any] | None) -> tuple[dict[str, Array], str]:
+        return seeded_feeds(executor.net, given=given, analysis_at=executor.analysis_at)
 
     def _draw(self) -> None:
         with self._debugger.swapping, self.hold_sync():

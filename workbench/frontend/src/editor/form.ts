@@ -25,25 +25,25 @@ class FieldRow {
     leave: () => void,
   ) {
     const attributes = { class: "ops-input", "aria-label": field.label };
+    const submit = () => this.dirty && this.commit((this.control as HTMLInputElement).value);
+    const onchange = () => this.commit((this.control as HTMLSelectElement).value);
     const onkeydown = (event: KeyboardEvent) => {
+      if (event.key === "Enter" && !event.isComposing) submit();
       if (event.key !== "Escape") return;
       event.preventDefault();
-      this.dirty = false;
-      this.show(this.field);
+      this.abandon();
       leave();
     };
     const oninput = () => {
       this.dirty = true;
     };
     this.control = {
-      text: () => html("input", { ...attributes, type: "text", spellcheck: "false", oninput, onkeydown }),
-      choice: () => html("select", { ...attributes, onkeydown }),
+      text: () =>
+        html("input", { ...attributes, type: "text", spellcheck: "false", oninput, onkeydown, onblur: submit }),
+      choice: () => html("select", { ...attributes, onkeydown, onchange }),
       button: () => button(field.help || field.value, () => this.commit(""), field.value),
       fact: () => html("span"),
     }[field.kind]();
-    this.control.addEventListener("change", () => {
-      if (this.dirty || field.kind === "choice") this.commit((this.control as HTMLInputElement).value);
-    });
     const label = field.label && html("span", { class: "ops-field-label ops-muted" }, field.label);
     this.element = html(
       "div",
@@ -76,6 +76,12 @@ class FieldRow {
     if (this.note.textContent !== field.note) {
       fill(this.note, field.link === null ? field.note : field.note && link(field.note, follow, "Show this tensor"));
     }
+  }
+
+  /** Drop what was typed. */
+  abandon(): void {
+    this.dirty = false;
+    this.show(this.field);
   }
 
   private commit(text: string): void {
@@ -130,6 +136,8 @@ export class Fields {
   private build(form: Form): void {
     const send = async (key: string, text: string) =>
       (await this.edits.line.request("set_field", { target: this.target, key, text })).data.refusal;
+    // A field that is taken away loses the focus, and must not send its text to the next target.
+    for (const row of this.rows.values()) row.abandon();
     this.rows = new Map();
     const sections = form.sections.map(({ title, fields }) => {
       const rows = fields.map((field) => {

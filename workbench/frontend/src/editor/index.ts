@@ -98,7 +98,11 @@ function render({ model, el }: RenderContext<State>): () => void {
   el.append(root);
 
   // The traits change together, so whichever tells first, all are read.
+  const traits = ["_scene", "_marks", "_details", "_form", "_status", "_mends"] as const;
+  let shown: unknown[] = [];
   const update = () => {
+    if (traits.every((trait, at) => model.get(trait) === shown[at])) return;
+    shown = traits.map((trait) => model.get(trait));
     const isNew = model.get("_scene") !== sceneBytes;
     const [status, mends] = [model.get("_status"), model.get("_mends")];
     sceneBytes = model.get("_scene");
@@ -121,8 +125,7 @@ function render({ model, el }: RenderContext<State>): () => void {
     notices.show(status, mends);
     code.show(status.revision);
   };
-  for (const trait of ["_scene", "_marks", "_details", "_form", "_status", "_mends"] as const)
-    line.watch(trait, update);
+  for (const trait of traits) line.watch(trait, update);
   line.watch("_catalogue", (groups) => palette.show(groups));
   line.watch("_height", (height) => root.style.setProperty("--ops-graph-height", `${height}px`));
   const viewing = keyBindings(drawing, edits, search, () => model.get("_details"));

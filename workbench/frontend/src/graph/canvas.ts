@@ -1,10 +1,12 @@
 /** The drawing. Only what is on screen is in the SVG. */
 import { assign, fill, html, svg } from "../dom";
 import { Camera } from "./camera";
+import { Layer } from "./layer";
 import {
   type Box,
   centreX,
   centreY,
+  type Edge,
   edgeBounds,
   isNode,
   least,
@@ -20,25 +22,6 @@ import { boxElement, distantElements, edgeElement, labelElement } from "./shapes
 /** Below this scale text is too small to read, and boxes are drawn as plain blocks. */
 const DISTANT_SCALE = 0.36;
 
-/** A group that holds the elements of the items on screen, and keeps those that stay there. */
-class Layer {
-  readonly element = svg("g");
-  readonly shown = new Map<number, SVGElement>();
-
-  show(indices: number[], make: (index: number) => SVGElement | undefined): void {
-    const wanted = new Set(indices);
-    for (const [index, element] of this.shown) {
-      if (wanted.has(index)) continue;
-      element.remove();
-      this.shown.delete(index);
-    }
-    for (const index of indices) {
-      const element = this.shown.has(index) ? undefined : make(index);
-      if (element) this.shown.set(index, this.element.appendChild(element));
-    }
-  }
-}
-
 export class Canvas {
   readonly camera = new Camera(() => this.redraw());
   readonly element: HTMLElement;
@@ -46,9 +29,9 @@ export class Canvas {
   onDrawn = () => {};
   matches = new Set<number>();
 
-  protected readonly edges = new Layer();
-  protected readonly labels = new Layer();
-  protected readonly boxes = new Layer();
+  protected readonly edges = new Layer<Edge>("data-edge");
+  protected readonly labels = new Layer<Edge>("data-edge");
+  protected readonly boxes = new Layer<Box>("data-box");
   private readonly distant = svg("g");
   protected readonly world = svg("g", {}, this.distant, this.edges.element, this.labels.element, this.boxes.element);
   private readonly resizes = new ResizeObserver(() => this.resize());
@@ -107,9 +90,9 @@ export class Canvas {
     cancelAnimationFrame(this.frame);
   }
 
-  /** Draw everything anew, since the scene has changed. */
+  /** The scene has changed. */
   protected refresh(): void {
-    for (const layer of [this.edges, this.labels, this.boxes]) layer.show([], () => undefined);
+    for (const layer of [this.edges, this.labels, this.boxes]) layer.outdate();
     this.measure();
     this.redraw();
   }
@@ -193,12 +176,10 @@ export class Canvas {
     const font = getComputedStyle(this.element).fontFamily;
 
     fill(this.distant, ...(isDistant ? this.distantParts(at(boxes, seenBoxes), at(edges, seenEdges)) : []));
-    this.boxes.show(isDistant ? [] : seenBoxes, (index) => {
-      const box = boxes[index];
-      return box && this.decorate(boxElement(box, index, font), box);
-    });
-    this.edges.show(isDistant ? [] : seenEdges, (index) => edges[index] && edgeElement(edges[index], index));
-    this.labels.show(isDistant ? [] : seenEdges, (index) => edges[index]?.label && labelElement(edges[index], index));
+    const [nearBoxes, nearEdges] = isDistant ? [[], []] : [seenBoxes, seenEdges];
+    this.boxes.show(boxes, nearBoxes, (box, index) => this.decorate(boxElement(box, index, font), box));
+    this.edges.show(edges, nearEdges, edgeElement);
+    this.labels.show(edges, nearEdges, (edge, index) => edge.label && labelElement(edge, index));
     this.mark();
     this.onDrawn();
   }
