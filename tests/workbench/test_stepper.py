@@ -193,6 +193,45 @@ def test_stop_interrupts_an_endless_loop_which_can_then_be_skipped(start):
     assert stepper.status == "finished"
 
 
+def test_callbacks_see_a_subgraph_that_is_stepped_into_as_in_a_session(start):
+    def noting(seen):
+        def before(inputs, info):
+            seen.append(info.name)
+            return seen.count("double") != 2 or info.name != "double"
+
+        return before
+
+    expected, seen = [], []
+    result = opscope.Session(doubling_loop(3), "reference").run({"x": X}, before=noting(expected), into=True)
+    stepper = start(doubling_loop(3), before=noting(seen))
+    stepper.step(into=True)
+    stepper.run()
+    assert seen == expected
+    np.testing.assert_array_equal(stepper.tensor("y"), result["y"])
+
+
+def test_a_breakpoint_does_not_bring_callbacks_into_a_subgraph(start):
+    stepper = start(doubling_loop(3), before=lambda inputs, info: info.name != "double")
+    stepper.break_on(nan=True)
+    stepper.run()
+    np.testing.assert_array_equal(stepper.tensor("y"), -8 * X)
+    stepper.run(to="loop")
+    stepper.step(into=True)
+    stepper.run()
+    np.testing.assert_array_equal(stepper.tensor("y"), 0 * X)
+
+
+def test_a_step_sends_the_graph_one_message(monkeypatch):
+    bench = opscope.Workbench(chain(), {"x": X}, backend="reference")
+    sent = []
+    monkeypatch.setattr(bench.graph, "_send", lambda message, buffers=None: sent.append(message["state"]))
+    bench.stepper.step()
+    [state] = sent
+    assert state["_marks"]["run"]["done"]
+    assert state["_marks"]["tensor"] == "add"
+    bench.close()
+
+
 def test_closing_ends_the_thread_and_frees_the_tensors():
     bench = opscope.Workbench(chain(), {"x": X}, backend="reference")
     bench.stepper.step()

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Collection, Generator, Mapping
 from functools import cache, cached_property
+from numbers import Integral
 from typing import Any
 
 from opscope_engine.errors import InvalidError
@@ -26,21 +27,28 @@ class Executor:
     def __init__(self, net: Net, backend: str = "cpu", threads: int | None = None) -> None:
         if not isinstance(net, Net):
             raise InvalidError(f"a run needs a Net, not a {type(net).__name__}; open a file with opscope.load")
-        if threads is not None and (not isinstance(threads, int) or threads < 1):
+        if threads is not None and (not isinstance(threads, Integral) or threads < 1):
             raise InvalidError(f"threads must be a whole number from 1 up, or None for all cores, not {threads!r}")
         self.net = copied(net)
-        self._binder = Binder(backend, threads or _usable_cores())
+        self._binder = Binder(backend, int(threads or _usable_cores()))
         self._plan = Plan(self.net, Scope.of(self.net))
+        self._sized: tuple[dict[str, TensorInfo], Analysis] | None = None
 
     @cached_property
     def analysis(self) -> Analysis:
         return analyse(self.net)
 
+    def analysis_at(self, inputs: Mapping[str, TensorInfo]) -> Analysis:
+        """With these input sizes. The latest is kept, since choosing feeds and showing a run need the same one."""
+        if self._sized is None or self._sized[0] != inputs:
+            self._sized = dict(inputs), analyse(self.net, inputs)
+        return self._sized[1]
+
     @cached_property
     def _foreseen_fallbacks(self) -> list[str]:
         return [
             name
-            for _, graph in self.analysis.everywhere()
+            for _, graph in (self._sized[1] if self._sized else self.analysis).everywhere()
             for name, call in graph.calls.items()
             if (call.domain, call.op) not in CONTROL_OPS and not self._binder.backend.supports(call)
         ]

@@ -1,13 +1,14 @@
 """Feeds for a user who has none: seeded values, at sizes that pass the net's shape checks."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from opscope_engine.errors import FeedError
-from opscope_engine.graph import analyse
+from opscope_engine.graph import Analysis, analyse
 from opscope_engine.graph.structure import Graph
 from opscope_engine.memory import check_fits
 from opscope_engine.runtime.feeds import check_feeds
@@ -23,9 +24,16 @@ _NODE_BUDGET = 200_000
 _Symbols = dict[str, tuple[int | str, ...]]
 """Each input's shape, with a symbol for every open size."""
 
+_Analyser = Callable[[Mapping[str, TensorInfo]], Analysis]
 
-def seeded_feeds(net: Graph, seed: int = 0, given: Mapping[str, Any] | None = None) -> tuple[dict[str, Array], str]:
-    """Feeds for every input, and a sentence on those that were made up. It is empty if `given` has them all."""
+
+def seeded_feeds(
+    net: Graph, seed: int = 0, given: Mapping[str, Any] | None = None, analysis_at: _Analyser | None = None
+) -> tuple[dict[str, Array], str]:
+    """Feeds for every input, and a sentence on those that were made up. It is empty if `given` has them all.
+
+    A caller that needs the analysis at the chosen sizes too gives its executor's `analysis_at`, which keeps it.
+    """
     feeds = check_feeds(net, {} if given is None else given, partial=True)
     wanted = {name: info for name, info in net.inputs.items() if name not in feeds}
     if not wanted:
@@ -35,7 +43,7 @@ def seeded_feeds(net: Graph, seed: int = 0, given: Mapping[str, Any] | None = No
             raise FeedError(f"input {name!r} has no stated dtype, so no values can be made up for it; give a feed")
 
     shapes = {name: _with_symbols(name, info) for name, info in wanted.items()}
-    search = _Search(net, shapes, feeds)
+    search = _Search(net, shapes, feeds, analysis_at or partial(analyse, net))
     sizes, passes = search.best_sizes()
     generator = np.random.default_rng(seed)
     for name, info in search.inputs(sizes).items():
@@ -57,8 +65,8 @@ def _with_symbols(name: str, info: TensorInfo) -> tuple[int | str, ...]:
 class _Search:
     """Tries usual sizes for all symbols together, then one symbol at a time, for as long as the net gets further."""
 
-    def __init__(self, net: Graph, shapes: _Symbols, feeds: Mapping[str, Array]) -> None:
-        self._net, self._shapes, self._feeds = net, shapes, feeds
+    def __init__(self, net: Graph, shapes: _Symbols, feeds: Mapping[str, Array], analysis_at: _Analyser) -> None:
+        self._net, self._shapes, self._feeds, self._analysis_at = net, shapes, feeds, analysis_at
         self._given_sizes = {
             dim: size
             for name, info in net.inputs.items()
@@ -80,11 +88,9 @@ class _Search:
         usual = self._usual_sizes()
         if not usual:
             return {}, True
-        # A node that fails at any size, such as an unknown op, says nothing about sizes.
-        hopeless = {(path, name) for path, graph in analyse(self._net).everywhere() for name in graph.problems}
         flawless = (len(self._net.nodes), 0)
         best = {symbol: sizes[0] for symbol, sizes in usual.items()}
-        score, hints = self._judge(best, hopeless)
+        score, hints = self._judge(best)
         trials = [
             {symbol: sizes[turn % len(sizes)] for symbol, sizes in usual.items()}
             for turn in range(1, max(map(len, usual.values())))
@@ -95,7 +101,7 @@ class _Search:
             for sizes in trials + _variations(best, usual, hints):
                 if score == flawless or self._budget < 0:
                     return best, score[0] == flawless[0]
-                trial_score, trial_hints = self._judge(sizes, hopeless)
+                trial_score, trial_hints = self._judge(sizes)
                 if trial_score > score:
                     best, score, hints, improved = sizes, trial_score, trial_hints, True
             trials = []
@@ -119,13 +125,19 @@ class _Search:
                     usual[dim] = _OTHER_SIZES
         return usual
 
-    def _judge(self, sizes: Mapping[str, int], hopeless: set[Any]) -> tuple[tuple[int, int], list[int]]:
+    @cached_property
+    def _hopeless(self) -> set[Any]:
+        """A node that fails at any size, such as an unknown op, says nothing about sizes."""
+        return {(path, name) for path, graph in analyse(self._net).everywhere() for name in graph.problems}
+
+    def _judge(self, sizes: Mapping[str, int]) -> tuple[tuple[int, int], list[int]]:
         """How far the net gets, then how few faults its subgraphs have; and the numbers that the first fault names."""
-        analysis = analyse(self._net, self.inputs(sizes))
+        analysis = self._analysis_at(self.inputs(sizes))
         faults = []
         for path, graph in analysis.everywhere():
             self._budget -= 100 + len(graph.families)
-            faults += [(path, name, error) for name, error in graph.problems.items() if (path, name) not in hopeless]
+            faults += [(path, name, error) for name, error in graph.problems.items()]
+        faults = [fault for fault in faults if fault[:2] not in self._hopeless]
         outermost = [name for path, name, _ in faults if not path]
         reach = list(analysis.families).index(outermost[0]) if outermost else len(analysis.families)
         numbers = re.findall(r"\b\d{1,7}\b", str(faults[0][2])) if faults else []

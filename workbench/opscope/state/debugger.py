@@ -132,26 +132,24 @@ class Debugger(traitlets.HasTraits):
         if half is not None:
             place = half.moment.place
             error = standing.reason if standing.status == "failed" else None
-            node = Selection("node", place.node, place.path)
-            self.document.position = Position(node, place.done, error, self._unasked)
+            position = Position(Selection("node", place.node, place.path), place.done, error, self._unasked)
+            if busy or self._unasked or half.moment is self._followed or not half.moment.tensors:
+                self.document.position = position
+            else:
+                self._followed = half.moment
+                self._move(position, Selection("tensor", self._most_telling(standing), place.path))
         elif self._unasked:
             self.document.position = None
-        if (
-            not busy
-            and not self._unasked
-            and half is not None
-            and half.moment is not self._followed
-            and half.moment.tensors
-        ):
-            self._followed = half.moment
-            self._moving.active = True
-            try:
-                self.document.selection = Selection("tensor", self._most_telling(standing), half.moment.place.path)
-            finally:
-                self._moving.active = False
         self.on_change()
         if not busy:
             self.look_up_selection()
+
+    def _move(self, position: Position, selection: Selection) -> None:
+        self._moving.active = True
+        try:
+            self.document.move(position, selection)
+        finally:
+            self._moving.active = False
 
     def _most_telling(self, standing: Standing) -> str:
         """The half's first tensor, unless another holds a NaN or Inf, or the first is a weight."""

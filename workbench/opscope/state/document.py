@@ -87,6 +87,7 @@ class Document(traitlets.HasTraits):
         super().__init__()
         self.net = net
         self._publishing = threading.RLock()
+        self._moving = threading.local()
         self._behind = False
         self._burst, self._heard_at = 0, 0.0
         self._timer: threading.Timer | None = None
@@ -124,6 +125,20 @@ class Document(traitlets.HasTraits):
         self._timer = timer = threading.Timer(BURST_GAP_SECONDS, self._await_pause)
         timer.daemon = True
         timer.start()
+
+    def move(self, position: Position, selection: Selection) -> None:
+        """Set both. Observers of `position` may leave their drawing to the selection, if `selection_follows`."""
+        self._moving.selection = selection
+        try:
+            self.position = position
+        finally:
+            self._moving.selection = None
+        self.selection = selection
+
+    @property
+    def selection_follows(self) -> bool:
+        """Whether this thread is about to change the selection."""
+        return getattr(self._moving, "selection", None) not in (None, self.selection)
 
     def request(self, request: Request, node: Selection) -> None:
         """Pass a view's request on to the stepper, if there is one."""

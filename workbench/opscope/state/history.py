@@ -27,6 +27,11 @@ class Place:
     def depth(self) -> int:
         return len(self.path)
 
+    @property
+    def owner(self) -> "Place":
+        """The before half of the node whose subgraph this place is in."""
+        return Place(self.path[:-1], self.iterations[:-1], self.path[-1][0], False)
+
 
 @dataclass(frozen=True, slots=True)
 class Moment:
@@ -46,6 +51,7 @@ class Decisions:
     report: Report | None = None
     skip: bool = False
     enter: bool = False
+    stepped_into: bool = False
     replacements: Mapping[str, Array] = field(default_factory=dict)
 
 

@@ -85,10 +85,8 @@ def _dot_source(block: Block) -> str:
     dot.body += [f"{vertex} [width={_inches(w)} height={_inches(h)}]\n" for vertex, (w, h) in enumerate(block.sizes)]
     spine = _spine(block)
     dot.body += [f"{tail} -> {head} [weight={12 if (tail, head) in spine else 1}]\n" for tail, head in block.links]
-    for vertex, rank in ((block.top, "min"), (block.bottom, "sink")):
-        if vertex is not None:
-            with dot.subgraph(graph_attr={"rank": rank}) as row:
-                row.node(str(vertex))
+    ends = ((block.top, "min"), (block.bottom, "sink"))
+    dot.body += [f"{{rank={rank} {vertex}}}\n" for vertex, rank in ends if vertex is not None]
     return str(dot.source)
 
 

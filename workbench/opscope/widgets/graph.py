@@ -199,7 +199,8 @@ class GraphView(View):
         document = self._document
         if self._is_hidden:
             return
-        with self._changing():
+        # A step moves the position and then the selection, and the browser should draw once.
+        with self._changes if document.selection_follows else self._changing():
             if change.name in ("analysis", "edition", "editing"):
                 self._take_root()
             if change.name in ("highlights", "editing"):

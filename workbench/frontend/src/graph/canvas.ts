@@ -40,6 +40,8 @@ export class Canvas {
   private edgeRects: Rect[] = [];
   private placed = false;
   private frame = 0;
+  /** Read only on a resize: reading styles or sizes while drawing makes the browser lay the page out twice. */
+  private font = "";
 
   constructor(
     public scene: Scene,
@@ -111,6 +113,7 @@ export class Canvas {
     const { clientWidth, clientHeight } = this.element;
     // A view has no size until it is in the page, nor while its tab is hidden.
     if (!clientWidth || !clientHeight) return;
+    this.font = getComputedStyle(this.element).fontFamily;
     this.camera.width = clientWidth;
     this.camera.height = clientHeight;
     if (!this.placed) {
@@ -173,7 +176,7 @@ export class Canvas {
     const seenBoxes = indicesWithin(boxes, near);
     const seenEdges = indicesWithin(this.edgeRects, near);
     const isDistant = scale < DISTANT_SCALE;
-    const font = getComputedStyle(this.element).fontFamily;
+    const { font } = this;
 
     fill(this.distant, ...(isDistant ? this.distantParts(at(boxes, seenBoxes), at(edges, seenEdges)) : []));
     const [nearBoxes, nearEdges] = isDistant ? [[], []] : [seenBoxes, seenEdges];

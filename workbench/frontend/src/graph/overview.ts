@@ -18,7 +18,9 @@ export class Overview {
     this.ticks,
     this.window,
   );
-  private painted: { scene: Scene; height: number } | undefined;
+  private painted: Scene | undefined;
+  /** Measured only when the canvas beside it changes height, since measuring lays the page out. */
+  private size = { width: 0, height: 0 };
 
   constructor(private readonly canvas: Canvas) {
     const go = (event: PointerEvent) => {
@@ -33,11 +35,15 @@ export class Overview {
 
   draw(): void {
     const { scene, camera } = this.canvas;
-    const { clientWidth: width, clientHeight: height } = this.element;
+    if (this.size.height !== camera.height) {
+      this.size = { width: this.element.clientWidth, height: this.element.clientHeight };
+      this.painted = undefined;
+    }
+    const { width, height } = this.size;
     // A change of theme hides the page for a moment.
     if (!height) return;
-    if (this.painted?.scene !== scene || this.painted.height !== height) this.paint(width, height);
-    this.painted = { scene, height };
+    if (this.painted !== scene) this.paint(width, height);
+    this.painted = scene;
 
     const { sx, sy, x0, y0 } = this.mapping();
     const { view } = camera;
@@ -69,7 +75,7 @@ export class Overview {
 
   private mapping(): { sx: number; sy: number; x0: number; y0: number } {
     const { bounds } = this.canvas.camera;
-    const { clientWidth: width, clientHeight: height } = this.element;
+    const { width, height } = this.size;
     const sx = Math.min((width - 2 * PADDING) / bounds.width, LARGEST_SCALE);
     const sy = Math.min((height - 2 * PADDING) / bounds.height, LARGEST_SCALE);
     return { sx, sy, x0: width / 2 - (bounds.x + bounds.width / 2) * sx, y0: PADDING - bounds.y * sy };

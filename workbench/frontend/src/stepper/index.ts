@@ -12,6 +12,8 @@ import { MOVES } from "./moves";
 
 const RUN_TO = "M1.5 8h7M6 5l3 3-3 3M11 8a1.7 1.7 0 1 0 3.4 0A1.7 1.7 0 1 0 11 8";
 const REPLACE = "M2.5 13.5l1-3.5L11 2.5L13.5 5L6 12.5zM9.5 4L12 6.5";
+/** A quick step must not flicker, nor cost a frame, so work shows only after a moment. */
+const BUSY_AFTER_MS = 200;
 const STATUS = { paused: "Paused", finished: "Finished", stopped: "Stopped", failed: "Failed" };
 
 function position(line: Line, { node, status, reason, number, total }: Panel) {
@@ -86,10 +88,21 @@ function render({ model, el }: RenderContext<State>): () => void {
   );
   fill(root, toolbar, html("div", { class: "ops-progress" }, progress), drawer, errors.element, halves, foot);
 
-  let drawn = "";
-  line.watch("_panel", (panel) => {
+  const showMoves = () => {
+    const panel = model.get("_panel");
     assign(root, { "aria-busy": String(panel.busy) });
     for (const { element, possible } of buttons) element.disabled = !possible(panel);
+  };
+  let busyTimer: number | undefined;
+  let drawn = "";
+  line.watch("_panel", (panel) => {
+    if (panel.busy && drawn) {
+      busyTimer ??= setTimeout(showMoves, BUSY_AFTER_MS);
+    } else {
+      clearTimeout(busyTimer);
+      busyTimer = undefined;
+      showMoves();
+    }
     // Each move begins by saying only that it is busy.
     const content = JSON.stringify({ ...panel, busy: false });
     if (content === drawn) return;
@@ -110,6 +123,7 @@ function render({ model, el }: RenderContext<State>): () => void {
   el.append(root);
   return () => {
     releaseKeys();
+    clearTimeout(busyTimer);
     line.close();
   };
 }
