@@ -75,13 +75,15 @@ export class Sizes {
 
   private tileElement(tile: Tile, index: number, { x, y, width, height }: Rect): HTMLElement {
     const style = `left:${x}px;top:${y}px;width:${width}px;height:${height}px;--tint:${tile.colour ?? REST_COLOUR}`;
-    const isWide = width > 50 && height > 20;
+    const words = tile.label.split(/(?<=[./_:])/).flatMap((word) => [word, html("wbr")]);
     const lines = Math.floor((height - 6) / LINE_HEIGHT) - 1;
     return html(
       "div",
       { style, ...this.handles(tile, index) },
-      isWide && lines > 0 && html("span", { class: "ops-tile-name", style: `-webkit-line-clamp:${lines}` }, tile.label),
-      isWide && html("span", { class: "ops-tile-size" }, sizeText(tile.bytes)),
+      width > 72 &&
+        lines > 0 &&
+        html("span", { class: "ops-tile-name", style: `-webkit-line-clamp:${lines}` }, ...words),
+      width > 52 && height > 20 && html("span", { class: "ops-tile-size" }, sizeText(tile.bytes)),
     );
   }
 }
