@@ -1,19 +1,18 @@
 """Every refusal is an `OpscopeError`: it says where, what, and what to do."""
 
-from typing import Self
-
 
 class OpscopeError(Exception):
     """Something that opscope refuses to do. `node` is the name of the node at fault, if there is one."""
 
     node: str | None = None
 
-    def at(self, node: str, op: str) -> Self:
-        """The same error, placed at a node. Rules and kernels state a cause; their caller knows the place."""
-        placed = type(self)(f"node {node!r} ({op}): {self}")
-        placed.node = self.node or node
-        placed.__cause__ = self.__cause__
-        return placed
+
+def placed(error: OpscopeError, node: str, op: str) -> OpscopeError:
+    """The same error, placed at a node. Rules and kernels state a cause; their caller knows the place."""
+    located = type(error)(f"node {node!r} ({op}): {error}")
+    located.node = error.node or node
+    located.__cause__ = error.__cause__
+    return located
 
 
 class FormatError(OpscopeError):

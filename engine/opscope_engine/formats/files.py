@@ -12,6 +12,10 @@ def as_path(given: object, expected: str) -> Path:
     path = os.fsdecode(given)
     if "\0" in path:
         raise FormatError(f"expected {expected}, not text with a NUL character")
+    try:
+        os.fsencode(path)
+    except UnicodeEncodeError:
+        raise FormatError(f"expected {expected}, but no file here can be named {path!r}") from None
     return Path(os.path.expanduser(path))
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from opscope_engine.errors import FormatError
 from opscope_engine.formats.atomic import replacing
+from opscope_engine.formats.files import as_path
 from opscope_engine.tensors import Array
 
 NPY_MAGIC = b"\x93NUMPY"
@@ -35,7 +36,7 @@ def read_tensors(path: str | os.PathLike[str]) -> Array | dict[str, Array]:
     """An .npy file's array, or an .npz file's arrays by name. The content decides which it is."""
     where = repr(os.fspath(path))
     try:
-        with open(path, "rb") as file:
+        with open(as_path(path, "an .npy or .npz file"), "rb") as file:
             return _read(file if file.seekable() else io.BytesIO(file.read()), where)
     except OSError as error:
         raise FormatError(f"cannot read {where}: {error.strerror or error}. Expected an .npy or .npz file") from error

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Collection, Generator, Sequence
 from dataclasses import dataclass
 
-from opscope_engine.errors import OpscopeError, RunStopped, UnsupportedError
+from opscope_engine.errors import OpscopeError, RunStopped, UnsupportedError, placed
 from opscope_engine.graph import Analysis
 from opscope_engine.graph.inference import value_of
 from opscope_engine.graph.scope import FUNCTION_BODY
@@ -48,7 +48,7 @@ class Loop:
             except RunStopped:
                 raise
             except OpscopeError as error:
-                raise error.at(node.name, node.op) from error.__cause__
+                raise placed(error, node.name, node.op) from error.__cause__
             for name, array in zip(node.outputs, outputs, strict=False):
                 if name and array is not None:
                     tensors[name] = array

@@ -23,7 +23,7 @@ class Session:
 
     def __init__(self, net: Net, backend: str = "cpu", threads: int | None = None) -> None:
         self._executor = Executor(net, backend, threads)
-        self._backend = backend
+        self._backend, self._threads = backend, threads
         self._tensor_names = defined_names(net)
         parts = parts_of(net)
         stated = parts.declared | parts.inputs
@@ -70,6 +70,10 @@ class Session:
         """
         walk = self._executor.walk(feeds, into=self._entered(into))
         return (pause.step for pause in walk if pause.done)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Kernels and packed weights belong to one process, so a copy starts anew."""
+        return Session, (self._executor.net, self._backend, self._threads)
 
     def __repr__(self) -> str:
         return f"<Session of {self._executor.net.name!r} on {self._backend}>"

@@ -8,7 +8,7 @@ from typing import Any
 from google.protobuf.message import Message
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto
 
-from opscope_engine.errors import FormatError
+from opscope_engine.errors import FormatError, placed
 from opscope_engine.formats.onnx.notes import take_notes
 from opscope_engine.formats.onnx.tensors import info_of, take_array, take_sparse_array, value_info
 from opscope_engine.formats.onnx.wire import parse, text
@@ -107,7 +107,7 @@ class _Reader:
         try:
             attrs = self._attributes(proto.attribute, op)
         except FormatError as error:
-            raise error.at(name or next(iter(proto.output), ""), op) from None
+            raise placed(error, name or next(iter(proto.output), ""), op) from None
         inputs, outputs = tuple(map(text, proto.input)), tuple(map(text, proto.output))
         domain, overload = _domain(proto.domain), text(proto.overload)
         husk = _husk(proto, "name", "op_type", "domain", "overload", "input", "output")

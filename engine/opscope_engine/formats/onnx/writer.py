@@ -1,6 +1,6 @@
 """From a `Net` to an ONNX model."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -10,7 +10,7 @@ import numpy as np
 from google.protobuf.message import DecodeError, EncodeError
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto, helper
 
-from opscope_engine.errors import FormatError, OpscopeError
+from opscope_engine.errors import FormatError, OpscopeError, placed
 from opscope_engine.formats.atomic import replacing
 from opscope_engine.formats.onnx.external import WeightFile
 from opscope_engine.formats.onnx.notes import put_notes
@@ -120,6 +120,7 @@ class _Writer:
         defaults = [
             (name, TensorInfo(net.constants[name].shape, net.constants[name].dtype)) for name in parts.overridable
         ]
+        _refuse_lost_types(parts.inputs, husks.input)
         graph.input.extend(_value_infos([*parts.inputs.items(), *defaults], husks.input))
         inferred = net.outputs
         outputs = [
@@ -169,7 +170,7 @@ class _Writer:
         try:
             self._attributes(proto.attribute, node.attrs, kinds)
         except OpscopeError as error:
-            raise FormatError(error).at(node.name, node.op) from None
+            raise placed(FormatError(error), node.name, node.op) from None
 
     def _attributes(self, protos: Any, attrs: Mapping[str, Any], kinds: Mapping[str, str]) -> None:
         husks = {proto.name: proto.SerializeToString() for proto in protos}
@@ -189,6 +190,18 @@ class _Writer:
             elif not (isinstance(value, tuple) and not value and name in husks):
                 # The husk of an empty list has its kind, and is all there is to it.
                 proto.MergeFrom(attribute_proto(name, value, kinds.get(name)))
+
+
+def _refuse_lost_types(inputs: Mapping[str, TensorInfo], husks: Sequence[ValueInfoProto]) -> None:
+    """The type of a sequence, map or optional is kept under the name that the file gave it."""
+    known = {husk.name for husk in husks}
+    untyped = [name for name, info in inputs.items() if info.dtype is None and name not in known]
+    for husk in husks:
+        if untyped and husk.name not in inputs and husk.type.WhichOneof("value") not in (None, "tensor_type"):
+            raise FormatError(
+                f"input {untyped[0]!r} would have no type. If it was {husk.name!r}, give it that name again: "
+                "a sequence, map or optional cannot be renamed"
+            )
 
 
 def _value_infos(infos: Iterable[tuple[str, TensorInfo]], husks: Iterable[ValueInfoProto]) -> Iterator[ValueInfoProto]:

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from opscope_engine import flat
-from opscope_engine.errors import FormatError
+from opscope_engine.errors import FormatError, placed
 from opscope_engine.flat.build import BLOB_ALIGNMENT, aligned
 from opscope_engine.flat.schema import U64
 from opscope_engine.flat.walk import MAX_DEPTH
@@ -121,7 +121,7 @@ class _Writer:
         try:
             attributes = [self._attribute(name, value, around, depth) for name, value in node.attrs.items()]
         except FormatError as error:
-            raise (error if error.node else error.at(node.name, node.op)) from None
+            raise (error if error.node else placed(error, node.name, node.op)) from None
         return {
             "name": node.name,
             "op": node.op,

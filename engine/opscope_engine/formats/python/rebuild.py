@@ -13,6 +13,7 @@ from opscope_engine.formats.python.literals import Code, Literals, Unwritable
 from opscope_engine.graph import Analysis, Net, Node
 from opscope_engine.graph.diff import float_text
 from opscope_engine.graph.editing import current_analysis
+from opscope_engine.graph.nesting import inner_names
 from opscope_engine.graph.net import DEFAULT_OPSET
 from opscope_engine.graph.structure import captures, defined_names, free_names, parts_of, unused_name
 from opscope_engine.tensors import TensorInfo
@@ -29,15 +30,19 @@ def rebuilding(net: Net, literals: Literals) -> list[str]:
         or min(parts.opsets.values(), default=1) < 1
     ):
         raise Unwritable("this opset")
+    if parts.extras and any(info.dtype is None for info in (*net.inputs.values(), *net.outputs.values())):
+        raise Unwritable("an input or output that may be a sequence, map or optional")
     opset = parts.opsets[""] if parts.opsets.keys() == {""} else parts.opsets
-    script = _Script(literals)
+    script = _Script(literals, inner_names(current_analysis(net)))
     script.graph(net, "net", {} if opset == DEFAULT_OPSET else {"opset": opset}, ChainMap(), current_analysis(net))
     return script.lines
 
 
 class _Script:
-    def __init__(self, literals: Literals) -> None:
+    def __init__(self, literals: Literals, inner: set[str]) -> None:
+        """`inner` has the names used in subgraphs, which the builder gives to a tensor only on request."""
         self.lines: list[str] = []
+        self._inner = inner
         self._literals = literals
         self._taken = {"net", "np", "opscope", "b64decode", *keyword.kwlist, *dir(builtins)}
 
@@ -47,6 +52,10 @@ class _Script:
         parts, variables = parts_of(net), outer.new_child()
         if not parts.name or parts.overridable or not defined_names(net).isdisjoint(outer):
             raise Unwritable("a nameless graph, a constant that can be fed, or a subgraph that reuses an outer name")
+        if any(node.domain not in parts.opsets for node in parts.nodes) and not parts.nested:
+            raise Unwritable("a node of a domain that the net does not import")
+        if not outer.keys().isdisjoint(parts.outputs) or (not parts.nested and len(net.outputs) < len(parts.outputs)):
+            raise Unwritable("an output that is listed twice, or that a subgraph takes straight from outside")
         self._emit(variable, "opscope.Net", [parts.name] * (parts.name != "net"), options)
         for key, value in parts.metadata.items():
             self.lines.append(f"{variable}.metadata[{self._literals.of(key)}] = {self._literals.of(value)}")
@@ -82,7 +91,7 @@ class _Script:
         is_sound = analysis is not None and node.name not in analysis.problems
         declaration = analysis.scope.declaration(node) if analysis and is_sound else None
         is_single = declaration and [slot.optional or slot.variadic for slot in declaration.outputs].count(False) == 1
-        if not (is_single and node.outputs == (node.name,)):
+        if not (is_single and node.outputs == (node.name,)) or node.name in self._inner:
             keywords["outputs"] = list(node.outputs)
         if not is_sound:
             keywords["check"] = False
