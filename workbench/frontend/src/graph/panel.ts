@@ -5,10 +5,11 @@ import type { Details, Marks, Row } from "./scene";
 
 export class Panel {
   private readonly head = html("div", { class: "ops-panel-head" });
-  private readonly body = html("div", { class: "ops-panel-body" });
+  private readonly body = html("div", { class: "ops-panel-body", onscroll: () => this.noteScroll() });
   private readonly toggle = button("Show or hide the details", () => this.collapse(), icon("M4 6l4 4 4-4"));
   readonly element = html("section", { class: "ops-panel", "aria-label": "Details" }, this.head, this.body);
   private shown = "";
+  private scrolled = false;
 
   constructor(
     private readonly actions: Actions,
@@ -56,7 +57,8 @@ export class Panel {
       problem && html("div", { class: "ops-error" }, problem),
       html("div", { class: "ops-sections" }, ...sections),
     );
-    this.body.scrollTop = 0;
+    // Setting this lays the page out, which a step cannot afford.
+    if (this.scrolled) this.body.scrollTop = 0;
     // The button that had the focus is gone, and keys would otherwise go to the notebook.
     if (hadFocus) this.refocus();
   }
@@ -73,6 +75,10 @@ export class Panel {
       : text;
     const lines = notes.map((note) => html("div", { class: "ops-muted" }, note));
     return [html("dt", { title: label }, label), html("dd", {}, value, ...lines)];
+  }
+
+  private noteScroll(): void {
+    this.scrolled = this.body.scrollTop > 0;
   }
 
   private collapse(): void {

@@ -8,7 +8,7 @@ import { axesRow, layoutButtons, toggle } from "./controls";
 import { figuresPanel } from "./figures";
 import { mapsPanel } from "./maps";
 import { type Line, moveAlong, positionOf, type Role, type State, type Tensor } from "./messages";
-import { THEME_ATTRIBUTE } from "./palette";
+import { type Canvases, THEME_ATTRIBUTE } from "./palette";
 import { tablePanel } from "./table";
 
 const COLUMN_WIDTH = 100;
@@ -32,6 +32,7 @@ function render({ model, el }: RenderContext<State>): () => void {
   const body = html("div", { class: "ops-body" });
   const root = html("div", { class: "ops ops-inspector", tabindex: 0 }, html("header", {}, title, handle));
   root.append(errors.element, body);
+  const canvases: Canvases = new Map();
   let showsAxes = false;
 
   const openTable = () =>
@@ -59,7 +60,7 @@ function render({ model, el }: RenderContext<State>): () => void {
       size === 0 && html("div", { class: "ops-nothing" }, "This tensor has no elements."),
       size > 1 && tabs(tensor),
       size > 1 && axesRow(line, tensor, showsAxes),
-      ...(tensor.maps ? mapsPanel(line, tensor, tensor.maps, openTable) : []),
+      ...(tensor.maps ? mapsPanel(line, tensor, tensor.maps, canvases, openTable) : []),
       ...(tensor.table ? tablePanel(line, tensor, tensor.table) : []),
     ];
   }

@@ -4,10 +4,10 @@ import { assign, button, fill, html } from "../dom";
 import { ignoreShown } from "../messages";
 import { pager, positionField, toggle } from "./controls";
 import { type Line, type Maps, moveAlong, positionOf, sizeOf, type Tensor } from "./messages";
-import { cellAt, gradient, INF_COLOUR, NAN_COLOUR, paint } from "./palette";
+import { type Canvases, cellAt, gradient, INF_COLOUR, NAN_COLOUR, paint } from "./palette";
 
-function largeMap(line: Line, { large }: Maps, readout: HTMLElement, openTable: () => void): HTMLElement {
-  const canvas = paint(large);
+function largeMap(line: Line, { large }: Maps, canvases: Canvases, readout: HTMLElement, openTable: () => void) {
+  const canvas = paint(large, canvases, "large");
   const probe = async (event: MouseEvent) => {
     const cell = cellAt(large, canvas, event);
     return cell && (await line.request("probe", { row: cell[0], column: cell[1], block: large.block })).data;
@@ -33,7 +33,10 @@ function largeMap(line: Line, { large }: Maps, readout: HTMLElement, openTable: 
     line.send("go_to", { index: found.index.join(",") });
     openTable();
   };
-  return html("div", { class: "ops-large" }, assign(canvas, { onpointermove: hover, onclick: open }));
+  // The canvas is used again, so these replace its handlers rather than add to them.
+  canvas.onpointermove = hover;
+  canvas.onclick = open;
+  return html("div", { class: "ops-large" }, canvas);
 }
 
 function colourBar({ span, labels }: Maps): HTMLElement {
@@ -51,11 +54,16 @@ function colourBar({ span, labels }: Maps): HTMLElement {
   );
 }
 
-function gallery(line: Line, tensor: Tensor, maps: Maps): HTMLElement {
+function gallery(line: Line, tensor: Tensor, maps: Maps, canvases: Canvases): HTMLElement {
   const thumbnails = maps.thumbnails.map((map, slot) => {
     const channel = maps.first + slot;
     const choose = () => moveAlong(line, tensor, { channels: channel });
-    const thumbnail = button(`Channel ${channel}`, choose, paint(map), html("span", {}, String(channel)));
+    const thumbnail = button(
+      `Channel ${channel}`,
+      choose,
+      paint(map, canvases, slot),
+      html("span", {}, String(channel)),
+    );
     const current = channel === positionOf(tensor, "channels");
     return assign(thumbnail, { class: "ops-thumbnail", "aria-current": current && "true" });
   });
@@ -76,7 +84,13 @@ function channelControls(line: Line, tensor: Tensor, { first, pageSize }: Maps):
   ];
 }
 
-export function mapsPanel(line: Line, tensor: Tensor, maps: Maps, openTable: () => void): HTMLElement[] {
+export function mapsPanel(
+  line: Line,
+  tensor: Tensor,
+  maps: Maps,
+  canvases: Canvases,
+  openTable: () => void,
+): HTMLElement[] {
   const [down, across] = maps.large.block;
   const hint = down * across > 1 ? `Strongest of each ${down} × ${across}` : "Point for a value";
   const readout = html("span", { class: "ops-readout ops-mono" }, html("span", { class: "ops-hint" }, hint));
@@ -86,9 +100,9 @@ export function mapsPanel(line: Line, tensor: Tensor, maps: Maps, openTable: () 
     html(
       "div",
       { class: "ops-maps" },
-      largeMap(line, maps, readout, openTable),
+      largeMap(line, maps, canvases, readout, openTable),
       colourBar(maps),
-      hasGallery && gallery(line, tensor, maps),
+      hasGallery && gallery(line, tensor, maps, canvases),
     ),
     html(
       "div",

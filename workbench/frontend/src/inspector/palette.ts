@@ -1,6 +1,6 @@
 /** A diverging palette. Zero is transparent, so it takes the colour of the page. */
 
-import { html } from "../dom";
+import { assign, html } from "../dom";
 import { aligned } from "../messages";
 import type { HeatMap } from "./messages";
 
@@ -47,8 +47,11 @@ export function gradient([low, high]: [number, number]): string {
   return `linear-gradient(to top, ${stops.join(",")})`;
 }
 
+/** A view's canvases, by their place in it. Making a dozen anew would be much of a step's time. */
+export type Canvases = Map<number | "large", HTMLCanvasElement>;
+
 /** A canvas of one pixel for each cell. A long vector wraps like text, and a thin plane is stretched. */
-export function paint(map: HeatMap): HTMLCanvasElement {
+export function paint(map: HeatMap, canvases: Canvases, place: number | "large"): HTMLCanvasElement {
   const cells = new Float32Array(aligned(map.cells));
   const isVector = map.shape.includes(1);
   const wrapped = cells.length > LONGEST_UNWRAPPED ? Math.ceil(Math.sqrt(cells.length) / 8) * 8 : cells.length;
@@ -56,9 +59,16 @@ export function paint(map: HeatMap): HTMLCanvasElement {
   const height = Math.ceil(cells.length / width);
   const colourOf = palette();
   const image = new ImageData(width, height);
-  for (let cell = 0; cell < cells.length; cell++) image.data.set(colourOf(cells[cell] ?? 0), 4 * cell);
+  const pixels = image.data;
+  for (let cell = 0; cell < cells.length; cell++) {
+    const colour = colourOf(cells[cell] ?? 0);
+    for (let part = 0; part < 4; part++) pixels[4 * cell + part] = colour[part] ?? 0;
+  }
   const aspect = Math.min(Math.max(width / height, 0.5), isVector ? 8 : 3);
-  const canvas = html("canvas", { width, height, style: `--aspect: ${aspect}` });
+  const canvas = canvases.get(place) ?? html("canvas");
+  canvases.set(place, canvas);
+  if (canvas.width !== width || canvas.height !== height) assign(canvas, { width, height });
+  canvas.style.setProperty("--aspect", String(aspect));
   // This keeps the pixels in main memory, which is quicker for many small canvases.
   canvas.getContext("2d", { willReadFrequently: true })?.putImageData(image, 0, 0);
   return canvas;
