@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from opscope_engine.errors import OpscopeError
+from opscope_engine.errors import InvalidError, OpscopeError
 from opscope_engine.graph import drafting, surgery
 from opscope_engine.graph.editing import Editable, one_change
 from opscope_engine.graph.history import Fit
@@ -107,7 +107,7 @@ def find_mends(net: "Net") -> list[Mend]:
             wanted = tuple(size.value for size in plan)
             if faulty or wanted != outputs[0].shape:
                 description = _description(net, node, source.shape, wanted)
-                mends.append(Mend(node.name, description, partial(_apply, net, node.name, plan)))
+                mends.append(Mend(node.name, description, partial(_apply, net, node, net.inputs, plan)))
                 outputs = (Value(wanted, source.dtype),)
         analysis.record(node, outputs)
     return mends
@@ -190,8 +190,11 @@ def _runs(source: Sequence[int], result: Sequence[int]) -> list[tuple[list[int],
     return runs
 
 
-def _apply(net: "Net", name: str, plan: Sequence[_Size]) -> None:
-    node = surgery.node_named(net, name)
+def _apply(net: "Net", found: Node, inputs: dict[str, TensorInfo], plan: Sequence[_Size]) -> None:
+    """`found` and `inputs` are the node and the net's inputs that the plan was made for."""
+    node = surgery.node_named(net, found.name)
+    if (node.op, node.inputs[:1], net.inputs) != (found.op, found.inputs[:1], inputs):
+        raise InvalidError(f"the net has changed since the mend for node {node.name!r} was found; call mends() again")
     slot, wanted = _SIZES_SLOT[node.op], [size.value for size in plan]
     if node.op == "Reshape" and not node.attrs.get("allowzero"):
         # 0 copies the input's size on that axis, and a single -1 takes what is left.
@@ -203,7 +206,7 @@ def _apply(net: "Net", name: str, plan: Sequence[_Size]) -> None:
     with one_change(net):
         is_constant = all(isinstance(size, int) for size in wanted)
         sizes = np.array(wanted, np.int64) if is_constant else _computed(net, node, plan)
-        net.connect(name, slot, sizes, check=False)
+        net.connect(node.name, slot, sizes, check=False)
 
 
 def _computed(net: "Net", node: Node, plan: Sequence[_Size]) -> str:

@@ -17,7 +17,6 @@ export class Drawing extends Canvas {
   /** How many changes of the selection are on their way to Python. Until they are answered, its marks lag. */
   unanswered = 0;
   private latest: EditMarks;
-  private explained: Box | undefined;
 
   constructor(scene: Scene, marks: EditMarks) {
     super(scene, marks);
@@ -75,7 +74,6 @@ export class Drawing extends Canvas {
       else if (tail || head) edge.path = curve(moved(startOf(edge.path), !!tail), moved(endOf(edge.path), !!head));
       if (tail && edge.label) edge.label = [edge.label[0], edge.label[1] + dx, edge.label[2] + dy];
     }
-    this.explained = undefined;
     this.refresh();
   }
 
@@ -141,8 +139,6 @@ export class Drawing extends Canvas {
     const indices = [...this.marks.chosen, ...[...this.boxes.shown.keys()].sort((a, b) => a - b)];
     const boxes = indices.flatMap((index): WiredBox[] => this.scene.boxes.slice(index, index + 1));
     const box = boxes.find((each) => each.faults && overlap(each, this.camera.view));
-    if (box && box === this.explained) return;
-    this.explained = box;
     if (!box) return void fill(this.callouts);
     const { view } = this.camera;
     const [right, left] = [view.x + view.width - box.x - box.width - 20, box.x - view.x - 20];
