@@ -2,12 +2,14 @@
 
 import copy
 import pickle
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
 import opscope
+import opscope_engine
 from tests.onnx_text import model_bytes
 
 
@@ -86,3 +88,26 @@ def test_type_of_a_sequence_input_is_kept_or_the_save_is_refused():
     net.rename_tensor("x", "z")
     with pytest.raises(opscope.OpscopeError, match="'z' would have no type"):
         opscope.serialize(net, "onnx")
+
+
+def test_keep_takes_the_name_that_add_returned_after_output_renamed_it(net):
+    results = opscope.Session(net, "reference").run({"x": [1, 1, 1]}, keep=["elu"])
+    assert {name: array.tolist() for name, array in results.items()} == {"y": [2, 3, 4], "elu": [2, 3, 4]}
+
+
+def test_mend_for_a_shape_that_the_net_no_longer_has_is_refused():
+    net = opscope.Net()
+    net.output(net.add("Reshape", net.input("x", (2, 3)), [6]), "y")
+    net.set_tensor("x", shape=(4, 3))
+    [mend] = net.mends()
+    net.set_tensor("x", shape=(2, 3))
+    with pytest.raises(opscope.OpscopeError, match=r"call mends\(\) again"):
+        mend.apply()
+    assert net.outputs["y"].shape == (6,)
+
+
+def test_annotate_with_the_schema_of_another_format_is_not_called_sound(net):
+    schema = next(Path(opscope_engine.__file__).parent.rglob("opsn.bfbs"))
+    data = opscope.serialize(net)
+    assert not opscope.annotate(data, schema).damage
+    assert [fault.offset for fault in opscope.annotate(data.replace(b"OPSN", b"TFL3", 1), schema).damage] == [4]

@@ -77,3 +77,9 @@ def test_branch_whose_op_means_something_else_at_the_nets_opset_is_refused():
     body.output(body.add("Softmax", np.ones((2, 2, 2), np.float32)))
     with pytest.raises(opscope.OpscopeError, match=r"has opset 13 and the net has 11, and Softmax differs"):
         outer_net(11).add("If", "c", then_branch=body, else_branch=body)
+
+
+def test_code_for_a_subgraph_alone_makes_it_again():
+    body, rebuilt = branch(outer_net(), "Relu"), {}
+    exec(opscope.to_python(body), rebuilt)
+    assert [(node.op, node.inputs) for node in rebuilt["net"].nodes] == [("Relu", ("x",))]

@@ -113,7 +113,10 @@ def _survey_by_schema(marks: Marks, schema: flat.Schema) -> None:
     """A buffer may have a size prefix, and may lack the identifier that its schema declares."""
     data = marks.data
     readings = [(schema, prefixed) for prefixed in (False, True) if _has_identifier(data, schema, prefixed)]
-    if not readings:
+    if not readings and bytes(data[4:8]).isalnum():
+        # Without an identifier those bytes are small numbers or padding, so this is another one.
+        readings = [(schema, False)]
+    elif not readings:
         bare = replace(schema, identifier=b"")
         has_prefix = int.from_bytes(data[:4], "little") == len(data) - 4
         readings = [(bare, True), (bare, False)] if has_prefix else [(bare, False)]

@@ -113,9 +113,7 @@ def _same_bits(a: Array, b: object) -> bool:
 
 
 def _chosen(names: Iterable[str] | None, among: Mapping[str, Any], refusal: str) -> list[str]:
-    if names is not None and not isinstance(names, Iterable):
-        raise InvalidError(f"names= takes a list of names, not {names!r}")
-    chosen = list(among if names is None else [names] if isinstance(names, str) else names)
+    chosen = arguments.listed_names(among if names is None else names, "names=")
     for name in chosen:
         if not isinstance(name, str) or name not in among:
             raise InvalidError(f"{refusal} {name!r}")

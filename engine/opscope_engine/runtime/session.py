@@ -8,6 +8,8 @@ import numpy as np
 
 from opscope_engine.errors import InvalidError
 from opscope_engine.graph import Net
+from opscope_engine.graph.arguments import listed_names
+from opscope_engine.graph.editing import history_of
 from opscope_engine.graph.structure import defined_names, parts_of
 from opscope_engine.runtime.binding_ids import Results, by_binding_id
 from opscope_engine.runtime.executor import Executor
@@ -24,7 +26,10 @@ class Session:
     def __init__(self, net: Net, backend: str = "cpu", threads: int | None = None) -> None:
         self._executor = Executor(net, backend, threads)
         self._backend, self._threads = backend, threads
-        self._tensor_names = defined_names(net)
+        present = {name: name for name in defined_names(net)}
+        self._present_names = {
+            old: new for old, new in history_of(net).former_names.items() if new in present
+        } | present
         parts = parts_of(net)
         stated = parts.declared | parts.inputs
         self._numbered = by_binding_id({name: stated[name] for name in parts.outputs if name in stated})
@@ -53,12 +58,14 @@ class Session:
             if callback is not None and not callable(callback):
                 raise InvalidError(f"{name} must be a function of (tensors, info), not {callback!r}")
         pausing = before is not None or after is not None
-        walk = self._executor.walk(feeds, keep=self._kept(keep), into=self._entered(into), pausing=pausing)
+        kept = self._kept(keep)
+        walk = self._executor.walk(feeds, keep=list(kept.values()), into=self._entered(into), pausing=pausing)
         while True:
             try:
                 pause = next(walk)
             except StopIteration as end:
-                results = {name: np.array(array, order="C") for name, array in end.value.items()}
+                names = {name: name for name in parts_of(self._executor.net).outputs} | kept
+                results = {asked: np.array(end.value[name], order="C") for asked, name in names.items()}
                 return Results(results, self._numbered) if self._numbered else results
             _call_back(pause, after if pause.done else before)
 
@@ -78,8 +85,10 @@ class Session:
     def __repr__(self) -> str:
         return f"<Session of {self._executor.net.name!r} on {self._backend}>"
 
-    def _kept(self, keep: Iterable[str]) -> list[str]:
-        return _known(keep, self._tensor_names, "keep", "tensor outside its subgraphs")
+    def _kept(self, keep: Iterable[str]) -> dict[str, str]:
+        """The present name for each one asked for: `Net.output` may have renamed a tensor."""
+        asked = _known(keep, self._present_names, "keep", "tensor outside its subgraphs")
+        return {name: self._present_names[name] for name in asked}
 
     def _entered(self, into: bool | Iterable[str]) -> bool | Collection[str]:
         if isinstance(into, bool):
@@ -102,9 +111,7 @@ def _call_back(pause: Pause, callback: Callback | None) -> None:
 
 
 def _known(names: Iterable[str], known: Collection[str], argument: str, what: str) -> list[str]:
-    if not isinstance(names, Iterable):
-        raise InvalidError(f"{argument} takes a list of names, not {names!r}")
-    listed = [names] if isinstance(names, str) else list(names)
+    listed = listed_names(names, argument)
     for name in listed:
         if not isinstance(name, str) or name not in known:
             close = difflib.get_close_matches(str(name), sorted(known), n=1)

@@ -25,6 +25,8 @@ def rebuilding(net: Net, literals: Literals) -> list[str]:
     parts = parts_of(net)
     if parts.functions:
         raise Unwritable("local functions")
+    if parts.nested and free_names(net):
+        raise Unwritable("a subgraph without the net around it")
     if (
         not ops.OLDEST_OPSET <= parts.opsets.get("", DEFAULT_OPSET) <= ops.NEWEST_OPSET
         or min(parts.opsets.values(), default=1) < 1
