@@ -52,6 +52,17 @@ def test_a_real_detector_pauses_at_a_breakpoint_set_with_the_mouse(open_notebook
     assert notebook.errors == []
 
 
+def test_an_op_breakpoint_is_typed_at_once_and_keys_step_from_the_graph(open_notebook):
+    page = open_notebook(SMALL).page
+    page.get_by_title("Add a breakpoint").click()
+    page.keyboard.type("Mul")
+    page.keyboard.press("Enter")
+    expect(page.locator(".ops-stepper .ops-breakpoint")).to_have_text("Every Mul")
+    page.locator(".ops-kind-op").first.click()
+    page.keyboard.press("c")
+    expect(page.locator(".ops-stepper .ops-status")).to_have_text("Breakpoint on Mul")
+
+
 def test_step_back_skip_replace_and_callbacks_show_on_the_page(open_notebook, tmp_path):
     notebook = open_notebook(SMALL)
     page = notebook.page

@@ -242,6 +242,34 @@ def test_closing_ends_the_thread_and_frees_the_tensors():
     assert not bench.stepper._runner._thread.is_alive()
 
 
+def test_a_closed_workbench_holds_no_feed_and_nothing_holds_its_net():
+    bench = opscope.Workbench(chain(), {"x": X}, backend="reference")
+    bench.stepper.run()
+    for tab in range(len(bench._tabs.children)):
+        bench._tabs.selected_index = tab
+    bench.editing = True
+    arrays = [weakref.ref(bench.stepper.tensor(name)) for name in ("x", "add", "y")]
+    weight = weakref.ref(next(iter(bench.net.constants.values())))
+    bench.close()
+    gc.collect()
+    assert [array() for array in arrays] == [None] * 3
+    del bench
+    gc.collect()
+    gc.collect()  # The first runs the finalizer that lets go of the net.
+    assert weight() is None
+
+
+def test_the_graph_opens_at_the_top_even_if_the_first_node_is_drawn_far_down():
+    net = opscope.Net("late")
+    weight = net.add("Neg", net.constant("w", X))
+    net.output(net.add("Add", net.add("Relu", net.add("Relu", net.input("x", (1, 4)))), weight))
+    bench = opscope.Workbench(net, backend="reference")
+    assert bench.graph._marks["focus"] is None
+    bench.stepper.step()
+    assert bench.graph._marks["focus"] is not None
+    bench.close()
+
+
 def test_the_workbench_shares_one_selection():
     bench = opscope.Workbench(chain(), {"x": X}, backend="reference", memory_budget=0)
     bench.stepper.run(to="sub")

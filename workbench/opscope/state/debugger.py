@@ -94,7 +94,7 @@ class Debugger(traitlets.HasTraits):
         self.runner.close()
         self.document.set_trait("on_request", None)
         self.document.position = None
-        self.standing, self._followed = Standing(), None
+        self.standing, self._followed, self._given = Standing(), None, {}
         self.selected = Selected(note="The stepper is closed.")
 
     def _serve_request(self, request: Request, node: Selection) -> None:

@@ -285,7 +285,9 @@ class Run:
     def _moment(self, replay: Replay, tensors: Mapping[str, Array]) -> Moment:
         pause, weights = replay.pause, self.analysis.net.constants
         glances = {
-            name: Glance(array.dtype, array.shape) if weights.get(name) is array else glance_at(array)
+            name: Glance(array.dtype, array.shape)
+            if weights.get(name) is array and array.size > 1
+            else glance_at(array)
             for name, array in tensors.items()
         }
         return Moment(replay.place, pause.step.info, glances, pause.bodies, pause.skipped)

@@ -65,7 +65,7 @@ class GraphView(View):
         self._focus_count = 0
         super().__init__(_height=height)
         with self._changing():
-            self._go_to(source.selection or (source.position.node if source.position else None))
+            self._go_to(self._opening_target())
         source.observe(self._follow, FOLLOWED)
 
     @property
@@ -209,6 +209,13 @@ class GraphView(View):
                 self._go_to(document.selection)
             elif change.name == "position" and document.position is not None and not document.position.unasked:
                 self._go_to(document.position.node)
+
+    def _opening_target(self) -> Selection | None:
+        """A run's first node may prepare a weight far down the graph, so the view does not open there."""
+        position, nodes = self._document.position, self._viewpoint.root.net.nodes
+        if position and nodes and not position.done and position.node == Selection("node", nodes[0].name):
+            return None
+        return self._document.selection or (position.node if position else None)
 
     def _go_to(self, target: Selection | None) -> None:
         self._picked_fold, self._focus = None, target

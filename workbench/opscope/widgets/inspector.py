@@ -20,6 +20,9 @@ from opscope.widgets.view import View, command
 from opscope_engine.errors import InvalidError
 from opscope_engine.tensors import Array, frozen_copy, shape_text
 
+FEW_VALUES = 12
+"""Until the user picks a tab, a tensor this small shows its values rather than a heat map."""
+
 
 class TensorInspector(View):
     """Shows an array. Given a `Stepper` instead, it shows whichever tensor is selected there."""
@@ -36,7 +39,7 @@ class TensorInspector(View):
         self._statistics: Statistics | None = None
         self._cursor = Cursor((), ())
         self._cursor_shape: tuple[int, ...] = ()
-        self._tab = "map"
+        self._tab: str | None = None
         self._same_scale = False
         self._columns = 4
         self._present(selected)
@@ -75,7 +78,7 @@ class TensorInspector(View):
         shown: dict[str, Any] = {"name": selected.name, "note": selected.note, "tensor": None}
         if array is not None and statistics is not None:
             has_map = is_real(array.dtype) and array.size > 1
-            shows_map = has_map and self._tab == "map"
+            shows_map = has_map and (self._tab == "map" if self._tab else array.size > FEW_VALUES)
             shows_table = array.size > 0 and not shows_map
             span = planes.colour_span(statistics.glance) if self._same_scale else None
             shown["tensor"] = {

@@ -1,5 +1,6 @@
 """What the stepper shows: as `frontend/src/stepper/messages.ts` reads it, and as text."""
 
+import math
 from dataclasses import asdict
 from typing import Any
 
@@ -28,7 +29,7 @@ def panel(debugger: Debugger) -> dict[str, Any]:
         "atStart": standing.at_start,
         "number": number,
         "total": total,
-        "node": standing.current and _node(standing.current),
+        "node": standing.current and _node(debugger, standing.current),
         "before": standing.before and _half(debugger, standing.before),
         "after": standing.after and _half(debugger, standing.after),
         "selection": selection and asdict(selection),
@@ -46,7 +47,11 @@ def text(debugger: Debugger, note: str) -> str:
     moment = standing.current.moment
     number, total = progress(debugger)
     title += f" {'after' if moment.place.done else 'before'} {moment.info.name!r} ({moment.info.op})"
-    lines = [", ".join([f"{title}, node {number} of {total}", *_trail(standing.current)]), standing.reason, note]
+    lines = [
+        ", ".join([f"{title}, node {number} of {total}", *_trail(debugger, standing.current)]),
+        standing.reason,
+        note,
+    ]
     for label, half in (("before", standing.before), ("after", standing.after)):
         if half is None:
             continue
@@ -63,15 +68,16 @@ def text(debugger: Debugger, note: str) -> str:
     return "\n".join(filter(None, lines))
 
 
-def _trail(half: Half) -> list[str]:
+def _trail(debugger: Debugger, half: Half) -> list[str]:
     place = half.moment.place
-    return [
-        f"in {node} › {body}" + ("" if body.endswith("_branch") else f" #{iteration}")
-        for (node, body), iteration in zip(place.path, place.iterations, strict=True)
-    ]
+    trail = []
+    for depth, ((node, body), iteration) in enumerate(zip(place.path, place.iterations, strict=True)):
+        owner = debugger.run.analysis.inside(place.path[:depth]).calls.get(node)
+        trail.append(f"in {node} › {body}" + (f" #{iteration}" if owner and owner.op != "If" else ""))
+    return trail
 
 
-def _node(half: Half) -> dict[str, Any]:
+def _node(debugger: Debugger, half: Half) -> dict[str, Any]:
     info, moment = half.moment.info, half.moment
     return {
         "name": info.name,
@@ -79,7 +85,7 @@ def _node(half: Half) -> dict[str, Any]:
         "type": info.type,
         "flops": float(info.flops),
         "path": moment.place.path,
-        "trail": _trail(half),
+        "trail": _trail(debugger, half),
         "hasBodies": bool(moment.bodies),
     }
 
@@ -93,7 +99,7 @@ def _half(debugger: Debugger, half: Half) -> dict[str, Any]:
             {
                 "name": name,
                 "type": f"{glance.dtype.name} {shape_text(glance.shape)}",
-                "range": "weight" if name in weights and name not in replaced else _range(glance),
+                "range": _weight(glance) if name in weights and name not in replaced else _range(glance),
                 "nonfinite": glance.nonfinite,
                 "replaced": name in replaced,
             }
@@ -102,6 +108,11 @@ def _half(debugger: Debugger, half: Half) -> dict[str, Any]:
         "skipped": half.moment.skipped or half.decisions.skip,
         "report": report and asdict(report),
     }
+
+
+def _weight(glance: Glance) -> str:
+    """A lone number, such as an axis or a scale, is worth showing."""
+    return f"weight {_range(glance)}".strip() if math.prod(glance.shape) == 1 else "weight"
 
 
 def _range(glance: Glance) -> str:

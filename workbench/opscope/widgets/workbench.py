@@ -45,7 +45,7 @@ class Workbench(ipywidgets.VBox):
         self._canvas: EditCanvas | None = None
         self.graph = GraphView(self._document, height=GRAPH_HEIGHT)
         self.inspector = TensorInspector(self.stepper)
-        # Its bar of titles shows once there is a second tab. The styles come with the stepper's bundle.
+        # The styles come with the stepper's bundle.
         self._tabs = ipywidgets.Tab([self.inspector], titles=["Tensor"]).add_class("ops-workbench-tabs")
         self._bytes = BytesTab(self._tabs, self.stepper._debugger.document)
         self._panes = ipywidgets.Box([self.graph, self._tabs]).add_class("ops-workbench-panes")

@@ -3,6 +3,9 @@ import { assign, button, fill, html, icon } from "../dom";
 import type { Actions } from "./actions";
 import type { Details, Marks, Row } from "./scene";
 
+/** Notes with this few letters in all share a line, as do a small weight's type and values. */
+const ONE_LINE = 30;
+
 export class Panel {
   private readonly head = html("div", { class: "ops-panel-head" });
   private readonly body = html("div", { class: "ops-panel-body", onscroll: () => this.noteScroll() });
@@ -73,7 +76,10 @@ export class Panel {
     const value = link
       ? html("button", { type: "button", class: "ops-link", title: text, onclick: follow }, html("bdi", {}, text))
       : text;
-    const lines = notes.map((note) => html("div", { class: "ops-muted" }, note));
+    const joined = notes.join(" · ");
+    const lines = (joined && joined.length <= ONE_LINE ? [joined] : notes).map((note) =>
+      html("div", { class: "ops-muted" }, note),
+    );
     return [html("dt", { title: label }, label), html("dd", {}, value, ...lines)];
   }
 

@@ -70,7 +70,7 @@ function nodeParts(box: Box, font: string): (SVGElement | false)[] {
     isFold && badge("open", width, height / 2, "M-3.5 0h7M0 -3.5v7", "Unfold"),
     box.opens !== undefined && badge("open", width, height / 2, "M-1 -3.5l3.5 3.5-3.5 3.5", "Open"),
     box.problem !== undefined && badge("fault", width - 2, 2, "M0 -3.5v4M0 3.2v.3", box.problem),
-    svg("path", { class: "ops-pointer", d: `M-23 ${height / 2 - 7}l11 7-11 7z` }),
+    svg("path", { class: "ops-pointer", d: `M-17.5 ${height / 2 - 6}l9 6-9 6z` }),
     svg(
       "circle",
       { class: "ops-stop", cy: height / 2, r: 5.5, "data-part": "stop" },

@@ -66,6 +66,6 @@ export function figuresPanel(figures: Figures, size: number): HTMLElement {
       figure("NaN", count(figures.nans), `${count(figures.nans)} of ${count(size)}`, figures.nans > 0),
       figure("Inf", count(figures.infs), `${count(figures.infs)} of ${count(size)}`, figures.infs > 0),
     ),
-    size > 1 && figures.histogram.length > 0 && histogram(figures),
+    figures.histogram.length > 0 && histogram(figures),
   );
 }

@@ -56,7 +56,7 @@ function render({ model, el }: RenderContext<State>): () => void {
   function panels(tensor: Tensor) {
     const size = tensor.shape.reduce((product, length) => product * length, 1);
     return [
-      tensor.figures && figuresPanel(tensor.figures, size),
+      size > 1 && tensor.figures && figuresPanel(tensor.figures, size),
       size === 0 && html("div", { class: "ops-nothing" }, "This tensor has no elements."),
       size > 1 && tabs(tensor),
       size > 1 && axesRow(line, tensor, showsAxes),

@@ -2,7 +2,7 @@ import "../theme.css";
 import "./stepper.css";
 import "./workbench.css";
 import { assign, button, errorBanner, fill, html, icon } from "../dom";
-import { claimKeys, type KeyBindings } from "../keys";
+import { claimKeys, isTyping, type KeyBindings, keyName } from "../keys";
 import { Channel, type RenderContext } from "../messages";
 import { redraw } from "../redraw";
 import { breakpointForm, replaceForm, runToForm } from "./forms";
@@ -52,7 +52,7 @@ function render({ model, el }: RenderContext<State>): () => void {
   const openForm = (make: typeof replaceForm) => () => {
     errors.element.hidden = true;
     fill(drawer, make(line, model.get("_panel"), closeForm));
-    drawer.querySelector<HTMLElement>("input:not([hidden]), select")?.focus();
+    (drawer.querySelector<HTMLElement>("input:not([hidden])") ?? drawer.querySelector("select"))?.focus();
   };
 
   const keys: KeyBindings = { t: openForm(runToForm), e: openForm(replaceForm) };
@@ -120,9 +120,19 @@ function render({ model, el }: RenderContext<State>): () => void {
   });
   line.watch("_note", (note) => fill(foot, ...notes(note, model.get("_panel"))));
   const releaseKeys = claimKeys(root, keys);
+  // In a workbench, the focus is on the graph or the inspector as often as here.
+  const stepFromPanes = (event: KeyboardEvent) => {
+    const move = MOVES.find(({ key, fromPanes }) => fromPanes && key === keyName(event));
+    const panes = root.closest(".ops-workbench")?.querySelector(".ops-workbench-panes");
+    const view = event.target instanceof Element && event.target.closest(".ops");
+    if (!move || !view || !panes?.contains(view) || event.defaultPrevented || isTyping(event)) return;
+    if (move.possible(model.get("_panel"))) line.send("move", { how: move.how });
+  };
+  document.addEventListener("keydown", stepFromPanes);
   el.append(root);
   return () => {
     releaseKeys();
+    document.removeEventListener("keydown", stepFromPanes);
     clearTimeout(busyTimer);
     line.close();
   };
