@@ -205,3 +205,13 @@ def test_mend_is_still_offered_after_a_save():
     net = opscope.load(opscope.serialize(net, format="onnx"))
     net.mends()[0].apply()
     assert opscope.Session(net).run(seeded_feeds(net)[0])["y"].shape == (4, 6)
+
+
+def test_mended_sizes_stay_formulas_that_later_nodes_can_simplify():
+    net = opscope.Net()
+    pairs = net.add("Reshape", net.input("x", (1, 6, 5)), [3, 2, 5])
+    net.output(pairs, "y")
+    net.set_tensor("x", shape=("n", 6, "w"))
+    for mend in net.mends():
+        mend.apply()
+    assert net.outputs["y"].shape == ("3*n", 2, "w")

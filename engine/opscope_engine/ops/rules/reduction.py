@@ -52,7 +52,8 @@ def reduce(call: Call) -> Value:
     if call.op in _EXTREMES and data.dtype != object and data.size:
         return folded(shape, x.dtype, _EXTREMES[call.op](data, axes or None, keepdims=bool(call.attrs["keepdims"])))
     if call.op in _FOLDS and data.ndim == 1 and x.dtype.kind == "i":
-        return folded(shape, x.dtype, np.full((1,) * len(shape), _FOLDS[call.op](data.tolist()), object))
+        # `np.full` would turn a formula into its plain text.
+        return folded(shape, x.dtype, np.array([_FOLDS[call.op](data.tolist())], object).reshape((1,) * len(shape)))
     return Value(shape)
 
 
