@@ -141,6 +141,10 @@ def test_keys_alone_connect_and_the_mouse_moves_selects_and_unplugs(open_canvas)
     port = canvas.middle(canvas.box("sub").locator('[data-in="B"]'))
     canvas.drag(port, (port[0] + 150, port[1] - 30))
     expect(canvas.box("sub")).to_contain_text("needs B")
+    canvas.box("sub").click()
+    canvas.root.locator(".ops-form").get_by_label("B", exact=True).focus()
+    canvas.keys("ArrowDown")
+    expect(canvas.verdict).to_have_text("Ready to run")
 
 
 def test_hostile_names_stay_text_and_work_outlives_a_reload_and_a_restart(open_canvas):

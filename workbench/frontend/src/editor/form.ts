@@ -17,6 +17,7 @@ class FieldRow {
   private readonly refusal = html("div", { class: "ops-refusal", role: "alert" });
   /** Whether the field holds text that Python has not taken. */
   private dirty = false;
+  private listed = "";
 
   constructor(
     private field: Field,
@@ -26,6 +27,7 @@ class FieldRow {
   ) {
     const attributes = { class: "ops-input", "aria-label": field.label };
     const submit = () => this.dirty && this.commit((this.control as HTMLInputElement).value);
+    const offer = () => this.listOptions(this.control as HTMLSelectElement, true);
     const onchange = () => this.commit((this.control as HTMLSelectElement).value);
     const onkeydown = (event: KeyboardEvent) => {
       if (event.key === "Enter" && !event.isComposing) submit();
@@ -40,7 +42,7 @@ class FieldRow {
     this.control = {
       text: () =>
         html("input", { ...attributes, type: "text", spellcheck: "false", oninput, onkeydown, onblur: submit }),
-      choice: () => html("select", { ...attributes, onkeydown, onchange }),
+      choice: () => html("select", { ...attributes, onkeydown, onchange, onfocus: offer, onpointerdown: offer }),
       button: () => button(field.help || field.value, () => this.commit(""), field.value),
       fact: () => html("span"),
     }[field.kind]();
@@ -57,14 +59,10 @@ class FieldRow {
 
   show(field: Field): void {
     const { control } = this;
-    const hasNewOptions = JSON.stringify(field.options) !== JSON.stringify(this.field.options);
     this.field = field;
     this.element.title = [field.label, field.help].filter(Boolean).join(": ");
     if (control instanceof HTMLSelectElement) {
-      if (hasNewOptions || !control.length) {
-        fill(control, ...field.options.map(([value, caption]) => html("option", { value }, caption)));
-      }
-      control.value = field.value;
+      this.listOptions(control, control === document.activeElement);
     } else if (control instanceof HTMLInputElement) {
       control.placeholder = field.hint;
       if (!this.dirty && control.value !== field.value) control.value = field.value;
@@ -82,6 +80,15 @@ class FieldRow {
   abandon(): void {
     this.dirty = false;
     this.show(this.field);
+  }
+
+  /** A slot may offer hundreds of tensors, so they are listed only once the field is in use. */
+  private listOptions(select: HTMLSelectElement, all: boolean): void {
+    const options = this.field.options.filter(([value]) => all || value === this.field.value);
+    const listed = JSON.stringify(options);
+    if (listed !== this.listed) fill(select, ...options.map(([value, caption]) => html("option", { value }, caption)));
+    this.listed = listed;
+    select.value = this.field.value;
   }
 
   private commit(text: string): void {

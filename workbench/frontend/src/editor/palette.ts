@@ -8,6 +8,7 @@ import type { Entry, Group } from "./messages";
 
 const DRAG_THRESHOLD = 4;
 const WIRE_REACH = 16;
+const RELIST_MS = 300;
 
 /** Lower is better: the whole name, its start, a part of it, and then a word of the summary. */
 function rank({ op, summary, unavailable }: Entry, query: string): number {
@@ -37,6 +38,7 @@ export class Palette {
   private groups: Group[] = [];
   private shown: { entry: Entry; element: HTMLElement }[] = [];
   private active = -1;
+  private relisting = 0;
   private explained: Entry | undefined;
 
   constructor(
@@ -55,6 +57,7 @@ export class Palette {
   }
 
   private list(): void {
+    clearTimeout(this.relisting);
     const query = this.field.value.trim().toLowerCase();
     const row = (entry: Entry, { colour }: Group) => {
       const attributes = { class: "ops-entry", role: "option", title: entry.summary, "data-op": entry.op };
@@ -128,11 +131,13 @@ export class Palette {
     this.drawing.element.focus({ preventScroll: true });
     if (!this.field.value) return;
     this.field.value = "";
-    this.list();
+    // The whole list takes a while to lay out, so the edit is drawn first.
+    this.relisting = setTimeout(() => this.list(), RELIST_MS);
   }
 
   private drag(entry: Entry, element: HTMLElement, start: PointerEvent): void {
     if (start.button) return;
+    clearTimeout(this.relisting);
     const { drawing, edits } = this;
     const ghost = html("div", { class: "ops-ghost" }, ...[...element.cloneNode(true).childNodes]);
     const isOver = ({ clientX: x, clientY: y }: PointerEvent) => {
