@@ -205,3 +205,12 @@ def test_damaged_file_runs_or_raises_our_error():
             opscope.Session(net).run({"x": np.ones((1, 1, 4, 4), np.float32)})
             ran += 1
     assert 100 < ran < 1400
+
+
+def test_initializer_may_be_repeated_but_not_contradicted():
+    model = product_model()
+    model.graph.initializer.append(numpy_helper.from_array(WEIGHTS, "w"))
+    np.testing.assert_array_equal(opscope.load(model.SerializeToString()).constants["w"], WEIGHTS)
+    model.graph.initializer.append(numpy_helper.from_array(-WEIGHTS, "w"))
+    with pytest.raises(opscope.OpscopeError, match="two different initializers named 'w'"):
+        opscope.load(model.SerializeToString())

@@ -13,6 +13,7 @@ from opscope_engine.formats.onnx.notes import take_notes
 from opscope_engine.formats.onnx.tensors import info_of, take_array, take_sparse_array, value_info
 from opscope_engine.formats.onnx.wire import parse, text
 from opscope_engine.graph import Net, Node
+from opscope_engine.graph.diff import array_change
 from opscope_engine.graph.functions import constant_of
 from opscope_engine.graph.order import in_run_order, with_unique_names
 from opscope_engine.graph.structure import (
@@ -55,10 +56,12 @@ class _Reader:
 
     def graph(self, graph: GraphProto, nested: bool) -> Parts:
         parts = Parts(text(graph.name), opsets=dict(self.opsets), functions=self.functions, nested=nested)
-        for tensor in graph.initializer:
-            parts.constants[text(tensor.name)] = take_array(tensor, self.path)
-        for sparse in graph.sparse_initializer:
-            parts.constants[text(sparse.values.name)] = take_sparse_array(sparse, self.path)
+        dense = [(tensor.name, take_array(tensor, self.path)) for tensor in graph.initializer]
+        sparse = [(tensor.values.name, take_sparse_array(tensor, self.path)) for tensor in graph.sparse_initializer]
+        for name, array in dense + sparse:
+            # Some exporters write a shared weight once for each reader.
+            if array_change(parts.constants.setdefault(text(name), array), array):
+                raise FormatError(f"graph {parts.name!r} has two different initializers named {name!r}")
         for value in graph.input:
             if value.name in parts.constants:
                 parts.overridable.append(value.name)
