@@ -10,7 +10,9 @@ from dataclasses import dataclass
 
 from opscope.state.layout_dot import Link
 
-SMALLEST_BLOCK = 24
+SMALLEST_BLOCK = 4
+"""Small blocks recur, and one that recurs is laid out once."""
+
 LARGEST_BLOCK = 420
 FORCED_BLOCK = range(50, 100)
 """Where to cut when the largest block would hold no free cut."""

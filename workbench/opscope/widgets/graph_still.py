@@ -9,7 +9,7 @@ from opscope.state.document import Selection
 from opscope.state.scene import Json, Scene, counted
 from opscope.state.viewpoint import Viewpoint
 
-WIDTH, TALLEST, MARGIN = 720, 480, 20
+WIDTH, TALLEST, MARGIN = 760, 480, 20
 OVERSAMPLING = 2
 PAPER, INK, MUTED, LINE, ACCENT, DANGER = "#fafafa", "#212121", "#616161", "#9e9e9e", "#1976d2", "#d32f2f"
 # Pillow's own font, the only one sure to be there, has little beyond ASCII.

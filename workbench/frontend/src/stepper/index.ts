@@ -16,7 +16,7 @@ const REPLACE = "M2.5 13.5l1-3.5L11 2.5L13.5 5L6 12.5zM9.5 4L12 6.5";
 const BUSY_AFTER_MS = 200;
 const STATUS = { paused: "Paused", finished: "Finished", stopped: "Stopped", failed: "Failed" };
 
-function position(line: Line, { node, status, reason, number, total }: Panel) {
+function position(line: Line, { node, status, reason, number, total }: Panel, working: HTMLElement) {
   const state = status === "paused" && reason ? reason : STATUS[status];
   const select = () => node && line.send("pick", { kind: "node", name: node.name, path: node.path });
   const title = node && `${node.name}: ${node.type}, ${node.flops.toLocaleString("en")} operations`;
@@ -30,6 +30,7 @@ function position(line: Line, { node, status, reason, number, total }: Panel) {
         node.trail.length > 0 && html("span", { class: "ops-muted ops-name" }, node.trail.join(" ")),
       ),
     html("span", { class: "ops-status", role: "status", title: reason, "data-status": status }, state),
+    working,
     html("span", { class: "ops-muted ops-count" }, `${number} / ${total}`),
   ];
 }
@@ -70,6 +71,8 @@ function render({ model, el }: RenderContext<State>): () => void {
   });
 
   const where = html("div", { class: "ops-where" });
+  const compiles = "An op's first run compiles its kernel, which takes seconds";
+  const working = html("span", { class: "ops-working", title: compiles }, "Working");
   const progress = html("div");
   const halves = html("div", { class: "ops-halves" });
   const foot = html("div", { class: "ops-notes" });
@@ -80,11 +83,6 @@ function render({ model, el }: RenderContext<State>): () => void {
     button("Run to a node (T)", openForm(runToForm), icon(RUN_TO)),
     button("Replace a tensor (E)", openForm(replaceForm), icon(REPLACE)),
     where,
-    html(
-      "span",
-      { class: "ops-working", title: "An op's first run compiles its kernel, which takes seconds" },
-      "Working",
-    ),
   );
   fill(root, toolbar, html("div", { class: "ops-progress" }, progress), drawer, errors.element, halves, foot);
 
@@ -109,7 +107,7 @@ function render({ model, el }: RenderContext<State>): () => void {
     drawn = content;
     const done = panel.number - (panel.after && !panel.node?.path.length ? 0 : 1);
     progress.style.width = `${(100 * Math.max(done, 0)) / Math.max(panel.total, 1)}%`;
-    redraw(root, where, ...position(line, panel));
+    redraw(root, where, ...position(line, panel, working));
     halves.classList.toggle(
       "ops-tall",
       Boolean(panel.before?.report ?? panel.after?.report) || panel.status === "failed",
