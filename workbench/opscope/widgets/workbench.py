@@ -43,11 +43,12 @@ class Workbench(ipywidgets.VBox):
         self._document = self.stepper._debugger.document
         self._document.editing = False
         self._canvas: EditCanvas | None = None
-        self.graph = GraphView(self._document, height=GRAPH_HEIGHT)
         self.inspector = TensorInspector(self.stepper)
         # The styles come with the stepper's bundle.
         self._tabs = ipywidgets.Tab([self.inspector], titles=["Tensor"]).add_class("ops-workbench-tabs")
         self._bytes = BytesTab(self._tabs, self.stepper._debugger.document)
+        # The graph comes last, so that the browser loads the code of the others during its layout.
+        self.graph = GraphView(self._document, height=GRAPH_HEIGHT)
         self._panes = ipywidgets.Box([self.graph, self._tabs]).add_class("ops-workbench-panes")
         self._boxes = BoxesTab(self._tabs, self._panes, self.stepper._debugger)
         super().__init__([self.stepper, self._panes])
