@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import opscope
 from opscope_engine.formats.opsn import writer
+from opscope_engine.graph.structure import parts_of
 from scripts.compile_schemas import SOURCES
 from tests import flatc
 from tests.corpus import load_case
@@ -38,7 +41,8 @@ def test_real_model_survives_flatcs_json(name, tmp_path):
 def test_every_field_survives_flatcs_json(tmp_path):
     net = net_with_everything()
     # JSON has one NaN only.
-    del net.nodes[0].attrs["nan"]
+    first = net.nodes[0]
+    parts_of(net).nodes[0] = replace(first, attrs={name: value for name, value in first.attrs.items() if name != "nan"})
     theirs = flatc.from_json(SCHEMA, flatc.json_text(SCHEMA, opscope.serialize(net), tmp_path), tmp_path)
     assert exact(opscope.load(theirs)) == exact(net)
 

@@ -83,7 +83,7 @@ def _misfit(boxes: Array, box_format: str, frame: Size | None) -> float:
 
 
 def _flipped(corners: Array) -> Array:
-    return (corners[:, 2:] < corners[:, :2]).any(axis=1)
+    return np.asarray((corners[:, 2:] < corners[:, :2]).any(axis=1))
 
 
 def _outside(corners: Array, frame: Size | None) -> Array:

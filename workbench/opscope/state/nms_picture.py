@@ -69,7 +69,7 @@ class Placement:
 
 
 def _checked_size(given: Any) -> Size:
-    sides = [given, given] if np.isscalar(given) else given
+    sides: Any = [given, given] if np.isscalar(given) else given
     try:
         width, height = map(float, sides)
     except (TypeError, ValueError):

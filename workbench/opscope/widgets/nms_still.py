@@ -101,7 +101,7 @@ def _draw_boxes(
     zoom: int,
 ) -> None:
     explanation, classes = case.explanations[side], case.candidates.classes
-    finite = np.isfinite(case.picture_boxes).all(axis=1)
+    finite = np.asarray(np.isfinite(case.picture_boxes).all(axis=1))
     placed = window.place(np.nan_to_num(case.picture_boxes))
     codes, font = fate_codes(explanation), ImageFont.load_default(10 * zoom)
 

@@ -1,5 +1,7 @@
 """The workbench's tab of boxes."""
 
+from collections.abc import Sequence
+
 import ipywidgets
 import traitlets
 
@@ -11,6 +13,8 @@ _SHOWING = "ops-showing-boxes"
 
 class BoxesTab(ipywidgets.VBox):
     """Adds itself to `tabs`, and makes its lab when it is first opened. While it is open, `panes` gives it room."""
+
+    children: Sequence[NmsLabOfRun]
 
     def __init__(self, tabs: ipywidgets.Tab, panes: ipywidgets.Box, debugger: Debugger) -> None:
         super().__init__()
