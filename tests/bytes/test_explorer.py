@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import opscope
-from opscope.state.byte_pages import ENDS, PAGE_BYTES, STARTS
 from opscope.state.document import Selection
+from opscope.state.files.byte_pages import ENDS, PAGE_BYTES, STARTS
 from opscope_engine.formats.byte_map import KINDS
 from tests.bytes.nets import NAME, WEIGHTS, awkward, branching, calling, offset_of
 from tests.corpus import shared_path

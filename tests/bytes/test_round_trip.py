@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import opscope
-from opscope.state import trips
+from opscope.state.files import trips
 from opscope_engine.analysis.trial_run import trial_run
 from opscope_engine.errors import FormatError
 from tests.bytes.nets import awkward, branching, looping, offset_of

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import opscope
-from opscope.state import arrangement
+from opscope.state.editing import arrangement
 from opscope_engine.graph.editing import place
 from tests.corpus import shared_path
 from tests.editing.hand import end

@@ -3,9 +3,9 @@ import random
 
 import pytest
 
-from opscope.state.folding import groups_in_order, scopes_of
-from opscope.state.layout import lay_out
-from opscope.state.layout_plan import LARGEST_BLOCK, plan
+from opscope.state.drawing.folding import groups_in_order, scopes_of
+from opscope.state.drawing.layout import lay_out
+from opscope.state.drawing.layout_plan import LARGEST_BLOCK, plan
 
 
 def chain(count):

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import opscope
-from opscope.state import planes, replacements
+from opscope.state import planes
 from opscope.state.statistics import exact_text, statistics_of
+from opscope.state.stepping import replacements
 
 
 def test_statistics_are_those_of_the_finite_values():

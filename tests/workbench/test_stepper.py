@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import opscope
-from opscope.state.tensor_cache import TensorCache
+from opscope.state.stepping.tensor_cache import TensorCache
 
 X = np.array([[-1, 0, 2, 3]], np.float32)
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from opscope.state.following import feeds_that_fit
+from opscope.state.stepping.following import feeds_that_fit
 from opscope.widgets.stepper import Stepper
 from opscope.widgets.workbench import Workbench
 from opscope_engine.graph import Net

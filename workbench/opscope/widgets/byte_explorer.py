@@ -6,11 +6,11 @@ import anywidget
 import traitlets
 from PIL.Image import Image
 
-from opscope.state.byte_cursor import Place, meaning_text, place_of_field, place_of_owner, printable
 from opscope.state.document import Document, Selection
-from opscope.state.field_tree import FieldTree
-from opscope.state.scene import Json, counted
-from opscope.state.size_map import size_tiles
+from opscope.state.drawing.scene import Json, counted
+from opscope.state.files.byte_cursor import Place, meaning_text, place_of_field, place_of_owner, printable
+from opscope.state.files.field_tree import FieldTree
+from opscope.state.files.size_map import size_tiles
 from opscope.widgets.bytes_still import hex_still, lines_still
 from opscope.widgets.graph import GraphView
 from opscope.widgets.hex_view import HexView

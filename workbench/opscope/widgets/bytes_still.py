@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
-from opscope.state.byte_pages import ENDS, KIND_COLOURS, STARTS, window_of
+from opscope.state.files.byte_pages import ENDS, KIND_COLOURS, STARTS, window_of
 from opscope.widgets.stills import ACCENT, INK, MARGIN, WIDTH, text_still
 from opscope_engine.formats.byte_map import KINDS, ByteMap
 

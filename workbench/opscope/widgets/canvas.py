@@ -6,10 +6,12 @@ from typing import Any
 
 import traitlets
 
-from opscope.state.arrangement import Arrangement, place_of
-from opscope.state.details import Details
 from opscope.state.document import Document, Selection
+from opscope.state.drawing.details import Details
+from opscope.state.drawing.layout_dot import ROW_GAP
+from opscope.state.drawing.scene import OP_SIZE, Json, Scene
 from opscope.state.editing import wiring
+from opscope.state.editing.arrangement import Arrangement, place_of
 from opscope.state.editing.catalogue import catalogue, declared, help_of
 from opscope.state.editing.cutting import CutPlan
 from opscope.state.editing.editor import Editor
@@ -19,8 +21,6 @@ from opscope.state.editing.storage import Question, Storage, overwriting, shown_
 from opscope.state.editing.tensor_form import tensor_form
 from opscope.state.editing.undo import UndoStack
 from opscope.state.editing.wiring import End
-from opscope.state.layout_dot import ROW_GAP
-from opscope.state.scene import OP_SIZE, Json, Scene
 from opscope.widgets import canvas_status
 from opscope.widgets.graph import GraphView
 from opscope.widgets.notebook_variables import variable

@@ -6,9 +6,9 @@ import anywidget
 import traitlets
 from PIL.Image import Image
 
-from opscope.state.changes import callers_of, look_of, subject_of, tally
 from opscope.state.document import Selection
-from opscope.state.scene import Json, counted
+from opscope.state.drawing.changes import callers_of, look_of, subject_of, tally
+from opscope.state.drawing.scene import Json, counted
 from opscope.widgets.bytes_still import lines_still, side_by_side
 from opscope.widgets.graph_pair import GraphPair
 from opscope.widgets.stills import stacked

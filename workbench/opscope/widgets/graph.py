@@ -11,14 +11,14 @@ from typing import Any
 import traitlets
 from PIL.Image import Image
 
-from opscope.state.arrangement import Arrangement
 from opscope.state.collector import collector_paused
-from opscope.state.details import Details
 from opscope.state.document import Document, GraphPath, Request, Selection
-from opscope.state.highlights import highlighted
-from opscope.state.scene import Json, Scene
-from opscope.state.search import search
-from opscope.state.viewpoint import Viewpoint
+from opscope.state.drawing.details import Details
+from opscope.state.drawing.highlights import highlighted
+from opscope.state.drawing.scene import Json, Scene
+from opscope.state.drawing.search import search
+from opscope.state.drawing.viewpoint import Viewpoint
+from opscope.state.editing.arrangement import Arrangement
 from opscope.widgets.graph_export import export
 from opscope.widgets.graph_still import graph_picture, graph_text
 from opscope.widgets.view import View, command

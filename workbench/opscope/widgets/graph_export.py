@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import graphviz
 from PIL import Image, ImageColor
 
-from opscope.state.scene import LABEL_LETTER, TITLE_LETTER, Json, Scene, info_of, shape_label
+from opscope.state.drawing.scene import LABEL_LETTER, TITLE_LETTER, Json, Scene, info_of, shape_label
 from opscope.widgets.graph_still import DANGER, INK, LINE, MARGIN, MUTED, OVERSAMPLING, PAPER, WIDTH, Sheet
 from opscope_engine.errors import FormatError
 from opscope_engine.formats.atomic import replacing

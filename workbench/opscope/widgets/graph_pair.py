@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import traitlets
 
-from opscope.state.changes import ADDED, REMOVED, counterpart, highlights_of
 from opscope.state.document import Document, Selection
+from opscope.state.drawing.changes import ADDED, REMOVED, counterpart, highlights_of
 from opscope.widgets.graph import GraphView
 from opscope_engine.graph import Net, analyse
 from opscope_engine.graph.diff import Change

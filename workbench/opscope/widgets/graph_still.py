@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from opscope.state.document import Selection
-from opscope.state.scene import Json, Scene, counted
-from opscope.state.viewpoint import Viewpoint
+from opscope.state.drawing.scene import Json, Scene, counted
+from opscope.state.drawing.viewpoint import Viewpoint
 
 WIDTH, TALLEST, MARGIN = 760, 480, 20
 OVERSAMPLING = 2

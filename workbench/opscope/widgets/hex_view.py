@@ -7,11 +7,11 @@ from typing import Any
 
 import traitlets
 
-from opscope.state.byte_cursor import Place, Trail, meaning_at, place_at, place_of_owner, spans_of
-from opscope.state.byte_links import ByteLinks
-from opscope.state.byte_pages import PAGE_BYTES, next_of_kind, summary_of, window_of
 from opscope.state.document import Selection
-from opscope.state.scene import Json
+from opscope.state.drawing.scene import Json
+from opscope.state.files.byte_cursor import Place, Trail, meaning_at, place_at, place_of_owner, spans_of
+from opscope.state.files.byte_links import ByteLinks
+from opscope.state.files.byte_pages import PAGE_BYTES, next_of_kind, summary_of, window_of
 from opscope.widgets.view import Reply, View, command
 from opscope_engine.errors import InvalidError
 from opscope_engine.formats.byte_map import ByteMap

@@ -9,9 +9,9 @@ import traitlets
 from PIL.Image import Image
 
 from opscope.state import planes
-from opscope.state.debugger import Debugger, Selected
 from opscope.state.planes import Cursor, Role
 from opscope.state.statistics import Statistics, describe, exact_text, is_real, statistics_of
+from opscope.state.stepping.debugger import Debugger, Selected
 from opscope.widgets import tensor_windows
 from opscope.widgets.notebook_variables import name_of
 from opscope.widgets.stepper import Stepper

@@ -11,10 +11,10 @@ import numpy as np
 import traitlets
 from PIL.Image import Image
 
-from opscope.state import nms_case
-from opscope.state.nms_case import Case
-from opscope.state.nms_doubts import looks_normalised, telling_boxes
-from opscope.state.nms_picture import Placement, as_picture
+from opscope.state.boxes import nms_case
+from opscope.state.boxes.nms_case import Case
+from opscope.state.boxes.nms_doubts import looks_normalised, telling_boxes
+from opscope.state.boxes.nms_picture import Placement, as_picture
 from opscope.widgets import nms_messages
 from opscope.widgets.nms_still import still
 from opscope.widgets.view import Reply, View, command

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from opscope.state.nms_case import Case, described
+from opscope.state.boxes.nms_case import Case, described
 from opscope_engine.analysis.box_formats import BOX_FORMATS
 from opscope_engine.analysis.nms_explanation import FATES, decision_order, fate_codes, rival
 from opscope_engine.ops.nms_rules import RULES

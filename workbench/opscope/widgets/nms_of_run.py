@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from opscope.state import nms_sources
-from opscope.state.breakpoints import Breakpoint
-from opscope.state.debugger import Debugger
+from opscope.state.boxes import nms_sources
+from opscope.state.boxes.nms_case import Case
+from opscope.state.boxes.nms_doubts import likely_formats, looks_normalised, telling_boxes
+from opscope.state.boxes.nms_picture import Placement, as_picture, is_picture_shape
+from opscope.state.boxes.nms_sources import Found
 from opscope.state.document import GraphPath
-from opscope.state.nms_case import Case
-from opscope.state.nms_doubts import likely_formats, looks_normalised, telling_boxes
-from opscope.state.nms_picture import Placement, as_picture, is_picture_shape
-from opscope.state.nms_sources import Found
+from opscope.state.stepping.breakpoints import Breakpoint
+from opscope.state.stepping.debugger import Debugger
 from opscope.widgets.nms import NmsLab
 from opscope.widgets.view import command, error_text
 from opscope_engine.analysis.nms import own_copy

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
-from opscope.state.nms_case import Case, described
+from opscope.state.boxes.nms_case import Case, described
 from opscope.widgets.nms_messages import colour_number
 from opscope_engine.analysis.nms_explanation import KEPT, fate_codes, rival, tally
 from opscope_engine.tensors import Array

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import ipywidgets
 import traitlets
 
-from opscope.state.debugger import Debugger
+from opscope.state.stepping.debugger import Debugger
 from opscope.widgets.nms_of_run import NmsLabOfRun
 
 _SHOWING = "ops-showing-boxes"

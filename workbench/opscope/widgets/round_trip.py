@@ -9,12 +9,12 @@ import anywidget
 import traitlets
 from PIL.Image import Image
 
-from opscope.state.byte_cursor import place_at, printable
-from opscope.state.byte_pages import format_name
 from opscope.state.document import Selection
-from opscope.state.ledger import Line
-from opscope.state.scene import Json, counted
-from opscope.state.trips import NetTrip, Outcome, ScopeTrip, Verdict
+from opscope.state.drawing.scene import Json, counted
+from opscope.state.files.byte_cursor import place_at, printable
+from opscope.state.files.byte_pages import format_name
+from opscope.state.files.ledger import Line
+from opscope.state.files.trips import NetTrip, Outcome, ScopeTrip, Verdict
 from opscope.widgets.bytes_still import hex_still, lines_still
 from opscope.widgets.graph_pair import GraphPair
 from opscope.widgets.hex_view import HexView

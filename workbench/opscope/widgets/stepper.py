@@ -9,13 +9,13 @@ from typing import Any
 import traitlets
 from PIL.Image import Image
 
-from opscope.state import breakpoints, replacements
-from opscope.state.breakpoints import NONFINITE, Breakpoint
-from opscope.state.callbacks import Callback
 from opscope.state.collector import collector_paused
-from opscope.state.debugger import Debugger
 from opscope.state.document import Document, Selection
-from opscope.state.run import Run
+from opscope.state.stepping import breakpoints, replacements
+from opscope.state.stepping.breakpoints import NONFINITE, Breakpoint
+from opscope.state.stepping.callbacks import Callback
+from opscope.state.stepping.debugger import Debugger
+from opscope.state.stepping.run import Run
 from opscope.widgets import stepper_panel
 from opscope.widgets.notebook_variables import variable
 from opscope.widgets.stills import text_still

@@ -4,9 +4,9 @@ import math
 from dataclasses import asdict
 from typing import Any
 
-from opscope.state.debugger import Debugger
-from opscope.state.run import Half
 from opscope.state.statistics import Glance, describe, glance_at, short_text
+from opscope.state.stepping.debugger import Debugger
+from opscope.state.stepping.run import Half
 from opscope_engine.tensors import shape_text
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import ipywidgets
 
-from opscope.state.callbacks import Callback
+from opscope.state.stepping.callbacks import Callback
 from opscope.widgets.bytes_tab import BytesTab
 from opscope.widgets.canvas import EditCanvas
 from opscope.widgets.graph import GraphView

@@ -1,4 +1,4 @@
-/** What Python sends and takes. `state/scene.py`, `state/details.py` and `widgets/graph.py` make it. */
+/** What Python sends and takes. `state/drawing/scene.py`, `state/drawing/details.py` and `widgets/graph.py` make it. */
 import type { Channel } from "../messages";
 
 export type GraphPath = [node: string, body: string][];

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 
-from opscope.state.palette import TINTS, tint_of
-from opscope.state.scene import Json
+from opscope.state.drawing.palette import TINTS, tint_of
+from opscope.state.drawing.scene import Json
 from opscope_engine import ops
 from opscope_engine.errors import OpscopeError
 from opscope_engine.graph import Net

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
-from opscope.state.layout_dot import Point
+from opscope.state.drawing.layout_dot import Point
 from opscope_engine.errors import InvalidError
 from opscope_engine.graph import Net, Node, drafting
 from opscope_engine.graph.editing import current_analysis

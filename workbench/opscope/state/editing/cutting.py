@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from opscope.state.diagram import Diagram
+from opscope.state.drawing.diagram import Diagram
 from opscope_engine.graph.structure import Graph, defined_names, parts_of
 from opscope_engine.graph.surgery import needed_for
 

@@ -6,16 +6,16 @@ from typing import ClassVar
 
 import numpy as np
 
-from opscope.state.arranged_scene import tidy_centres
-from opscope.state.arrangement import Arrangement, place_of
+from opscope.state.drawing.layout_dot import ROW_GAP, Point
+from opscope.state.drawing.scene import OP_SIZE, TENSOR_SIZE, Scene
 from opscope.state.editing import clipboard, wiring
+from opscope.state.editing.arranged_scene import tidy_centres
+from opscope.state.editing.arrangement import Arrangement, place_of
 from opscope.state.editing.catalogue import ENDS
 from opscope.state.editing.fitting import follow_sources, sources_of
+from opscope.state.editing.routing import free_spot
 from opscope.state.editing.undo import UndoStack
 from opscope.state.editing.wiring import End
-from opscope.state.layout_dot import ROW_GAP, Point
-from opscope.state.routing import free_spot
-from opscope.state.scene import OP_SIZE, TENSOR_SIZE, Scene
 from opscope_engine.errors import InvalidError
 from opscope_engine.graph import Net
 from opscope_engine.graph.editing import current_analysis, one_change, place, restore, snapshot

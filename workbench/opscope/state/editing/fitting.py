@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from opscope.state.editing.ports import declaration_of
 from opscope.state.editing.starters import (
     Layer,
     Sizes,
@@ -14,7 +15,6 @@ from opscope.state.editing.starters import (
     starting_inputs,
     takes_starters,
 )
-from opscope.state.ports import declaration_of
 from opscope_engine.errors import InvalidError, OpscopeError
 from opscope_engine.graph import Net, Node
 from opscope_engine.graph.editing import current_analysis

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from opscope.state.scene import Json
+from opscope.state.drawing.scene import Json
 from opscope_engine.errors import InvalidError
 
 

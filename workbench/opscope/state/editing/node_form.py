@@ -9,15 +9,15 @@ import numpy as np
 from onnx import helper
 
 from opscope.state.document import Selection
+from opscope.state.drawing.palette import tint_of
+from opscope.state.drawing.scene import cause_of, counted, info_of
 from opscope.state.editing import typed, wiring
 from opscope.state.editing.catalogue import catalogue, help_of
 from opscope.state.editing.fitting import fit_if_untrained, refit, weight_of
 from opscope.state.editing.forms import Field, Form, button, choices
+from opscope.state.editing.ports import Port, declaration_of, input_ports, output_ports
 from opscope.state.editing.starters import Sizes, sizes_of, takes_starters
 from opscope.state.editing.wiring import End
-from opscope.state.palette import tint_of
-from opscope.state.ports import Port, declaration_of, input_ports, output_ports
-from opscope.state.scene import cause_of, counted, info_of
 from opscope_engine.errors import InvalidError
 from opscope_engine.graph import Net, Node
 from opscope_engine.graph.editing import current_analysis

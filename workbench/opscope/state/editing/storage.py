@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from opscope.state.drawing.scene import counted
 from opscope.state.editing import recovery
 from opscope.state.editing.editor import Editor
 from opscope.state.editing.recovery import Autosave, Draft
-from opscope.state.scene import counted
 from opscope_engine.errors import InvalidError
 from opscope_engine.formats import load, save
 from opscope_engine.formats.files import as_path

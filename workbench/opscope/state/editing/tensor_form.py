@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from opscope.state.details import values_text
 from opscope.state.document import Selection
+from opscope.state.drawing.details import values_text
+from opscope.state.drawing.scene import info_of
 from opscope.state.editing import typed
 from opscope.state.editing.forms import Field, Form, button, choices
-from opscope.state.scene import info_of
 from opscope_engine.errors import InvalidError
 from opscope_engine.formats.files import as_path
 from opscope_engine.formats.tensor_files import read_tensors

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from opscope.state.ports import input_ports
-from opscope.state.scene import cause_of
+from opscope.state.drawing.scene import cause_of
+from opscope.state.editing.ports import input_ports
 from opscope_engine.graph import Analysis
 from opscope_engine.graph.structure import Place, parts_of
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from opscope.state.editing.catalogue import declared
 from opscope.state.editing.fitting import constants_for, fit_if_untrained, source_of
+from opscope.state.editing.ports import input_ports, output_ports
 from opscope.state.editing.starters import Sizes, keeping_shape, starting_attributes
-from opscope.state.ports import input_ports, output_ports
 from opscope_engine.errors import InvalidError
 from opscope_engine.graph import Net, Node, drafting
 from opscope_engine.graph.editing import current_analysis, place

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from opscope.state.ledger import Line, array_lines, net_lines
-from opscope.state.scene import counted
+from opscope.state.drawing.scene import counted
+from opscope.state.files.ledger import Line, array_lines, net_lines
 from opscope_engine.analysis.trial_run import trial_run
 from opscope_engine.errors import OpscopeError
 from opscope_engine.formats import load, serialize

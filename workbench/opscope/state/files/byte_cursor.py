@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from opscope.state.scene import Json
+from opscope.state.drawing.scene import Json
 from opscope_engine.errors import InvalidError
 from opscope_engine.flat import Keys
 from opscope_engine.formats.byte_map import ByteMap, Entry, Owner, text_of

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from opscope.state.nms_doubts import Doubt, doubts_of
-from opscope.state.nms_picture import Placement
+from opscope.state.boxes.nms_doubts import Doubt, doubts_of
+from opscope.state.boxes.nms_picture import Placement
 from opscope_engine.analysis.box_formats import from_xyxy, to_xyxy
 from opscope_engine.analysis.nms import own_copy
 from opscope_engine.analysis.nms_explanation import KEPT, NmsExplanation, explain, fate_codes

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from opscope.state.boxes.nms_case import checked_class_names
 from opscope.state.document import GraphPath
-from opscope.state.nms_case import checked_class_names
 from opscope_engine.analysis.nms_inputs import Candidates, Settings, checked_candidates
 from opscope_engine.errors import OpscopeError, ShapeError
 from opscope_engine.graph import Analysis, Node

@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from opscope.state.diagram import Box, tensors_read
-from opscope.state.palette import tint_of
-from opscope.state.scene import cause_of, counted, info_of
+from opscope.state.drawing.diagram import Box, tensors_read
+from opscope.state.drawing.palette import tint_of
+from opscope.state.drawing.scene import cause_of, counted, info_of
 from opscope.state.statistics import exact_text, glance_at, short_text, statistics_of
 from opscope_engine.errors import OpscopeError
 from opscope_engine.graph import Analysis, Node

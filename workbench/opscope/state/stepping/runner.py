@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from opscope.state.run import Run, Standing
+from opscope.state.stepping.run import Run, Standing
 from opscope_engine.errors import InvalidError
 
 Result = TypeVar("Result")

@@ -5,7 +5,7 @@ from itertools import count
 
 import numpy as np
 
-from opscope.state.layout_dot import Point, Size
+from opscope.state.drawing.layout_dot import Point, Size
 from opscope_engine.tensors import Array
 
 CLEARANCE = 14

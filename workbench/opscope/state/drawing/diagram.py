@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Literal
 
-from opscope.state.folding import Scopes, groups_in_order
-from opscope.state.layout_dot import Link
+from opscope.state.drawing.folding import Scopes, groups_in_order
+from opscope.state.drawing.layout_dot import Link
 from opscope_engine.graph import Analysis, Node
 from opscope_engine.graph.structure import parts_of
 

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from opscope.state.arranged_scene import arranged_scene
-from opscope.state.arrangement import Arrangement
-from opscope.state.details import Details, fold_details, graph_details, node_details, tensor_details
-from opscope.state.diagram import diagram_of, tensors_read
 from opscope.state.document import GraphPath, Selection
-from opscope.state.folding import Scopes, scopes_of
-from opscope.state.scene import Scene, scene_of
+from opscope.state.drawing.details import Details, fold_details, graph_details, node_details, tensor_details
+from opscope.state.drawing.diagram import diagram_of, tensors_read
+from opscope.state.drawing.folding import Scopes, scopes_of
+from opscope.state.drawing.scene import Scene, scene_of
+from opscope.state.editing.arranged_scene import arranged_scene
+from opscope.state.editing.arrangement import Arrangement
 from opscope_engine.errors import InvalidError
 from opscope_engine.graph import Analysis
 from opscope_engine.graph.structure import parts_of

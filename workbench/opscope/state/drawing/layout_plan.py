@@ -8,7 +8,7 @@ shown as a stub at each end.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from opscope.state.layout_dot import Link
+from opscope.state.drawing.layout_dot import Link
 
 SMALLEST_BLOCK = 4
 """Small blocks recur, and one that recurs is laid out once."""

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from opscope.state.byte_cursor import printable
-from opscope.state.scene import Json
+from opscope.state.drawing.scene import Json
+from opscope.state.files.byte_cursor import printable
 from opscope_engine.flat import Keys
 from opscope_engine.formats.byte_map import ByteMap, Entry
 

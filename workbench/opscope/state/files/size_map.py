@@ -1,8 +1,8 @@
 """Where the bytes of a file go, as tiles that add up to all of it."""
 
-from opscope.state.byte_cursor import printable
-from opscope.state.byte_links import ByteLinks
-from opscope.state.scene import Json, counted
+from opscope.state.drawing.scene import Json, counted
+from opscope.state.files.byte_cursor import printable
+from opscope.state.files.byte_links import ByteLinks
 from opscope_engine.formats.byte_map import ByteMap, Owner
 
 MOST_TILES = 120

@@ -10,11 +10,11 @@ from typing import Any
 
 import traitlets
 
-from opscope.state.breakpoints import Breakpoint, unknown_name
 from opscope.state.document import Document, Position, Request, Selection
-from opscope.state.following import PendingEdits, feeds_that_fit
-from opscope.state.run import Run, Standing, analysis_for
-from opscope.state.runner import Runner
+from opscope.state.stepping.breakpoints import Breakpoint, unknown_name
+from opscope.state.stepping.following import PendingEdits, feeds_that_fit
+from opscope.state.stepping.run import Run, Standing, analysis_for
+from opscope.state.stepping.runner import Runner
 from opscope_engine.errors import InvalidError, RunStopped
 from opscope_engine.graph import Net
 from opscope_engine.runtime import Executor

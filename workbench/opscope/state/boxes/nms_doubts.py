@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opscope.state.nms_picture import Placement, Size
+from opscope.state.boxes.nms_picture import Placement, Size
 from opscope_engine.analysis.box_formats import BOX_FORMATS, to_xyxy
 from opscope_engine.analysis.nms_explanation import counted
 from opscope_engine.analysis.nms_inputs import Candidates

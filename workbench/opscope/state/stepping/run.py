@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from opscope.state.breakpoints import Breakpoint, may_pause_inside, reason_to_pause
-from opscope.state.callbacks import Callback, call_and_report
-from opscope.state.history import Decisions, History, Moment, Path
-from opscope.state.replay import Replay
 from opscope.state.statistics import Glance, glance_at
+from opscope.state.stepping.breakpoints import Breakpoint, may_pause_inside, reason_to_pause
+from opscope.state.stepping.callbacks import Callback, call_and_report
+from opscope.state.stepping.history import Decisions, History, Moment, Path
+from opscope.state.stepping.replay import Replay
 from opscope_engine.errors import FeedError, InvalidError, OpscopeError, RunStopped
 from opscope_engine.graph import Analysis
 from opscope_engine.runtime import Executor

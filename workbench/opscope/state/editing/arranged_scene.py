@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opscope.state.arrangement import Arrangement, place_of
-from opscope.state.diagram import Diagram, diagram_of
-from opscope.state.layout import STUB_SIZE, Stub
-from opscope.state.layout_dot import Point, Size
-from opscope.state.ports import Port, drawn_ports, input_ports, output_ports, ports_at_fault
-from opscope.state.routing import bent_to, curve, extent, route
-from opscope.state.scene import Json, Scene, box_size, drawn_boxes, label_edges, legend_of, stub_box
+from opscope.state.drawing.diagram import Diagram, diagram_of
+from opscope.state.drawing.layout import STUB_SIZE, Stub
+from opscope.state.drawing.layout_dot import Point, Size
+from opscope.state.drawing.scene import Json, Scene, box_size, drawn_boxes, label_edges, legend_of, stub_box
+from opscope.state.editing.arrangement import Arrangement, place_of
+from opscope.state.editing.ports import Port, drawn_ports, input_ports, output_ports, ports_at_fault
+from opscope.state.editing.routing import bent_to, curve, extent, route
 from opscope_engine.graph import Analysis
 from opscope_engine.graph.structure import Place, parts_of
 

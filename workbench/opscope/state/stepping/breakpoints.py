@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Literal
 
-from opscope.state.history import History, Path
+from opscope.state.stepping.history import History, Path
 from opscope_engine.errors import InvalidError
 from opscope_engine.graph import Analysis, Node
 

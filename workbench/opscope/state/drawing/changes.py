@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from opscope.state.diagram import tensors_read
 from opscope.state.document import Highlight, Selection
+from opscope.state.drawing.diagram import tensors_read
 from opscope_engine.graph import Analysis
 from opscope_engine.graph.diff import Change
 from opscope_engine.graph.scope import FUNCTION_BODY

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from opscope.state.layout_dot import Block, Link, Point, Size, lay_out_block
-from opscope.state.layout_plan import Part, plan
+from opscope.state.drawing.layout_dot import Block, Link, Point, Size, lay_out_block
+from opscope.state.drawing.layout_plan import Part, plan
 
 STUB_SIZE = (116, 20)
 SEPARATE_STUBS = 2

@@ -6,10 +6,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from opscope.state.diagram import Box, Diagram
-from opscope.state.layout import Rect, lay_out
-from opscope.state.layout_dot import ROW_GAP, Point, Size
-from opscope.state.routing import extent, free_spot
+from opscope.state.drawing.diagram import Box, Diagram
+from opscope.state.drawing.layout import Rect, lay_out
+from opscope.state.drawing.layout_dot import ROW_GAP, Point, Size
+from opscope.state.editing.routing import extent, free_spot
 from opscope_engine.graph.structure import Place
 
 MANY_NEWCOMERS = 8

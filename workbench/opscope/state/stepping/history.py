@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from opscope.state.callbacks import Report
 from opscope.state.statistics import Glance
-from opscope.state.tensor_cache import TensorCache
+from opscope.state.stepping.callbacks import Report
+from opscope.state.stepping.tensor_cache import TensorCache
 from opscope_engine.runtime import OperatorInfo
 from opscope_engine.tensors import Array
 

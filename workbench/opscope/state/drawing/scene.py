@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from opscope.state.diagram import Box, Diagram
-from opscope.state.layout import Stub, lay_out
-from opscope.state.layout_dot import Size
-from opscope.state.palette import TINTS, tint_of
+from opscope.state.drawing.diagram import Box, Diagram
+from opscope.state.drawing.layout import Stub, lay_out
+from opscope.state.drawing.layout_dot import Size
+from opscope.state.drawing.palette import TINTS, tint_of
 from opscope_engine.graph import Analysis, Node
 from opscope_engine.tensors import DType, Shape, TensorInfo
 

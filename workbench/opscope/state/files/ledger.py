@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from opscope.state.changes import subject_of
 from opscope.state.document import GraphPath, Selection
+from opscope.state.drawing.changes import subject_of
 from opscope.state.statistics import exact_text, is_real, short_text
 from opscope_engine.graph import Net, Node
 from opscope_engine.graph.diff import Change, array_change

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Mapping
 
-from opscope.state.history import History, Place
+from opscope.state.stepping.history import History, Place
 from opscope_engine.runtime import Executor, Pause
 from opscope_engine.tensors import Array
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from opscope.state.document import Highlight, Selection
-from opscope.state.scene import Json, Scene
-from opscope.state.viewpoint import Viewpoint
+from opscope.state.drawing.scene import Json, Scene
+from opscope.state.drawing.viewpoint import Viewpoint
 
 PLAIN = "#a3a3a3"
 

@@ -1,7 +1,7 @@
 """A file as the hex view takes it: a summary once, and then pages. `frontend/src/hex/messages.ts` has the types."""
 
-from opscope.state.byte_cursor import printable
-from opscope.state.scene import Json
+from opscope.state.drawing.scene import Json
+from opscope.state.files.byte_cursor import printable
 from opscope_engine.errors import InvalidError
 from opscope_engine.formats.byte_map import KINDS, ByteMap
 

@@ -1,0 +1,1 @@
+"""A graph as it is drawn: its diagram, folds, layout, colours and search."""

@@ -1,0 +1,1 @@
+"""A file's bytes as the explorer shows them, and round trips through them."""

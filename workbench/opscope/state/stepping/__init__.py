@@ -1,0 +1,1 @@
+"""A run that a user steps through: its thread, history, breakpoints and callbacks."""
