@@ -27,8 +27,8 @@ WATCH = """([key, selector, present]) => {
                 const hasBoxes = document.querySelector(".ops-editor .ops-box");
                 if (!hasBoxes || Boolean(document.querySelector(selector)) !== present) return;
                 drawn.disconnect();
-                // The boxes are made in an animation frame, and a timer fires once that has been painted.
-                setTimeout(() => resolve(performance.now() - event.timeStamp));
+                // A timer that is set in a frame fires once that has been painted.
+                requestAnimationFrame(() => setTimeout(() => resolve(performance.now() - event.timeStamp)));
             });
             drawn.observe(document.querySelector(".ops-editor .ops-canvas"), { childList: true, subtree: true });
         };

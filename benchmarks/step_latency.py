@@ -13,7 +13,9 @@ from opscope_engine.runtime import seeded_feeds
 from tests.browser.lab import find_chromium, running_lab
 
 LIMIT_MS = 100
-ROUNDS = 3
+ROUNDS = 5
+PAUSE_MS = 150
+"""Between clicks, as a quick hand leaves it. Without it a step would share the cores with the last one's painting."""
 
 CELL = """
 import opscope
@@ -23,15 +25,16 @@ bench.stepper.run()  # Compiles the kernels.
 bench
 """
 
-# The page is updated once the inspector, which Python tells last, shows the new output and a frame has been painted.
+# The page is updated once the stepper and the inspector show the new output and a frame has been painted.
 TIMED_STEP = """(output) => new Promise((resolve) => {
-    const inspector = document.querySelector(".ops-inspector");
+    const bench = document.querySelector(".ops-workbench");
     const observer = new MutationObserver(() => {
-        if (inspector.querySelector(".ops-title b").textContent !== output) return;
+        if (bench.querySelector(".ops-inspector .ops-title b").textContent !== output) return;
+        if (!bench.querySelector(".ops-halves").children[1].textContent.includes(output)) return;
         observer.disconnect();
         requestAnimationFrame(() => setTimeout(() => resolve(performance.now() - start)));
     });
-    observer.observe(inspector, { childList: true, subtree: true });
+    observer.observe(bench, { childList: true, subtree: true });
     const start = performance.now();
     document.querySelector('[data-move="step"]').click();
 })"""
@@ -48,6 +51,11 @@ def op_times(net):
     return [1000 * (end - start) for start, end in zip(starts, ends, strict=True)]
 
 
+def timed_step(page, node):
+    page.wait_for_timeout(PAUSE_MS)
+    return page.evaluate(TIMED_STEP, node.outputs[0])
+
+
 def main():
     chromium = find_chromium()
     if chromium is None:
@@ -61,7 +69,7 @@ def main():
             notebook.page.locator(".ops-inspector .ops-title b").get_by_text(
                 next(iter(net.inputs)), exact=True
             ).wait_for()
-            rounds.append([notebook.page.evaluate(TIMED_STEP, node.outputs[0]) for node in net.nodes])
+            rounds.append([timed_step(notebook.page, node) for node in net.nodes])
     extra = [statistics.median(times) - op for *times, op in zip(*rounds, own, strict=True)]
     worst = max(extra)
     print(f"ResNet-18, {len(extra)} nodes, each the median of {ROUNDS} clicks, beyond the op's own time:")

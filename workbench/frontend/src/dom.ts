@@ -36,6 +36,16 @@ export function fill<Target extends Element>(element: Target, ...children: Child
   return element;
 }
 
+/** As `fill`, but a child that is already there never leaves the page, so it keeps its styles, layout and layer. */
+export function refill<Target extends Element>(element: Target, ...children: Child[]): Target {
+  const wanted = children.flatMap((child) => (child ? [typeof child === "string" ? new Text(child) : child] : []));
+  for (const child of [...element.childNodes]) if (!wanted.includes(child)) child.remove();
+  for (const [at, child] of wanted.entries()) {
+    if (element.childNodes[at] !== child) element.insertBefore(child, element.childNodes[at] ?? null);
+  }
+  return element;
+}
+
 /** A line icon, from a path on a 16 × 16 grid. */
 export function icon(path: string): SVGSVGElement {
   return svg("svg", { class: "ops-icon", viewBox: "0 0 16 16", "aria-hidden": "true" }, svg("path", { d: path }));

@@ -1,5 +1,7 @@
 /** The messages between a view and its Python widget. `widgets/view.py` is the other end. */
 
+import { whenReleased } from "./together";
+
 /** The part of anywidget's model that we use. `State` holds the widget's synced traits. */
 export interface Model<State = object> {
   get<Key extends keyof State>(key: Key): State[Key];
@@ -42,6 +44,7 @@ export class Channel<Commands extends CommandTable<Commands>, Pushes = object, S
   private readonly listeners = new Map<string, (data: never, buffers: DataView[]) => void>();
   private readonly cleanups: (() => void)[] = [];
   private count = 0;
+  private closed = false;
 
   constructor(
     private readonly model: Model<State>,
@@ -63,9 +66,9 @@ export class Channel<Commands extends CommandTable<Commands>, Pushes = object, S
     });
   }
 
-  /** Run a command whose reply does not matter. A failure is shown. */
+  /** Run a command, and ask for no reply. A failure is shown. */
   send<Name extends keyof Commands>(command: Name, args: Commands[Name]["args"], buffers: ArrayBuffer[] = []): void {
-    this.request(command, args, buffers).catch(ignoreShown);
+    this.model.send({ id: `${this.prefix}-${this.count++}`, command, args, quiet: true }, undefined, buffers);
   }
 
   /** Hear what Python pushes under `topic`. Pushes are lost on a page reload; synced traits are not. */
@@ -78,12 +81,13 @@ export class Channel<Commands extends CommandTable<Commands>, Pushes = object, S
 
   /** Call `listener` with a synced trait's value, now and whenever it changes. */
   watch<Key extends keyof State & string>(key: Key, listener: (value: State[Key]) => void): void {
-    const tell = () => listener(this.model.get(key));
-    this.listen(`change:${key}`, tell);
+    const tell = () => this.closed || listener(this.model.get(key));
+    this.listen(`change:${key}`, () => whenReleased(tell));
     tell();
   }
 
   close(): void {
+    this.closed = true;
     for (const cleanup of this.cleanups) cleanup();
     this.waiting.clear();
   }
@@ -100,7 +104,7 @@ export class Channel<Commands extends CommandTable<Commands>, Pushes = object, S
       this.take(message.id)?.resolve({ data: message.data, buffers });
     } else {
       const waiting = message.id === null ? undefined : this.take(message.id);
-      if (waiting || message.id === null) this.showError(message.message);
+      if (message.id?.startsWith(`${this.prefix}-`) ?? true) this.showError(message.message);
       waiting?.reject(new CommandError(message.message));
     }
   }

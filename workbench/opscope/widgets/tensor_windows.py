@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from opscope.state.planes import Cursor, HeatMap, colour_span, heat_map, plane_of
 from opscope.state.statistics import Statistics, exact_text, glance_at, is_real, is_whole, short_text
 from opscope_engine.tensors import Array
@@ -11,6 +13,7 @@ THUMBNAIL_SIDE = 56
 GALLERY_PAGE = 12
 TABLE_ROWS = 12
 LONGEST_CELL = 200
+SHADES, NAN_CODE, INF_CODE = 126, 253, 254
 
 
 def figures(array: Array, statistics: Statistics) -> dict[str, Any] | None:
@@ -61,7 +64,11 @@ def table(array: Array, cursor: Cursor, columns: int) -> dict[str, Any]:
 
 
 def _image(heat: HeatMap) -> dict[str, Any]:
-    return {"shape": heat.cells.shape, "block": heat.block, "cells": heat.cells.tobytes()}
+    """A byte for each cell: 0 to 252 for the levels from -1 to 1, then NaN and Inf."""
+    cells = heat.cells
+    levels = np.rint((np.clip(cells, -1, 1) + 1) * SHADES)
+    codes = np.where(np.isnan(cells), NAN_CODE, np.where(np.isinf(cells), INF_CODE, levels))
+    return {"shape": cells.shape, "block": heat.block, "cells": codes.astype(np.uint8).tobytes()}
 
 
 def _clipped(text: str) -> str:

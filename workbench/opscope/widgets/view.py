@@ -85,6 +85,8 @@ class View(anywidget.AnyWidget):
                 raise InvalidError(f"{type(self).__name__} has no command {message.get('command')!r}")
             with self._handling():
                 result = handler(self, **message.get("args", {}), **({"buffers": buffers} if buffers else {}))
+            if message.get("quiet"):
+                return
             reply = result if isinstance(result, Reply) else Reply(result)
             self.send({"type": "reply", "id": message.get("id"), "data": reply.data}, list(reply.buffers))
         except Exception as error:

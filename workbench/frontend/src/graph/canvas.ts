@@ -61,8 +61,11 @@ export class Canvas {
     const refocused = marks.focusCount !== this.marks.focusCount;
     if (scene !== this.scene) this.changeScene(scene, refocused ? marks.focus : null);
     this.marks = marks;
-    if (refocused && this.placed) this.revealFocus();
+    if (!this.placed) return;
+    if (refocused) this.revealFocus();
+    // Left to the frame, it would come after the browser has laid the other views out, and cost a second layout.
     this.redraw();
+    queueMicrotask(() => this.drawIfDue());
   }
 
   /** A point of the page in the scene's coordinates. */
@@ -81,10 +84,14 @@ export class Canvas {
   }
 
   redraw(): void {
-    this.frame ||= requestAnimationFrame(() => {
-      this.frame = 0;
-      if (this.placed) this.draw();
-    });
+    this.frame ||= requestAnimationFrame(() => this.drawIfDue());
+  }
+
+  private drawIfDue(): void {
+    if (!this.frame) return;
+    cancelAnimationFrame(this.frame);
+    this.frame = 0;
+    if (this.placed) this.draw();
   }
 
   close(): void {

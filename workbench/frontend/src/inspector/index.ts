@@ -6,9 +6,9 @@ import { Channel, ignoreShown, type RenderContext } from "../messages";
 import { redraw } from "../redraw";
 import { axesRow, layoutButtons, toggle } from "./controls";
 import { figuresPanel } from "./figures";
-import { mapsPanel } from "./maps";
+import { MapsFrame, mapsPanel } from "./maps";
 import { type Line, moveAlong, positionOf, type Role, type State, type Tensor } from "./messages";
-import { type Canvases, THEME_ATTRIBUTE } from "./palette";
+import { THEME_ATTRIBUTE } from "./palette";
 import { tablePanel } from "./table";
 
 const COLUMN_WIDTH = 100;
@@ -32,7 +32,7 @@ function render({ model, el }: RenderContext<State>): () => void {
   const body = html("div", { class: "ops-body" });
   const root = html("div", { class: "ops ops-inspector", tabindex: 0 }, html("header", {}, title, handle));
   root.append(errors.element, body);
-  const canvases: Canvases = new Map();
+  const frame = new MapsFrame();
   let showsAxes = false;
 
   const openTable = () =>
@@ -60,7 +60,7 @@ function render({ model, el }: RenderContext<State>): () => void {
       size === 0 && html("div", { class: "ops-nothing" }, "This tensor has no elements."),
       size > 1 && tabs(tensor),
       size > 1 && axesRow(line, tensor, showsAxes),
-      ...(tensor.maps ? mapsPanel(line, tensor, tensor.maps, canvases, openTable) : []),
+      ...(tensor.maps ? mapsPanel(line, tensor, tensor.maps, frame, openTable) : []),
       ...(tensor.table ? tablePanel(line, tensor, tensor.table) : []),
     ];
   }

@@ -1,13 +1,27 @@
 /** The large heat map, its colour bar, and the gallery of channels. */
 
-import { assign, button, fill, html } from "../dom";
+import { assign, fill, html, refill } from "../dom";
 import { ignoreShown } from "../messages";
 import { pager, positionField, toggle } from "./controls";
 import { type Line, type Maps, moveAlong, positionOf, sizeOf, type Tensor } from "./messages";
-import { type Canvases, cellAt, gradient, INF_COLOUR, NAN_COLOUR, paint } from "./palette";
+import { cellAt, gradient, INF_COLOUR, NAN_COLOUR, paint } from "./palette";
 
-function largeMap(line: Line, { large }: Maps, canvases: Canvases, readout: HTMLElement, openTable: () => void) {
-  const canvas = paint(large, canvases, "large");
+/** The elements that stay in the page from one tensor to the next. Making them anew would be much of a step's time. */
+export class MapsFrame {
+  readonly canvas = html("canvas");
+  readonly large = html("div", { class: "ops-large" }, this.canvas);
+  readonly gallery = html("div", { class: "ops-gallery" });
+  readonly element = html("div", { class: "ops-maps" });
+  readonly thumbnails: ReturnType<typeof blankThumbnail>[] = [];
+}
+
+function blankThumbnail() {
+  const [canvas, label] = [html("canvas"), html("span")];
+  return { element: html("button", { type: "button", class: "ops-thumbnail" }, canvas, label), canvas, label };
+}
+
+function largeMap(line: Line, { large }: Maps, frame: MapsFrame, readout: HTMLElement, openTable: () => void) {
+  const canvas = paint(large, frame.canvas);
   const probe = async (event: MouseEvent) => {
     const cell = cellAt(large, canvas, event);
     return cell && (await line.request("probe", { row: cell[0], column: cell[1], block: large.block })).data;
@@ -36,7 +50,7 @@ function largeMap(line: Line, { large }: Maps, canvases: Canvases, readout: HTML
   // The canvas is used again, so these replace its handlers rather than add to them.
   canvas.onpointermove = hover;
   canvas.onclick = open;
-  return html("div", { class: "ops-large" }, canvas);
+  return frame.large;
 }
 
 function colourBar({ span, labels }: Maps): HTMLElement {
@@ -54,20 +68,20 @@ function colourBar({ span, labels }: Maps): HTMLElement {
   );
 }
 
-function gallery(line: Line, tensor: Tensor, maps: Maps, canvases: Canvases): HTMLElement {
+function gallery(line: Line, tensor: Tensor, maps: Maps, frame: MapsFrame): HTMLElement {
   const thumbnails = maps.thumbnails.map((map, slot) => {
     const channel = maps.first + slot;
-    const choose = () => moveAlong(line, tensor, { channels: channel });
-    const thumbnail = button(
-      `Channel ${channel}`,
-      choose,
-      paint(map, canvases, slot),
-      html("span", {}, String(channel)),
-    );
-    const current = channel === positionOf(tensor, "channels");
-    return assign(thumbnail, { class: "ops-thumbnail", "aria-current": current && "true" });
+    frame.thumbnails[slot] ??= blankThumbnail();
+    const { element, canvas, label } = frame.thumbnails[slot];
+    paint(map, canvas);
+    element.onclick = () => moveAlong(line, tensor, { channels: channel });
+    if (label.textContent !== String(channel)) {
+      assign(element, { title: `Channel ${channel}`, "aria-label": `Channel ${channel}` });
+      label.textContent = String(channel);
+    }
+    return assign(element, { "aria-current": channel === positionOf(tensor, "channels") && "true" });
   });
-  return html("div", { class: "ops-gallery" }, ...thumbnails);
+  return refill(frame.gallery, ...thumbnails);
 }
 
 function channelControls(line: Line, tensor: Tensor, { first, pageSize }: Maps): HTMLElement[] {
@@ -88,7 +102,7 @@ export function mapsPanel(
   line: Line,
   tensor: Tensor,
   maps: Maps,
-  canvases: Canvases,
+  frame: MapsFrame,
   openTable: () => void,
 ): HTMLElement[] {
   const [down, across] = maps.large.block;
@@ -97,12 +111,11 @@ export function mapsPanel(
   const key = (label: string, colour: string) => html("span", { class: "ops-key", style: `--key: ${colour}` }, label);
   const hasGallery = maps.thumbnails.length > 0;
   return [
-    html(
-      "div",
-      { class: "ops-maps" },
-      largeMap(line, maps, canvases, readout, openTable),
+    refill(
+      frame.element,
+      largeMap(line, maps, frame, readout, openTable),
       colourBar(maps),
-      hasGallery && gallery(line, tensor, maps, canvases),
+      hasGallery && gallery(line, tensor, maps, frame),
     ),
     html(
       "div",

@@ -13,7 +13,7 @@ export interface Figures {
   edges: [number, number];
 }
 
-/** `cells` is float32 in [-1, 1], with NaN and Inf. Each stands for a `block` of elements. */
+/** `cells` are bytes: 0 to 252 for -1 to 1, then NaN and Inf. Each stands for a `block` of elements. */
 export interface HeatMap {
   shape: [number, number];
   block: [number, number];

@@ -1,6 +1,6 @@
 /** A diverging palette. Zero is transparent, so it takes the colour of the page. */
 
-import { assign, html } from "../dom";
+import { assign } from "../dom";
 import { aligned } from "../messages";
 import type { HeatMap } from "./messages";
 
@@ -8,7 +8,7 @@ type Colour = [red: number, green: number, blue: number, alpha: number];
 
 const NAN: Colour = [214, 31, 214, 255];
 const INF: Colour = [22, 178, 92, 255];
-const STEPS = 128;
+const STEPS = 126;
 const LONGEST_UNWRAPPED = 32;
 
 /** Strong values stand out from the page: they are darker on a light theme, and brighter on a dark one. */
@@ -28,9 +28,9 @@ const DARK = shades(true);
 
 export const THEME_ATTRIBUTE = "data-jp-theme-light";
 
-function palette(): (level: number) => Colour {
-  const colours = document.body.getAttribute(THEME_ATTRIBUTE) === "false" ? DARK : LIGHT;
-  return (level) => (Number.isNaN(level) ? NAN : (colours[Math.round((level + 1) * STEPS)] ?? INF));
+/** The colour of each cell's code. */
+function palette(): Colour[] {
+  return [...(document.body.getAttribute(THEME_ATTRIBUTE) === "false" ? DARK : LIGHT), NAN, INF];
 }
 
 const css = ([red, green, blue, alpha]: Colour) => `rgb(${red} ${green} ${blue} / ${alpha / 255})`;
@@ -42,33 +42,27 @@ export const INF_COLOUR = css(INF);
 export function gradient([low, high]: [number, number]): string {
   const from = low < 0 ? -1 : 0;
   const to = high > 0 ? 1 : 0;
-  const colourOf = palette();
+  const colours = palette();
+  const colourOf = (level: number) => colours[Math.round((level + 1) * STEPS)] ?? INF;
   const stops = Array.from({ length: 17 }, (_, stop) => css(colourOf(from + ((to - from) * stop) / 16)));
   return `linear-gradient(to top, ${stops.join(",")})`;
 }
 
-/** A view's canvases, by their place in it. Making a dozen anew would be much of a step's time. */
-export type Canvases = Map<number | "large", HTMLCanvasElement>;
-
-/** A canvas of one pixel for each cell. A long vector wraps like text, and a thin plane is stretched. */
-export function paint(map: HeatMap, canvases: Canvases, place: number | "large"): HTMLCanvasElement {
-  const cells = new Float32Array(aligned(map.cells));
+/** Gives the canvas one pixel for each cell. A long vector wraps like text, and a thin plane is stretched. */
+export function paint(map: HeatMap, canvas: HTMLCanvasElement): HTMLCanvasElement {
+  const cells = new Uint8Array(aligned(map.cells));
   const isVector = map.shape.includes(1);
   const wrapped = cells.length > LONGEST_UNWRAPPED ? Math.ceil(Math.sqrt(cells.length) / 8) * 8 : cells.length;
   const width = isVector ? wrapped : map.shape[1];
   const height = Math.ceil(cells.length / width);
-  const colourOf = palette();
+  const colours = new Uint32Array(Uint8Array.from(palette().flat()).buffer);
   const image = new ImageData(width, height);
-  const pixels = image.data;
-  for (let cell = 0; cell < cells.length; cell++) {
-    const colour = colourOf(cells[cell] ?? 0);
-    for (let part = 0; part < 4; part++) pixels[4 * cell + part] = colour[part] ?? 0;
-  }
+  const pixels = new Uint32Array(image.data.buffer);
+  for (let cell = 0; cell < cells.length; cell++) pixels[cell] = colours[cells[cell] ?? 0] ?? 0;
   const aspect = Math.min(Math.max(width / height, 0.5), isVector ? 8 : 3);
-  const canvas = canvases.get(place) ?? html("canvas");
-  canvases.set(place, canvas);
   if (canvas.width !== width || canvas.height !== height) assign(canvas, { width, height });
-  canvas.style.setProperty("--aspect", String(aspect));
+  if (canvas.style.getPropertyValue("--aspect") !== String(aspect))
+    canvas.style.setProperty("--aspect", String(aspect));
   // This keeps the pixels in main memory, which is quicker for many small canvases.
   canvas.getContext("2d", { willReadFrequently: true })?.putImageData(image, 0, 0);
   return canvas;

@@ -5,6 +5,7 @@ import { assign, button, errorBanner, fill, html, icon } from "../dom";
 import { claimKeys, isTyping, type KeyBindings, keyName } from "../keys";
 import { Channel, type RenderContext } from "../messages";
 import { redraw } from "../redraw";
+import { hold, release } from "../together";
 import { breakpointForm, replaceForm, runToForm } from "./forms";
 import { breakpointsPanel, halfPanel } from "./halves";
 import type { Line, Panel, State } from "./messages";
@@ -91,6 +92,14 @@ function render({ model, el }: RenderContext<State>): () => void {
     assign(root, { "aria-busy": String(panel.busy) });
     for (const { element, possible } of buttons) element.disabled = !possible(panel);
   };
+  // A move begins and ends with a message to this view, and tells the other views in between.
+  let wasBusy = false;
+  const pace = () => {
+    const { busy } = model.get("_panel");
+    if (busy && !wasBusy) hold();
+    if (!busy) release();
+    wasBusy = busy;
+  };
   let busyTimer: number | undefined;
   let drawn = "";
   line.watch("_panel", (panel) => {
@@ -116,6 +125,7 @@ function render({ model, el }: RenderContext<State>): () => void {
     redraw(root, halves, halfPanel(line, panel, "before"), halfPanel(line, panel, "after"), breakpoints);
     fill(foot, ...notes(model.get("_note"), panel));
   });
+  model.on("change:_panel", pace);
   line.watch("_note", (note) => fill(foot, ...notes(note, model.get("_panel"))));
   const releaseKeys = claimKeys(root, keys);
   // In a workbench, the focus is on the graph or the inspector as often as here.
@@ -132,6 +142,7 @@ function render({ model, el }: RenderContext<State>): () => void {
     releaseKeys();
     document.removeEventListener("keydown", stepFromPanes);
     clearTimeout(busyTimer);
+    model.off("change:_panel", pace);
     line.close();
   };
 }

@@ -140,8 +140,10 @@ class Debugger(traitlets.HasTraits):
                 self._move(position, Selection("tensor", self._most_telling(standing), place.path))
         elif self._unasked:
             self.document.position = None
+        # The stepper comes last: the page draws all views at once when it hears that the move has ended.
+        is_shown = busy or self.look_up_selection(compute=False)
         self.on_change()
-        if not busy:
+        if not is_shown:
             self.look_up_selection()
 
     def _move(self, position: Position, selection: Selection) -> None:
