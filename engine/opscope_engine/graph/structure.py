@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NoReturn, TypeAlias, TypeVar
 
@@ -45,6 +46,15 @@ class Node:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "attrs", Attributes(self.attrs))
+
+    # Every edit asks these of every node several times.
+    @cached_property
+    def _subgraphs(self) -> Mapping[str, "Graph"]:
+        return {name: value for name, value in self.attrs.items() if isinstance(value, Graph)}
+
+    @cached_property
+    def _captures(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for body in self._subgraphs.values() for name in free_names(body)))
 
 
 @dataclass(frozen=True)
@@ -154,7 +164,7 @@ def function_key(node: Node) -> FunctionKey:
 
 
 def subgraphs(node: Node) -> dict[str, Graph]:
-    return {name: value for name, value in node.attrs.items() if isinstance(value, Graph)}
+    return dict(node._subgraphs)
 
 
 def with_subgraphs(node: Node, change: Callable[[Graph], Graph]) -> Node:
@@ -176,7 +186,7 @@ def free_names(graph: Graph) -> tuple[str, ...]:
 
 def captures(node: Node) -> tuple[str, ...]:
     """The outer tensors that a node's subgraphs read."""
-    return tuple(dict.fromkeys(name for body in subgraphs(node).values() for name in free_names(body)))
+    return node._captures
 
 
 def reading(node: Node, names: Mapping[str, str]) -> Node:
@@ -188,7 +198,7 @@ def reading(node: Node, names: Mapping[str, str]) -> Node:
 
     if any(name in names for name in node.inputs):
         node = replace(node, inputs=tuple(names.get(name, name) for name in node.inputs))
-    return with_subgraphs(node, rename_captured)
+    return with_subgraphs(node, rename_captured) if node._captures else node
 
 
 def renamed(graph: G, names: Mapping[str, str]) -> G:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Opening a large net makes a million objects and no garbage. Scanning them again and again is a fifth of it."""
+    """Opening or redrawing a large net makes many objects and no garbage. Scanning them is a fifth of the time."""
     was_on = gc.isenabled()
     gc.disable()
     try:

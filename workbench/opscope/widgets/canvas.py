@@ -6,6 +6,7 @@ from typing import Any
 
 import traitlets
 
+from opscope.state.collector import collector_paused
 from opscope.state.document import Document, Selection
 from opscope.state.drawing.details import Details
 from opscope.state.drawing.layout_dot import ROW_GAP
@@ -224,12 +225,13 @@ class EditCanvas(GraphView):
         """The browser hears of a command's edit and of the selection that follows it in one message."""
         self._document.catch_up()
         self._in_command = True
-        try:
-            yield
-        finally:
-            self._document.catch_up()
-            self._in_command = False
-            self._redraw()
+        with collector_paused():
+            try:
+                yield
+            finally:
+                self._document.catch_up()
+                self._in_command = False
+                self._redraw()
         self._offer_mends()
 
     def _end(self, end: Mapping[str, Any]) -> End:

@@ -249,7 +249,7 @@ class GraphView(View):
             if viewpoint.scene is not self._sent:
                 self._sent = viewpoint.scene
                 self._version += 1
-                self._scene = json.dumps(self._scene_data(), separators=(",", ":")).encode()
+                self._scene = json.dumps(self._scene_data(), separators=(",", ":"), check_circular=False).encode()
             self._marks = self._marks_data(fold[0] if fold else None)
             self._details = asdict(details)
 
