@@ -74,6 +74,7 @@ def main():
     worst = max(extra)
     print(f"ResNet-18, {len(extra)} nodes, each the median of {ROUNDS} clicks, beyond the op's own time:")
     print(f"median {statistics.median(extra):.0f} ms, worst {worst:.0f} ms at {net.nodes[extra.index(worst)].name!r}")
+    print(f"{sum(ms <= LIMIT_MS for ms in extra)} of {len(extra)} are within {LIMIT_MS} ms")
     if worst > LIMIT_MS:
         sys.exit(f"That is over the limit of {LIMIT_MS} ms.")
 

@@ -103,6 +103,8 @@ def colour_span(glance: Glance) -> tuple[float, float]:
 
 def heat_map(plane: Array, side: int, span: tuple[float, float] | None = None) -> HeatMap:
     """At most `side` cells each way. A cell takes its block's largest magnitude, so no spike or NaN is lost."""
+    # A channel of a channels-last tensor takes a cache line for each value, and is read four times below.
+    plane = np.ascontiguousarray(plane) if plane.size <= side * side * 64 else plane
     low, high = span or colour_span(glance_at(plane))
     limit = side * side // 16 if 1 in plane.shape else side  # A vector is drawn wrapped, so more of it fits.
     block = (-(-plane.shape[0] // limit), -(-plane.shape[1] // limit))

@@ -11,7 +11,7 @@ from opscope_engine.tensors import Array, DType, shape_text
 
 BINS = 64
 # Elements that are widened to float64 at a time: this stays in cache, and a large tensor is never doubled.
-CHUNK = 1 << 16
+CHUNK = 1 << 15
 LISTED_VALUES = 8
 
 
