@@ -34,7 +34,7 @@ def exact(value, top=True):
         fields["positions"], fields["extras"] = sorted(fields["positions"].items()), sorted(fields["extras"].items())
         return exact(fields, False)
     if dataclasses.is_dataclass(value):
-        return type(value).__name__, exact(vars(value), False)
+        return type(value).__name__, exact({f.name: getattr(value, f.name) for f in dataclasses.fields(value)}, False)
     if isinstance(value, np.ndarray):
         return value.dtype.name, value.shape, value.tolist() if value.dtype.kind == "O" else value.tobytes()
     if isinstance(value, dict):
