@@ -68,7 +68,7 @@ class Analysis:
         self.families[node.name] = UNKNOWN_FAMILY
         self.captures[node.name] = captures(node)
         graphs, inner = self.scope.bodies(node)
-        bodies = {name: _Body(self, (node.name, name), graph, inner) for name, graph in graphs.items()}
+        bodies = {name: _Body(graph, self, (node.name, name), inner) for name, graph in graphs.items()}
         try:
             return self._infer(node, bodies)
         finally:
@@ -123,13 +123,10 @@ class Analysis:
 
 
 @dataclass(frozen=True, eq=False)
-class _Body:
-    """A subgraph as shape rules see it."""
+class UnseenBody:
+    """A subgraph of which only the ends count: enough for a control op's rule to check its own arguments."""
 
-    around: Analysis
-    key: tuple[str, str]
     graph: Graph
-    scope: Scope
 
     @property
     def input_count(self) -> int:
@@ -138,6 +135,18 @@ class _Body:
     @property
     def output_count(self) -> int:
         return len(parts_of(self.graph).outputs)
+
+    def infer(self, inputs: Sequence[Value]) -> tuple[Value, ...]:
+        return (Value(),) * self.output_count
+
+
+@dataclass(frozen=True, eq=False)
+class _Body(UnseenBody):
+    """A subgraph whose nodes are inferred too."""
+
+    around: Analysis
+    key: tuple[str, str]
+    scope: Scope
 
     def infer(self, inputs: Sequence[Value]) -> tuple[Value, ...]:
         if next(self.around.unfolded) >= MAX_BODIES:

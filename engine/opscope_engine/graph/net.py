@@ -124,8 +124,7 @@ class Net(Growing):
             names = None if readers is None else [node.name for node in chosen]
             graph, draft.node, position = surgery.opened_for(self, draft.node, names, spare)
             joined = draft.joined(graph, position)
-            if not draft.constants.keys() >= set(surgery.reads(draft.node)[1:]):
-                surgery.refuse_cycle(joined, draft.node)
+            surgery.refuse_cycle(joined, draft.node)
             self._commit(joined, name if check else None)
         return draft.node.outputs[0]
 

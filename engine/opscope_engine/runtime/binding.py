@@ -10,7 +10,8 @@ import numpy as np
 from opscope_engine.backends import create_backend
 from opscope_engine.backends.protocol import Backend, Kernel
 from opscope_engine.errors import OpscopeError
-from opscope_engine.graph.structure import Graph, parts_of, subgraphs
+from opscope_engine.graph.inference import UnseenBody
+from opscope_engine.graph.structure import subgraphs
 from opscope_engine.memory import check_fits, check_room
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.runtime.plan import Instruction, Plan
@@ -32,24 +33,6 @@ class Binding:
     folds: bool
     kernel: Kernel | None = None
     folded: list[Array | None] | None = None
-
-
-@dataclass(frozen=True)
-class _UnseenBody:
-    """Lets a control op's rule check its own arguments. The nodes inside are checked when they run."""
-
-    graph: Graph
-
-    @property
-    def input_count(self) -> int:
-        return len(parts_of(self.graph).inputs)
-
-    @property
-    def output_count(self) -> int:
-        return len(parts_of(self.graph).outputs)
-
-    def infer(self, inputs: Sequence[Value]) -> tuple[Value, ...]:
-        return (Value(),) * self.output_count
 
 
 class Binder:
@@ -135,7 +118,8 @@ def _checked(instruction: Instruction, arrays: Sequence[Array | None], fixed: Se
         else Value(array.shape, array.dtype, array if fixed[position] or position in instruction.reads else None)
         for position, array in enumerate(arrays)
     ]
-    call = scope.call(node, inputs, lambda name: _UnseenBody(subgraphs(node)[name]))
+    # The nodes inside a subgraph are checked when they run.
+    call = scope.call(node, inputs, lambda name: UnseenBody(subgraphs(node)[name]))
     declaration = scope.declaration(node)
     outputs = declaration.infer(call)
     # A broadcast view takes no memory, and does not vouch for a large result.
