@@ -5,6 +5,9 @@ from opscope_engine.errors import InvalidError
 
 BACKENDS = ("cpu", "reference")
 
+FALLBACKS = {"cuda": ("cpu", "reference"), "cpu": ("reference",)}
+"""Who runs an op that a backend has no kernel for, in order of preference."""
+
 
 def create_backend(name: str, threads: int) -> Backend:
     if name == "cpu":

@@ -102,21 +102,6 @@ def constant_array(value: Any, dtype: DType | None = None) -> Array:
     return array
 
 
-def literal_dtype(declaration: ops.Declaration, position: int, known: Sequence[Value | None]) -> DType | None:
-    """The dtype that the op asks of a Python number in this slot: its siblings', or the only one allowed."""
-
-    def slot(index: int) -> Any:
-        return declaration.inputs[min(index, len(declaration.inputs) - 1)]
-
-    if not declaration.inputs:
-        return None
-    for index, value in enumerate(known):
-        if value and value.dtype is not None and slot(index).type_name == slot(position).type_name:
-            return value.dtype
-    allowed = list(slot(position).dtypes)
-    return allowed[0] if len(allowed) == 1 else None
-
-
 def usual_output_count(
     op: str, declaration: ops.Declaration, attrs: Mapping[str, Any], inputs: Sequence[Value | None]
 ) -> int:

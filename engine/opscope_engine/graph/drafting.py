@@ -25,6 +25,7 @@ from opscope_engine.graph.structure import (
     unused_name,
 )
 from opscope_engine.ops.attributes import coerce
+from opscope_engine.ops.declarations import literal_dtype
 from opscope_engine.ops.registry import DOMAINS
 from opscope_engine.tensors import Array
 
@@ -88,14 +89,15 @@ class Draft:
 
     @classmethod
     def new(cls, net: Editable, name: str, op: str, domain: str) -> "Draft":
-        """An op that ONNX lacks needs no `domain` if just one other domain has it."""
+        """An op that ONNX lacks needs no `domain` if just one other domain has it, or just one that the net uses."""
         arguments.checked_name(op, "an op")
         if not isinstance(domain, str):
             raise InvalidError(f"a domain is a string, not {domain!r}")
         domain = "" if domain == "ai.onnx" else domain
-        homes = [home for home, known in DOMAINS.items() if op in known.names()]
-        if not domain and len(homes) == 1 and ("", op, "") not in parts_of(net).functions:
-            [domain] = homes
+        if not domain and op not in DOMAINS[""].names() and ("", op, "") not in parts_of(net).functions:
+            homes = [home for home, known in DOMAINS.items() if op in known.names()]
+            homes = [home for home in homes if home in net.opsets] or homes
+            domain = homes[0] if len(homes) == 1 else ""
         return cls.of(net, Node(name, op, (), (), {}, domain))
 
     def set_attrs(self, given: Mapping[str, Any]) -> None:
@@ -129,7 +131,7 @@ class Draft:
                 raise InvalidError(f"give each of the tensors {list(given)} as an argument of its own, as in *tensors")
             label = slots[position].name if position < len(slots) and not slots[position].variadic else position
             names[position] = fresh(self.net, f"{self.node.name}/{label}", self.constants)
-            dtype = arguments.literal_dtype(self.declaration, position, known) if self.declaration else None
+            dtype = literal_dtype(self.declaration, position, known) if self.declaration else None
             self.constants[names[position]] = arguments.constant_array(given, dtype)
         self.node = replace(self.node, inputs=tuple(names))
 

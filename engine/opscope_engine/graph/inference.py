@@ -7,8 +7,15 @@ from itertools import count
 from typing import TypeAlias
 
 from opscope_engine.errors import InvalidError, OpscopeError, UnsupportedError, placed
-from opscope_engine.graph.scope import FUNCTION_BODY, FUNCTION_FAMILY, UNKNOWN_FAMILY, Scope, missing_tensor
-from opscope_engine.graph.structure import Graph, Node, captures, free_names, parts_of
+from opscope_engine.graph.scope import (
+    FUNCTION_BODY,
+    FUNCTION_FAMILY,
+    UNKNOWN_FAMILY,
+    Scope,
+    missing_tensor,
+    stated_around,
+)
+from opscope_engine.graph.structure import Graph, Node, captures, free_names, parts_of, stated_info
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.tensors import Array, Shape, TensorInfo
 
@@ -55,8 +62,7 @@ class Analysis:
         return self.values.get(name) or self.outer.get(name)
 
     def define(self, name: str, value: Value) -> None:
-        parts = parts_of(self.net)
-        stated = parts.inputs.get(name) or parts.declared.get(name) or TensorInfo()
+        stated = stated_info(self.net, name)
         self.values[name] = value
         self.tensors[name] = TensorInfo(value.shape, value.dtype, stated.quantization, stated.binding_id)
 
@@ -90,7 +96,7 @@ class Analysis:
             for problem in self.bodies[node.name, FUNCTION_BODY].problems.values():
                 raise type(problem)(f"in its body, {problem}")
             return outputs
-        call = self.scope.call(node, inputs, bodies.__getitem__)
+        call = self.scope.call(self.net, node, inputs, bodies.__getitem__)
         outputs = self.scope.declaration(node).infer(call)
         self.calls[node.name] = call
         if not bodies:
@@ -102,6 +108,8 @@ class Analysis:
         if node not in earlier.settled:
             return None
         family, call, outputs = known = earlier.settled[node]
+        if call.stated and (call.quantizations, call.stated) != stated_around(self.net, node):
+            return None
         for name, value in zip(node.inputs, call.inputs, strict=True):
             if name and not _alike(self.find(name), value):
                 return None

@@ -6,8 +6,18 @@ from dataclasses import dataclass, replace
 from opscope_engine import ops
 from opscope_engine.errors import InvalidError, UnsupportedError
 from opscope_engine.graph.functions import instantiate
-from opscope_engine.graph.structure import Function, FunctionKey, Graph, Node, function_key, parts_of, subgraphs
+from opscope_engine.graph.structure import (
+    Function,
+    FunctionKey,
+    Graph,
+    Node,
+    function_key,
+    parts_of,
+    stated_info,
+    subgraphs,
+)
 from opscope_engine.ops.call import Body, Call, Value
+from opscope_engine.tensors import Quantization, TensorInfo
 
 MAX_NESTING = 32
 """Subgraphs and function calls within each other. Real models need a handful."""
@@ -51,11 +61,21 @@ class Scope:
             raise UnsupportedError(f"the net imports no version of the op domain {node.domain!r}")
         return ops.declaration(node.domain, node.op, self.opsets[node.domain])
 
-    def call(self, node: Node, inputs: Sequence[Value | None], as_body: Callable[[str], Body]) -> Call:
+    def call(self, graph: Graph, node: Node, inputs: Sequence[Value | None], as_body: Callable[[str], Body]) -> Call:
         """The node with checked attributes. `as_body` gives the stand-in for a subgraph attribute, by its name."""
-        attrs = self.declaration(node).complete({**node.attrs, **{name: as_body(name) for name in subgraphs(node)}})
+        declaration = self.declaration(node)
+        attrs = declaration.complete({**node.attrs, **{name: as_body(name) for name in subgraphs(node)}})
         wanted = tuple(map(bool, node.outputs))
-        return Call(node.op, node.domain, self.opsets[node.domain], attrs, tuple(inputs), node.inputs, wanted)
+        stated = stated_around(graph, node) if declaration.expand else ((), ())
+        return Call(node.op, node.domain, self.opsets[node.domain], attrs, tuple(inputs), node.inputs, wanted, *stated)
+
+
+def stated_around(graph: Graph, node: Node) -> tuple[tuple[Quantization | None, ...], tuple[TensorInfo, ...]]:
+    """A call's `quantizations` and `stated`: other formats keep on tensors what ONNX gives as inputs and attributes."""
+    return (
+        tuple(stated_info(graph, name).quantization for name in node.inputs),
+        tuple(stated_info(graph, name) for name in node.outputs),
+    )
 
 
 def missing_tensor(name: str) -> InvalidError:

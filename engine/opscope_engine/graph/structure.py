@@ -159,6 +159,12 @@ def copied(graph: G, **changes: Any) -> G:
     return from_parts(type(graph), replace(parts, **{**containers, **changes}))
 
 
+def stated_info(graph: Graph, name: str) -> TensorInfo:
+    """What the file or the user says of a tensor, which may be nothing."""
+    parts = parts_of(graph)
+    return parts.inputs.get(name) or parts.declared.get(name) or TensorInfo()
+
+
 def function_key(node: Node) -> FunctionKey:
     return node.domain, node.op, node._overload
 

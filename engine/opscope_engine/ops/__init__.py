@@ -1,5 +1,8 @@
 """What an op means: its signature, its checks and its shape rule."""
 
+from functools import cache
+from importlib import import_module
+
 from opscope_engine.ops import onnx_ops
 from opscope_engine.ops.attributes import Attribute
 from opscope_engine.ops.call import Body, Call, Value
@@ -11,6 +14,7 @@ from opscope_engine.ops.registry import Domain, declaration, register_domain
 
 __all__ = [
     "FAMILIES",
+    "FORMAT_DOMAINS",
     "NEWEST_OPSET",
     "OLDEST_OPSET",
     "OWN_DOMAIN",
@@ -26,5 +30,19 @@ __all__ = [
     "register_domain",
 ]
 
+FORMAT_DOMAINS = ("tflite", "mnn", "armnn", "paddle")
+"""Each has a package here, whose `OPS` is imported when the domain is first used."""
+
+
+def _format_domain(name: str) -> Domain:
+    @cache
+    def declarations() -> dict[str, Declaration]:
+        return import_module(f"{__name__}.{name}").OPS.declarations
+
+    return Domain(lambda: declarations().keys(), lambda op, opset: declarations()[op])
+
+
 register_domain("", Domain(onnx_ops.names, onnx_ops.declare))
 register_domain(OWN_DOMAIN, Domain(OWN_OPS.keys, lambda op, opset: OWN_OPS[op]))
+for _name in FORMAT_DOMAINS:
+    register_domain(_name, _format_domain(_name))

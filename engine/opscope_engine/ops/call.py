@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
-from opscope_engine.tensors import Array, DType, Shape
+from opscope_engine.tensors import Array, DType, Quantization, Shape, TensorInfo
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +53,10 @@ class Call:
     input_names: tuple[str, ...]
     wanted: tuple[bool, ...]
     """For each output slot of the node, whether it is connected."""
+    quantizations: tuple[Quantization | None, ...] = ()
+    """For an op with an expansion, that of each input."""
+    stated: tuple[TensorInfo, ...] = ()
+    """For an op with an expansion, what the net states of each output."""
 
     def input(self, position: int) -> Value | None:
         return self.inputs[position] if position < len(self.inputs) else None

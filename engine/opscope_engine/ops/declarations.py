@@ -48,6 +48,8 @@ class Declaration:
     """Positions of the small inputs whose contents decide the outputs' shapes, or whether the call is valid."""
     random: bool = False
     help: str = ""
+    expand: Callable[..., Any] | None = None
+    """For another format's op, the function that writes it in core ops: see `expansion`."""
 
     def coerce(self, attrs: Mapping[str, Any]) -> dict[str, Any]:
         """A user's keyword values in canonical form, without defaults."""
@@ -78,6 +80,17 @@ class Declaration:
     def flops(self, call: Call, outputs: Sequence[Value]) -> int:
         """The arithmetic of a checked call, 2 for a multiply-add. It is 0 for movement, and for unknown shapes."""
         return self.flop_rule(call, outputs) if self.flop_rule else 0
+
+
+def literal_dtype(declaration: Declaration, position: int, known: Sequence[Value | None]) -> DType | None:
+    """The dtype that the op asks of a Python number in this slot: its siblings', or the only one allowed."""
+    if not declaration.inputs:
+        return None
+    slot = _slot_at(declaration.inputs, position)
+    for index, value in enumerate(known):
+        if value and value.dtype is not None and _slot_at(declaration.inputs, index).type_name == slot.type_name:
+            return value.dtype
+    return slot.dtypes[0] if len(slot.dtypes) == 1 else None
 
 
 def _slot_at(slots: tuple[Slot, ...], position: int) -> Slot:

@@ -10,7 +10,7 @@ import numpy as np
 from opscope_engine.errors import ShapeError
 from opscope_engine.memory import check_room
 from opscope_engine.ops.call import Call, Value
-from opscope_engine.runtime.binding import read_only
+from opscope_engine.runtime.stages import read_only
 from opscope_engine.runtime.step import Pause
 from opscope_engine.tensors import Array, shape_text
 

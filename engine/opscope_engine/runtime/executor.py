@@ -2,23 +2,30 @@
 
 import os
 import threading
-from collections.abc import Collection, Generator, Mapping
-from functools import cache, cached_property
+from collections.abc import Collection, Generator, Hashable, Mapping
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any
 
+from opscope_engine.backends.protocol import Tensor, on_host
 from opscope_engine.errors import InvalidError
 from opscope_engine.graph import Analysis, Net, analyse
 from opscope_engine.graph.scope import Scope
 from opscope_engine.graph.structure import copied
+from opscope_engine.ops import declaration
 from opscope_engine.runtime.binding import Binder
 from opscope_engine.runtime.control import CONTROL_OPS
 from opscope_engine.runtime.feeds import check_feeds
 from opscope_engine.runtime.frame import Frame
-from opscope_engine.runtime.loop import Loop
+from opscope_engine.runtime.loop import Loop, Watcher, finished
 from opscope_engine.runtime.plan import Plan
+from opscope_engine.runtime.profile import NodeProfile, Scales, Stopwatch, node_profiles
+from opscope_engine.runtime.schedule import Schedule
 from opscope_engine.runtime.step import Pause
 from opscope_engine.tensors import Array, TensorInfo
+
+_SCHEDULES = 4
+"""Input sizes may differ in every run; the oldest schedule makes way."""
 
 
 class Executor:
@@ -32,6 +39,7 @@ class Executor:
         self.net = copied(net)
         self._binder = Binder(backend, int(threads or _usable_cores()))
         self._plan = Plan(self.net, Scope.of(self.net))
+        self._schedules: dict[Hashable, Schedule] = {}
         self._sized: tuple[dict[str, TensorInfo], Analysis] | None = None
 
     @cached_property
@@ -40,9 +48,10 @@ class Executor:
 
     def analysis_at(self, inputs: Mapping[str, TensorInfo]) -> Analysis:
         """With these input sizes. The latest is kept, since choosing feeds and showing a run need the same one."""
-        if self._sized is None or self._sized[0] != inputs:
-            self._sized = dict(inputs), analyse(self.net, inputs)
-        return self._sized[1]
+        sized = self._sized
+        if sized is None or sized[0] != inputs:
+            sized = self._sized = dict(inputs), analyse(self.net, inputs)
+        return sized[1]
 
     @cached_property
     def _foreseen_fallbacks(self) -> list[str]:
@@ -50,13 +59,14 @@ class Executor:
             name
             for _, graph in (self._sized[1] if self._sized else self.analysis).everywhere()
             for name, call in graph.calls.items()
-            if (call.domain, call.op) not in CONTROL_OPS and not self._binder.backend.supports(call)
+            if (call.domain, call.op) not in CONTROL_OPS
+            and not self._binder.kernels.covers(declaration(call.domain, call.op, call.opset), call)
         ]
 
     @property
     def fallbacks(self) -> list[str]:
         """Where a dtype is unknown before a run, the run itself may add a node."""
-        return list(dict.fromkeys([*self._foreseen_fallbacks, *self._binder.fell_back]))
+        return list(dict.fromkeys([*self._foreseen_fallbacks, *self._binder.kernels.fell_back]))
 
     def walk(
         self,
@@ -71,16 +81,44 @@ class Executor:
 
         The feeds are checked and copied at once, not on the first `next`.
         """
-        checked = check_feeds(self.net, feeds)
-        sizes = {name: TensorInfo(array.shape, array.dtype) for name, array in checked.items()}
-        frame = Frame(self._plan, {**self._plan.constants, **checked}, cache(lambda: analyse(self.net, sizes)))
+        checked = check_feeds(self.net, feeds, adopt=self._binder.backend.adopt)
+        loop, names = Loop(self._binder, into, cancel), [*self._plan.outputs, *keep]
 
         def run() -> Generator[Pause, None, dict[str, Array]]:
-            yield from Loop(self._binder, into, cancel).run(frame, pausing, frozenset(keep))
-            names = [*self._plan.outputs, *keep]
-            return dict(zip(names, frame.results(names), strict=True))
+            if pausing:
+                frame = self._frame(self._plan.constants, checked)
+                yield from loop.run(frame, pausing, frozenset(keep))
+            else:
+                frame, _ = self._plain_run(loop, checked, frozenset(keep))
+            return dict(zip(names, map(on_host, frame.results(names)), strict=True))
 
         return run()
+
+    def profile(self, feeds: Mapping[str, Any], runs: int, cancel: threading.Event | None = None) -> list[NodeProfile]:
+        """Medians over `runs` plain runs, after those that bind, compile and fuse the kernels."""
+        checked = check_feeds(self.net, feeds, adopt=self._binder.backend.adopt)
+        loop = Loop(self._binder, False, cancel)
+        _, schedule = self._plain_run(loop, checked, frozenset())
+        scales, stopwatch = Scales(schedule), Stopwatch(self._binder.backend.timer())
+        watchers: list[Watcher] = [scales, *[stopwatch] * runs]
+        for watcher in watchers:
+            loop.repeat(self._frame(schedule.fixed, checked), schedule, watcher)
+        return node_profiles(schedule, stopwatch, scales)
+
+    def _plain_run(self, loop: Loop, feeds: Mapping[str, Tensor], keep: frozenset[str]) -> tuple[Frame, Schedule]:
+        key = keep, frozenset((name, tensor.shape, tensor.dtype) for name, tensor in feeds.items())
+        if schedule := self._schedules.get(key):
+            loop.repeat(frame := self._frame(schedule.fixed, feeds), schedule)
+            return frame, schedule
+        frame, schedule = self._frame(self._plan.constants, feeds), Schedule(self._plan, self._binder, feeds, keep)
+        finished(loop.run(frame, False, keep, schedule))
+        # In one step, since another thread may be running too.
+        self._schedules = dict([*self._schedules.items(), (key, schedule)][-_SCHEDULES:])
+        return frame, schedule
+
+    def _frame(self, fixed: Mapping[str, Tensor], feeds: Mapping[str, Tensor]) -> Frame:
+        sizes = {name: TensorInfo(tensor.shape, tensor.dtype) for name, tensor in feeds.items()}
+        return Frame(self._plan, {**fixed, **feeds}, partial(self.analysis_at, sizes))
 
 
 def _usable_cores() -> int:

@@ -1,8 +1,9 @@
 """The checks on tensors that a user hands to a run."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
+from opscope_engine.backends.protocol import on_host
 from opscope_engine.errors import FeedError, InvalidError
 from opscope_engine.graph.inference import compatible
 from opscope_engine.graph.structure import Graph, parts_of
@@ -10,8 +11,13 @@ from opscope_engine.runtime.binding_ids import by_binding_id
 from opscope_engine.tensors import Array, TensorInfo, as_array, frozen_copy, shape_text
 
 
-def check_feeds(net: Graph, feeds: Mapping[Any, Any], *, partial: bool = False) -> dict[str, Array]:
-    """Read-only copies of the feeds. Unless `partial`, every input must have one."""
+def check_feeds(
+    net: Graph, feeds: Mapping[Any, Any], *, partial: bool = False, adopt: Callable[[object], Any] = lambda value: None
+) -> dict[str, Array]:
+    """Read-only copies of the feeds. Unless `partial`, every input must have one.
+
+    `adopt` is a backend's: a feed that it takes stays on its device.
+    """
     parts = parts_of(net)
     if not isinstance(feeds, Mapping):
         raise FeedError(f"feeds must map input names to arrays, not be a {type(feeds).__name__}; {_takes(net)}")
@@ -27,7 +33,10 @@ def check_feeds(net: Graph, feeds: Mapping[Any, Any], *, partial: bool = False) 
             expected = TensorInfo(parts.constants[name].shape, parts.constants[name].dtype)
         else:
             raise FeedError(f"the net has no input {name!r}; {_takes(net)}")
-        checked[name] = checked_tensor(value, expected, f"the feed for input {name!r}")
+        what, resident = f"the feed for input {name!r}", adopt(value)
+        checked[name] = (
+            checked_tensor(value, expected, what) if resident is None else _fitting(resident, expected, what)
+        )
     missing = [name for name in parts.inputs if name not in checked]
     if missing and not partial:
         raise FeedError(f"there is no feed for {', '.join(map(repr, missing))}; {_takes(net)}")
@@ -39,13 +48,17 @@ def checked_tensor(value: Any, expected: TensorInfo, what: str) -> Array:
         array = frozen_copy(as_array(value, expected.dtype))
     except InvalidError as error:
         raise FeedError(f"{what} must be {expected}, but {error}") from None
+    return _fitting(array, expected, what)
+
+
+def _fitting(array: Any, expected: TensorInfo, what: str) -> Any:
     if expected.dtype is not None and array.dtype != expected.dtype:
         raise FeedError(
             f"{what} is {array.dtype.name}, but must be {expected}. Convert it with .astype({expected.dtype.name!r})."
         )
     if not compatible(TensorInfo(array.shape), expected):
         raise FeedError(
-            f"{what} has the shape {shape_text(array.shape)}, but must be {expected}.{_hint(array, expected)}"
+            f"{what} has the shape {shape_text(array.shape)}, but must be {expected}.{_hint(on_host(array), expected)}"
         )
     return array
 

@@ -1,9 +1,10 @@
 """The tensors of one pass through one graph."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from opscope_engine.backends.protocol import Resident, Tensor, on_host
 from opscope_engine.errors import FeedError, InvalidError
 from opscope_engine.graph import Analysis, Path
 from opscope_engine.graph.scope import missing_tensor
@@ -12,17 +13,45 @@ from opscope_engine.runtime.plan import Plan
 from opscope_engine.tensors import Array, Shape, TensorInfo
 
 
+class Shown(MutableMapping[str, Array]):
+    """Tensors as arrays. One on a device comes to the host only when it is looked up."""
+
+    def __init__(self, tensors: dict[str, Tensor]) -> None:
+        self._tensors = tensors
+
+    def __getitem__(self, name: str) -> Array:
+        return on_host(self._tensors[name])
+
+    def __setitem__(self, name: str, array: Array) -> None:
+        self._tensors[name] = array
+
+    def __delitem__(self, name: str) -> None:
+        del self._tensors[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._tensors
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._tensors)
+
+    def __len__(self) -> int:
+        return len(self._tensors)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
 @dataclass(eq=False)
 class Frame:
     plan: Plan
-    tensors: dict[str, Array]
+    tensors: dict[str, Tensor]
     analysis: Callable[[], Analysis]
     """Of the whole net. Only a replacement needs it."""
     parent: "Frame | None" = None
     path: Path = ()
     iterations: tuple[int, ...] = ()
 
-    def child(self, plan: Plan, inputs: Sequence[Array], key: tuple[str, str], iteration: int) -> "Frame":
+    def child(self, plan: Plan, inputs: Sequence[Tensor], key: tuple[str, str], iteration: int) -> "Frame":
         if len(inputs) != len(plan.inputs):
             raise InvalidError(f"its subgraph {key[1]!r} takes {len(plan.inputs)} inputs, not {len(inputs)}")
         tensors = {name: self.tensors[name] for name in plan.captured if name in self.tensors}
@@ -30,13 +59,22 @@ class Frame:
         tensors.update(zip(plan.inputs, inputs, strict=True))
         return Frame(plan, tensors, self.analysis, self, (*self.path, key), (*self.iterations, iteration))
 
-    def gather(self, names: Sequence[str]) -> list[Array | None]:
+    def gather(self, names: Sequence[str]) -> list[Tensor | None]:
         try:
             return [self.tensors[name] if name else None for name in names]
         except KeyError as error:
             raise missing_tensor(error.args[0]) from None
 
-    def results(self, names: Sequence[str]) -> list[Array]:
+    def store(self, names: Sequence[str], outputs: Sequence[Tensor | None]) -> None:
+        for name, tensor in zip(names, outputs, strict=False):
+            if name and tensor is not None:
+                self.tensors[name] = tensor
+
+    def shown(self, names: Sequence[str]) -> MutableMapping[str, Array]:
+        present: dict[str, Any] = {name: self.tensors[name] for name in names if name in self.tensors}
+        return Shown(present) if any(isinstance(tensor, Resident) for tensor in present.values()) else present
+
+    def results(self, names: Sequence[str]) -> list[Tensor]:
         for name in names:
             if name not in self.tensors:
                 raise InvalidError(f"nothing in {self.plan.graph.name!r} computes its output {name!r}")

@@ -3,7 +3,11 @@
 import threading
 from collections.abc import Collection, Generator, Sequence
 from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
 
+import numpy as np
+
+from opscope_engine.backends.protocol import Tensor, on_host
 from opscope_engine.errors import OpscopeError, RunStopped, UnsupportedError, placed
 from opscope_engine.graph import Analysis
 from opscope_engine.graph.inference import value_of
@@ -11,12 +15,22 @@ from opscope_engine.graph.scope import FUNCTION_BODY
 from opscope_engine.graph.structure import parts_of, subgraphs
 from opscope_engine.memory import check_fits
 from opscope_engine.ops.call import Value
-from opscope_engine.runtime.binding import Binder
+from opscope_engine.runtime.binding import Binder, kernel_failure
 from opscope_engine.runtime.control import CONTROL_OPS, Bodies, Running, zeros_for
-from opscope_engine.runtime.frame import Frame
+from opscope_engine.runtime.frame import Frame, Shown
 from opscope_engine.runtime.plan import Instruction
+from opscope_engine.runtime.schedule import Schedule
+from opscope_engine.runtime.stages import ABSENT, Stage, Tensors
 from opscope_engine.runtime.step import OperatorInfo, Pause, Step
 from opscope_engine.tensors import Array
+
+T = TypeVar("T")
+
+
+class Watcher(Protocol):
+    def before(self, stage: Stage, tensors: Tensors) -> None: ...
+
+    def after(self, stage: Stage, tensors: Tensors) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -26,40 +40,73 @@ class Loop:
     """Whose subgraphs to pause in without being asked: all, none, or those of the nodes named."""
     cancel: threading.Event | None
 
-    def run(self, frame: Frame, pausing: bool, keep: Collection[str] = ()) -> Generator[Pause, None, None]:
-        """Run the frame's graph. Afterwards the frame holds the outputs and what is in `keep`."""
+    def run(
+        self, frame: Frame, pausing: bool, keep: Collection[str] = (), schedule: Schedule | None = None
+    ) -> Generator[Pause, None, None]:
+        """Run the frame's graph, telling `schedule` of each node. The frame then holds the outputs and `keep`."""
         self.binder.adopt_constants(frame.plan)
         tensors = frame.tensors
         for instruction in frame.plan.instructions:
-            node = instruction.node
+            node, binding = instruction.node, None
             self._check_cancel(node.name)
             pause = self._pause_before(instruction, frame) if pausing else None
             if pause:
                 yield pause
             try:
-                outputs: Sequence[Array | None]
+                outputs: Sequence[Tensor | None]
                 if pause and pause.skipped:
                     outputs = _zeros(instruction, frame)
                 elif instruction.is_control:
                     outputs = yield from self._run_control(instruction, frame, bool(pause and pause.entered))
                 else:
                     arrays = frame.gather(node.inputs)
-                    outputs = self.binder.run(instruction, self.binder.bind(instruction, arrays), arrays)
+                    outputs = self.binder.run(instruction, binding := self.binder.bind(instruction, arrays), arrays)
             except RunStopped:
                 raise
             except OpscopeError as error:
                 raise placed(error, node.name, node.op) from error.__cause__
-            for name, array in zip(node.outputs, outputs, strict=False):
-                if name and array is not None:
-                    tensors[name] = array
+            if schedule:
+                schedule.note(instruction, binding, tensors, outputs)
+            frame.store(node.outputs, outputs)
             if pause:
-                pause.step.outputs.update((name, tensors[name]) for name in node.outputs if name in tensors)
+                pause.step.outputs = frame.shown(node.outputs)
                 pause.done = True
                 yield pause
                 pause.end()
             for name in instruction.last_uses:
                 if name not in keep:
                     tensors.pop(name, None)
+
+    def repeat(self, frame: Frame, schedule: Schedule, watcher: Watcher | None = None) -> None:
+        """Run the frame's graph as `schedule` saw it run. The frame holds the feeds and what is fixed."""
+        tensors: Tensors = frame.tensors
+        tensors[ABSENT] = None
+        with self.binder.running, np.errstate(all="ignore"):
+            for stage in schedule.stages:
+                first = stage.covers[0]
+                if self.cancel:
+                    self._check_cancel(first.node.name)
+                if watcher:
+                    watcher.before(stage, tensors)
+                try:
+                    if first.is_control:
+                        self._repeat_control(stage, frame)
+                    else:
+                        stage.run(tensors)
+                except RunStopped:
+                    raise
+                except OpscopeError as error:
+                    raise placed(error, first.node.name, first.node.op) from error.__cause__
+                except Exception as error:
+                    raise placed(kernel_failure(error), first.node.name, first.node.op) from error
+                if watcher:
+                    watcher.after(stage, tensors)
+
+    def _repeat_control(self, stage: Stage, frame: Frame) -> None:
+        [instruction] = stage.covers
+        frame.store(instruction.node.outputs, finished(self._run_control(instruction, frame, pausing=False)))
+        for name in stage.last_uses:
+            frame.tensors.pop(str(name), None)
 
     def _check_cancel(self, node: str) -> None:
         if self.cancel is not None and self.cancel.is_set():
@@ -74,29 +121,34 @@ class Loop:
             # Raised again after the pause, unless a replaced input mends the node or it is skipped.
             flops = 0
         info = OperatorInfo(node.name, node.op, instruction.family, flops)
-        step = Step(info, {name: frame.tensors[name] for name in node.inputs if name in frame.tensors}, frame)
+        step = Step(info, frame.shown(node.inputs), frame)
         entered = self.into if isinstance(self.into, bool) else node.name in self.into
         bodies = (FUNCTION_BODY,) if is_call else tuple(subgraphs(node))
-        return Pause(step, node, bodies, frame.tensors, entered)
+        return Pause(step, node, bodies, Shown(frame.tensors), entered)
 
-    def _run_control(self, instruction: Instruction, frame: Frame, pausing: bool) -> Running:
+    def _run_control(self, instruction: Instruction, frame: Frame, pausing: bool) -> Generator[Pause, None, list[Any]]:
+        """A function's tensors may stay on a device. A control op looks at its own, so they come to the host."""
         node = instruction.node
 
-        def run_body(name: str, inputs: Sequence[Array], iteration: int) -> Running:
+        def enter(name: str, inputs: Sequence[Tensor], iteration: int) -> Generator[Pause, None, list[Tensor]]:
             # A body without nodes can loop for ever too.
             self._check_cancel(node.name)
             inner = frame.child(instruction.bodies[name], inputs, (node.name, name), iteration)
             yield from self.run(inner, pausing)
             return inner.results(inner.plan.outputs)
 
-        arrays = frame.gather(node.inputs)
+        def run_body(name: str, inputs: Sequence[Array], iteration: int) -> Running:
+            return list(map(on_host, (yield from enter(name, inputs, iteration))))
+
+        tensors = frame.gather(node.inputs)
         if instruction.scope.is_call(node):
-            return (yield from run_body(FUNCTION_BODY, [array for array in arrays if array is not None], 0))
-        call = self.binder.bind(instruction, arrays).call
+            return (yield from enter(FUNCTION_BODY, [tensor for tensor in tensors if tensor is not None], 0))
+        call = self.binder.bind(instruction, tensors).call
         control = CONTROL_OPS.get((node.domain, node.op))
         if control is None:
             raise UnsupportedError("opscope cannot run this op's subgraph")
-        return (yield from control(call, arrays, Bodies(run_body, lambda: _zeros(instruction, frame))))
+        bodies = Bodies(run_body, lambda: _zeros(instruction, frame))
+        return (yield from control(call, list(map(on_host, tensors)), bodies))
 
 
 def _zeros(instruction: Instruction, frame: Frame) -> list[Array]:
@@ -105,7 +157,7 @@ def _zeros(instruction: Instruction, frame: Frame) -> list[Array]:
     analysis = Analysis(graph, instruction.scope)
     for name in (*node.inputs, *instruction.captures):
         if name in frame.tensors:
-            analysis.define_constant(name, frame.tensors[name])
+            analysis.define_constant(name, on_host(frame.tensors[name]))
     outputs: Sequence[Value]
     try:
         outputs = analysis.infer(node)
@@ -124,3 +176,12 @@ def stopped(node: str, how: str) -> RunStopped:
     error = RunStopped(f"the run was stopped {how} node {node!r}")
     error.node = node
     return error
+
+
+def finished(running: Generator[Pause, None, T]) -> T:
+    """The result of a run, past all its pauses."""
+    while True:
+        try:
+            next(running)
+        except StopIteration as end:
+            return end.value

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False)
 class Instruction:
+    graph: Graph
     node: Node
     scope: Scope
     family: str
@@ -25,6 +26,8 @@ class Instruction:
     captures: tuple[str, ...]
     steady: frozenset[str]
     """Those of its inputs and captures that are constants, or computed from constants alone."""
+    repeats: bool
+    """Whether the same inputs give the same outputs."""
     foldable: bool
     """Whether its outputs are the same in every run."""
     last_uses: list[str] = field(default_factory=list)
@@ -53,7 +56,7 @@ class Plan:
         known = {*parts.constants, *(name for name in steady if is_function or name in self.captured)}
         self.instructions = []
         for node in parts.nodes:
-            self.instructions.append(instruction := _instruction(node, scope, known))
+            self.instructions.append(instruction := _instruction(graph, node, scope, known))
             if instruction.foldable:
                 known.update(node.outputs)
 
@@ -68,7 +71,7 @@ class Plan:
                 instruction.last_uses.append(name)
 
 
-def _instruction(node: Node, scope: Scope, known: set[str]) -> Instruction:
+def _instruction(graph: Graph, node: Node, scope: Scope, known: set[str]) -> Instruction:
     family, reads, repeats = FUNCTION_FAMILY, frozenset[int](), False
     is_control = scope.is_call(node) or bool(subgraphs(node))
     if not scope.is_call(node):
@@ -81,4 +84,4 @@ def _instruction(node: Node, scope: Scope, known: set[str]) -> Instruction:
     captured = captures(node)
     steady = frozenset(known.intersection((*node.inputs, *captured)))
     foldable = repeats and not is_control and all(name in steady for name in node.inputs if name)
-    return Instruction(node, scope, family, reads, is_control, captured, steady, foldable)
+    return Instruction(graph, node, scope, family, reads, is_control, captured, steady, repeats, foldable)

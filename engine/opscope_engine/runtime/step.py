@@ -1,6 +1,6 @@
 """What a run shows of itself at each node."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, MutableMapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -25,10 +25,10 @@ class OperatorInfo:
 class Step:
     """One node of a run. Its arrays are read-only, and stay valid after the run moves on."""
 
-    def __init__(self, info: OperatorInfo, inputs: dict[str, Array], frame: "Frame") -> None:
+    def __init__(self, info: OperatorInfo, inputs: MutableMapping[str, Array], frame: "Frame") -> None:
         self.info = info
         self.inputs = inputs
-        self.outputs: dict[str, Array] = {}
+        self.outputs: MutableMapping[str, Array] = {}
         self.path: Path = frame.path
         """For a node in a subgraph, the outer node and the name of its body, at each level."""
         self.iterations = frame.iterations

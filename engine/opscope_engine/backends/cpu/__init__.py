@@ -6,7 +6,7 @@ import pkgutil
 
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.registry import KERNELS
-from opscope_engine.backends.protocol import Kernel
+from opscope_engine.backends.protocol import Backend, Kernel
 from opscope_engine.ops.call import Call, Value
 
 
@@ -16,7 +16,7 @@ def _import_families() -> None:
         importlib.import_module(f"{__name__}.{module.name}")
 
 
-class CpuBackend:
+class CpuBackend(Backend):
     def __init__(self, threads: int) -> None:
         _import_families()
         self._context = Context(threads)

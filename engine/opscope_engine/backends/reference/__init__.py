@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from opscope_engine.backends.protocol import Kernel
+from opscope_engine.backends.protocol import Backend, Kernel
 from opscope_engine.backends.reference import (  # noqa: F401
     attention,
     convolution,
@@ -28,13 +28,14 @@ from opscope_engine.backends.reference.evaluator import evaluator
 from opscope_engine.backends.reference.overrides import OVERRIDES, Use
 from opscope_engine.errors import InvalidError, OpscopeError, UnsupportedError
 from opscope_engine.ops import OWN_DOMAIN, Call, Value
+from opscope_engine.ops.primitives import PRIMITIVE_DOMAIN
 from opscope_engine.ops.rules.operands import fits
 from opscope_engine.tensors import Array, shape_text
 
 
-class ReferenceBackend:
+class ReferenceBackend(Backend):
     def supports(self, call: Call) -> bool:
-        return call.domain in ("", "ai.onnx", OWN_DOMAIN)
+        return call.domain in ("", "ai.onnx", OWN_DOMAIN, PRIMITIVE_DOMAIN)
 
     def bind(self, call: Call, outputs: tuple[Value, ...]) -> Kernel:
         use, override = Use(call, outputs), OVERRIDES.get(call.op)

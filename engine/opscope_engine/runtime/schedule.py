@@ -1,0 +1,87 @@
+"""What one plain run has shown to hold for every run with the same input shapes.
+
+Such a run needs no checks and no look-ups: it calls the same kernels again, or fused ones with the same bits.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+from opscope_engine.backends.protocol import Tensor, named
+from opscope_engine.runtime.binding import Binder, Binding
+from opscope_engine.runtime.plan import Instruction, Plan
+from opscope_engine.runtime.stages import Stage, fusable, is_certain, is_sized, kernel_name, lined_up
+
+
+@dataclass(frozen=True)
+class Work:
+    """What a node did in the recorded run. `bytes` counts what it read and wrote."""
+
+    instruction: Instruction
+    flops: int
+    bytes: int
+
+
+class Schedule:
+    """The loop tells it of each node of one run, in order. After that, `stages` repeats the run."""
+
+    def __init__(self, plan: Plan, binder: Binder, fed: Collection[str], keep: Collection[str]) -> None:
+        self._binder, self._needed = binder, {*plan.outputs, *keep}
+        self.fixed: dict[str, Tensor] = {name: array for name, array in plan.constants.items() if name not in fed}
+        """Constants, and what follows from them and from shapes."""
+        self.work: list[Work] = []
+        self._sized = {"", *fed, *plan.constants}
+        self._read = set(self._needed)
+        self._stages: list[Stage] = []
+
+    def note(
+        self, instruction: Instruction, binding: Binding | None, tensors: Mapping[str, Any], outputs: Sequence[Any]
+    ) -> None:
+        """`binding` is `None` for a node that ran subgraphs."""
+        node = instruction.node
+        inputs = (*node.inputs, *instruction.captures)
+        moved = sum(tensor.nbytes for tensor in (*map(tensors.get, inputs), *outputs) if tensor is not None)
+        self.work.append(Work(instruction, binding.flops if binding else 0, moved))
+        if binding is not None and self._is_settled(instruction):
+            values = {name: value for name, value in zip(node.outputs, binding.outputs, strict=True) if name}
+            from_fixed = all(name in self.fixed for name in node.inputs if name)
+            if instruction.repeats and (from_fixed or all(map(is_certain, values.values()))):
+                self.fixed.update(pair for pair in zip(node.outputs, outputs, strict=False) if pair[0])
+            self._sized.update(name for name, value in values.items() if name in self.fixed or is_sized(value))
+            stage = None if values.keys() <= self.fixed.keys() else self._settled_stage(instruction, binding)
+        else:
+            stage = self._open_stage(instruction, binding)
+        if stage:
+            self._stages.append(stage)
+            self._read.update(inputs)
+        for name in instruction.last_uses:
+            if name not in self._read:
+                self.fixed.pop(name, None)
+
+    @cached_property
+    def stages(self) -> list[Stage]:
+        """Each covers its instructions. They are fused only now, since most shapes never come a second time."""
+        return lined_up(self._stages, self._needed, self._binder.backend)
+
+    def _is_settled(self, instruction: Instruction) -> bool:
+        names = instruction.node.inputs
+        deciding = [names[position] for position in instruction.reads if position < len(names) and names[position]]
+        return self._sized.issuperset(names) and all(name in self.fixed for name in deciding)
+
+    def _settled_stage(self, instruction: Instruction, binding: Binding) -> Stage:
+        assert binding.kernel is not None
+        node = instruction.node
+        link = fusable(binding.call, binding.outputs) if self._binder.backend.supports(binding.call) else None
+        return Stage(node.inputs, node.outputs, binding.kernel, binding.size, link, (instruction,))
+
+    def _open_stage(self, instruction: Instruction, binding: Binding | None) -> Stage:
+        """It is checked in every run. The loop itself runs one with subgraphs, in the place of this kernel."""
+        node = instruction.node
+        name = kernel_name(binding.kernel, node.op) if binding and binding.kernel else "subgraph"
+        kernel = named(name, partial(_bind_and_run, self._binder, instruction))
+        return Stage((*node.inputs, *instruction.captures), node.outputs, kernel, covers=(instruction,))
+
+
+def _bind_and_run(binder: Binder, instruction: Instruction, *tensors: Tensor | None) -> list[Tensor | None]:
+    return binder.run(instruction, binder.bind(instruction, tensors), tensors)
