@@ -6,7 +6,20 @@ import numpy as np
 
 from opscope_engine.flat.damage import DamageError, Keys, damaged
 from opscope_engine.flat.decoding import plain_numbers
-from opscope_engine.flat.schema import I32, U16, U32, U64, Scalar, Schema, Struct, TableType, Type, Union, Vector
+from opscope_engine.flat.schema import (
+    FIRST_SLOT,
+    I32,
+    U16,
+    U32,
+    U64,
+    Scalar,
+    Schema,
+    Struct,
+    TableType,
+    Type,
+    Union,
+    Vector,
+)
 from opscope_engine.flat.walk import Buffer, verify
 
 _u16, _u32, _i32 = U16.packer.unpack_from, U32.packer.unpack_from, I32.packer.unpack_from
@@ -61,6 +74,11 @@ class Table:
     def position(self, name: str) -> int | None:
         """Where a field is stored in the table, or `None` if it is absent."""
         return self._find(self.type.fields[name].slot)
+
+    def unknown_fields(self) -> list[int]:
+        """The numbers of the fields that are present, and newer than the schema."""
+        last = max((field.slot for field in self.type.fields.values()), default=FIRST_SLOT - 2)
+        return [(slot - FIRST_SLOT) // 2 for slot in range(last + 2, self._vtable_size, 2) if self._find(slot)]
 
     def refusal(self, name: str, cause: str) -> DamageError:
         """An error for a field that is well formed, but whose value cannot be right."""

@@ -8,7 +8,7 @@ from typing import NoReturn
 from opscope_engine.errors import FormatError
 from opscope_engine.flat import Buffer
 from opscope_engine.flat.marks import Marks
-from opscope_engine.formats import onnx, opsn, parameters
+from opscope_engine.formats import onnx, opsn, parameters, tflite
 from opscope_engine.formats.content import Content
 from opscope_engine.formats.files import read_file
 from opscope_engine.formats.onnx import marks as onnx_marks
@@ -61,6 +61,14 @@ FORMATS = (
         opsn_marks.survey,
         opsn_marks.owners,
         Writer(opsn.to_bytes, _write_opsn),
+    ),
+    Format(
+        "tflite",
+        tflite.recognises,
+        lambda content: tflite.read(content.data),
+        tflite.survey,
+        tflite.owners,
+        Writer(tflite.to_bytes, tflite.write),
     ),
     Format("scope", parameters.recognises, _refuse_parameters, parameters.survey, parameters.owners, None),
     # ONNX has no sign of its own, so it comes last and takes the rest.

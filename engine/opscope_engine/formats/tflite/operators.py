@@ -1,0 +1,155 @@
+"""An operator's code and options, given as plain values, to a node's op and attributes, and back."""
+
+import re
+import struct
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from opscope_engine.errors import FormatError
+from opscope_engine.flat.flexbuffers import map_bytes, read_map
+from opscope_engine.flat.schema import Field, Scalar
+from opscope_engine.formats.tflite.tensors import Fields
+from opscope_engine.ops.tflite import OPS
+from opscope_engine.ops.tflite.options import OPTION_UNIONS, RETIRED_OPTIONS, enum_of, options_of, table_type
+
+_CUSTOM, _LARGEST_OLD_CODE = 32, 127
+_NUMBERED = re.compile(r"BUILTIN_(-?\d{1,10})")
+_CUSTOM_PREFIX = "CUSTOM:"
+"""Sets apart a custom op whose name is empty, or would pass for a builtin's."""
+_RAW = "custom_options"
+"""The one attribute of a custom op whose options are no map of numbers and text."""
+
+_FIRST_VERSIONS = {"BROADCAST_TO": 2}
+
+# MediaPipe stores a C struct for this op: padding, and the strides of width and height.
+_STRUCT_OP, _STRUCT, _STRUCT_PADDINGS = "Convolution2DTransposeBias", struct.Struct("<3i"), {1: "SAME", 2: "VALID"}
+
+
+def _builtin_code(op: str) -> int | None:
+    if numbered := _NUMBERED.fullmatch(op):
+        return int(numbered[1])
+    return None if op == "CUSTOM" else enum_of("OperatorCode", "builtin_code").numbers.get(op)
+
+
+def op_of(code: Fields) -> str:
+    number = max(code.get("deprecated_builtin_code", 0), code.get("builtin_code", 0))
+    if number != _CUSTOM:
+        return enum_of("OperatorCode", "builtin_code").name_of(number) or f"BUILTIN_{number}"
+    name = code.get("custom_code", "")
+    is_plain = name and _builtin_code(name) is None and not name.startswith(_CUSTOM_PREFIX)
+    return name if is_plain else _CUSTOM_PREFIX + name
+
+
+def attrs_of(op: str, operator: Fields) -> dict[str, Any]:
+    if _builtin_code(op) is None:
+        return _custom_attrs(op, operator.get("custom_options") or b"")
+    place = _stored_place(operator)
+    if place is None or (op in OPS.declarations and place != options_of(op)):
+        # LiteRT passes over options of another op's type, and so do we.
+        return {}
+    options = operator[place[0]]
+    return {
+        name: _value(field, options.get(name, field.default))
+        for name, field in table_type(place[1]).fields.items()
+        if name in options or (field.default is not None and name not in RETIRED_OPTIONS)
+    }
+
+
+def _stored_place(operator: Fields) -> tuple[str, str] | None:
+    for union in OPTION_UNIONS:
+        if operator.get(union) is not None:
+            return union, enum_of("Operator", f"{union}_type").names[operator[f"{union}_type"]]
+    return None
+
+
+def _value(field: Field, stored: Any) -> Any:
+    if isinstance(stored, list):
+        return tuple(int(item) if isinstance(item, bool) else item for item in stored)
+    if not isinstance(field.type, Scalar):
+        return stored
+    if field.type.enum:
+        return field.type.enum.name_of(stored) or stored
+    return float(stored) if field.type.dtype.kind == "f" else int(stored)
+
+
+def _custom_attrs(op: str, raw: bytes) -> dict[str, Any]:
+    if not raw:
+        return {}
+    if op == _STRUCT_OP and len(raw) >= _STRUCT.size:
+        padding, stride_w, stride_h = _STRUCT.unpack_from(raw)
+        return {"padding": _STRUCT_PADDINGS.get(padding, padding), "stride_w": stride_w, "stride_h": stride_h}
+    values = read_map(raw)
+    if values is None or _RAW in values:
+        return {_RAW: np.frombuffer(raw, np.uint8)}
+    return OPS.declarations[op].coerce(values) if op in OPS.declarations else values
+
+
+def operator_fields(op: str, attrs: Mapping[str, Any], old: Fields) -> dict[str, Any]:
+    """An operator without its tensors. `old` is the one that the node came from, or empty."""
+    number = _builtin_code(op)
+    if not old or op_of(old["opcode_index"]) != op:
+        old = {"opcode_index": _new_code(op, number)}
+    declared = OPS.declarations[op].attributes if op in OPS.declarations else {}
+    completed = {name: given.default for name, given in declared.items() if given.default is not None} | dict(attrs)
+    if same_attrs(attrs_of(op, old), attrs) and (number is None or _stored_place(old) or not options_of(op)):
+        return dict(old)
+    if number is None:
+        return {**old, "custom_options": _custom_options(op, completed)}
+    place = (options_of(op) if op in OPS.declarations else _stored_place(old)) or options_of(op)
+    fields = table_type(place[1]).fields if place else {}
+    for name in attrs.keys() - fields.keys():
+        raise FormatError(f"TFLite has no place for its attribute {name!r}")
+    if place is None:
+        return dict(old)
+    union, table = place
+    options = {name: _stored(name, fields[name], value) for name, value in completed.items()}
+    return {**old, f"{union}_type": enum_of("Operator", f"{union}_type").numbers[table], union: options}
+
+
+def same_attrs(a: Mapping[str, Any], b: Mapping[str, Any]) -> bool:
+    def exact(value: Any) -> Any:
+        return (value.dtype, value.shape, value.tobytes()) if isinstance(value, np.ndarray) else repr(value)
+
+    return a.keys() == b.keys() and all(exact(a[name]) == exact(b[name]) for name in a)
+
+
+def _new_code(op: str, number: int | None) -> dict[str, Any]:
+    if number is None:
+        return {
+            "deprecated_builtin_code": _CUSTOM,
+            "custom_code": op.removeprefix(_CUSTOM_PREFIX),
+            "builtin_code": _CUSTOM,
+        }
+    return {
+        "deprecated_builtin_code": min(number, _LARGEST_OLD_CODE),
+        "version": _FIRST_VERSIONS.get(op, 1),
+        "builtin_code": number,
+    }
+
+
+def _stored(name: str, field: Field, value: Any) -> Any:
+    if isinstance(field.type, Scalar) and field.type.enum and isinstance(value, str):
+        if value not in field.type.enum.numbers:
+            raise FormatError(f"its {name} is {value!r}, but TFLite has only {', '.join(field.type.enum.numbers)}")
+        return field.type.enum.numbers[value]
+    if isinstance(field.type, Scalar) != isinstance(value, int | float) or isinstance(value, np.ndarray):
+        raise FormatError(f"its attribute {name!r} cannot be {value!r:.60} in TFLite")
+    return list(value) if isinstance(value, tuple) else value
+
+
+def _custom_options(op: str, attrs: Mapping[str, Any]) -> bytes:
+    raw = attrs.get(_RAW)
+    if len(attrs) == 1 and isinstance(raw, np.ndarray) and raw.dtype == np.uint8:
+        return raw.tobytes()
+    try:
+        if op == _STRUCT_OP and len(attrs) == 3:
+            padding = {name: number for number, name in _STRUCT_PADDINGS.items()}[attrs["padding"]]
+            return _STRUCT.pack(padding, attrs["stride_w"], attrs["stride_h"])
+        options = map_bytes(attrs)
+        if op != _STRUCT_OP and same_attrs(read_map(options) or {}, attrs):
+            return options
+    except (KeyError, TypeError, ValueError, struct.error):
+        pass
+    raise FormatError(f"its custom options cannot hold the attributes {', '.join(attrs)}")

@@ -1,0 +1,5 @@
+"""TFLite's ops, as expansions into core ops."""
+
+from opscope_engine.ops.tflite.table import OPS
+
+__all__ = ["OPS"]

@@ -1,0 +1,77 @@
+"""One-op nets, and the real LiteRT to run what we write."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+import opscope
+from opscope_engine import flat
+from opscope_engine.formats.tflite.tensors import tensor_names
+from opscope_engine.graph.structure import parts_of
+from opscope_engine.ops.tflite.options import schema
+
+
+@dataclass(frozen=True)
+class Fed:
+    """An operand that is an input of the net."""
+
+    array: np.ndarray
+    quantization: opscope.Quantization | None = None
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """A constant with a quantisation. One without is given as a plain array."""
+
+    array: np.ndarray
+    quantization: opscope.Quantization | None = None
+
+
+def one_op(op, *operands, outputs=1, dtype=None, quantization=None, **attrs):
+    """The net and its feeds. `dtype` and `quantization` are stated for every output."""
+    net, feeds, names = opscope.Net(opset={"tflite": 1}), {}, []
+    for position, operand in enumerate(operands):
+        name = f"x{position}"
+        if operand is None:
+            name = None
+        elif isinstance(operand, Fed):
+            feeds[net.input(name, operand.array.shape, operand.array.dtype, quantization=operand.quantization)] = (
+                operand.array
+            )
+        elif isinstance(operand, Fixed):
+            net.set_tensor(net.constant(name, operand.array), quantization=operand.quantization)
+        else:
+            net.constant(name, operand)
+        names.append(name)
+    results = [f"y{position}" for position in range(outputs)]
+    net.add(op, *names, name=results[0], domain="tflite", outputs=results, check=False, **attrs)
+    for name in results:
+        parts_of(net).declared[name] = opscope.TensorInfo(None, dtype and np.dtype(dtype), quantization)
+    parts_of(net).outputs = results
+    return net.copy(), feeds
+
+
+def interpreter(data, resolver=OpResolverType.BUILTIN_REF):
+    return Interpreter(model_content=data, experimental_op_resolver_type=resolver, num_threads=1)
+
+
+def run_on_litert(net_or_bytes, feeds, resolver=OpResolverType.BUILTIN_REF):
+    """The outputs by name, from LiteRT's reference kernels."""
+    data = net_or_bytes if isinstance(net_or_bytes, bytes) else opscope.serialize(net_or_bytes, "tflite")
+    runner = interpreter(data, resolver)
+    inputs = runner.get_input_details()
+    for detail in inputs:
+        if tuple(detail["shape"]) != feeds[detail["name"]].shape:
+            runner.resize_tensor_input(detail["index"], feeds[detail["name"]].shape, strict=True)
+    runner.allocate_tensors()
+    for detail in inputs:
+        runner.set_tensor(detail["index"], feeds[detail["name"]])
+    runner.invoke()
+    return {detail["name"]: runner.get_tensor(detail["index"]) for detail in runner.get_output_details()}
+
+
+def names_by_index(data):
+    """The net's name for each tensor of the file's first subgraph."""
+    tensors = flat.view(data, schema())["subgraphs"][0]["tensors"]
+    return tensor_names(tensor["name"] for tensor in tensors)
