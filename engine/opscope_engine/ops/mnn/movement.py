@@ -1,0 +1,116 @@
+"""Ops that join, reorder, pad and pick elements."""
+
+import numpy as np
+
+from opscope_engine.errors import ShapeError
+from opscope_engine.ops.expansion import Expansion, Term
+from opscope_engine.ops.mnn.operands import cast, int64s, integers, listed, rank_of, shape_of, single, unknown_like
+from opscope_engine.ops.mnn.table import choice, mnn_op
+
+
+@mnn_op("Concat", family="Movement", inputs="inputs...", tables="Axis")
+def concat(g: Expansion, *inputs: Term) -> Term:
+    """Joins along `axis`. An empty input is left out, whatever its shape."""
+    filled = [x for x in inputs if 0 not in shape_of(x)] or inputs
+    return g.add("Concat", *(x if x.shape else g.add("Unsqueeze", x, [0]) for x in filled), axis=g.attrs["axis"])
+
+
+@mnn_op("Pack", family="Movement", inputs="inputs...", tables="PackParam")
+def pack(g: Expansion, *inputs: Term) -> Term:
+    """Stacks along a new `axis`."""
+    return g.add("Concat", *(g.add("Unsqueeze", x, [g.attrs["axis"]]) for x in inputs), axis=g.attrs["axis"])
+
+
+@mnn_op("Permute", family="Movement", tables="Permute")
+def permute(g: Expansion, x: Term) -> Term:
+    """Puts the axes in the order `dims`, or reverses them."""
+    order = [axis + rank_of(x) * (axis < 0) for axis in g.attrs.get("dims", ())]
+    return g.add("Transpose", x, perm=order or None)
+
+
+@mnn_op("Transpose", family="Movement", inputs="input perm", tables="Transpose NONE", reads="perm")
+def transpose(g: Expansion, x: Term, perm: Term) -> Term:
+    """Puts the axes in the order of the second input."""
+    order = integers(perm)
+    return unknown_like(x, rank_of(x)) if order is None else g.add("Transpose", x, perm=order)
+
+
+@mnn_op("Tile", family="Movement", inputs="input repeats", reads="repeats")
+def tile(g: Expansion, x: Term, repeats: Term) -> Term:
+    """Repeats the input along each axis."""
+    return g.add("Tile", x, listed(g, repeats))
+
+
+@mnn_op("Padding", family="Movement", inputs="input pads value?", tables="PadParam NONE", reads="pads")
+def padding(g: Expansion, x: Term, pads: Term, value: Term | None) -> Term:
+    """`pads` has a pair for each axis: before and after."""
+    mode = choice(g, "mode", {"CONSTANT": "constant", "REFLECT": "reflect", "EDGE": "edge", "SYMMETRIC": None})
+    amounts, rank = integers(pads), rank_of(x)
+    if amounts is None:
+        return unknown_like(x, rank)
+    if len(amounts) < 2 * rank:
+        raise ShapeError(f"pads needs two numbers for each of {rank} axes, but has {len(amounts)}")
+    before, after = amounts[0 : 2 * rank : 2], amounts[1 : 2 * rank : 2]
+    if mode is None:
+        return _mirrored(g, x, before, after)
+    filler = value and g.add("Reshape", cast(g, value, x.dtype), int64s([]))
+    return g.add("Pad", x, before + after, filler, mode=mode)
+
+
+def _mirrored(g: Expansion, x: Term, before: list[int], after: list[int]) -> Term:
+    """The mirror lies outside the edge, so the edge is repeated."""
+    for axis, (size, ends) in enumerate(zip(shape_of(x), zip(before, after, strict=True), strict=True)):
+        if not any(ends):
+            continue
+        if not isinstance(size, int):
+            return unknown_like(x, len(before))
+        if not 0 <= min(ends) <= max(ends) <= size:
+            raise ShapeError(f"an axis of {size} cannot be mirrored by {list(ends)}")
+        head = g.add("Gather", x, np.arange(ends[0])[::-1].copy(), axis=axis)
+        tail = g.add("Gather", x, size - 1 - np.arange(ends[1]), axis=axis)
+        x = g.add("Concat", head, x, tail, axis=axis)
+    return g.add("Identity", x)
+
+
+@mnn_op("DepthToSpace", "SpaceToDepth", family="Movement", tables="DepthSpaceParam", image=True)
+def depth_and_space(g: Expansion, x: Term) -> Term:
+    """Moves blocks of `blockSize` squared between the channels and the picture."""
+    if g.op == "SpaceToDepth":
+        choice(g, "mode", {"DCR": None})
+        return g.add(g.op, x, blocksize=g.attrs["blockSize"])
+    return g.add(g.op, x, blocksize=g.attrs["blockSize"], mode=g.attrs["mode"])
+
+
+@mnn_op(
+    "Gather", "GatherV2", family="Movement", inputs="input indices axis?", tables="NONE Axis GatherV2 Gather", reads="axis"
+)
+def gather(g: Expansion, x: Term, indices: Term, given: Term | None) -> Term:
+    """The slices at `indices` along an axis, which is the third input or else `axis`."""
+    axis = single(given) if given else g.attrs["axis"]
+    return unknown_like(x) if axis is None else g.add("Gather", x, indices, axis=axis)
+
+
+@mnn_op("GatherElements", family="Movement", inputs="input indices axis?", reads="axis")
+def gather_elements(g: Expansion, x: Term, indices: Term, given: Term | None) -> Term:
+    """One element for each index, along an axis."""
+    axis = single(given) if given else 0
+    return Term(indices.shape, x.dtype) if axis is None else g.add("GatherElements", x, indices, axis=axis)
+
+
+@mnn_op("GatherND", family="Movement", inputs="input indices", tables="NONE Axis")
+def gather_nd(g: Expansion, x: Term, indices: Term) -> Term:
+    """The slices that the rows of `indices` name. `axis` is the number of batch axes."""
+    return g.add("GatherND", x, cast(g, indices, np.int64), batch_dims=g.attrs["axis"])
+
+
+@mnn_op("ScatterNd", family="Movement", inputs="indices updates shape input?", reads="shape")
+def scatter_nd(g: Expansion, indices: Term, updates: Term, shape: Term, x: Term | None) -> Term:
+    """Writes `updates` at `indices`, into the last input or into zeros of `shape`."""
+    target = x or g.add("Expand", np.zeros((), updates.dtype), listed(g, shape))
+    return g.add("ScatterND", target, cast(g, indices, np.int64), updates)
+
+
+@mnn_op("Where", family="Movement", tables="NONE Extra")
+def where(g: Expansion, x: Term) -> Term:
+    """A row with the place of each element that is above 0."""
+    return cast(g, g.add("Transpose", g.add("NonZero", g.add("Greater", x, 0))), np.int32)

@@ -1,0 +1,118 @@
+"""Ops that take parts of a tensor by position."""
+
+import itertools
+from collections.abc import Sequence
+
+from opscope_engine.errors import InvalidError, ShapeError, UnsupportedError
+from opscope_engine.ops.expansion import Expansion, Term
+from opscope_engine.ops.mnn.operands import axis_within, integers, listed, rank_of, shape_of, unknown_like
+from opscope_engine.ops.mnn.table import choice, mnn_op
+from opscope_engine.tensors import shape_text
+
+_END = 2**62
+
+
+@mnn_op("SliceTf", family="Movement", inputs="input begin size", tables="NONE SliceTf", reads="begin size")
+def slice_tf(g: Expansion, x: Term, begin: Term, size: Term) -> Term:
+    """For each axis, `size` elements from `begin`. A size of −1 takes the rest."""
+    starts, counts, shape = integers(begin), integers(size), shape_of(x)
+    if starts is None or counts is None:
+        return unknown_like(x, len(shape))
+    if min(len(starts), len(counts)) < len(shape):
+        raise ShapeError(f"begin and size need a number for each axis of {x.name!r} {shape_text(shape)}")
+    ends = []
+    for start, count, length in zip(starts, counts, shape, strict=False):
+        if count < -1 or (isinstance(length, int) and not 0 <= start + length * (start < 0) <= length - max(count, 0)):
+            raise ShapeError(f"{counts} elements from {starts} do not lie within {x.name!r} {shape_text(shape)}")
+        ends.append(_END if count == -1 or start < 0 == start + count else start + count)
+    return g.add("Slice", x, starts[: len(shape)], ends) if shape else g.add("Identity", x)
+
+
+@mnn_op(
+    "StridedSlice",
+    family="Movement",
+    inputs="input begin end stridesOrAxes? steps?",
+    tables="StridedSliceParam",
+    reads="begin end stridesOrAxes steps",
+)
+def strided_slice(g: Expansion, x: Term, begin: Term, end: Term, fourth: Term | None, steps: Term | None) -> Term:
+    """With `fromType` 0, TensorFlow's slice: begin, end, strides and masks. With 1, ONNX's: begin, end, axes, steps."""
+    if choice(g, "fromType", {0: False, 1: True}):
+        return g.add("Slice", x, *(term and listed(g, term) for term in (begin, end, fourth, steps)))
+    if steps is not None:
+        raise UnsupportedError("opscope does not run the form that assigns to a slice")
+    starts, stops = integers(begin), integers(end)
+    strides = integers(fourth) if fourth else [1] * len(starts or ())
+    if starts is None or stops is None or strides is None:
+        return unknown_like(x, None if g.attrs["shrinkAxisMask"] or g.attrs["newAxisMask"] else rank_of(x))
+    if not len(starts) == len(stops) == len(strides):
+        raise ShapeError("begin, end and strides must be of one length")
+    return _masked_slice(g, x, list(zip(starts, stops, strides, strict=True)))
+
+
+def _masked_slice(g: Expansion, x: Term, entries: list[tuple[int, int, int]]) -> Term:
+    def marked(mask: str, position: int) -> bool:
+        return bool(g.attrs[f"{mask}Mask"] >> position & 1)
+
+    named = sum(not marked("ellipsis", at) and not marked("newAxis", at) for at in range(len(entries)))
+    if named > rank_of(x) or g.attrs["ellipsisMask"].bit_count() > 1:
+        raise ShapeError(f"the slice names more axes than {x.name!r} {shape_text(x.shape)} has, or has two ellipses")
+    ranges, dropped, added, axis = [], [], [], 0
+    for at, (start, stop, stride) in enumerate(entries):
+        if marked("ellipsis", at):
+            axis += rank_of(x) - named
+            continue
+        if marked("newAxis", at):
+            added.append(axis - len(dropped) + len(added))
+            continue
+        if marked("shrinkAxis", at):
+            start = 0 if marked("begin", at) else start
+            stop, stride = start + 1 or _END, 1
+            dropped.append(axis)
+        else:
+            far = _END if stride > 0 else -_END
+            start, stop = -far if marked("begin", at) else start, far if marked("end", at) else stop
+        ranges.append((start, stop, axis, stride))
+        axis += 1
+    y = g.add("Slice", x, *map(list, zip(*ranges, strict=True))) if ranges else g.add("Identity", x)
+    y = g.add("Squeeze", y, dropped) if dropped else y
+    return g.add("Unsqueeze", y, added) if added else y
+
+
+@mnn_op("Slice", family="Movement", inputs="input sizes?", outputs="outputs...", tables="Slice", reads="sizes")
+def split(g: Expansion, x: Term, given: Term | None) -> Sequence[Term]:
+    """Splits along `axis`. `slicePoints` are places if `sourceType` is CAFFE, and otherwise sizes or a number of parts."""
+    axis, count = axis_within(g.attrs["axis"], rank_of(x)), len(g.wanted)
+    length, points = shape_of(x)[axis], integers(given) if given else list(g.attrs.get("slicePoints", ()))
+    if points is None or not isinstance(length, int):
+        return [Term((*shape_of(x)[:axis], None, *shape_of(x)[axis + 1 :]), x.dtype)] * count
+    if g.attrs["sourceType"] == "CAFFE":
+        sizes = [stop - start for start, stop in itertools.pairwise([0, *points, length])]
+    elif given or len(points) > 1:
+        sizes = [length - sum(points) - 1 if size == -1 else size for size in points]
+    elif points and g.attrs["sourceType"] == "TORCH":
+        sizes = points * count
+    else:
+        parts = points[0] if points and g.attrs["sourceType"] == "TENSORFLOW" else count
+        sizes = [length // max(parts, 1)] * count
+    if len(sizes) < count or min(sizes) < 0 or sum(sizes[:count]) > length:
+        raise ShapeError(f"an axis of {length} cannot be split into {count} parts of {sizes}")
+    stops = itertools.accumulate(sizes[:count])
+    return [g.add("Slice", x, [stop - size], [stop], [axis]) for size, stop in zip(sizes, stops, strict=False)]
+
+
+@mnn_op("Unpack", family="Movement", outputs="outputs...", tables="Axis")
+def unpack(g: Expansion, x: Term) -> Sequence[Term]:
+    """One output for each index along `axis`."""
+    return [g.add("Gather", x, index, axis=g.attrs["axis"]) for index in range(len(g.wanted))]
+
+
+@mnn_op("Crop", family="Movement", inputs="input like", tables="Crop")
+def crop(g: Expansion, x: Term, like: Term) -> Term:
+    """From `axis` on, cuts out the second input's sizes, at `offset`."""
+    first, offsets = axis_within(g.attrs["axis"], rank_of(x)), g.attrs.get("offset") or (0,)
+    axes = list(range(first, rank_of(x)))
+    if rank_of(like) != rank_of(x) or len(offsets) not in (1, len(axes)):
+        raise InvalidError("both inputs need one rank, and offset one number or one for each axis that is cut")
+    starts = list(offsets * len(axes))[: len(axes)]
+    return g.add("Slice", x, starts, g.add("Add", g.add("Shape", like, start=first), starts), axes)
