@@ -6,6 +6,7 @@ import numpy as np
 
 from opscope_engine.backends.protocol import Backend, Kernel
 from opscope_engine.backends.reference import (  # noqa: F401
+    armnn_encoding,
     attention,
     convolution,
     detection,
