@@ -1,13 +1,69 @@
-"""TFLite's ops on quantised tensors, with the arithmetic of LiteRT's reference kernels."""
+"""TFLite's ops on quantised tensors, with the arithmetic of LiteRT's reference kernels to the last bit.
 
-from collections.abc import Callable, Sequence
-from typing import Any
+Where that computes a factor in float32, so do we: a scale here is a `numpy.float32`.
+"""
+
+from collections.abc import Sequence
 
 from opscope_engine.errors import UnsupportedError
+from opscope_engine.ops.expansion import Expand, Expansion, Term
+from opscope_engine.ops.tflite.integer import binary, conversion, movement, pictures, products, reduction, rows, unary  # noqa: F401
+from opscope_engine.ops.tflite.integer.forms import FORMS
+from opscope_engine.ops.tflite.integer.steps import is_quantised
+
+_ON_STORED_VALUES = frozenset(
+    [
+        "ARG_MAX",
+        "ARG_MIN",
+        "BATCH_TO_SPACE_ND",
+        "BITCAST",
+        "BROADCAST_TO",
+        "CAST",
+        "DENSIFY",
+        "DEPTH_TO_SPACE",
+        "DYNAMIC_UPDATE_SLICE",
+        "EXPAND_DIMS",
+        "FILL",
+        "GATHER",
+        "GATHER_ND",
+        "MATRIX_SET_DIAG",
+        "MAXIMUM",
+        "MINIMUM",
+        "MIRROR_PAD",
+        "PACK",
+        "RANK",
+        "REDUCE_MAX",
+        "REDUCE_MIN",
+        "RESHAPE",
+        "RESIZE_NEAREST_NEIGHBOR",
+        "REVERSE_SEQUENCE",
+        "REVERSE_V2",
+        "SELECT",
+        "SELECT_V2",
+        "SHAPE",
+        "SLICE",
+        "SPACE_TO_DEPTH",
+        "SPLIT",
+        "SPLIT_V",
+        "SQUEEZE",
+        "STRIDED_SLICE",
+        "TILE",
+        "TOPK_V2",
+        "TRANSPOSE",
+        "UNIQUE",
+        "UNPACK",
+        "TFLite_Detection_PostProcess",
+    ]
+)
+"""Ops that only move, compare or measure what is stored, or that dequantise for themselves."""
 
 
-def quantised_expansion(g: Any, inputs: Sequence[Any]) -> Callable[..., Any] | None:
+def quantised_expansion(g: Expansion, inputs: Sequence[Term | None]) -> Expand | None:
     """The expansion to use for `g.op` on these inputs, or `None` where the float one applies."""
-    if any(x is not None and x.quantization is not None and x.dtype in ("int8", "uint8", "int16") for x in inputs):
-        raise UnsupportedError(f"{g.op} is not implemented for quantised tensors")
-    return None
+    quantised = next((x for x in inputs if x is not None and is_quantised(x)), None)
+    if g.op in _ON_STORED_VALUES or (quantised is None and g.op != "QUANTIZE"):
+        return None
+    if g.op not in FORMS:
+        assert quantised is not None
+        raise UnsupportedError(f"opscope has no quantised {g.op}, and {quantised.name!r} is quantised. Dequantise it.")
+    return FORMS[g.op]

@@ -1,0 +1,244 @@
+"""The one kernel of all integer convolutions and matrix products, and the plan that drives it.
+
+A task takes a band of output rows. It stages the input rows that those read as int16, less their zero point and with
+zeros round them, so that every window lies at the same offsets from its corner. Then it goes through the blocks of
+output channels. A matrix product is a convolution of a picture one pixel wide.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from opscope_engine.backends.cpu.channels_last import aligned_empty
+from opscope_engine.backends.cpu.fixed_vectors import WIDTHS, dense_sums, depthwise_sums, rescale_to_bytes
+from opscope_engine.backends.cpu.jit import jit
+from opscope_engine.backends.cpu.pointers import ahead, pointer_to, stack_space
+from opscope_engine.backends.cpu.scalars import scalar
+from opscope_engine.memory import check_fits, check_room
+from opscope_engine.ops.fixed.rescale import Rescale
+from opscope_engine.ops.windows import Window
+from opscope_engine.tensors import Array, DType
+
+_CHUNK = 120
+"""Pixels whose sums are rescaled together, while they are still in the first cache."""
+
+_SUM_WORDS = _CHUNK * WIDTHS[-1] // 2
+_BAND_PIXELS, _BAND_ELEMENTS = 512, 1 << 16
+_BLOCKS_PER_TASK = 16
+_SLACK = WIDTHS[-1]
+"""A block of channels, or the last pair of an odd run, may read past the staged rows. Its weights there are zero."""
+
+_FIELDS = (
+    "height line item_size flip x_zero top left staged_line stride span band bands out_height out_width filters "
+    "depthwise width terms blocks pieces own_weights out_size low high zero rows_at blocks_at"
+)
+_HEADER = np.dtype([(name, np.int64) for name in _FIELDS.split()])
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How filters `[filters, kernel height, kernel width, per_group]` are cut into blocks and terms."""
+
+    filters: int
+    kernel: tuple[int, ...]
+    per_group: int
+    groups: int
+    adjacent: bool
+    """Whether a row of a window is one run in memory."""
+
+    @property
+    def depthwise(self) -> bool:
+        return self.per_group == 1 and self.groups == self.filters > 1
+
+    @property
+    def sections(self) -> int:
+        """Runs of filters that share no block."""
+        return 1 if self.depthwise else self.groups
+
+    @property
+    def width(self) -> int:
+        return next((width for width in WIDTHS if width >= self.filters // self.sections), WIDTHS[-1])
+
+    @property
+    def run(self) -> int:
+        return self.per_group * (self.kernel[1] if self.adjacent else 1)
+
+    def blocks(self) -> Array:
+        """For each block: its first input channel, its first filter, and its number of filters."""
+        share = self.filters // self.sections
+        section, start = np.meshgrid(np.arange(self.sections), np.arange(0, share, self.width), indexing="ij")
+        channel = start if self.depthwise else section * self.per_group
+        return np.stack([channel, section * share + start, np.minimum(share - start, self.width)], -1).reshape(-1, 3)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    header: Array
+    tables: Array
+    """The offsets of a window's terms, then those of a band's windows, then `Layout.blocks`."""
+    tasks_per_picture: int
+
+
+def plan_product(
+    layout: Layout, sizes: tuple[int, ...], dtype: DType, placed: Window, x_zero: int, how: Rescale | None, own: bool
+) -> Plan:
+    """For pictures of `sizes` (height and width) and `dtype`. With `own`, each picture has weights of its own."""
+    channels, (out_height, out_width) = layout.per_group * layout.groups, placed.output
+    staged_line = (placed.begin[1] + sizes[1] + placed.end[1]) * channels
+    stride, span = placed.strides[0], (layout.kernel[0] - 1) * placed.dilations[0] + 1
+    most = max(min(_BAND_PIXELS // out_width, _BAND_ELEMENTS // (staged_line * stride)), 1)
+    bands = -(-out_height // most)
+    band = -(-out_height // bands)
+    staged = ((band - 1) * stride + span, staged_line)
+    check_room(check_fits("padded input", staged, np.dtype(np.int16), 2 * sizes[0] * sizes[1] * channels))
+
+    runs = np.arange(1 if layout.adjacent else layout.kernel[1]) * placed.dilations[1] * channels
+    corners = np.add.outer(np.arange(layout.kernel[0]) * placed.dilations[0] * staged_line, runs)
+    offsets = np.add.outer(corners, np.arange(0, layout.run, 2))
+    rows = np.add.outer(np.arange(band) * stride * staged_line, np.arange(out_width) * placed.strides[1] * channels)
+    blocks = layout.blocks()
+    pieces = -(-len(blocks) // _BLOCKS_PER_TASK) if bands < 4 else 1
+    flip = 128 if dtype == np.int8 else 0
+
+    header = np.zeros(1, _HEADER)
+    fields = {
+        "height": sizes[0],
+        "line": sizes[1] * channels,
+        "item_size": dtype.itemsize,
+        "flip": flip,
+        "x_zero": x_zero + flip,
+        "top": placed.begin[0],
+        "left": placed.begin[1] * channels,
+        "staged_line": staged_line,
+        "stride": stride,
+        "span": span,
+        "band": band,
+        "bands": bands,
+        "out_height": out_height,
+        "out_width": out_width,
+        "filters": layout.filters,
+        "depthwise": layout.depthwise,
+        "width": layout.width,
+        "terms": offsets.size,
+        "blocks": len(blocks),
+        "pieces": pieces,
+        "own_weights": own,
+        "out_size": 4,
+        "rows_at": offsets.size,
+        "blocks_at": offsets.size + rows.size,
+    }
+    if how is not None:
+        fields.update(out_size=1, low=how.low - how.zero, high=how.high - how.zero, zero=how.zero)
+    for name, value in fields.items():
+        header[name] = value
+    return Plan(header, np.concatenate([offsets, rows, blocks], axis=None).astype(np.int64), bands * pieces)
+
+
+def _in_blocks(values: Array, layout: Layout) -> Array:
+    """`[..., filters, n]` as `[..., blocks, n, width]`, filled up with zeros."""
+    share, length = layout.filters // layout.sections, values.shape[-1]
+    values = values.reshape(-1, share, length)
+    if share % layout.width:
+        values = np.pad(values, ((0, 0), (0, -share % layout.width), (0, 0)))
+    return values.reshape(-1, layout.width, length).swapaxes(1, 2)
+
+
+def pack_weights(w: Array, zero: Any, layout: Layout) -> Array:
+    """One or more sets of filters, less their zero point (one, or one each), as int16 `[blocks, terms, width, 2]`."""
+    depth = layout.kernel[0] * layout.kernel[1] * layout.per_group
+    centred = w.reshape(-1, layout.filters, depth) - np.array(zero, np.int16).reshape(-1, 1)
+    runs = centred.reshape(len(centred), layout.filters, -1, layout.run)
+    if layout.run % 2:
+        runs = np.pad(runs, ((0, 0), (0, 0), (0, 0), (0, 1)))
+    pairs = np.ascontiguousarray(runs).reshape(len(runs), layout.filters, -1).view(np.int32)
+    return _aligned(_in_blocks(pairs, layout)).view(np.int16)
+
+
+def pack_channels(bias: Array | None, how: Rescale | None, layout: Layout) -> Array:
+    """int32 `[blocks, 4, width]`: the bias, the mantissa, and the shifts left and right."""
+    table = np.zeros((layout.filters, 4), np.int32)
+    if bias is not None:
+        table[:, 0] = bias
+    if how is not None:
+        mantissas, exponents = how.parts()
+        table[:, 1], table[:, 2], table[:, 3] = mantissas, np.maximum(exponents, 0), np.maximum(-exponents, 0)
+    return _aligned(_in_blocks(table, layout))
+
+
+def _aligned(values: Array) -> Array:
+    copy = aligned_empty(values.shape, values.dtype)
+    copy[...] = values
+    return copy.ravel()
+
+
+@scalar
+def _stage(plan: Any, picture: Any, first: int, count: int, staged: Any) -> None:
+    """Rows `first` to `first + count` of the padded picture, which is given as bytes."""
+    line, staged_line, left, flip, zero = plan.line, plan.staged_line, plan.left, plan.flip, plan.x_zero
+    top = min(max(plan.top - first, 0), count)
+    bottom = min(max(plan.top + plan.height - first, top), count)
+    rows, step = bottom - top, staged_line
+    if staged_line > line or rows < count:
+        for i in range(count * staged_line):
+            staged[i] = 0
+    source = ahead(picture, (first + top - plan.top) * line * plan.item_size)
+    target = ahead(staged, top * staged_line + left)
+    if staged_line == line:
+        rows, line = 1, line * rows
+    for _ in range(rows):
+        if plan.item_size == 1:
+            for i in range(line):
+                target[i] = (source[i] ^ flip) - zero
+        else:
+            for i in range(line):
+                target[i] = source[2 * i] + (source[2 * i + 1] << 8) - zero
+        source, target = ahead(source, line * plan.item_size), ahead(target, step)
+
+
+@jit
+def multiply(
+    start: int, stop: int, header: Array, tables: Array, x: Array, w: Array, channels: Array, y: Array
+) -> None:
+    """Run tasks of a `Plan`. `x` and `y` are the bytes of C-ordered pictures; `w` and `channels` are packed."""
+    plan = header[0]
+    width, terms, filters, out_size = plan.width, plan.terms, plan.filters, plan.out_size
+    staged = np.empty(((plan.band - 1) * plan.stride + plan.span) * plan.staged_line + _SLACK, np.int16)
+    # `staged` is used in every round of the loop, which keeps it alive for the pointers into it.
+    totals, spare = stack_space(pointer_to(y, 0), _SUM_WORDS), stack_space(pointer_to(y, 0), _SUM_WORDS)
+    offsets, limits = pointer_to(tables, 0), (plan.low, plan.high, plan.zero)
+    for task in range(start, stop):
+        piece, row = task % plan.pieces, task // plan.pieces % plan.bands * plan.band
+        picture, rows = task // plan.pieces // plan.bands, min(plan.band, plan.out_height - row)
+        if piece == 0 or task == start:
+            source = pointer_to(x, picture * plan.height * plan.line * plan.item_size)
+            _stage(plan, source, row * plan.stride, (rows - 1) * plan.stride + plan.span, pointer_to(staged, 0))
+        pixels, first_pixel = rows * plan.out_width, (picture * plan.out_height + row) * plan.out_width
+        for done in range(0, pixels, _CHUNK):
+            count, windows = min(_CHUNK, pixels - done), pointer_to(tables, plan.rows_at + done)
+            for block in range(plan.blocks * piece // plan.pieces, plan.blocks * (piece + 1) // plan.pieces):
+                about, bias = pointer_to(tables, plan.blocks_at + 3 * block), pointer_to(channels, 4 * width * block)
+                inputs, columns = pointer_to(staged, about[0]), about[2]
+                weights = pointer_to(w, (picture * plan.own_weights * plan.blocks + block) * terms * width * 2)
+                if plan.depthwise:
+                    depthwise_sums(width, inputs, windows, count, offsets, terms, weights, bias, totals)
+                else:
+                    dense_sums(width, inputs, windows, count, offsets, terms, weights, bias, totals)
+                target = pointer_to(y, ((first_pixel + done) * filters + about[1]) * out_size)
+                # A block that is not full would write over its neighbour, so it goes by way of `spare`.
+                direct = out_size == 1 and columns == width
+                results = target if direct else spare if out_size == 1 else totals
+                if out_size == 1:
+                    rescale_to_bytes(
+                        width, totals, count, ahead(bias, width), limits, results, filters if direct else width
+                    )
+                if not direct:
+                    _copy_rows(results, width * out_size, target, filters * out_size, count, columns * out_size)
+
+
+@scalar
+def _copy_rows(source: Any, source_step: int, target: Any, target_step: int, count: int, length: int) -> None:
+    for _ in range(count):
+        for i in range(length):
+            target[i] = source[i]
+        source, target = ahead(source, source_step), ahead(target, target_step)

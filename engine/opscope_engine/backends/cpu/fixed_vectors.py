@@ -1,0 +1,183 @@
+"""All explicit vector code of the integer products: exact sums of int16 pairs, and their rescaling to bytes.
+
+Both work on a block of output channels, whose `width` is one of `WIDTHS`. Nothing checks a bound.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, codegen, config
+from numba.extending import intrinsic
+
+_FEATURES = (codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+_LANES = 16 if "+avx512bw" in _FEATURES else 8 if "+avx2" in _FEATURES else 4
+WIDTHS = tuple(width for width in (8, 16, 32) if width <= 2 * _LANES)
+
+# Where the CPU has VNNI, LLVM fuses one of these and the addition that follows into `vpdpwssd`.
+_PAIR_PRODUCTS = {4: "llvm.x86.sse2.pmadd.wd", 8: "llvm.x86.avx2.pmadd.wd", 16: "llvm.x86.avx512.pmaddw.d.512"}
+_BYTE, _SHORT, _INT, _LONG = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+
+
+class _Code:
+    """Emits the instructions for one width of block."""
+
+    def __init__(self, builder: Any, width: int) -> None:
+        self.builder, self.width = builder, width
+        self.lanes = min(width, _LANES)
+        self.starts = range(0, width, self.lanes)
+        self.ints = ir.VectorType(_INT, self.lanes)
+
+    def at(self, pointer: Any, offset: Any) -> Any:
+        return self.builder.gep(pointer, [_LONG(offset) if isinstance(offset, int) else offset])
+
+    def load(self, kind: Any, pointer: Any, offset: Any = 0) -> Any:
+        return self.builder.load(self.builder.bitcast(self.at(pointer, offset), kind.as_pointer()), align=1)
+
+    def store(self, value: Any, pointer: Any, offset: Any = 0) -> None:
+        self.builder.store(value, self.builder.bitcast(self.at(pointer, offset), value.type.as_pointer()), align=1)
+
+    def pick(self, a: Any, b: Any, lanes: Any) -> Any:
+        return self.builder.shuffle_vector(a, b, ir.VectorType(_INT, len(lanes))(list(lanes)))
+
+    def splat(self, value: Any) -> Any:
+        single = self.builder.insert_element(self.ints(None), value, _INT(0))
+        return self.pick(single, single, [0] * self.lanes)
+
+    def call(self, name: str, *args: Any) -> Any:
+        signature = ir.FunctionType(self.ints, [arg.type for arg in args])
+        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, signature, name), args)
+
+    def pair_products(self, a: Any, b: Any) -> Any:
+        """Each lane holds two int16, and gets `a0 × b0 + a1 × b1`."""
+        builder, count = self.builder, 2 * self.lanes
+        a, b = (builder.bitcast(pairs, ir.VectorType(_SHORT, count)) for pairs in (a, b))
+        if "+sse2" in _FEATURES:
+            return self.call(_PAIR_PRODUCTS[self.lanes], a, b)
+        products = builder.mul(*(builder.sext(shorts, ir.VectorType(_INT, count)) for shorts in (a, b)))
+        return builder.add(*(self.pick(products, products, range(first, count, 2)) for first in (0, 1)))
+
+    def times(self, a: Any, b: Any) -> Any:
+        """`a × b / 2**31`, half up. Even and odd lanes go apart, as x86 multiplies every other one."""
+        builder, longs = self.builder, ir.VectorType(_LONG, self.lanes // 2)
+        halves = []
+        for up in (32, 0):
+            wide = [builder.ashr(builder.shl(builder.bitcast(x, longs), longs(up)), longs(32)) for x in (a, b)]
+            product = builder.add(builder.mul(*wide), longs(2**30))
+            halves.append(builder.bitcast(builder.add(product, product), self.ints))
+        return self.pick(
+            halves[0], halves[1], [lane + self.lanes if lane % 2 else lane + 1 for lane in range(self.lanes)]
+        )
+
+    def halved(self, x: Any, count: Any) -> Any:
+        """`x / 2**count`, half away from zero. Adding a half first could overflow."""
+        builder, one = self.builder, self.ints(1)
+        mask = builder.sub(builder.shl(one, count), one)
+        threshold = builder.sub(builder.lshr(mask, one), builder.ashr(x, self.ints(31)))
+        above = builder.icmp_signed(">", builder.and_(x, mask), threshold)
+        return builder.sub(builder.ashr(x, count), builder.sext(above, self.ints))
+
+    def keep_rolled(self, last_block: Any) -> None:
+        """With no register to spare, an unrolled loop would spill its sums."""
+        module = self.builder.module
+        setting = module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.disable")])
+        settings = ir.MDValue(module, [], name=str(len(module.metadata)))
+        settings.operands = (settings, setting)
+        last_block.terminator.set_metadata("llvm.loop", settings)
+
+
+def _for_each_width(emit: Callable[..., None]) -> Any:
+    """An intrinsic whose first argument, the width, chooses among versions at run time: a kernel compiles once."""
+
+    def typed(typing_context: Any, *given: Any) -> Any:
+        def lower(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
+            width, *args = cgutils.unpack_tuple(builder, packed[0])
+            for option in WIDTHS:
+                with builder.if_then(builder.icmp_signed("==", width, _LONG(option))):
+                    emit(_Code(builder, option), *args)
+            return context.get_dummy_value()
+
+        return types.void(types.StarArgTuple.from_types(tuple(map(types.unliteral, given)))), lower
+
+    typed.__name__, typed.__doc__ = emit.__name__, emit.__doc__
+    return intrinsic(typed)
+
+
+def _tile(code: _Code, read: Callable[[Any], list[Any]], operands: tuple[Any, ...], first: Any, height: int) -> None:
+    """The sums of `height` rows from row `first` on, held in registers."""
+    builder = code.builder
+    x, rows, _, offsets, terms, w, bias, sums = operands
+    pointers = [code.at(x, code.load(_LONG, code.at(rows, first), row)) for row in range(height)]
+    biases = [code.load(code.ints, bias, start) for start in code.starts]
+    totals = [[cgutils.alloca_once_value(builder, vector) for vector in biases] for _ in pointers]
+    with cgutils.for_range(builder, terms) as loop:
+        offset = code.load(_LONG, offsets, loop.index)
+        line = code.at(w, builder.mul(loop.index, _LONG(2 * code.width)))
+        factors = [code.load(code.ints, line, 2 * start) for start in code.starts]
+        for pointer, row_totals in zip(pointers, totals, strict=True):
+            for pairs, factor, total in zip(read(code.at(pointer, offset)), factors, row_totals, strict=True):
+                builder.store(builder.add(builder.load(total), code.pair_products(pairs, factor)), total)
+        last_block = builder.block
+    code.keep_rolled(last_block)
+    target = code.at(builder.bitcast(sums, _INT.as_pointer()), builder.mul(first, _LONG(code.width)))
+    for index, total in enumerate(total for row_totals in totals for total in row_totals):
+        code.store(builder.load(total), target, index * code.lanes)
+
+
+def _sweep(code: _Code, read: Callable[[Any], list[Any]], operands: tuple[Any, ...]) -> None:
+    builder, count, done = code.builder, operands[2], _LONG(0)
+    tallest = 8 if _LANES == 16 or len(code.starts) == 1 else 5
+    for height in (tallest, 2, 1):
+        tiles = builder.udiv(builder.sub(count, done), _LONG(height))
+        with cgutils.for_range(builder, tiles) as loop:
+            _tile(code, read, operands, builder.add(done, builder.mul(loop.index, _LONG(height))), height)
+            last_block = builder.block
+        code.keep_rolled(last_block)
+        done = builder.add(done, builder.mul(tiles, _LONG(height)))
+
+
+def _same_pair(code: _Code, pointer: Any) -> list[Any]:
+    return [code.splat(code.load(_INT, pointer))] * len(code.starts)
+
+
+def _own_channels(code: _Code, pointer: Any) -> list[Any]:
+    shorts = ir.VectorType(_SHORT, code.lanes)
+    return [code.builder.zext(code.load(shorts, pointer, start), code.ints) for start in code.starts]
+
+
+@_for_each_width
+def dense_sums(code: _Code, *operands: Any) -> None:
+    """`sums[r, c] = bias[c] + Σ x[rows[r] + offsets[k] + i] × w[k, c, i]`, over `k < terms` and `i < 2`.
+
+    The operands are `x, rows, count, offsets, terms, w, bias, sums`, with `r < count`. `x` and `w` point to int16.
+    """
+    _sweep(code, functools.partial(_same_pair, code), operands)
+
+
+@_for_each_width
+def depthwise_sums(code: _Code, *operands: Any) -> None:
+    """As `dense_sums`, but the terms are `x[rows[r] + offsets[k] + c] × w[k, c, 0]`. `w[k, c, 1]` must be zero."""
+    _sweep(code, functools.partial(_own_channels, code), operands)
+
+
+@_for_each_width
+def rescale_to_bytes(code: _Code, sums: Any, count: Any, factors: Any, limits: Any, y: Any, stride: Any) -> None:
+    """`y[r × stride + c] = clamp(scaled(sums[r, c]), low, high) + zero`, for `r < count`.
+
+    `factors` is `[3, width]`: mantissas, left shifts and right shifts. `limits` is `(low, high, zero)`.
+    """
+    builder = code.builder
+    sums = builder.bitcast(sums, _INT.as_pointer())
+    low, high, zero = (code.splat(builder.trunc(limit, _INT)) for limit in cgutils.unpack_tuple(builder, limits))
+    for start in code.starts:
+        mantissa, left, right = (code.load(code.ints, factors, part * code.width + start) for part in range(3))
+        with cgutils.for_range(builder, count) as loop:
+            total = code.load(code.ints, code.at(sums, start), builder.mul(loop.index, _LONG(code.width)))
+            steps = code.halved(code.times(builder.shl(total, left), mantissa), right)
+            steps = code.call(f"llvm.smin.v{code.lanes}i32", code.call(f"llvm.smax.v{code.lanes}i32", steps, low), high)
+            stored = builder.trunc(builder.add(steps, zero), ir.VectorType(_BYTE, code.lanes))
+            code.store(stored, code.at(y, start), builder.mul(loop.index, stride))
+            last_block = builder.block
+        code.keep_rolled(last_block)
