@@ -8,7 +8,7 @@ from typing import NoReturn
 from opscope_engine.errors import FormatError
 from opscope_engine.flat import Buffer
 from opscope_engine.flat.marks import Marks
-from opscope_engine.formats import onnx, opsn, parameters, tflite
+from opscope_engine.formats import mnn, onnx, opsn, parameters, tflite
 from opscope_engine.formats.content import Content
 from opscope_engine.formats.files import read_file
 from opscope_engine.formats.onnx import marks as onnx_marks
@@ -71,6 +71,14 @@ FORMATS = (
         Writer(tflite.to_bytes, tflite.write),
     ),
     Format("scope", parameters.recognises, _refuse_parameters, parameters.survey, parameters.owners, None),
+    Format(
+        "mnn",
+        mnn.recognises,
+        lambda content: mnn.read(content.data, content.path),
+        mnn.survey,
+        mnn.owners,
+        Writer(mnn.to_bytes, mnn.write),
+    ),
     # ONNX has no sign of its own, so it comes last and takes the rest.
     Format("onnx", lambda _: True, _read_onnx, onnx_marks.survey, onnx_marks.owners, Writer(onnx.to_bytes, onnx.write)),
 )

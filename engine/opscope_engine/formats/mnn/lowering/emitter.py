@@ -1,0 +1,135 @@
+"""The MNN nodes that stand for one ONNX node."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from opscope_engine import ops
+from opscope_engine.errors import FormatError
+from opscope_engine.formats.mnn.husk import DOMAIN
+from opscope_engine.formats.mnn.layouts import CHANNELS_LAST, GROUPED, PLAIN, layout_attrs, output_layout
+from opscope_engine.graph.structure import Node, Parts, unused_name
+from opscope_engine.ops.call import Call, Value
+from opscope_engine.tensors import Array, Shape, as_array, frozen_copy
+
+_INT32 = np.iinfo(np.int32)
+
+
+@dataclass(eq=False)
+class Target:
+    """The net that is being made."""
+
+    parts: Parts
+    layouts: dict[str, str]
+    values: dict[str, Value]
+    """Of the original net's tensors."""
+    taken: set[str]
+    """Names of both nodes and tensors."""
+    converted: dict[tuple[str, str], str]
+
+    def fresh(self, wish: str) -> str:
+        self.taken.add(name := unused_name(wish, self.taken))
+        return name
+
+
+class Emitter:
+    def __init__(self, target: Target, node: Node, call: Call) -> None:
+        self._target, self.node, self.call = target, node, call
+        self.op, self.attrs, self.inputs = node.op, call.attrs, node.inputs
+
+    def has(self, position: int) -> bool:
+        return self.call.input(position) is not None
+
+    def shape(self, position: int = 0) -> Shape:
+        value = self.call.input(position)
+        if value is None or value.shape is None:
+            raise FormatError(f"the rank of {self.inputs[position]!r} must be known")
+        return value.shape
+
+    def dtype(self, position: int = 0) -> Any:
+        return self._target.values[self.inputs[position]].dtype
+
+    def output_shape(self, position: int = 0) -> Shape | None:
+        return self._target.values[self.node.outputs[position]].shape
+
+    def is_constant(self, position: int) -> bool:
+        return self.inputs[position] in self._target.parts.constants
+
+    def data(self, position: int) -> Array:
+        if not self.is_constant(position):
+            raise FormatError(f"MNN needs {self.inputs[position]!r} to be a constant")
+        return self._target.parts.constants[self.inputs[position]]
+
+    def setting(self, position: int, attribute: str, default: Any = None) -> Any:
+        """What is a constant input in newer opsets, and an attribute in older ones."""
+        return self.data(position).tolist() if self.has(position) else self.attrs.get(attribute, default)
+
+    def require(self, condition: object, lacking: str) -> None:
+        if not condition:
+            raise FormatError(f"MNN has no counterpart for {lacking}")
+
+    def constant(self, value: Any) -> str:
+        """Beyond int32, an int64 can only mean the far end of an axis."""
+        array = as_array(value)
+        if array.dtype == np.int64:
+            array = np.clip(array, -_INT32.max, _INT32.max).astype(np.int32)
+        name = self._target.fresh(f"{self.node.name}/constant")
+        self._target.parts.constants[name], self._target.layouts[name] = frozen_copy(array), PLAIN
+        return name
+
+    def add(self, op: str, *inputs: Any, outputs: int | None = None, **attrs: Any) -> Any:
+        """An input is a tensor's name, or a value for a constant."""
+        target, name = self._target, self._target.fresh(f"{self.node.name}/{op}")
+        names = tuple(given if isinstance(given, str) else self.constant(given) for given in inputs)
+        results = (name,) if outputs is None else tuple(target.fresh(name) for _ in range(outputs))
+        declaration = ops.declaration(DOMAIN, op, 1)
+        node = Node(name, op, names, results, declaration.complete(declaration.coerce(attrs)), DOMAIN)
+        stated = {key: value for key, value in node.attrs.items() if key != "inputFormat"}
+        target.parts.nodes.append(node := replace(node, attrs=stated | layout_attrs(node, target.layouts)))
+        target.layouts |= dict.fromkeys(results, output_layout(node, target.layouts, target.parts))
+        return name if outputs is None else results
+
+    def binary(self, kind: str, a: Any, b: Any) -> str:
+        return self.add("BinaryOp", a, b, opType=kind)
+
+    def layout(self, name: str) -> str:
+        return self._target.layouts[name]
+
+    def in_layout(self, name: str, layout: str, rank: int) -> str:
+        """The same values and shape, which MNN holds otherwise. A permutation undoes what NHWC would move."""
+        source, converted = self.layout(name), self._target.converted
+        if source != layout and (name, layout) not in converted:
+            moves = rank > 2 and (source == CHANNELS_LAST) != (layout == CHANNELS_LAST)
+            order = [0, *range(2, rank), 1] if source == CHANNELS_LAST else [0, rank - 1, *range(1, rank - 1)]
+            moved = self.add("Permute", name, dims=order) if moves else name
+            converted[name, layout] = self.add("ConvertTensor", moved, source=source, dest=layout)
+        return converted.get((name, layout), name)
+
+    def plain(self, position: int = 0) -> str:
+        """An input in NCHW, which every op reads by position."""
+        name = self.inputs[position]
+        if self.is_constant(position) and self.dtype(position) in (np.int64, np.bool_):
+            return self.constant(self.data(position).astype(np.int64))
+        return name if self.layout(name) == PLAIN else self.in_layout(name, PLAIN, len(self.shape(position)))
+
+    def grouped(self, position: int = 0) -> str:
+        """An input in NC4HW4, as MNN's image ops want it."""
+        return self.in_layout(self.inputs[position], GROUPED, len(self.shape(position)))
+
+    def any_layout(self) -> str:
+        return self.plain() if self.is_constant(0) else self.inputs[0]
+
+
+Rule: TypeAlias = Callable[[Emitter], str | tuple[str, ...]]
+
+RULES: dict[str, Rule] = {}
+
+
+def rule(*names: str) -> Callable[[Rule], Rule]:
+    def register(function: Rule) -> Rule:
+        RULES.update(dict.fromkeys(names, function))
+        return function
+
+    return register

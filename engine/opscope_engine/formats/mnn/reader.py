@@ -1,0 +1,187 @@
+"""A net from an MNN file."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from opscope_engine import flat
+from opscope_engine.errors import FormatError
+from opscope_engine.formats.mnn import external
+from opscope_engine.formats.mnn.blobs import MOST_AXES, take_array
+from opscope_engine.formats.mnn.husk import HUSK, LAYOUTS, UNKNOWN, Fields, packed, unpacked
+from opscope_engine.formats.mnn.layouts import GROUPED, PLAIN, layout_attrs, propagated
+from opscope_engine.formats.mnn.nodes import Read, op_name, read_node, usual_weight_name
+from opscope_engine.formats.mnn.notes import NodeNote, Notes, apply_notes, take_metadata
+from opscope_engine.formats.mnn.steps import int8_range, quantization_of
+from opscope_engine.graph import Net
+from opscope_engine.graph.diff import array_change
+from opscope_engine.graph.order import in_run_order, with_unique_names
+from opscope_engine.graph.structure import Node, Parts, from_parts, unused_name
+from opscope_engine.ops.mnn.parameters import dtype_named, schema
+from opscope_engine.tensors import Array, TensorInfo
+
+SOURCES = ("Input", "Const", "TrainableParam")
+"""The ops that become tensors."""
+
+
+def read(data: flat.Buffer, path: Path | None) -> Net:
+    return from_parts(Net, Reader(flat.view(data, schema()), path).parts())
+
+
+def tensor_names(listed: list[str]) -> list[str]:
+    """A nameless tensor, or one whose name an earlier one has, gets another."""
+    taken, names = set(listed), {}
+    for index, name in enumerate(listed):
+        if not name or name in names:
+            name = unused_name(name or f"tensor_{index}", taken, start=index)
+            taken.add(name)
+        names[name] = None
+    return list(names)
+
+
+def input_info(main: Fields) -> TensorInfo:
+    """A size of −1 is left to the feed."""
+    sizes, dtype = np.asarray(main.get("dims", ())).tolist(), dtype_named(main.get("dtype", "DT_FLOAT"))
+    if dtype is None or len(sizes) > MOST_AXES:
+        raise FormatError(f"no input can have {len(sizes)} axes of {main.get('dtype', 'DT_FLOAT')}")
+    return TensorInfo(tuple(size if size >= 0 else None for size in sizes), dtype)
+
+
+@contextmanager
+def _blaming(table: flat.Table, field: str, what: str) -> Iterator[None]:
+    """Gives a cause its place in the file."""
+    try:
+        yield
+    except external.WeightFileError as error:
+        raise FormatError(f"{what}: {error}") from None
+    except flat.DamageError:
+        raise
+    except FormatError as error:
+        raise table.refusal(field, f"{what}: {error}") from None
+
+
+class Reader:
+    def __init__(self, root: flat.Table, path: Path | None) -> None:
+        self._root, self._path = root, path
+        self._parts = Parts(root["bizCode"] or "net")
+        self._names = tensor_names(root.listed("tensorName"))
+        self._taken = set(self._names)
+        self._layouts: dict[str, str] = {}
+        self._written: set[str] = set()
+        self._sources: list[Fields] = []
+
+    def parts(self) -> Parts:
+        root, parts = self._root, self._parts
+        unknown = [f"field {number} of the net" for number in root.unknown_fields()]
+        present = [name for name in root.type.fields if root.position(name) is not None and name != "oplists"]
+        husk = {name: unpacked(root[name], unknown) for name in present}
+        with _blaming(root, "extraInfo", "the net"):
+            parts.metadata, notes = take_metadata(husk)
+        if not root.listed("oplists"):
+            raise root.refusal("oplists", "the net has no ops")
+        reads = [read for table in root["oplists"] if (read := self._read_op(table, unknown))]
+        infos = self._quant_infos(husk)
+        self._add_nodes(reads, notes, infos)
+        parts.outputs = self._outputs(husk.pop("outputName", []))
+        apply_notes(notes, parts)
+        parts.extras[HUSK] = packed(root.type, {**husk, "oplists": self._sources, "tensorName": self._names})
+        if unknown:
+            parts.extras[UNKNOWN] = unknown[0].encode()
+        return parts
+
+    def _tensors(self, table: flat.Table, field: str) -> list[str]:
+        """An input of −1 is left out."""
+        indices, lowest = table.listed(field), -1 if field == "inputIndexes" else 0
+        for index in indices:
+            if not lowest <= index < len(self._names):
+                raise table.refusal(field, f"there is no tensor {index}; the net has {len(self._names)}")
+        return [self._names[index] if index >= 0 else "" for index in indices]
+
+    def _read_op(self, table: flat.Table, unknown_in_net: list[str]) -> Read | None:
+        inputs, outputs = self._tensors(table, "inputIndexes"), self._tensors(table, "outputIndexes")
+        for name in outputs:
+            if name in self._written:
+                raise table.refusal("outputIndexes", f"tensor {name!r} is written twice")
+            self._written.add(name)
+        unknown: list[str] = []
+        op = unpacked(table, unknown)
+        with _blaming(table, "main", f"op {op.get('name') or next(iter(outputs), '')!r} ({op_name(op)})"):
+            external.take_in(op, self._path)
+            if op_name(op) not in SOURCES:
+                return read_node(op, inputs, outputs, unknown)
+            unknown_in_net += unknown
+            self._add_source(op, outputs)
+        return None
+
+    def _add_source(self, op: Fields, outputs: list[str]) -> None:
+        expected = "Input" if op["type"] == "Input" else "Blob"
+        if len(outputs) != 1 or op.get("main_type") != expected or "main" not in op:
+            raise FormatError(f"it must have one output, and a parameter table of the kind {expected}")
+        name, main = outputs[0], op["main"]
+        if expected == "Input":
+            self._parts.inputs[name], self._layouts[name] = input_info(main), str(main.get("dformat", GROUPED))
+        else:
+            self._parts.constants[name], self._layouts[name] = take_array(main), str(main.get("dataFormat", PLAIN))
+        self._sources.append(op)
+
+    def _quant_infos(self, husk: Fields) -> dict[str, Fields]:
+        infos = {}
+        for described in husk.get("extraTensorDescribe", ()):
+            if not 0 <= (index := described.get("index", 0)) < len(self._names):
+                raise self._root.refusal("extraTensorDescribe", f"there is no tensor {index}")
+            name = self._names[index]
+            infos[name] = described.get("quantInfo", {})
+            if quantization := quantization_of(infos[name]):
+                stated = self._parts.inputs if name in self._parts.inputs else self._parts.declared
+                stated[name] = replace(stated.get(name, TensorInfo()), quantization=quantization)
+        return infos
+
+    def _add_nodes(self, reads: list[Read], notes: Notes, infos: dict[str, Fields]) -> None:
+        parts, nodes = self._parts, []
+        for read, node in zip(reads, with_unique_names([read.node for read in reads]), strict=True):
+            note = notes.nodes.get(node.name, NodeNote())
+            attrs = {name: value for name, value in node.attrs.items() if name not in note.unset}
+            attrs |= int8_range(node, read.is_packed, infos)
+            attrs |= {"inputFormat": note.input_format} if note.input_format else {}
+            outputs = tuple("" if name in note.unused else name for name in node.outputs)
+            nodes.append(replace(node, inputs=self._with_weights(node, read, note), outputs=outputs, attrs=attrs))
+        parts.nodes = in_run_order(nodes)
+        layouts = propagated(parts, self._layouts)
+        parts.nodes = [replace(node, attrs={**node.attrs, **layout_attrs(node, layouts)}) for node in parts.nodes]
+        parts.extras[LAYOUTS] = json.dumps(layouts, separators=(",", ":")).encode()
+
+    def _with_weights(self, node: Node, read: Read, note: NodeNote) -> tuple[str, ...]:
+        names = []
+        for position, (field, array) in enumerate(read.weights):
+            noted = None if note.weights is None else "".join(note.weights[position : position + 1])
+            if array is None or (noted == "" and not array.any()):
+                names.append("")
+            else:
+                names.append(self._weight(noted or usual_weight_name(node.name, field), array))
+        inputs = [*node.inputs[: read.data_inputs], *names, *node.inputs[read.data_inputs :]]
+        while names and inputs and not inputs[-1]:
+            inputs.pop()
+        return tuple(inputs)
+
+    def _weight(self, wish: str, array: Array) -> str:
+        """Several ops may hold a copy of what is one constant in the net."""
+        constants = self._parts.constants
+        if wish in constants and not array_change(constants[wish], array):
+            return wish
+        name = unused_name(wish, self._taken)
+        self._taken.add(name)
+        constants[name] = array
+        return name
+
+    def _outputs(self, named: list[str]) -> list[str]:
+        """Old files name none. Theirs are the tensors that nothing reads."""
+        if "" in named:
+            raise self._root.refusal("outputName", "an output has no name")
+        nodes = self._parts.nodes
+        read = {name for node in nodes for name in node.inputs}
+        unread = [name for node in nodes for name in node.outputs if name and name not in read]
+        return list(dict.fromkeys(named)) or unread

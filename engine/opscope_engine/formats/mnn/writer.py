@@ -1,0 +1,197 @@
+"""An MNN file from a net. All weights go into that one file."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from opscope_engine import flat
+from opscope_engine.errors import FormatError, placed
+from opscope_engine.formats.atomic import replacing
+from opscope_engine.formats.mnn.blobs import blob_of, type_name
+from opscope_engine.formats.mnn.husk import DOMAIN, HUSK, LAYOUTS, UNKNOWN, Fields, opened
+from opscope_engine.formats.mnn.layouts import PLAIN, agrees, demanded, layout_attrs, propagated
+from opscope_engine.formats.mnn.lowering import lowered
+from opscope_engine.formats.mnn.nodes import write_node
+from opscope_engine.formats.mnn.notes import USUAL_OPSETS, NodeNote, Notes, put_metadata
+from opscope_engine.formats.mnn.reader import input_info
+from opscope_engine.formats.mnn.steps import int8_range, quant_infos, quantization_of
+from opscope_engine.graph import Net
+from opscope_engine.graph.structure import Node, Parts, names_in_use, parts_of, unused_name
+from opscope_engine.ops.mnn.parameters import dtype_named, schema
+from opscope_engine.tensors import TensorInfo
+
+
+def to_bytes(net: Net) -> bytes:
+    parts = parts_of(net)
+    if UNKNOWN in parts.extras:
+        raise FormatError(f"{parts.extras[UNKNOWN].decode(errors='replace')} is from a newer MNN, and would be lost")
+    if parts.functions or parts.overridable or parts.nested:
+        raise FormatError("MNN cannot hold local functions, constants that can be fed, or a subgraph on its own")
+    if not parts.outputs:
+        raise FormatError("the net has no outputs, and MNN would take every unread tensor for one")
+    layouts = _layouts(parts)
+    if any(node.domain != DOMAIN for node in parts.nodes):
+        net, layouts = lowered(net, layouts)
+    return bytes(flat.build(schema(), _Writer(net, layouts).fields()))
+
+
+def write(net: Net, path: Path, external_data: bool) -> None:
+    if external_data:
+        raise FormatError("external_data is for ONNX: MNN's weight file has a fixed name, so no save could be atomic")
+    data = to_bytes(net)
+    with replacing(path) as file:
+        file.write(data)
+
+
+def _layouts(parts: Parts) -> dict[str, str]:
+    """Inputs and constants keep the layout that they had in their file, unless an edit has made it wrong."""
+    try:
+        remembered = {name: str(layout) for name, layout in json.loads(parts.extras.get(LAYOUTS, "{}")).items()}
+    except (ValueError, AttributeError, RecursionError) as error:
+        raise FormatError(f"what was kept of its MNN file is damaged: {error}") from None
+    wishes = demanded(parts)
+    for given in (wishes | remembered, remembered | wishes):
+        layouts = propagated(parts, {name: given.get(name, PLAIN) for name in (*parts.inputs, *parts.constants)})
+        if (node := next((node for node in parts.nodes if not agrees(node, layouts)), None)) is None:
+            return layouts
+    cause = f"MNN would hold {node.inputs[0]!r} as {layouts[node.inputs[0]]}, which this node does not expect"  # type: ignore[union-attr]
+    raise placed(FormatError(f"{cause}. Put a ConvertTensor before it."), node.name, node.op)  # type: ignore[union-attr]
+
+
+class _Writer:
+    def __init__(self, net: Net, layouts: Mapping[str, str]) -> None:
+        self._net, self._parts, self._layouts = net, parts_of(net), layouts
+        self._husk = opened(schema().root, self._parts.extras.get(HUSK)) or {"sourceType": "ONNX"}
+        old_names = dict(enumerate(self._husk.get("tensorName", [])))
+        self._sources = {
+            old_names.get(index): op for op in self._husk.get("oplists", []) for index in op.get("outputIndexes", ())
+        }
+        self._described = {
+            old_names.get(entry.get("index", 0), ""): entry for entry in self._husk.get("extraTensorDescribe", [])
+        }
+        kept = {name: entry["quantInfo"] for name, entry in self._described.items() if "quantInfo" in entry}
+        self._infos = quant_infos(self._parts, kept)
+        self._taken = names_in_use(net)
+        self._indices: dict[str, int] = {}
+        self._node_notes: dict[str, NodeNote] = {}
+
+    def fields(self) -> Fields:
+        parts = self._parts
+        _check_subgraphs(self._husk)
+        ops = [self._input(name, info) for name, info in parts.inputs.items()]
+        computing = list(map(self._op, parts.nodes))
+        read = {name for node in parts.nodes for name in node.inputs}
+        # A constant that only lies inside ops needs none of its own.
+        own = [name for name in parts.constants if name in self._indices or name in parts.outputs or name not in read]
+        ops += [*map(self._constant, own), *computing]
+        fields = {
+            **self._husk,
+            "bizCode": None if parts.name == "net" else parts.name,
+            "oplists": ops,
+            "outputName": parts.outputs,
+            "extraTensorDescribe": self._descriptions() or None,
+            "tensorName": list(self._indices),
+            "tensorNumber": len(self._indices) if self._husk.get("tensorNumber") else 0,
+        }
+        notes = Notes(
+            self._node_notes,
+            self._tensor_notes(),
+            tuple(name for name in own if parts.constants[name].dtype == np.int64),
+            None if parts.opsets == USUAL_OPSETS else parts.opsets,
+            parts.positions,
+        )
+        put_metadata(fields, parts.metadata, notes)
+        return fields
+
+    def _index(self, name: str) -> int:
+        return self._indices.setdefault(name, len(self._indices)) if name else -1
+
+    def _source(self, name: str, kinds: tuple[str, ...], table: str, main: Fields) -> Fields:
+        old = self._sources.get(name, {})
+        op = old if old.get("type") in kinds else {"type": kinds[0], "name": name}
+        return {**op, "outputIndexes": [self._index(name)], "main_type": table, "main": main}
+
+    def _input(self, name: str, info: TensorInfo) -> Fields:
+        if info.shape is None:
+            raise FormatError(f"input {name!r} has no stated rank, which MNN needs. Give it a shape.")
+        old = self._sources.get(name, {}).get("main", {}).get("dtype")
+        kind = type_name(info.dtype, f"input {name!r}")
+        main = {
+            "dims": [size if isinstance(size, int) else -1 for size in info.shape] or None,
+            "dtype": old if old and dtype_named(old) == info.dtype else kind,
+            "dformat": self._layouts[name],
+        }
+        return self._source(name, ("Input",), "Input", main)
+
+    def _constant(self, name: str) -> Fields:
+        old = self._sources.get(name, {}).get("main", {})
+        blob = blob_of(self._parts.constants[name], old, self._layouts.get(name, PLAIN), name)
+        return self._source(name, ("Const", "TrainableParam"), "Blob", blob)
+
+    def _op(self, node: Node) -> Fields:
+        try:
+            written = write_node(node, self._parts.constants)
+            if int8_range(node, written.is_packed, self._infos).get("int8Range") != node.attrs.get("int8Range"):
+                raise FormatError(
+                    "MNN runs it in int8 exactly if its tensors are quantised and any weight is packed and unedited, "
+                    "which its attribute int8Range does not match. After editing the weight, take int8Range away."
+                )
+            outputs = [name or self._spare(f"{node.name}/unused") for name in node.outputs]
+            op = {
+                **written.op,
+                "inputIndexes": list(map(self._index, written.inputs)),
+                "outputIndexes": list(map(self._index, outputs)),
+            }
+        except FormatError as error:
+            raise placed(error, node.name, node.op) from None
+        is_implied = "inputFormat" in layout_attrs(node, self._layouts)
+        note = replace(
+            written.note,
+            unused=tuple(name for name in outputs if name not in node.outputs),
+            input_format=None if is_implied else node.attrs.get("inputFormat"),
+        )
+        if note != NodeNote():
+            self._node_notes[node.name] = note
+        return op
+
+    def _spare(self, wish: str) -> str:
+        self._taken.add(name := unused_name(wish, self._taken))
+        return name
+
+    def _descriptions(self) -> list[Fields]:
+        entries = []
+        for name, index in self._indices.items():
+            old = self._described.get(name, {})
+            if old.get("regions"):
+                raise FormatError(f"tensor {name!r} is a view in a static model, which opscope cannot write")
+            if old or name in self._infos:
+                entries.append({**old, "index": index, "quantInfo": self._infos.get(name)})
+        return entries
+
+    def _tensor_notes(self) -> dict[str, TensorInfo]:
+        parts, noted = self._parts, {}
+        inferred, outputs = self._net.tensors, self._net.outputs
+        for name, info in (parts.declared | parts.inputs).items():
+            in_file = quantization_of(self._infos.get(name, {})) if name in self._indices else None
+            as_read = TensorInfo(quantization=in_file)
+            if name in parts.inputs:
+                as_read = replace(input_info(self._input(name, info)["main"]), quantization=in_file)
+            elif name not in outputs or not self._is_hearsay(name, str(outputs[name]) != str(inferred.get(name))):
+                info = replace(info, shape=None, dtype=None)
+            if info != as_read:
+                noted[name] = info
+        return noted
+
+    def _is_hearsay(self, name: str, says_more: bool) -> bool:
+        """Whether what is stated of an output would not be inferred again."""
+        problems = self._net.problems
+        return says_more or any(name in node.outputs and node.name in problems for node in self._parts.nodes)
+
+
+def _check_subgraphs(husk: Fields) -> None:
+    for graph in husk.get("subgraphs", []):
+        if any(len(op.get("main", {}).get("external", ())) > 1 for op in graph.get("nodes", [])):
+            raise FormatError(f"subgraph {graph.get('name')!r} has weights in another file, which would be lost")
