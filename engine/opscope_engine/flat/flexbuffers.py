@@ -1,4 +1,4 @@
-"""FlexBuffers, the form of FlatBuffers that has no schema, as far as it holds a map of numbers, text and their lists."""
+"""FlexBuffers, which need no schema, as far as they hold a map of numbers, text and lists of those."""
 
 import struct
 from collections.abc import Mapping

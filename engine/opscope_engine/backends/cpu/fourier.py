@@ -3,10 +3,13 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from opscope_engine.backends.complex_views import as_complex, as_pairs
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.operands import dtype_of, integers, numeric, shape_of
+from opscope_engine.backends.cpu.registry import kernel
 from opscope_engine.backends.protocol import Kernel
 from opscope_engine.ops.call import Call, Value
+from opscope_engine.ops.primitives import PRIMITIVE_DOMAIN
 from opscope_engine.tensors import Array, DType
 
 
@@ -58,3 +61,8 @@ def bind_stft(call: Call, outputs: tuple[Value, ...], context: Context) -> Kerne
         return _as_parts(_forward(weighted, length, 2, call.attrs["onesided"]), dtype)
 
     return run
+
+
+@kernel("PairsToComplex", "ComplexToPairs", domain=PRIMITIVE_DOMAIN)
+def bind_complex_view(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
+    return as_complex if call.op == "PairsToComplex" else as_pairs

@@ -6,6 +6,7 @@ import numpy as np
 
 from opscope_engine.backends.protocol import Backend, Kernel
 from opscope_engine.backends.reference import (  # noqa: F401
+    anchors,
     armnn_encoding,
     attention,
     convolution,
@@ -17,6 +18,7 @@ from opscope_engine.backends.reference import (  # noqa: F401
     fourier,
     grid_sample,
     indexing,
+    lstm_steps,
     matmul,
     movement,
     nms_keep,

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from opscope_engine.backends.complex_views import as_complex, as_pairs
 from opscope_engine.backends.reference.overrides import Use, override, wide
 from opscope_engine.tensors import Array
 
@@ -33,3 +34,7 @@ def stft(use: Use, x: Array, step: Array, window: Array | None = None, length: A
         window = np.ones(x.shape[1] if length is None else length.item())
     places = np.arange(use.shape[1])[:, None] * step.item() + np.arange(len(window))
     return _parts(use, np.fft.fft(_complex(np.atleast_3d(x))[:, places] * wide(window)))
+
+
+override("PairsToComplex")(lambda use, pairs: as_complex(pairs))
+override("ComplexToPairs")(lambda use, numbers: as_pairs(numbers))

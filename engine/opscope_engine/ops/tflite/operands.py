@@ -7,7 +7,7 @@ from onnx import helper
 
 from opscope_engine.errors import InvalidError, ShapeError, UnsupportedError
 from opscope_engine.ops.expansion import Expansion, Term
-from opscope_engine.tensors import DType, Shape, shape_text
+from opscope_engine.tensors import Array, DType, Shape, shape_text
 
 
 class NotKnownYet(Exception):
@@ -88,7 +88,7 @@ def as_indices(g: Expansion, x: Term) -> Term:
     return cast(g, x, np.int64)
 
 
-def int64s(*values: int) -> Any:
+def int64s(*values: int) -> Array:
     return np.array(values, np.int64)
 
 
@@ -138,3 +138,13 @@ def activated(g: Expansion, x: Term) -> Term:
     if name not in ("RELU", "RELU6", "RELU_N1_TO_1"):
         raise UnsupportedError(f"fused_activation_function must be NONE, RELU, RELU6 or RELU_N1_TO_1, not {name!r}")
     return clamped(g, x, name)
+
+
+def zero_of(x: Term) -> Array:
+    """The element that stands for 0."""
+    return np.array(x.quantization.zero_point[0] if x.quantization and is_integer(x) else 0).astype(dtype_of(x))
+
+
+def expect_count(g: Expansion, option: str, count: int, what: str) -> None:
+    if g.attrs[option] != count:
+        raise InvalidError(f"{option} is {g.attrs[option]}, but it has {count} {what}")

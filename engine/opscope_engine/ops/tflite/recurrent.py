@@ -1,3 +1,172 @@
-"""Ops that carry a state through time."""
+"""Ops that carry a state through time. The state is a variable in the file; here every run starts from its zeros."""
 
-STATE_SLOTS = {"UNIDIRECTIONAL_SEQUENCE_LSTM": (18, 19)}
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from opscope_engine.errors import InvalidError, UnsupportedError
+from opscope_engine.ops import dims
+from opscope_engine.ops.call import Call, Value
+from opscope_engine.ops.declarations import Declaration, Slot
+from opscope_engine.ops.expansion import Expansion, Term
+from opscope_engine.ops.primitives import primitive
+from opscope_engine.ops.rules.operands import expect_shape, ranked
+from opscope_engine.ops.tflite.operands import clamped, reshaped, shape_of, sizes_from, sizes_of
+from opscope_engine.ops.tflite.table import op
+
+STATE_SLOTS = {
+    "LSTM": (18, 19),
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": (18, 19),
+    "RNN": (4,),
+    "UNIDIRECTIONAL_SEQUENCE_RNN": (4,),
+}
+
+_LSTM_INPUTS = """input input_to_input? input_to_forget input_to_cell input_to_output
+    recurrent_to_input? recurrent_to_forget recurrent_to_cell recurrent_to_output
+    cell_to_input? cell_to_forget? cell_to_output? input_bias? forget_bias cell_bias output_bias
+    projection? projection_bias? output_state cell_state input_norm? forget_norm? cell_norm? output_norm?"""
+
+_TANH = {"fused_activation_function": "TANH"}
+_CLAMP_BOUNDS = {"NONE": (-np.inf, np.inf), "RELU": (0.0, np.inf), "RELU6": (0.0, 6.0), "RELU_N1_TO_1": (-1.0, 1.0)}
+
+
+@dataclass(frozen=True)
+class Cell:
+    """How `LstmSteps` works. `bounds` are those of an activation that clamps; without them it is tanh."""
+
+    bounds: tuple[float, float] | None
+    couples_gates: bool
+    """Whether the input gate is 1 minus the forget gate."""
+    cell_clip: float
+    projection_clip: float
+
+
+def _steps_rule(call: Call) -> Value:
+    """Gates are in the order input, forget, cell, output."""
+    time, batch, _, units = ranked(call, 0, 4, "[time, batch, 4, units]")
+    width = ranked(call, 1, 3, "[4, units, width]")[2]
+    expected = [(time, batch, 4, units), (4, units, width), (4, units), (batch, width), (batch, units)]
+    expected += [(4, units), (4, units), (width, units), (width,)]
+    for position, shape in enumerate(expected):
+        expect_shape(call, position, shape, "the sizes of an LSTM's weights and states must agree")
+    if call.input(7) is None:
+        expect_shape(call, 1, (4, units, units), "without a projection, the output is as wide as the cell")
+    return Value((time, batch, width))
+
+
+def _steps_flops(call: Call, outputs: Sequence[Value]) -> int:
+    count = dims.product((*ranked(call, 0, 4, ""), ranked(call, 1, 3, "")[2]))
+    return 2 * count if isinstance(count, int) else 0
+
+
+_STEP_INPUTS = "gates recurrent bias output_state cell_state peepholes? norms? projection? projection_bias?"
+_FLOAT32 = (np.dtype(np.float32),)
+
+primitive(
+    Declaration(
+        "LstmSteps",
+        "Recurrent",
+        tuple(Slot(word.rstrip("?"), "T", "?" in word, dtypes=_FLOAT32) for word in _STEP_INPUTS.split()),
+        (Slot("output", "T", dtypes=_FLOAT32),),
+        {},
+        _steps_rule,
+        _steps_flops,
+    )
+)
+
+
+def _bounds(g: Expansion) -> tuple[float, float] | None:
+    name = g.attrs["fused_activation_function"]
+    if name != "TANH" and name not in _CLAMP_BOUNDS:
+        raise UnsupportedError(f"fused_activation_function must be TANH, {', '.join(_CLAMP_BOUNDS)}, not {name!r}")
+    return _CLAMP_BOUNDS.get(name)
+
+
+def _stacked(g: Expansion, gates: Sequence[Term | None]) -> Term | None:
+    """Zeros stand for the gates that have no such weights."""
+    given = next((gate for gate in gates if gate is not None), None)
+    if given is None:
+        return None
+    whole = [gate or g.add("Expand", np.float32(0), g.add("Shape", given)) for gate in gates]
+    return g.add("Concat", *(g.add("Unsqueeze", gate, [0]) for gate in whole), axis=0)
+
+
+def _lstm(g: Expansion, x: Term, weights: Sequence[Term | None]) -> Term:
+    """`x` and the result are `[time, batch, width]`."""
+    inward, recurrent, peepholes, biases = weights[:4], weights[4:8], weights[8:11], weights[11:15]
+    (projection, projection_bias, output_state, cell_state), norms = weights[15:19], weights[19:]
+    if (inward[0] is None) != (recurrent[0] is None):
+        raise InvalidError("the input gate needs both its weights, or neither")
+    if g.attrs.get("diagonal_recurrent_tensors"):
+        raise UnsupportedError("opscope does not run diagonal_recurrent_tensors")
+    matrix = _stacked(g, inward)
+    assert matrix
+    assert output_state
+    assert cell_state
+    _, units, depth = sizes_of(matrix, 3)
+    products = g.add("MatMul", x, g.add("Transpose", reshaped(g, matrix, 4 * units, depth)))
+    batch = sizes_from(g, x, 1, 2)
+    clips = [clip if clip > 0 else np.inf for clip in (g.attrs["cell_clip"], g.attrs["proj_clip"])]
+    return g.add(
+        "LstmSteps",
+        reshaped(g, products, sizes_from(g, x, 0, 2), 4, units),
+        _stacked(g, recurrent),
+        _stacked(g, biases),
+        _state(g, output_state, batch),
+        _state(g, cell_state, batch),
+        _stacked(g, [*peepholes[:2], None, peepholes[2]]),
+        _stacked(g, norms),
+        projection,
+        projection_bias if projection else None,
+        cell=Cell(_bounds(g), inward[0] is None, *clips),
+    )
+
+
+def _state(g: Expansion, state: Term, batch: Term) -> Term:
+    """A file's state is made for one batch size, mostly 1. That one row then starts every item."""
+    rows = state if len(shape_of(state)) == 2 else reshaped(g, state, batch, -1)
+    return g.add("Expand", rows, g.add("Concat", batch, [1], axis=0))
+
+
+def _time_major(g: Expansion, x: Term) -> Term:
+    """It is its own inverse."""
+    shape_of(x, 3)
+    return x if g.attrs["time_major"] else g.add("Transpose", x, perm=(1, 0, 2))
+
+
+@op("UNIDIRECTIONAL_SEQUENCE_LSTM", family="Recurrent", inputs=_LSTM_INPUTS, defaults=_TANH)
+def sequence_lstm(g: Expansion, x: Term, *weights: Term | None) -> Term:
+    """An LSTM over `[batch, time, C]`, with optional coupled gates, peepholes, layer normalisation and projection."""
+    return _time_major(g, _lstm(g, _time_major(g, x), weights))
+
+
+@op("LSTM", family="Recurrent", inputs=_LSTM_INPUTS, defaults=_TANH)
+def lstm(g: Expansion, x: Term, *weights: Term | None) -> Term:
+    """One step of UNIDIRECTIONAL_SEQUENCE_LSTM, for `[batch, C]`."""
+    if g.attrs["kernel_type"] != "FULL":
+        raise UnsupportedError(f"opscope runs only the kernel_type FULL, not {g.attrs['kernel_type']!r}")
+    shape_of(x, 2)
+    return g.add("Squeeze", _lstm(g, g.add("Unsqueeze", x, [0]), weights), [0])
+
+
+@op("RNN", family="Recurrent", inputs="input weights recurrent bias state", defaults=_TANH)
+def rnn(g: Expansion, x: Term, weights: Term, recurrent: Term, bias: Term, state: Term) -> Term:
+    """One step of a plain recurrent layer, for `[batch, C]`."""
+    name, is_tanh = g.attrs["fused_activation_function"], _bounds(g) is None
+    total = g.add("Add", g.add("Gemm", x, weights, bias, transB=1), g.add("Gemm", state, recurrent, transB=1))
+    return g.add("Tanh", total) if is_tanh else total if name == "NONE" else clamped(g, total, name)
+
+
+@op("UNIDIRECTIONAL_SEQUENCE_RNN", family="Recurrent", inputs="input weights recurrent bias state", defaults=_TANH)
+def sequence_rnn(g: Expansion, x: Term, weights: Term, recurrent: Term, bias: Term, state: Term) -> Term:
+    """A plain recurrent layer over `[batch, time, C]`."""
+    name = g.attrs["fused_activation_function"]
+    if name not in ("TANH", "RELU"):
+        raise UnsupportedError(f"fused_activation_function must be TANH or RELU, not {name!r}")
+    steps, units = _time_major(g, x), sizes_of(weights, 2)[0]
+    both = g.add("Pad", bias, [0, units])
+    matrices = [g.add("Unsqueeze", tensor, [0]) for tensor in (weights, recurrent, both)]
+    start = g.add("Unsqueeze", _state(g, state, sizes_from(g, steps, 1, 2)), [0])
+    y = g.add("RNN", steps, *matrices, None, start, hidden_size=units, activations=[name.title()])
+    return _time_major(g, g.add("Squeeze", y, [1]))
