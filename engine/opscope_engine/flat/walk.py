@@ -54,9 +54,11 @@ class _LimitError(DamageError):
     """Ends a survey too, which goes on past other damage."""
 
 
-def verify(data: Buffer, schema: Schema, start: int = 0, end: int | None = None, size_prefixed: bool = False) -> int:
+def verify(
+    data: Buffer, schema: Schema, start: int = 0, end: int | None = None, size_prefixed: bool = False, keys: Keys = ()
+) -> int:
     """The position of the root table, or a `DamageError`. Afterwards, no read that the schema allows can go astray."""
-    return _Walk(data, start, end, None).root(schema, size_prefixed, ())
+    return _Walk(data, start, end, None).root(schema, size_prefixed, keys)
 
 
 def survey(

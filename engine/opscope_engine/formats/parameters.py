@@ -1,7 +1,8 @@
 """Named tensors in one FlatBuffer, in the layout of Paddle-Lite's CombinedParamsDesc."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from opscope_engine import flat
 from opscope_engine.errors import FormatError
 from opscope_engine.flat.decoding import Elements
 from opscope_engine.flat.marks import Marks
-from opscope_engine.flat.schema import TableType
+from opscope_engine.flat.schema import TableType, Vector
 from opscope_engine.formats.owners import Owners
 from opscope_engine.tensors import Array, shape_text
 
@@ -24,6 +25,14 @@ def schema() -> flat.Schema:
     return flat.bundled_schema("paddle_params")
 
 
+def single_schema() -> flat.Schema:
+    """For a FlatBuffer of one parameter."""
+    params = schema().root.fields["params"].type
+    assert isinstance(params, Vector)
+    assert isinstance(params.element, TableType)
+    return flat.Schema(params.element)
+
+
 def recognises(data: flat.Buffer) -> bool:
     """For want of an identifier: a root table near the start, of one field at most. The rest may be damaged."""
     try:
@@ -34,23 +43,29 @@ def recognises(data: flat.Buffer) -> bool:
     return root < _NEAR_THE_START and int.from_bytes(data[vtable : vtable + 2], "little") <= _ONE_FIELD_VTABLE
 
 
+def described(name: str, array: Array) -> dict[str, Any]:
+    """A ParamDesc, for `flat.build`."""
+    if array.dtype.name not in _TYPE_NAMES:
+        raise FormatError(
+            f"parameter {name!r} is {array.dtype.name}, but the layout holds only {', '.join(_TYPE_NAMES)}. "
+            "Cast it, or leave it out with names="
+        )
+    tensor = {"dim": array.shape, "data_type": _TYPE_NAMES[array.dtype.name], "data": flat.Blob(array)}
+    return {"name": name, "variable_type": "LoDTensorDesc", "variable": tensor}
+
+
 def to_bytes(arrays: Mapping[str, Array]) -> bytes:
-    params = []
-    for name, array in arrays.items():
-        if array.dtype.name not in _TYPE_NAMES:
-            raise FormatError(
-                f"parameter {name!r} is {array.dtype.name}, but the layout holds only {', '.join(_TYPE_NAMES)}. "
-                "Cast it, or leave it out with names="
-            )
-        tensor = {"dim": array.shape, "data_type": _TYPE_NAMES[array.dtype.name], "data": flat.Blob(array)}
-        params.append({"name": name, "variable_type": "LoDTensorDesc", "variable": tensor})
-    return bytes(flat.build(schema(), {"params": params}))
+    return bytes(flat.build(schema(), {"params": [described(name, array) for name, array in arrays.items()]}))
 
 
 def read(data: flat.Buffer) -> dict[str, Array]:
     """Views of `data`."""
+    return arrays_of(flat.view(data, schema()).listed("params"))
+
+
+def arrays_of(params: Iterable[flat.Table]) -> dict[str, Array]:
     arrays = {}
-    for param in flat.view(data, schema()).listed("params"):
+    for param in params:
         if param["name"] in arrays:
             raise param.refusal("name", f"the parameter {param['name']!r} is listed twice")
         arrays[param["name"]] = array_of(param)
@@ -88,6 +103,10 @@ def survey(marks: Marks) -> None:
             read(marks.data)
         except flat.DamageError as error:
             marks.damage.append(error.damage)
+    mark_weights(marks)
+
+
+def mark_weights(marks: Marks) -> None:
     for _, keys in marks.tables("LoDTensorDesc"):
         raw, shape = marks.content((*keys, "data")), marks.value((*keys, "dim"), np.ndarray)
         type_name = marks.value((*keys, "data_type"), str | int, "Bool")

@@ -8,7 +8,7 @@ from typing import NoReturn
 from opscope_engine.errors import FormatError
 from opscope_engine.flat import Buffer
 from opscope_engine.flat.marks import Marks
-from opscope_engine.formats import mnn, onnx, opsn, parameters, tflite
+from opscope_engine.formats import armnn, mnn, onnx, opsn, paddle, parameters, tflite
 from opscope_engine.formats.content import Content
 from opscope_engine.formats.files import read_file
 from opscope_engine.formats.onnx import marks as onnx_marks
@@ -71,6 +71,22 @@ FORMATS = (
         Writer(tflite.to_bytes, tflite.write),
     ),
     Format("scope", parameters.recognises, _refuse_parameters, parameters.survey, parameters.owners, None),
+    Format(
+        "nb",
+        paddle.recognises,
+        lambda content: paddle.read(content.data),
+        paddle.survey,
+        paddle.owners,
+        Writer(paddle.to_bytes, paddle.write),
+    ),
+    Format(
+        "armnn",
+        armnn.recognises,
+        lambda content: armnn.read(content.data),
+        armnn.survey,
+        armnn.owners,
+        Writer(armnn.to_bytes, armnn.write),
+    ),
     Format(
         "mnn",
         mnn.recognises,

@@ -19,6 +19,7 @@ __all__ = [
     "OLDEST_OPSET",
     "OWN_DOMAIN",
     "OWN_OPSET",
+    "RESIZABLE_DOMAINS",
     "Attribute",
     "Body",
     "Call",
@@ -32,6 +33,9 @@ __all__ = [
 
 FORMAT_DOMAINS = ("tflite", "mnn", "armnn", "paddle")
 """Each has a package here, whose `OPS` is imported when the domain is first used."""
+
+RESIZABLE_DOMAINS = frozenset({"paddle"})
+"""Their runtimes take an input of any size, whatever the model declares. So does a net that has their ops."""
 
 
 def _format_domain(name: str) -> Domain:

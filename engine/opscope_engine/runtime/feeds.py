@@ -7,6 +7,7 @@ from opscope_engine.backends.protocol import on_host
 from opscope_engine.errors import FeedError, InvalidError
 from opscope_engine.graph.inference import compatible
 from opscope_engine.graph.structure import Graph, parts_of
+from opscope_engine.ops import RESIZABLE_DOMAINS
 from opscope_engine.runtime.binding_ids import by_binding_id
 from opscope_engine.tensors import Array, TensorInfo, as_array, frozen_copy, shape_text
 
@@ -29,6 +30,8 @@ def check_feeds(
             raise FeedError(f"input {name!r} is fed twice: by its name, or by its binding id")
         if name in parts.inputs:
             expected = parts.inputs[name]
+            if expected.shape and not RESIZABLE_DOMAINS.isdisjoint(parts.opsets):
+                expected = TensorInfo((None,) * len(expected.shape), expected.dtype)
         elif name in parts.overridable:
             expected = TensorInfo(parts.constants[name].shape, parts.constants[name].dtype)
         else:

@@ -23,6 +23,7 @@ from opscope_engine.backends.reference import (  # noqa: F401
     movement,
     nms_keep,
     normalization,
+    paddle_nms,
     pooling,
     quantization,
     recurrent,

@@ -1,0 +1,60 @@
+"""Resizing and sampling of pictures."""
+
+import numpy as np
+
+from opscope_engine.ops.attributes import Attribute
+from opscope_engine.ops.expansion import Expansion, Term
+from opscope_engine.ops.paddle.table import FLOATS, op
+from opscope_engine.ops.paddle.terms import chosen, listed, require_channels_first, shape_of, values_of
+
+_INPUTS = "X OutSize? Scale? SizeTensor?..."
+_COMMON = {
+    "out_h": -1,
+    "out_w": -1,
+    "align_corners": False,
+    "align_mode": 1,
+    "interp_method": Attribute("string", ""),
+    "data_layout": "NCHW",
+}
+
+
+def _method(g: Expansion) -> dict[str, str]:
+    """The op's name decides the method, whatever `interp_method` says."""
+    aligned = g.attrs["align_corners"]
+    if g.op.startswith("nearest"):
+        method = {"mode": "nearest", "nearest_mode": "round_prefer_ceil" if aligned else "floor"}
+        unaligned = "asymmetric"
+    else:
+        method = {"mode": "linear"}
+        unaligned = "asymmetric" if g.attrs["align_mode"] else "pytorch_half_pixel"
+    return {**method, "coordinate_transformation_mode": "align_corners" if aligned else unaligned}
+
+
+def interpolate(g: Expansion, x: Term, whole: Term | None, scale: Term | None, *parts: Term | None) -> Term:
+    """Resizes height and width: to the sizes in an input, or else by a scale, or else to out_h and out_w."""
+    require_channels_first(g, "data_layout")
+    shape, method = shape_of(x, 4), _method(g)
+    factors = np.array(values_of(scale) if scale else g.attrs["scale"], np.float32).ravel()
+    if whole or any(parts) or not factors.size or not (factors > 0).all():
+        sizes = listed(g, parts, whole, (g.attrs["out_h"], g.attrs["out_w"]))
+        return g.add("Resize", x, None, None, sizes, axes=(2, 3), **method)
+    factors = np.broadcast_to(factors, 2)
+    # The second version samples at steps of 1 / scale. Otherwise the steps follow from the rounded sizes.
+    by_scale = g.op.endswith("_v2") and not g.attrs["align_corners"]
+    if by_scale or not all(isinstance(size, int) for size in shape[2:]):
+        return g.add("Resize", x, None, factors, axes=(2, 3), **method)
+    rounded = [int(size * factor) for size, factor in zip(np.array(shape[2:], np.float32), factors, strict=True)]
+    return g.add("Resize", x, None, None, rounded, axes=(2, 3), **method)
+
+
+for _suffix, _scale in (("", 0.0), ("_v2", FLOATS)):
+    _names = f"nearest_interp{_suffix} bilinear_interp{_suffix}"
+    op(_names, "Signal", _INPUTS, attributes={**_COMMON, "scale": _scale}, reads="Scale")(interpolate)
+
+
+@op("grid_sampler", "Signal", "X Grid", "Output", {"align_corners": True, "mode": "bilinear", "padding_mode": "zeros"})
+def grid_sampler(g: Expansion, x: Term, grid: Term) -> Term:
+    """Samples a picture at the positions in a grid, which run from -1 to 1."""
+    mode = chosen(g, "mode", {"bilinear": "linear", "nearest": "nearest"})
+    options = {name: g.attrs[name] for name in ("align_corners", "padding_mode")}
+    return g.add("GridSample", x, grid, mode=mode, **options)
