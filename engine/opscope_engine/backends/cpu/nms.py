@@ -6,19 +6,15 @@ from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.folding import HIGHEST, fold
 from opscope_engine.backends.cpu.nms_greedy import sweep
 from opscope_engine.backends.cpu.nms_overlap import corners_of
-from opscope_engine.backends.cpu.nms_ranking import lowest_passing, ranked
+from opscope_engine.backends.cpu.nms_ranking import ranked
+from opscope_engine.backends.cpu.op_settings import nms_settings
 from opscope_engine.backends.cpu.operands import numeric
 from opscope_engine.backends.cpu.registry import kernel
 from opscope_engine.backends.protocol import Kernel
-from opscope_engine.errors import InvalidError
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.ops.nms_rules import CENTRE_AND_SIZE, CORNERS, MEGENGINE, ONNX
 from opscope_engine.ops.own_ops import OWN_DOMAIN
 from opscope_engine.tensors import Array
-
-
-def _setting(given: Array | None) -> float | None:
-    return None if given is None or given.size == 0 else given.item(0)
 
 
 @numeric("NonMaxSuppression")
@@ -28,10 +24,7 @@ def bind_nms(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel
     def run(
         boxes: Array, scores: Array, most: Array | None = None, iou: Array | None = None, floor: Array | None = None
     ) -> Array:
-        threshold, limit = _setting(iou) or 0, max(0, int(_setting(most) or 0))
-        if not 0 <= threshold <= 1:
-            raise InvalidError(f"iou_threshold is {threshold}, but must be from 0 to 1")
-        lowest = lowest_passing(_setting(floor), ONNX)
+        limit, threshold, lowest = nms_settings(most, iou, floor)
         boxes = np.ascontiguousarray(boxes)
         # Most classes have no box above the floor. A NaN makes the peak NaN, so that class is looked at too.
         hopeless = fold(context, HIGHEST, scores, (2,))[..., 0] < lowest

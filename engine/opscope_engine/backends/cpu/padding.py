@@ -7,29 +7,12 @@ import numpy as np
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.copying import copy_into
 from opscope_engine.backends.cpu.layouts import empty_in_order_of
-from opscope_engine.backends.cpu.operands import integers, is_plain, shape_of
+from opscope_engine.backends.cpu.op_settings import pad_sources, pad_widths
+from opscope_engine.backends.cpu.operands import is_plain, shape_of
 from opscope_engine.backends.cpu.registry import kernel
 from opscope_engine.backends.protocol import Kernel
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.tensors import Array
-
-
-def _widths(call: Call, rank: int) -> list[tuple[int, int]]:
-    pads = integers(call, 1, "pads") or []
-    axes = integers(call, 3, "axes")
-    widths = [(0, 0)] * rank
-    for place, axis in enumerate(range(rank) if axes is None else axes):
-        widths[axis] = pads[place], pads[place + len(pads) // 2]
-    return widths
-
-
-def _sources(mode: str, positions: Array, size: int) -> Array:
-    """For positions outside an axis of `size` elements, the positions inside that they repeat."""
-    if mode == "wrap":
-        return positions % size
-    if mode == "edge" or size == 1:
-        return positions.clip(0, size - 1)
-    return size - 1 - abs(positions % (2 * size - 2) - (size - 1))
 
 
 @kernel("Pad", when=is_plain)
@@ -39,7 +22,7 @@ def bind_pad(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel
         return lambda x, *settings: np.empty(shape, x.dtype)
     # Negative pads crop first. What is left is the core, which the borders repeat.
     cropped, core = [], []
-    for axis, (before, after) in enumerate(_widths(call, len(sizes))):
+    for axis, (before, after) in enumerate(pad_widths(call, len(sizes))):
         length = max(0, sizes[axis] + min(before, 0) + min(after, 0))
         cropped.append(slice(max(-before, 0), max(-before, 0) + length))
         core.append(slice(max(before, 0), max(before, 0) + length))
@@ -53,7 +36,7 @@ def bind_pad(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel
                 continue
             source = None
             if mode != "constant":
-                picks = _sources(mode, np.arange(begin, end) - inside.start, inside.stop - inside.start)
+                picks = pad_sources(mode, np.arange(begin, end) - inside.start, inside.stop - inside.start)
                 source = (*done, picks + inside.start, *later)
             borders.append(((*done, slice(begin, end), *later), source))
     taken: tuple[Any, ...] = (*cropped, ...)

@@ -10,9 +10,10 @@ from opscope_engine.backends.cpu import folding, transcendental
 from opscope_engine.backends.cpu.cast import convert
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.folding import fold
-from opscope_engine.backends.cpu.layouts import Ints, along
+from opscope_engine.backends.cpu.layouts import along
 from opscope_engine.backends.cpu.mapping import apply
-from opscope_engine.backends.cpu.operands import FLOAT64, dtype_of, integers, numeric, shape_of
+from opscope_engine.backends.cpu.op_settings import reduced_axes
+from opscope_engine.backends.cpu.operands import FLOAT64, dtype_of, numeric, shape_of
 from opscope_engine.backends.cpu.scalars import Formula, like, scalar
 from opscope_engine.backends.protocol import Kernel
 from opscope_engine.ops.call import Call, Value
@@ -34,13 +35,6 @@ _FOLDS = {
 }
 
 
-def _reduced_axes(call: Call) -> Ints:
-    rank = len(shape_of(call.inputs[0]))
-    if given := integers(call, 1, "axes"):
-        return tuple(sorted({axis % rank for axis in given}))
-    return () if call.attrs.get("noop_with_empty_axes") else tuple(range(rank))
-
-
 def _finisher(op: str, count: int, dtype: DType, context: Context) -> Callable[[Array], Array]:
     """From the fold of `count` elements to the op's result."""
     if op in ("ReduceMax", "ReduceMin"):
@@ -59,7 +53,7 @@ def _finisher(op: str, count: int, dtype: DType, context: Context) -> Callable[[
 
 @numeric(*_FOLDS)
 def bind_reduce(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
-    how, axes, shape = _FOLDS[call.op], _reduced_axes(call), shape_of(outputs[0])
+    how, axes, shape = _FOLDS[call.op], reduced_axes(call), shape_of(outputs[0])
     count = math.prod(shape_of(call.inputs[0])[axis] for axis in axes)
     finish = _finisher(call.op, count, dtype_of(outputs[0]), context)
     return lambda x, given=None: finish(fold(context, how, x, axes)).reshape(shape)
@@ -82,7 +76,7 @@ def _log_plus(total: float, peak: float) -> float:
 
 @numeric("ReduceLogSumExp")
 def bind_log_sum_exp(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
-    axes, shape, dtype = _reduced_axes(call), shape_of(outputs[0]), dtype_of(outputs[0])
+    axes, shape, dtype = reduced_axes(call), shape_of(outputs[0]), dtype_of(outputs[0])
     working = dtype if dtype.kind == "f" else FLOAT64
 
     def run(x: Array, given: Array | None = None) -> Array:

@@ -13,11 +13,12 @@ from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.copying import contiguous
 from opscope_engine.backends.cpu.gathering import take_in_order
 from opscope_engine.backends.cpu.jit import jit
-from opscope_engine.backends.cpu.layouts import Ints, along, inverse, memory_order, sealed
+from opscope_engine.backends.cpu.layouts import along, inverse, memory_order, sealed
 from opscope_engine.backends.cpu.mapping import apply
+from opscope_engine.backends.cpu.op_settings import stretches_of
 from opscope_engine.backends.cpu.operands import FLOAT32, FLOAT64, dtype_of, numeric, shape_of
 from opscope_engine.backends.cpu.pointers import pointer_to
-from opscope_engine.backends.cpu.resize_tables import Stretch, coordinates, nearest_sources, weighted_sources
+from opscope_engine.backends.cpu.resize_tables import coordinates, nearest_sources, weighted_sources
 from opscope_engine.backends.cpu.scalars import scalar
 from opscope_engine.backends.protocol import Kernel
 from opscope_engine.ops.call import Call, Value
@@ -65,32 +66,6 @@ def _blend_axis(context: Context, axis: int, sources: Array, weights: Array, x: 
     return out.transpose(inverse(order))
 
 
-def _scales(call: Call, axes: list[int], sizes: Ints) -> list[float | None]:
-    """The scale of each of `axes`; `None` where the sizes give it."""
-    given, wanted = call.input(2 if call.op == "Resize" and call.opset >= 11 else 1), call.input(3)
-    scales = call.attrs.get("scales") if given is None else given.data
-    if scales is not None and len(scales):
-        return [float(scale) for scale in scales]
-    policy = call.attrs.get("keep_aspect_ratio_policy", "stretch")
-    if policy == "stretch" or wanted is None or wanted.data is None:
-        return [None] * len(axes)
-    ratios = [new_size / sizes[axis] for axis, new_size in zip(axes, wanted.data.tolist(), strict=True)]
-    return [min(ratios) if policy == "not_larger" else max(ratios)] * len(axes)
-
-
-def _stretches(call: Call, shape: Ints, roi: tuple[float, ...], precision: DType) -> dict[int, Stretch]:
-    """The axes that change, last first: that fixes the order of the roundings, whatever the order in memory."""
-    sizes = shape_of(call.inputs[0])
-    axes = [axis % len(sizes) for axis in call.attrs.get("axes") or range(len(sizes))]
-    roi = roi or (0.0,) * len(axes) + (1.0,) * len(axes)
-    stretches = {}
-    for place, (axis, scale) in enumerate(zip(axes, _scales(call, axes, sizes), strict=True)):
-        stretch = Stretch(sizes[axis], shape[axis], scale, (roi[place], roi[place + len(axes)]), precision)
-        if stretch.factor != 1 or stretch.roi != (0, 1):
-            stretches[axis] = stretch
-    return dict(sorted(stretches.items(), reverse=True))
-
-
 @scalar
 def _round_within(x: float, low: float, high: float) -> float:
     return np.rint(formulas.clip(x, low, high))
@@ -115,7 +90,7 @@ def _passes(call: Call, output: Value, context: Context, roi: tuple[float, ...])
     mode = call.attrs.get("coordinate_transformation_mode", "asymmetric")
     passes: list[Pass] = []
     fills: list[Pass] = []
-    for axis, stretch in _stretches(call, shape_of(output), roi, FLOAT32 if nearest else working).items():
+    for axis, stretch in stretches_of(call, shape_of(output), roi, FLOAT32 if nearest else working).items():
         positions = coordinates(stretch, mode)
         if nearest:
             # Before opset 11 the rounding is not specified. This is what runtimes do.

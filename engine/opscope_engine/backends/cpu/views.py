@@ -7,7 +7,8 @@ import numpy as np
 
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.layouts import along
-from opscope_engine.backends.cpu.operands import integers, shape_of
+from opscope_engine.backends.cpu.op_settings import slice_ranges
+from opscope_engine.backends.cpu.operands import shape_of
 from opscope_engine.backends.cpu.registry import kernel
 from opscope_engine.backends.protocol import Kernel
 from opscope_engine.ops.call import Call, Value
@@ -60,16 +61,8 @@ def bind_split(call: Call, outputs: tuple[Value, ...], context: Context) -> Kern
 
 @kernel("Slice")
 def bind_slice(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
-    shape, lengths = shape_of(call.inputs[0]), shape_of(outputs[0])
-    starts = integers(call, 1, "starts") or []
-    axes = integers(call, 3, "axes") or range(len(starts))
-    steps = integers(call, 4, "steps") or [1] * len(starts)
-    subscript = [slice(None)] * len(shape)
-    for axis, start, step in zip(axes, starts, steps, strict=True):
-        # Unlike Python, ONNX clamps a start that lies before the axis to its first element, whatever the step.
-        first = max(0, min(start + shape[axis] if start < 0 else start, shape[axis] - 1))
-        end = first + step * lengths[axis]
-        subscript[axis] = slice(first, end if end >= 0 else None, step)
+    ranges = slice_ranges(call, shape_of(outputs[0]))
+    subscript = [slice(taken.start, taken.stop if taken.stop >= 0 else None, taken.step) for taken in ranges]
     # The ellipsis keeps a scalar an array.
     window: tuple[Any, ...] = (*subscript, ...)
 
