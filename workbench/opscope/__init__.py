@@ -3,6 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from opscope.notices import show_notice as _show_notice
+from opscope_engine import progress as _progress
+from opscope_engine.analysis.compare import compare
 from opscope_engine.analysis.nms import explain_nms, nms, nms_keep
 from opscope_engine.analysis.nms_explanation import NmsExplanation
 from opscope_engine.errors import OpscopeError, RunStopped
@@ -13,6 +16,7 @@ from opscope_engine.formats.scope import Scope
 from opscope_engine.graph import Net
 from opscope_engine.graph.diff import diff
 from opscope_engine.runtime import OperatorInfo, Session, Step
+from opscope_engine.runtime.profile import Profile
 from opscope_engine.tensors import Quantization, TensorInfo
 
 if TYPE_CHECKING:
@@ -37,6 +41,7 @@ __all__ = [
     "NmsLab",
     "OperatorInfo",
     "OpscopeError",
+    "Profile",
     "Quantization",
     "RoundTrip",
     "RunStopped",
@@ -48,6 +53,7 @@ __all__ = [
     "TensorInspector",
     "Workbench",
     "annotate",
+    "compare",
     "diff",
     "examples",
     "explain_nms",
@@ -58,6 +64,8 @@ __all__ = [
     "serialize",
     "to_python",
 ]
+
+_progress.listen_by_default(_show_notice)
 
 # Widgets load when one is asked for, so that scripts need no Jupyter.
 _WIDGET_MODULES = {

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections.abc import Collection, Generator, Hashable, Mapping
 from functools import cached_property, partial
 from numbers import Integral
@@ -17,15 +18,19 @@ from opscope_engine.runtime.binding import Binder
 from opscope_engine.runtime.control import CONTROL_OPS
 from opscope_engine.runtime.feeds import check_feeds
 from opscope_engine.runtime.frame import Frame
-from opscope_engine.runtime.loop import Loop, Watcher, finished
+from opscope_engine.runtime.loop import Loop, finished
+from opscope_engine.runtime.measuring import Scales, Stopwatch, node_profiles
 from opscope_engine.runtime.plan import Plan
-from opscope_engine.runtime.profile import NodeProfile, Scales, Stopwatch, node_profiles
+from opscope_engine.runtime.profile import Profile
 from opscope_engine.runtime.schedule import Schedule
 from opscope_engine.runtime.step import Pause
 from opscope_engine.tensors import Array, TensorInfo
 
 _SCHEDULES = 4
 """Input sizes may differ in every run; the oldest schedule makes way."""
+
+_PROFILE_SECONDS = 0.5
+_FEWEST_PROFILED_RUNS, _MOST_PROFILED_RUNS = 3, 100
 
 
 class Executor:
@@ -36,7 +41,7 @@ class Executor:
             raise InvalidError(f"a run needs a Net, not a {type(net).__name__}; open a file with opscope.load")
         if threads is not None and (not isinstance(threads, Integral) or threads < 1):
             raise InvalidError(f"threads must be a whole number from 1 up, or None for all cores, not {threads!r}")
-        self.net = copied(net)
+        self.net, self._backend = copied(net), backend
         self._binder = Binder(backend, int(threads or _usable_cores()))
         self._plan = Plan(self.net, Scope.of(self.net))
         self._schedules: dict[Hashable, Schedule] = {}
@@ -94,16 +99,23 @@ class Executor:
 
         return run()
 
-    def profile(self, feeds: Mapping[str, Any], runs: int, cancel: threading.Event | None = None) -> list[NodeProfile]:
-        """Medians over `runs` plain runs, after those that bind, compile and fuse the kernels."""
+    def profile(
+        self, feeds: Mapping[str, Any], runs: int | None = None, cancel: threading.Event | None = None
+    ) -> Profile:
+        """Medians over plain runs, after those that bind, compile and fuse the kernels."""
+        if runs is not None and (not isinstance(runs, Integral) or runs < 1):
+            raise InvalidError(f"runs must be a whole number from 1 up, not {runs!r}")
         checked = check_feeds(self.net, feeds, adopt=self._binder.backend.adopt)
         loop = Loop(self._binder, False, cancel)
         _, schedule = self._plain_run(loop, checked, frozenset())
         scales, stopwatch = Scales(schedule), Stopwatch(self._binder.backend.timer())
-        watchers: list[Watcher] = [scales, *[stopwatch] * runs]
-        for watcher in watchers:
-            loop.repeat(self._frame(schedule.fixed, checked), schedule, watcher)
-        return node_profiles(schedule, stopwatch, scales)
+        loop.repeat(self._frame(schedule.fixed, checked), schedule, scales)
+        enough = time.monotonic() + _PROFILE_SECONDS
+        for done in range(runs or _MOST_PROFILED_RUNS):
+            if runs is None and done >= _FEWEST_PROFILED_RUNS and time.monotonic() > enough:
+                break
+            loop.repeat(self._frame(schedule.fixed, checked), schedule, stopwatch)
+        return Profile(self.net.name, self._backend, tuple(node_profiles(schedule, stopwatch, scales)))
 
     def _plain_run(self, loop: Loop, feeds: Mapping[str, Tensor], keep: frozenset[str]) -> tuple[Frame, Schedule]:
         key = keep, frozenset((name, tensor.shape, tensor.dtype) for name, tensor in feeds.items())

@@ -1,109 +1,104 @@
-"""Where the time and the memory of a plain run go."""
+"""A profile as its user sees it: a table, and a trace for Chrome or Perfetto."""
 
-import statistics
-from collections.abc import Iterable, Mapping, Sequence
+import json
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass
+from html import escape
 from typing import Any
 
-import numpy as np
+from opscope_engine.runtime.measuring import FOLDED, NodeProfile
+from opscope_engine.units import bytes_text, flops_text, seconds_text
 
-from opscope_engine.backends.protocol import Timer
-from opscope_engine.runtime.schedule import Schedule
-from opscope_engine.runtime.stages import Stage, kernel_name
-
-FOLDED = "folded"
-"""In the place of a kernel's name, for a node whose result follows from constants and shapes."""
+_ROWS_SHOWN = 15
+HEADINGS = ("Node", "Op", "Time", "Share", "FLOPs", "Bytes", "Kernel")
 
 
-@dataclass(frozen=True)
-class NodeProfile:
-    """One node. `bytes` is what it reads and writes, and `memory` what the live tensors take when it is done.
-
-    `kernel` ran for `kernel_seconds`, from `start` on, and computed all the nodes in `covers`. `seconds` is this
-    node's share of that time, by FLOPs, so that the nodes add up to the run.
-    """
+@dataclass(frozen=True, repr=False)
+class Profile:
+    """Where the time of a plain run goes. `nodes` are in the net's order, and times are medians."""
 
     name: str
-    op: str
-    seconds: float
-    flops: int
-    bytes: int
-    memory: int
-    kernel: str
-    covers: tuple[str, ...]
-    start: float
-    kernel_seconds: float
+    backend: str
+    nodes: tuple[NodeProfile, ...]
+
+    @property
+    def seconds(self) -> float:
+        return sum(node.seconds for node in self.nodes)
+
+    @property
+    def flops(self) -> int:
+        return sum(node.flops for node in self.nodes)
+
+    @property
+    def peak_memory(self) -> int:
+        """The most bytes that tensors take at one time, without the weights and the kernels' own scratch memory."""
+        return max((node.memory for node in self.nodes), default=0)
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Write a Chrome trace, which `chrome://tracing` and Perfetto open."""
+        from opscope_engine.formats.atomic import replacing
+        from opscope_engine.formats.files import as_path
+
+        with replacing(as_path(path, "a path to save to")) as file:
+            file.write(chrome_trace(self))
+
+    def __repr__(self) -> str:
+        """Without times, so that it is the same in every run."""
+        return f"<Profile of {self.name!r} on {self.backend}: {len(self.nodes):,} nodes, {flops_text(self.flops)}>"
+
+    def _repr_html_(self) -> str:
+        def row(tag: str, cells: Sequence[str]) -> str:
+            sides = ("left", "left", "right", "right", "right", "right", "left")
+            texts = zip(sides, map(escape, cells), strict=True)
+            return (
+                "<tr>" + "".join(f'<{tag} style="text-align:{side}">{text}</{tag}>' for side, text in texts) + "</tr>"
+            )
+
+        body = "".join(row("td", cells) for cells in slowest(self, _ROWS_SHOWN))
+        cut = f" The {_ROWS_SHOWN} slowest nodes:" if len(self.nodes) > _ROWS_SHOWN else ""
+        table = f"<table><thead>{row('th', HEADINGS)}</thead><tbody>{body}</tbody></table>"
+        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(summary(self))}{cut}</p>{table}</div>'
 
 
-class Stopwatch:
-    """Told of the two ends of each stage, over several runs."""
-
-    def __init__(self, timer: Timer) -> None:
-        self._timer = timer
-        self._marks: dict[Stage, list[tuple[Any, Any]]] = {}
-        self._start: Any = None
-
-    def before(self, stage: Stage, tensors: Mapping[str, Any]) -> None:
-        self._start = self._timer.mark()
-
-    def after(self, stage: Stage, tensors: Mapping[str, Any]) -> None:
-        end = self._timer.mark()
-        self._marks.setdefault(stage, []).append((self._start, end))
-
-    def median(self, stage: Stage) -> float:
-        return statistics.median(self._timer.seconds(*marks) for marks in self._marks[stage])
+def summary(profile: Profile) -> str:
+    kernels = len({node.covers for node in profile.nodes if node.kernel != FOLDED})
+    return (
+        f"{profile.name!r} on {profile.backend}: {seconds_text(profile.seconds)} for {len(profile.nodes):,} nodes "
+        f"in {kernels:,} kernels, {flops_text(profile.flops)}, at most {bytes_text(profile.peak_memory)} of tensors."
+    )
 
 
-class Scales:
-    """Weighs what is alive around each stage of one run. Counting takes time, so that run is not timed."""
+def slowest(profile: Profile, count: int) -> list[tuple[str, ...]]:
+    """Rows of text under `HEADINGS`."""
+    total = profile.seconds or 1
 
-    def __init__(self, schedule: Schedule) -> None:
-        self._fixed = schedule.fixed
-        self._alive: dict[str, Any] = {}
-        self._constant = {id(_owner(tensor)) for tensor in schedule.fixed.values()}
-        self.memory: dict[Stage, int] = {}
+    def cells(node: NodeProfile) -> tuple[str, ...]:
+        figures = seconds_text(node.seconds), f"{node.seconds / total:.1%}", flops_text(node.flops)
+        fused = f" ({len(node.covers)} nodes in {seconds_text(node.kernel_seconds)})" if len(node.covers) > 1 else ""
+        return node.name, node.op, *figures, bytes_text(node.bytes), node.kernel + fused
 
-    def before(self, stage: Stage, tensors: Mapping[str, Any]) -> None:
-        if not self.memory:
-            self._alive = {name: tensor for name, tensor in tensors.items() if name and name not in self._fixed}
-
-    def after(self, stage: Stage, tensors: Mapping[str, Any]) -> None:
-        self._alive.update((name, tensors[name]) for name in map(str, stage.outputs) if name and name in tensors)
-        owners = {id(owner): owner for owner in map(_owner, self._alive.values()) if id(owner) not in self._constant}
-        self.memory[stage] = sum(owner.nbytes for owner in owners.values())
-        for name in stage.last_uses:
-            self._alive.pop(str(name), None)
+    return list(map(cells, sorted(profile.nodes, key=lambda node: -node.seconds)[:count]))
 
 
-def _owner(tensor: Any) -> Any:
-    """A view takes no memory of its own."""
-    while isinstance(getattr(tensor, "base", None), np.ndarray):
-        tensor = tensor.base
-    return tensor
-
-
-def node_profiles(schedule: Schedule, stopwatch: Stopwatch, scales: Scales) -> list[NodeProfile]:
-    """In the net's order."""
-    work = {each.instruction: each for each in schedule.work}
-    measured, clock = {}, 0.0
-    for stage in schedule.stages:
-        seconds, covers = stopwatch.median(stage), tuple(part.node.name for part in stage.covers)
-        kernel = kernel_name(stage.kernel, " + ".join(part.node.op for part in stage.covers))
-        for part, share in zip(stage.covers, _shares([work[part].flops for part in stage.covers]), strict=True):
-            node, done = part.node, work[part]
-            figures = seconds * share, done.flops, done.bytes, scales.memory[stage]
-            measured[part] = NodeProfile(node.name, node.op, *figures, kernel, covers, clock, seconds)
-        clock += seconds
-
-    profiles: list[NodeProfile] = []
-    for instruction in work:
-        node = instruction.node
-        memory, start = (profiles[-1].memory, profiles[-1].start + profiles[-1].kernel_seconds) if profiles else (0, 0)
-        folded = NodeProfile(node.name, node.op, 0.0, 0, 0, memory, FOLDED, (node.name,), start, 0.0)
-        profiles.append(measured.get(instruction, folded))
-    return profiles
-
-
-def _shares(weights: Sequence[int]) -> Iterable[float]:
-    total = sum(weights)
-    return (weight / total if total else 1 / len(weights) for weight in weights)
+def chrome_trace(profile: Profile) -> bytes:
+    """A slice for each kernel, and a counter of memory. The format's times are microseconds."""
+    kernels: dict[tuple[str, ...], list[NodeProfile]] = {}
+    for node in profile.nodes:
+        if node.kernel != FOLDED:
+            kernels.setdefault(node.covers, []).append(node)
+    title = {"name": f"{profile.name} on {profile.backend}"}
+    events: list[dict[str, Any]] = [{"ph": "M", "name": "process_name", "pid": 1, "args": title}]
+    for nodes in sorted(kernels.values(), key=lambda nodes: nodes[0].start):
+        first = nodes[0]
+        place = {"pid": 1, "tid": 1, "ts": first.start * 1e6}
+        details = {
+            "kernel": first.kernel,
+            "nodes": first.covers,
+            "flops": sum(node.flops for node in nodes),
+            "bytes": sum(node.bytes for node in nodes),
+        }
+        timing = {"ph": "X", "dur": first.kernel_seconds * 1e6, **place}
+        events.append({"name": " + ".join(first.covers), "cat": first.op, "args": details, **timing})
+        events.append({"ph": "C", "name": "tensors", "args": {"bytes": first.memory}, **place})
+    return json.dumps({"traceEvents": events, "displayTimeUnit": "ms"}).encode()

@@ -14,6 +14,7 @@ from opscope_engine.graph.structure import defined_names, parts_of
 from opscope_engine.runtime.binding_ids import Results, by_binding_id
 from opscope_engine.runtime.executor import Executor
 from opscope_engine.runtime.loop import stopped
+from opscope_engine.runtime.profile import Profile
 from opscope_engine.runtime.step import OperatorInfo, Pause, Step
 from opscope_engine.tensors import Array
 
@@ -21,7 +22,7 @@ Callback: TypeAlias = Callable[[list[Array], OperatorInfo], object]
 
 
 class Session:
-    """Runs a net, as it is now, on a backend: `"cpu"` or `"reference"`. `threads=None` uses all cores."""
+    """Runs a net, as it is now, on a backend: `"cpu"`, `"cuda"` or `"reference"`. `threads=None` uses all cores."""
 
     def __init__(self, net: Net, backend: str = "cpu", threads: int | None = None) -> None:
         self._executor = Executor(net, backend, threads)
@@ -36,7 +37,7 @@ class Session:
 
     @property
     def fallbacks(self) -> list[str]:
-        """The nodes, in subgraphs too, that this backend has no kernel for. They run on `reference`."""
+        """The nodes, in subgraphs too, that this backend has no kernel for. They run on a plainer one."""
         return self._executor.fallbacks
 
     def run(
@@ -77,6 +78,10 @@ class Session:
         """
         walk = self._executor.walk(feeds, into=self._entered(into))
         return (pause.step for pause in walk if pause.done)
+
+    def profile(self, feeds: Mapping[Any, Any], *, runs: int | None = None) -> Profile:
+        """Time, FLOPs, bytes and kernel of each node. Times are medians of `runs` warm runs, or of half a second's."""
+        return self._executor.profile(feeds, runs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Kernels and packed weights belong to one process, so a copy starts anew."""

@@ -40,7 +40,7 @@ class Stage:
         check_room(self.size)
         result = self.kernel(*self._gather(tensors))
         if type(result) is np.ndarray:
-            result.setflags(False)
+            result.setflags(write=False)
             tensors[self.outputs[0]] = result
         else:
             tensors.update(pair for pair in zip(self.outputs, results_of(result), strict=False) if pair[0] != ABSENT)

@@ -20,6 +20,7 @@ from opscope.widgets import stepper_panel
 from opscope.widgets.notebook_variables import variable
 from opscope.widgets.stills import text_still
 from opscope.widgets.view import Buffer, View, command
+from opscope_engine.backends import BACKENDS, unavailable
 from opscope_engine.errors import InvalidError
 from opscope_engine.formats import load
 from opscope_engine.graph import Net
@@ -39,6 +40,7 @@ class Stepper(View):
     _bundle = "stepper"
     _panel = traitlets.Dict().tag(sync=True)
     _note = traitlets.Unicode().tag(sync=True)
+    _backend_names = traitlets.Tuple(BACKENDS).tag(sync=True)
 
     @collector_paused()
     def __init__(
@@ -155,12 +157,11 @@ class Stepper(View):
 
     def _start(self, work: Callable[[], None]) -> None:
         """The browser's commands do not wait, so that Stop can get through."""
+        self._runner.submit(work).add_done_callback(self._show_failure)
 
-        def show_failure(future: Future[None]) -> None:
-            if error := future.exception():
-                self._show_error(error)
-
-        self._runner.submit(work).add_done_callback(show_failure)
+    def _show_failure(self, future: Future[None]) -> None:
+        if error := future.exception():
+            self._show_error(error)
 
     @command
     def _move(self, how: str) -> None:
@@ -188,6 +189,14 @@ class Stepper(View):
     def _names(self) -> dict[str, list[str]]:
         nodes = [node for _, node in breakpoints.all_nodes(self._run.analysis)]
         return {"node": list(dict.fromkeys(node.name for node in nodes)), "op": sorted({node.op for node in nodes})}
+
+    @command
+    def _backends(self) -> dict[str, str | None]:
+        return {name: unavailable(name) for name in BACKENDS}
+
+    @command
+    def _use_backend(self, name: str) -> None:
+        self._debugger.start_anew(backend=name).add_done_callback(self._show_failure)
 
     @command
     def _add_breakpoint(self, kind: str, name: str) -> None:

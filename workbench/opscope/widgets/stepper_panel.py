@@ -35,6 +35,8 @@ def panel(debugger: Debugger) -> dict[str, Any]:
         "selection": selection and asdict(selection),
         "breakpoints": [asdict(point) for point in sorted(debugger.run.breakpoints)],
         "fallbacks": debugger.run.fallbacks,
+        "backend": debugger.backend,
+        "compiling": debugger.compiling,
     }
 
 

@@ -66,6 +66,9 @@ class View(anywidget.AnyWidget):
         """What readers without a kernel see."""
         return None
 
+    def _tab_turned(self, is_open: bool) -> None:
+        """Called when its tab in a workbench is opened or left. The tab that is left hears first."""
+
     def _push(self, topic: str, data: Any = None, buffers: Sequence[Buffer] = ()) -> None:
         """Tell every view of this widget. What must outlive a page reload belongs in a synced trait instead."""
         self.send({"type": "push", "topic": topic, "data": data}, list(buffers))

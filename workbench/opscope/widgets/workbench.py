@@ -7,16 +7,19 @@ from typing import Any
 import ipywidgets
 
 from opscope.state.stepping.callbacks import Callback
-from opscope.widgets.bytes_tab import BytesTab
+from opscope.widgets.byte_explorer import ByteExplorer
 from opscope.widgets.canvas import EditCanvas
 from opscope.widgets.graph import GraphView
 from opscope.widgets.inspector import TensorInspector
 from opscope.widgets.nms import NmsLab
-from opscope.widgets.nms_tab import BoxesTab
+from opscope.widgets.nms_of_run import NmsLabOfRun
+from opscope.widgets.profiler import Profiler
 from opscope.widgets.stepper import MEMORY_BUDGET, Stepper
 from opscope.widgets.stills import stacked
+from opscope.widgets.tabs import Slot, Tabs
 from opscope.widgets.view import png_text
 from opscope_engine.graph import Net
+from opscope_engine.runtime.profile import Profile
 
 GRAPH_HEIGHT = 420
 CANVAS_HEIGHT = 480
@@ -44,14 +47,19 @@ class Workbench(ipywidgets.VBox):
         self._document.editing = False
         self._canvas: EditCanvas | None = None
         self.inspector = TensorInspector(self.stepper)
+        debugger = self.stepper._debugger
         # The styles come with the stepper's bundle.
-        self._tabs = ipywidgets.Tab([self.inspector], titles=["Tensor"]).add_class("ops-workbench-tabs")
-        self._bytes = BytesTab(self._tabs, self.stepper._debugger.document)
+        self._panes = ipywidgets.Box().add_class("ops-workbench-panes")
+        self._tabs = Tabs("Tensor", self.inspector, self._panes)
+        self._tabs.add("Bytes", lambda: ByteExplorer(debugger.document))
+        self._boxes = self._tabs.add("Boxes", lambda: NmsLabOfRun(debugger), wide=True)
+        self._profiler = self._tabs.add("Profile", lambda: Profiler(debugger))
         # The graph comes last, so that the browser loads the code of the others during its layout.
         self.graph = GraphView(self._document, height=GRAPH_HEIGHT)
-        self._panes = ipywidgets.Box([self.graph, self._tabs]).add_class("ops-workbench-panes")
-        self._boxes = BoxesTab(self._tabs, self._panes, self.stepper._debugger)
-        super().__init__([self.stepper, self._panes])
+        self._canvas_slot, self._graph_slot = Slot(), Slot(self.graph)
+        self._panes.children = [self._graph_slot, self._tabs]
+        # The canvas goes on top, where the stepper's changes of height cannot move it under the pointer.
+        super().__init__([self._canvas_slot, self.stepper, self._panes])
         self.add_class("ops-workbench")
         self._document.observe(self._switch_mode, "editing")
 
@@ -63,7 +71,12 @@ class Workbench(ipywidgets.VBox):
     @property
     def boxes(self) -> NmsLab:
         """The lab in the Boxes tab: the boxes that the run has computed, and what NMS does to them."""
-        return self._boxes.lab()
+        debugger = self.stepper._debugger
+        debugger.catch_up()
+        lab = self._boxes.view
+        # It reads the run on the runner's thread, so wait for that.
+        debugger.runner.call(lambda: None, moves=False)
+        return lab
 
     @property
     def editing(self) -> bool:
@@ -74,6 +87,12 @@ class Workbench(ipywidgets.VBox):
     def editing(self, editing: bool) -> None:
         self._document.editing = bool(editing)
 
+    def profile(self) -> Profile:
+        """Profile the net on the stepper's inputs and backend, and open the Profile tab on the result."""
+        job = self._profiler.view.measure()
+        self._tabs.turn_to(self._profiler)
+        return job.wait()
+
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write the whole graph on show as .dot, .svg or .png, or the net's code as .py, by the path's suffix."""
         self._graph_on_show.export(path)
@@ -82,7 +101,7 @@ class Workbench(ipywidgets.VBox):
         """End the run's thread and free its tensors."""
         if canvas := vars(self).get("_canvas"):
             canvas.close()
-        for part in ("stepper", "inspector", "graph", "_bytes", "_boxes", "_tabs", "_panes"):
+        for part in ("stepper", "inspector", "graph", "_tabs", "_canvas_slot", "_graph_slot", "_panes"):
             if part in vars(self):
                 getattr(self, part).close()
         super().close()
@@ -92,15 +111,11 @@ class Workbench(ipywidgets.VBox):
         return self._canvas if self._canvas and self.editing else self.graph
 
     def _switch_mode(self, _change: object) -> None:
-        """The canvas goes on top, where the stepper's changes of height cannot move it under the pointer."""
         if self.editing:
             self.stepper._debugger.stand_back()
             self._canvas = self._canvas or EditCanvas(self._document, CANVAS_HEIGHT)
-            self._panes.children = [self._tabs]
-            self.children = [self._canvas, self.stepper, self._panes]
-        else:
-            self._panes.children = [self.graph, self._tabs]
-            self.children = [self.stepper, self._panes]
+        self._graph_slot.show(None if self.editing else self.graph)
+        self._canvas_slot.show(self._canvas if self.editing else None)
 
     def __repr__(self) -> str:
         parts = [self._canvas] * self.editing + [self.stepper, self.inspector]

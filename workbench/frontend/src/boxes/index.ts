@@ -1,6 +1,7 @@
 import "../theme.css";
 import "./boxes.css";
 import { assign, button, errorBanner, html, icon } from "../dom";
+import { download } from "../download";
 import { claimKeys } from "../keys";
 import { aligned, Channel, ignoreShown, type RenderContext } from "../messages";
 import { Camera } from "./camera";
@@ -26,11 +27,8 @@ const ICONS = {
 };
 const ZOOM_STEP = 1.5;
 
-async function download(line: Line): Promise<void> {
-  const { buffers } = await line.request("png", {});
-  const href = URL.createObjectURL(new Blob(buffers.map(aligned), { type: "image/png" }));
-  html("a", { href, download: "nms.png" }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+async function savePicture(line: Line): Promise<void> {
+  download("nms.png", "image/png", (await line.request("png", {})).buffers);
 }
 
 function render({ model, el }: RenderContext<State>): () => void {
@@ -87,7 +85,7 @@ function render({ model, el }: RenderContext<State>): () => void {
     button("Zoom in (+)", () => camera.zoom(ZOOM_STEP), icon(ICONS.in)),
     button("Fit (F)", fit, icon(ICONS.fit)),
     ...[tools.labels, html("hr"), player.element, tools.compare],
-    button("Save as a PNG", () => download(line).catch(ignoreShown), icon(ICONS.save), "PNG"),
+    button("Save as a PNG", () => savePicture(line).catch(ignoreShown), icon(ICONS.save), "PNG"),
   );
   const sourceBar = html("div", { class: "ops-source", hidden: true });
   const blank = html("div", { class: "ops-blank", hidden: true });

@@ -3,10 +3,11 @@ import "./bytes.css";
 import { assign, button, errorBanner, fill, html } from "../dom";
 import { Embedded, type Host } from "../embed";
 import { Faults } from "../hex/bars";
-import { grouped, sizeText } from "../hex/messages";
+import { grouped } from "../hex/messages";
 import { HexPane } from "../hex/pane";
 import { claimKeys } from "../keys";
 import { Channel, ignoreShown, type RenderContext } from "../messages";
+import { bytesText } from "../units";
 import type { BytesChannel, State } from "./messages";
 import { Sizes } from "./sizes";
 import { Tree } from "./tree";
@@ -64,7 +65,7 @@ function render({ model, el, host }: RenderContext<State> & { host: Host }): () 
 
   channel.watch("_file", (file) => {
     const state = file.faultCount ? "damaged" : "sound";
-    fill(about, `${file.format} · ${sizeText(file.size)} · ${state}`).title = `${grouped(file.size)} bytes`;
+    fill(about, `${file.format} · ${bytesText(file.size)} · ${state}`).title = `${grouped(file.size)} bytes`;
     faults.show(file);
     showSide(side);
   });

@@ -1,7 +1,8 @@
 /** The size map: a tile for each tensor or op, and the same as a list, which small tiles and the keyboard need. */
 import { fill, html } from "../dom";
 import { swatch } from "../hex/bars";
-import { shareText, sizeText } from "../hex/messages";
+import { shareText } from "../hex/messages";
+import { bytesText } from "../units";
 import type { BytesChannel, Tile } from "./messages";
 import { type Rect, treemap } from "./treemap";
 
@@ -30,7 +31,7 @@ export class Sizes {
         { type: "button", class: "ops-button", disabled: !tile.colour, ...this.handles(tile, index) },
         swatch(tile.colour ?? REST_COLOUR),
         html("span", { class: "ops-ranked" }, html("bdi", {}, tile.label)),
-        html("span", {}, sizeText(tile.bytes)),
+        html("span", {}, bytesText(tile.bytes)),
         html("span", { class: "ops-muted" }, this.share(tile)),
       ),
     );
@@ -58,7 +59,7 @@ export class Sizes {
   private handles(tile: Tile, index: number) {
     return {
       "data-name": tile.label,
-      title: `${tile.label}\n${sizeText(tile.bytes)}, ${this.share(tile)}${tile.op && `\nRead by ${tile.op}`}`,
+      title: `${tile.label}\n${bytesText(tile.bytes)}, ${this.share(tile)}${tile.op && `\nRead by ${tile.op}`}`,
       onclick: () => this.channel.send("pick_size", { by_op: this.byOp, index }),
     };
   }
@@ -83,7 +84,7 @@ export class Sizes {
       width > 72 &&
         lines > 0 &&
         html("span", { class: "ops-tile-name", style: `-webkit-line-clamp:${lines}` }, ...words),
-      width > 52 && height > 20 && html("span", { class: "ops-tile-size" }, sizeText(tile.bytes)),
+      width > 52 && height > 20 && html("span", { class: "ops-tile-size" }, bytesText(tile.bytes)),
     );
   }
 }

@@ -1,7 +1,8 @@
 /** The strips around the bytes: what one of them means, the legend, and where a file is damaged. */
 import { button, type Child, fill, html } from "../dom";
 import { redraw } from "../redraw";
-import { colourOf, type File, grouped, hexByte, type Meaning, shareText, sizeText } from "./messages";
+import { bytesText } from "../units";
+import { colourOf, type File, grouped, hexByte, type Meaning, shareText } from "./messages";
 
 export function swatch(colour: string): HTMLElement {
   return html("span", { class: "ops-chip", style: `--tint:${colour}` });
@@ -26,7 +27,7 @@ export function meaningLines(file: File, meaning: Meaning, follow: () => void): 
     {},
     html("strong", { title: about }, `Byte ${grouped(offset)}`),
     html("span", { class: "ops-kind" }, swatch(colourOf(file, kind)), kind),
-    html("span", { class: "ops-muted ops-extent" }, sizeText(span[1] - span[0])),
+    html("span", { class: "ops-muted ops-extent" }, bytesText(span[1] - span[0])),
     tail(path, "ops-path"),
     owner && tail(`${owner.kind} ${owner.name}`, "ops-owner"),
   );
@@ -48,7 +49,7 @@ export function legendEntries(file: File, next: (kind: string) => void): HTMLEle
   return file.kinds
     .filter(({ bytes }) => bytes)
     .map(({ name, colour, bytes }) => {
-      const title = `${sizeText(bytes)}, ${shareText(bytes, file.size)} of the file. Click for the next one.`;
+      const title = `${bytesText(bytes)}, ${shareText(bytes, file.size)} of the file. Click for the next one.`;
       return button(title, () => next(name), swatch(colour), name);
     });
 }

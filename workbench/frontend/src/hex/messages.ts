@@ -63,13 +63,6 @@ export const grouped = (count: number) => count.toLocaleString("en-US");
 export const hexByte = (byte: number) => byte.toString(16).padStart(2, "0");
 export const colourOf = (file: File, kind: string) => file.kinds.find(({ name }) => name === kind)?.colour ?? "gray";
 
-export function sizeText(bytes: number): string {
-  const units = ["kB", "MB", "GB", "TB"];
-  const power = Math.min(Math.floor(Math.log10(bytes * 1.0005) / 3), units.length);
-  if (power < 1) return `${bytes} ${bytes === 1 ? "byte" : "bytes"}`;
-  return `${(bytes / 1000 ** power).toPrecision(3)} ${units[power - 1]}`;
-}
-
 export function shareText(part: number, whole: number): string {
   const percent = (100 * part) / whole;
   return percent < 0.1 ? "<0.1%" : percent > 99.9 && part < whole ? ">99.9%" : `${percent.toFixed(1)}%`;

@@ -2,11 +2,11 @@ import "../theme.css";
 import "./round_trip.css";
 import { assign, type Child, errorBanner, fill, html, icon } from "../dom";
 import { Embedded, type Host } from "../embed";
-import { sizeText } from "../hex/messages";
 import { HexPane } from "../hex/pane";
 import { claimKeys } from "../keys";
 import { Channel, type RenderContext } from "../messages";
 import { scrollWithin } from "../scroll";
+import { bytesText } from "../units";
 import { Editor } from "./editor";
 import { cards, tableRows } from "./ledger";
 import type { State, TripChannel, Verdict } from "./messages";
@@ -97,7 +97,7 @@ function render({ model, el, host }: RenderContext<State> & { host: Host }): () 
     const [report, file] = [model.get("_report"), model.get("_file")];
     const changed =
       report.changed.length > 0 && html("span", { class: "ops-change" }, `${report.changed.length} changed`);
-    fill(size, file.size ? `${file.format} · ${sizeText(file.size)}` : "No bytes", changed);
+    fill(size, file.size ? `${file.format} · ${bytesText(file.size)}` : "No bytes", changed);
     editor.show(model.get("_cursor"), report);
   };
   for (const trait of ["_report", "_file", "_cursor"] as const) channel.watch(trait, showCopy);

@@ -6,6 +6,7 @@ import { claimKeys, isTyping, type KeyBindings, keyName } from "../keys";
 import { Channel, type RenderContext } from "../messages";
 import { redraw } from "../redraw";
 import { hold, release } from "../together";
+import { backendChoice } from "./backend";
 import { breakpointForm, replaceForm, runToForm } from "./forms";
 import { breakpointsPanel, halfPanel } from "./halves";
 import type { Line, Panel, State } from "./messages";
@@ -36,9 +37,9 @@ function position(line: Line, { node, status, reason, number, total }: Panel, wo
   ];
 }
 
-function notes(note: string, { fallbacks }: Panel) {
+function notes(note: string, { fallbacks, backend }: Panel) {
   const count = fallbacks.length === 1 ? "1 node runs" : `${fallbacks.length} nodes run`;
-  const fallen = `${count} on the reference backend: ${fallbacks.join(", ")}`;
+  const fallen = `${count} on ${backend === "cuda" ? "the CPU" : "the reference backend"}: ${fallbacks.join(", ")}`;
   return [note && html("p", {}, note), fallbacks.length > 0 && html("p", { class: "ops-name", title: fallen }, fallen)];
 }
 
@@ -72,8 +73,7 @@ function render({ model, el }: RenderContext<State>): () => void {
   });
 
   const where = html("div", { class: "ops-where" });
-  const compiles = "An op's first run compiles its kernel, which takes seconds";
-  const working = html("span", { class: "ops-working", title: compiles }, "Working");
+  const working = html("span", { class: "ops-working" });
   const progress = html("div");
   const halves = html("div", { class: "ops-halves" });
   const foot = html("div", { class: "ops-notes" });
@@ -84,6 +84,7 @@ function render({ model, el }: RenderContext<State>): () => void {
     button("Run to a node (T)", openForm(runToForm), icon(RUN_TO)),
     button("Replace a tensor (E)", openForm(replaceForm), icon(REPLACE)),
     where,
+    backendChoice(line, model.get("_backend_names")),
   );
   fill(root, toolbar, html("div", { class: "ops-progress" }, progress), drawer, errors.element, halves, foot);
 
@@ -110,8 +111,9 @@ function render({ model, el }: RenderContext<State>): () => void {
       busyTimer = undefined;
       showMoves();
     }
+    fill(assign(working, { title: panel.compiling }), panel.compiling.split(".")[0] || "Working");
     // Each move begins by saying only that it is busy.
-    const content = JSON.stringify({ ...panel, busy: false });
+    const content = JSON.stringify({ ...panel, busy: false, compiling: "" });
     if (content === drawn) return;
     drawn = content;
     const done = panel.number - (panel.after && !panel.node?.path.length ? 0 : 1);

@@ -46,17 +46,22 @@ export interface Panel {
   selection: Target | null;
   breakpoints: Target[];
   fallbacks: string[];
+  backend: string;
+  compiling: string;
 }
 
 export interface State {
   _panel: Panel;
   _note: string;
+  _backend_names: string[];
 }
 
 interface Commands {
   move: { args: { how: Move }; reply: null };
   run_to: { args: { name: string }; reply: null };
   names: { args: object; reply: Record<string, string[]> };
+  backends: { args: object; reply: Record<string, string | null> };
+  use_backend: { args: { name: string }; reply: null };
   add_breakpoint: { args: { kind: string; name: string }; reply: null };
   remove_breakpoint: { args: Target; reply: null };
   pick: { args: Target; reply: null };

@@ -15,6 +15,7 @@ from opscope_engine.errors import OpscopeError
 from opscope_engine.graph import Analysis, Node
 from opscope_engine.graph.structure import Graph, parts_of
 from opscope_engine.tensors import Array, TensorInfo
+from opscope_engine.units import bytes_text
 
 MOST_ROWS = 40
 LISTED_VALUES = 8
@@ -50,7 +51,7 @@ class Details:
 def graph_details(analysis: Analysis) -> Details:
     net = analysis.net
     weights = net.constants.values()
-    size = f"{counted(sum(array.size for array in weights), 'value')}, {_bytes_text(sum(a.nbytes for a in weights))}"
+    size = f"{counted(sum(array.size for array in weights), 'value')}, {bytes_text(sum(a.nbytes for a in weights))}"
     opsets = ", ".join(f"{domain or 'ONNX'} {version}" for domain, version in net.opsets.items())
     facts = [Row("nodes", f"{len(net.nodes):,}"), Row("weights", size), Row("opset", opsets or "as its outer graph")]
     faults = [Row("", node.name, "node", (cause,)) for node in net.nodes if (cause := cause_of(analysis, node))]
@@ -196,10 +197,3 @@ def _value_text(value: Any) -> str:
 
 def _elided(text: str) -> str:
     return text if len(text) <= LONGEST_TEXT else f"{text[:LONGEST_TEXT]}… ({len(text):,} characters)"
-
-
-def _bytes_text(count: int) -> str:
-    for unit, size in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
-        if count >= size:
-            return f"{count / size:.1f} {unit}"
-    return counted(count, "byte")

@@ -15,7 +15,8 @@ from opscope.state.stepping.breakpoints import Breakpoint, unknown_name
 from opscope.state.stepping.following import PendingEdits, feeds_that_fit
 from opscope.state.stepping.run import Run, Standing, analysis_for
 from opscope.state.stepping.runner import Runner
-from opscope_engine.errors import InvalidError, RunStopped
+from opscope_engine.backends import unavailable
+from opscope_engine.errors import InvalidError, RunStopped, UnsupportedError
 from opscope_engine.graph import Net
 from opscope_engine.runtime import Executor
 from opscope_engine.tensors import Array
@@ -43,7 +44,9 @@ class Debugger(traitlets.HasTraits):
         self.note = note
         self.swapping = threading.RLock()
         """Hold it to read `standing` and `run` together, off the runner's thread."""
-        self._backend, self._given = backend, given
+        self.backend, self.given = backend, given
+        self.compiling = ""
+        """Says which kernel the run is waiting for, if any."""
         self._edits = PendingEdits(run.analysis.net, self._reload_soon)
         self._unasked = False
         self.document, self.run = document, run
@@ -51,7 +54,7 @@ class Debugger(traitlets.HasTraits):
         self.on_change: Callable[[], None] = lambda: None
         self._followed: object = None
         self._moving = threading.local()
-        self.runner = Runner(run, self._publish)
+        self.runner = Runner(run, self._publish, self._show_compiling)
         document.analysis = run.analysis
         document.on_request = self._serve_request
         document.observe(self._selection_changed, "selection")
@@ -62,6 +65,15 @@ class Debugger(traitlets.HasTraits):
         if not self.runner.is_own_thread:
             self.document.catch_up()
             self._edits.flush()
+
+    def start_anew(self, *, backend: str | None = None, given: Mapping[Any, Any] | None = None) -> Future[None]:
+        """Restart the run on another backend, or with other feeds. A backend that cannot be used is refused."""
+        if backend is not None and (reason := unavailable(backend)):
+            raise UnsupportedError(reason)
+        self.catch_up()
+        self.runner.stop()
+        self.backend, self.given = backend or self.backend, self.given if given is None else given
+        return self.runner.submit(lambda: self._reload(self.run.net, reason=""), moves=False)
 
     def stand_back(self) -> None:
         """A run that has not begun keeps out of sight, until it is moved."""
@@ -94,7 +106,7 @@ class Debugger(traitlets.HasTraits):
         self.runner.close()
         self.document.set_trait("on_request", None)
         self.document.position = None
-        self.standing, self._followed, self._given = Standing(), None, {}
+        self.standing, self._followed, self.given = Standing(), None, {}
         self.selected = Selected(note="The stepper is closed.")
 
     def _serve_request(self, request: Request, node: Selection) -> None:
@@ -112,18 +124,22 @@ class Debugger(traitlets.HasTraits):
     def _reload_soon(self, net: Net) -> Future[None]:
         return self.runner.submit(partial(self._reload, net), moves=False)
 
-    def _reload(self, net: Net) -> None:
+    def _reload(self, net: Net, reason: str = RESTARTED) -> None:
         was_under_way = not self.standing.at_start or self.standing.reason == RESTARTED
-        executor = Executor(net, self._backend)
-        feeds, note = feeds_that_fit(net, self._given)
+        executor = Executor(net, self.backend)
+        feeds, note = feeds_that_fit(net, self.given)
         analysis = analysis_for(executor, feeds)
         with self.swapping:
             self.run.load(executor, feeds, analysis)
             self.standing, self.note = Standing(), note
-        self.run.restart(RESTARTED if was_under_way else "")
+        self.run.restart(reason if was_under_way else "")
         self.document.analysis = analysis
         self._unasked = True
         self._publish(self.run.standing(), busy=False)
+
+    def _show_compiling(self, text: str) -> None:
+        self.compiling = text
+        self.on_change()
 
     def _publish(self, standing: Standing, busy: bool) -> None:
         self.standing, self.busy = standing, busy

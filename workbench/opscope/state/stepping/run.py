@@ -73,7 +73,7 @@ class Run:
         """Forget the run, and take another net or other feeds. Breakpoints stay."""
         self.analysis = analysis
         self._executor: Executor | None = executor
-        self._feeds = dict(feeds)
+        self.net, self.feeds = executor.net, dict(feeds)
         self._last_node = executor.net.nodes[-1].name if executor.net.nodes else None
         self._forget()
 
@@ -178,8 +178,8 @@ class Run:
                     break
             if index is not None and (replacement := history.replacement(name, index)) is not None:
                 return replacement, "replaced"
-            if not scope and name in self._feeds:
-                return self._feeds[name], "input"
+            if not scope and name in self.feeds:
+                return self.feeds[name], "input"
             if index is None:
                 constant = graph.net.constants.get(name)
                 return constant, "missing" if constant is None else "weight"
@@ -193,7 +193,7 @@ class Run:
         return self._replay_at(index).pause.tensors[name], note
 
     def close(self) -> None:
-        self._executor, self._feeds = None, {}
+        self._executor, self.feeds = None, {}
         self._forget()
 
     @property
@@ -310,7 +310,7 @@ class Run:
         if self._live is not None and self._live.index == index:
             return self._live
         assert self._executor is not None
-        replay = Replay(self._executor, self._feeds, self.history, self.cancel)
+        replay = Replay(self._executor, self.feeds, self.history, self.cancel)
         while replay.index < index:
             tensors = replay.advance()
             self.history.keep(replay.index, tensors)

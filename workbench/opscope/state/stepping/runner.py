@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from opscope.state.stepping.run import Run, Standing
+from opscope_engine import progress
 from opscope_engine.errors import InvalidError
 
 Result = TypeVar("Result")
@@ -27,9 +28,9 @@ class _Job:
 class Runner:
     """Does jobs in order, and calls `publish(standing, busy)` on its thread around and during each move."""
 
-    def __init__(self, run: Run, publish: Callable[[Standing, bool], None]) -> None:
+    def __init__(self, run: Run, publish: Callable[[Standing, bool], None], on_compile: progress.Listener) -> None:
         self._run = run
-        self._publish = publish
+        self._publish, self._on_compile = publish, on_compile
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._lock = threading.Lock()
         self._stops = 0
@@ -87,7 +88,8 @@ class Runner:
                 if not self._closed:
                     self._run.cancel.clear()
             try:
-                job.future.set_result(None if dropped else self._do(job))
+                with progress.listening(self._on_compile):
+                    job.future.set_result(None if dropped else self._do(job))
             except Exception as error:
                 job.future.set_exception(error)
             del job  # Its future may hold a tensor.

@@ -1,0 +1,120 @@
+"""A second plain run repeats the first from a schedule. Each test checks it against a session that has never run."""
+
+import threading
+
+import numpy as np
+import pytest
+
+import opscope
+from opscope_engine.backends.protocol import Fusion
+from opscope_engine.backends.reference import ReferenceBackend
+from tests.onnx_text import model_bytes
+
+X = np.array([[1, -2, 3], [0, 5, -6]], np.float32)
+
+
+def assert_repeats(text, feeds_in_turn, keep=()):
+    net = opscope.load(model_bytes(text))
+    session = opscope.Session(net, "reference")
+    for feeds in [*feeds_in_turn, *feeds_in_turn]:
+        right = opscope.Session(net, "reference").run(feeds, keep, after=lambda *_: None)
+        np.testing.assert_equal(session.run(feeds, keep), right)
+
+
+def test_shape_arithmetic_follows_each_input_shape():
+    text = """g (float[n,m] x) => (float[m,n] y, int64[2] s) <int64[2] order = {1, 0}>
+        { s = Shape(x)  t = Gather(s, order)  y = Reshape(x, t) }"""
+    assert_repeats(text, [{"x": X}, {"x": X.T.copy()}, {"x": -X}])
+
+
+def test_a_shape_that_is_fed_is_not_remembered():
+    text = "g (float[2,3] x, int64[2] s) => (float[a,b] z) { y = Reshape(x, s)  t = Transpose(y)  z = Relu(t) }"
+    assert_repeats(text, [{"x": X, "s": np.array(shape)} for shape in ([3, 2], [1, 6], [6, 1])])
+
+
+def test_sizes_that_depend_on_data_are_checked_in_every_run():
+    text = """g (float[2,3] x) => (int64[2] s, float[2,k] y)
+        { i = NonZero(x)  s = Shape(i)  f = Cast<to=1>(i)  y = Neg(f) }"""
+    assert_repeats(text, [{"x": X}, {"x": 0 * X}, {"x": X + 9}])
+
+
+def test_a_branch_is_chosen_in_every_run_and_sees_folded_tensors():
+    text = """g (float[2,3] x, bool c) => (float[a,b] z) <float one = {1}> {
+        two = Add(one, one)
+        y = If(c) <then_branch = t () => (float[2,3] r) { r = Mul(x, two) },
+                   else_branch = e () => (float[3,2] q) { q = Transpose(x) }>
+        z = Abs(y) }"""
+    assert_repeats(text, [{"x": X, "c": True}, {"x": X, "c": False}])
+
+
+def test_a_fed_constant_is_not_folded():
+    text = "g (float[2,3] x, float w = {2}) => (float[2,3] y) { v = Neg(w)  y = Mul(x, v) }"
+    assert_repeats(text, [{"x": X}, {"x": X, "w": 3.0}, {"x": X, "w": 4.0}], keep=["v"])
+
+
+def test_a_bad_index_in_a_repeated_run_names_its_node():
+    net = opscope.load(model_bytes("g (float[2,3] x, int64 i) => (float[3] y) { y = Gather(x, i) }"))
+    session = opscope.Session(net)
+    session.run({"x": X, "i": 1})
+    with pytest.raises(opscope.OpscopeError, match=r"node 'y' \(Gather\)"):
+        session.run({"x": X, "i": 7})
+    np.testing.assert_array_equal(session.run({"x": X, "i": 0})["y"], X[0])
+
+
+@pytest.fixture
+def fused(monkeypatch):
+    """Makes `reference` fuse the longest chain that it may, and lists the ops of each."""
+    chains = []
+
+    def fuse(backend, chain):
+        links = chain[: max(at for at, link in enumerate(chain) if link.can_end) + 1]
+        kernels = [backend.bind(link.call, (link.output,)) for link in links]
+        chains.append([link.call.op for link in links])
+
+        def run(*outside):
+            given, results = iter(outside), []
+            for link, kernel in zip(links, kernels, strict=True):
+                results += kernel(*(next(given) if source is None else results[source] for source in link.sources))
+            return results[-1]
+
+        return Fusion(len(links), run)
+
+    monkeypatch.setattr(ReferenceBackend, "fuse", fuse)
+    return chains
+
+
+BLOCK = """g (float[2,3] x) => (float[2,3] y)
+    { a = Neg(x)  s = Sigmoid(a)  m = Mul(a, s)  side = Exp(x)  r = Sub(side, m)  y = Relu(r) }"""
+
+
+def test_a_chain_may_read_its_own_results_and_later_tensors(fused):
+    assert_repeats(BLOCK, [{"x": X}])
+    assert fused == [["Neg", "Sigmoid", "Mul", "Sub", "Relu"]]
+
+
+def test_a_kept_tensor_ends_a_chain(fused):
+    assert_repeats(BLOCK, [{"x": X}], keep=["m"])
+    assert fused == [["Neg", "Sigmoid", "Mul"], ["Exp", "Sub", "Relu"]]
+
+
+def test_a_tensor_that_another_node_reads_is_not_fused_away(fused):
+    assert_repeats("g (float[2,3] x) => (float[2,3] y, float[2,3] z) { a = Neg(x) y = Relu(a) z = Abs(a) }", [{"x": X}])
+    assert fused == []
+
+
+def test_threads_may_share_a_session_and_have_their_own():
+    net = opscope.load(model_bytes(BLOCK))
+    feeds = [{"x": X * factor} for factor in range(4)]
+    right = [opscope.Session(net).run(each)["y"] for each in feeds]
+    shared, wrong = opscope.Session(net), []
+
+    def work(index):
+        session = shared if index % 2 else opscope.Session(net)
+        wrong.extend(index for _ in range(200) if not np.array_equal(session.run(feeds[index])["y"], right[index]))
+
+    threads = [threading.Thread(target=work, args=(index,)) for index in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert wrong == []
