@@ -152,7 +152,7 @@ def _quantize_blocks(start: int, stop: int, length: int, asymmetric: bool, x: Ar
             low = source[i] if source[i] < low else low
             high = source[i] if source[i] > high else high
         if asymmetric:
-            step = 1.0 if low == high else (np.float64(high) - low) / 255
+            step = 1.0 if low == high else np.float64(high - low) / 255
             from_low = 128 + abs(low / step) < 127 + abs(high / step)
             zero, least = _nearest(-128 - low / step if from_low else 127 - high / step, -128, 127), -128
             steps[block] = step
@@ -162,7 +162,7 @@ def _quantize_blocks(start: int, stop: int, length: int, asymmetric: bool, x: Ar
             zero, least = np.int32(0), -127
             steps[block], factor = reach / np.float32(127), np.float32(127) / reach
         for i in range(length):
-            target[i] = _nearest(np.float32(zero) + source[i] * factor, least, 127) - zero
+            target[i] = _nearest(source[i] * factor, least - zero, 127 - zero)
 
 
 @kernel("FixedDynamicQuantize", domain=PRIMITIVE_DOMAIN)

@@ -1,22 +1,40 @@
 """Convolutions and matrix products of quantised tensors. Sums are exact, in 32 bits that wrap as ONNX Runtime's do."""
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from opscope_engine.backends.cpu.channels_last import flat, to_channels_first
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.convolution import plan_convolution
+from opscope_engine.backends.cpu.fixed_convolution import bind_conv, bind_matmul
 from opscope_engine.backends.cpu.jit import jit
+from opscope_engine.backends.cpu.layouts import Ints
 from opscope_engine.backends.cpu.matmul import pack_matrices, plan_matmul
-from opscope_engine.backends.cpu.operands import shape_of
-from opscope_engine.backends.cpu.registry import kernel
+from opscope_engine.backends.cpu.operands import dtype_of, shape_of
+from opscope_engine.backends.cpu.registry import Binder, kernel
 from opscope_engine.backends.protocol import Kernel
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.tensors import Array, DType
 
-_SUM, _SCALE = np.dtype(np.int32), np.dtype(np.float32)
+_SHORT, _SUM, _SCALE = np.dtype(np.int16), np.dtype(np.int32), np.dtype(np.float32)
+
+_Places: TypeAlias = tuple[int, int, int, int, int | None]
+"""Which of a call's inputs are the data, its zero point, the weights, their zero point, and the bias."""
+
+_Sums: TypeAlias = Callable[..., Array]
+"""From the arrays at those places to the int32 sums."""
+
+
+@dataclass(frozen=True)
+class _Axes:
+    """The orders that bring the data's and the weights' depth last, and the axis of a vector of data zero points."""
+
+    x: Ints
+    w: Ints
+    x_zero: int
 
 
 def _along(parameter: Array, rank: int, axis: int) -> Array:
@@ -28,11 +46,11 @@ def _along(parameter: Array, rank: int, axis: int) -> Array:
     return parameter.reshape(-1, *(1,) * (rank - 1 - axis % rank))
 
 
-def _centred(stored: Array, zero: Array | None, axis: int) -> Array:
+def _centred(stored: Array, zero: Array | None, axis: int, dtype: DType = _SUM) -> Array:
     """`stored − zero`, after which padding with zeros is right."""
     if zero is None:
-        return stored.astype(_SUM)
-    return np.subtract(stored, _along(zero, stored.ndim, axis), dtype=_SUM)
+        return stored.astype(dtype)
+    return np.subtract(stored, _along(zero, stored.ndim, axis), dtype=dtype)
 
 
 def _pack_centred(
@@ -87,23 +105,70 @@ def _on_bytes(call: Call) -> bool:
     return all(value is None or value.dtype is None or value.dtype in (np.int8, np.uint8) for value in tensors)
 
 
+def _on_pairs(
+    binder: Binder, call: Call, at: _Places, axes: _Axes, shape: Ints, context: Context, **attrs: Any
+) -> _Sums | None:
+    """Sums by the kernel on int16 pairs, if the weights' zero points are constant and one for each filter at most."""
+    x, x_zero, w, w_zero, bias = (None if position is None else call.input(position) for position in at)
+    assert w is not None
+    w_shape = shape_of(w)
+    if 0 in w_shape or (w_zero is not None and (w_zero.data is None or w_zero.data.ndim > 1)):
+        return None
+    # A zero point that is fed, or one for each row, is taken off beforehand.
+    direct = x_zero is None or (x_zero.data is not None and x_zero.data.size == 1)
+    x_points, w_points = (
+        (0,) if zero is None or zero.data is None else tuple(zero.data.ravel().tolist()) for zero in (x_zero, w_zero)
+    )
+    inputs = (
+        Value(tuple(shape_of(x)[axis] for axis in axes.x), dtype_of(x) if direct else _SHORT),
+        Value(tuple(w_shape[axis] for axis in axes.w), w.dtype, None if w.data is None else w.data.transpose(axes.w)),
+        bias,
+    )
+    attrs.update(x_zero=x_points[0] if direct else 0, w_zero=w_points, rescale=None)
+    run = binder(replace(call, attrs=attrs, inputs=inputs), (Value(shape, _SUM),), context)
+
+    def sums(x: Array, x_zero: Array | None, w: Array, w_zero: Array | None, bias: Array | None = None) -> Array:
+        given = x if direct else _centred(x, x_zero, axes.x_zero, _SHORT)
+        return run(given.transpose(axes.x), w.transpose(axes.w), bias)
+
+    return sums
+
+
+def _convolution_sums(call: Call, at: _Places, y: Value, context: Context) -> _Sums:
+    """They come channels last."""
+    x, _, w, w_zero, bias = (None if position is None else call.input(position) for position in at)
+    (batch, filters, *sizes), groups = shape_of(y), call.attrs["group"]
+    axes, shape = _Axes((0, 2, 3, 1), (0, 2, 3, 1), 1), (batch, *sizes, filters)
+    if len(sizes) == 2 and (sums := _on_pairs(bind_conv, call, at, axes, shape, context, window=call.attrs)):
+        return sums
+    plan = plan_convolution(context, _SUM, shape_of(x), shape_of(w), call.attrs)
+    packed = _prepared_weights(context, w, w_zero, 0, plan.pack_filters, _SUM, groups)
+    biases = (lambda b: None) if bias is None else context.prepared(bias, plan.pack_bias, _SUM, groups)
+    return lambda x, x_zero, w, w_zero, b=None: plan.run(_centred(x, x_zero, 1), packed(w, w_zero), biases(b))
+
+
+def _matrix_sums(call: Call, at: _Places, y: Value, context: Context) -> _Sums:
+    """A vector counts as a matrix, so that scales broadcast against them."""
+    a, _, b, b_zero, _ = (None if position is None else call.input(position) for position in at)
+    a_shape, b_shape = shape_of(a), shape_of(b)
+    if min(len(a_shape), rank := len(b_shape)) > 1:
+        axes = _Axes(tuple(range(len(a_shape))), (*range(rank - 2), rank - 1, rank - 2), -2)
+        if sums := _on_pairs(bind_matmul, call, at, axes, shape_of(y), context):
+            return sums
+    multiply = plan_matmul(context, _SUM, (1, *a_shape)[-max(len(a_shape), 2) :], (*b_shape, 1)[: max(rank, 2)])
+    packed = _prepared_weights(context, b, b_zero, -1, pack_matrices, _SUM)
+    return lambda a, a_zero, b, b_zero: multiply(_centred(a, a_zero, -2), packed(b, b_zero))
+
+
 @kernel("ConvInteger")
 def bind_conv_integer(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
-    plan = plan_convolution(context, _SUM, shape_of(call.input(0)), shape_of(call.input(1)), call.attrs)
-    filters = _prepared_weights(context, call.input(1), call.input(3), 0, plan.pack_filters, _SUM, call.attrs["group"])
-
-    def convolve(x: Array, w: Array, x_zero: Array | None = None, w_zero: Array | None = None) -> Array:
-        return to_channels_first(plan.run(_centred(x, x_zero, 1), filters(w, w_zero), None))
-
-    return convolve
+    sums = _convolution_sums(call, (0, 2, 1, 3, None), outputs[0], context)
+    return lambda x, w, x_zero=None, w_zero=None: to_channels_first(sums(x, x_zero, w, w_zero))
 
 
 @kernel("QLinearConv")
 def bind_qlinear_conv(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
-    plan = plan_convolution(context, _SUM, shape_of(call.input(0)), shape_of(call.input(3)), call.attrs)
-    groups, b = call.attrs["group"], call.input(8)
-    filters = _prepared_weights(context, call.input(3), call.input(5), 0, plan.pack_filters, _SUM, groups)
-    bias = (lambda b: None) if b is None else context.prepared(b, plan.pack_bias, _SUM, groups)
+    sums = _convolution_sums(call, (0, 2, 3, 5, 8), outputs[0], context)
 
     def convolve(
         x: Array,
@@ -116,33 +181,26 @@ def bind_qlinear_conv(call: Call, outputs: tuple[Value, ...], context: Context) 
         y_zero: Array,
         b: Any = None,
     ) -> Array:
-        sums = plan.run(_centred(x, x_zero, 1), filters(w, w_zero), bias(b))
-        return to_channels_first(_requantize(context, sums, x_scale.reshape(()), w_scale.ravel(), y_scale, y_zero))
+        totals = sums(x, x_zero, w, w_zero, b)
+        return to_channels_first(_requantize(context, totals, x_scale.reshape(()), w_scale.ravel(), y_scale, y_zero))
 
     return convolve
 
 
 @kernel("MatMulInteger")
 def bind_matmul_integer(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
-    multiply = plan_matmul(context, _SUM, shape_of(call.input(0)), shape_of(call.input(1)))
-    packed = _prepared_weights(context, call.input(1), call.input(3), -1, pack_matrices, _SUM)
-    return lambda a, b, a_zero=None, b_zero=None: multiply(_centred(a, a_zero, -2), packed(b, b_zero))
+    sums, shape = _matrix_sums(call, (0, 2, 1, 3, None), outputs[0], context), shape_of(outputs[0])
+    return lambda a, b, a_zero=None, b_zero=None: sums(a, a_zero, b, b_zero).reshape(shape)
 
 
 @kernel("QLinearMatMul", when=_on_bytes)
 def bind_qlinear_matmul(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
-    a_shape, b_shape = shape_of(call.input(0)), shape_of(call.input(3))
-    # Vectors count as matrices until the end, so that the scales broadcast.
-    multiply = plan_matmul(context, _SUM, (1, *a_shape)[-max(len(a_shape), 2) :], (*b_shape, 1)[: max(len(b_shape), 2)])
-    packed = _prepared_weights(context, call.input(3), call.input(5), -1, pack_matrices, _SUM)
-    shape = shape_of(outputs[0])
+    sums, shape = _matrix_sums(call, (0, 2, 3, 5, None), outputs[0], context), shape_of(outputs[0])
 
     def matmul(
         a: Array, a_scale: Array, a_zero: Array, b: Array, b_scale: Array, b_zero: Array, y_scale: Array, y_zero: Array
     ) -> Array:
-        sums = multiply(_centred(a, a_zero, -2), packed(b, b_zero))
-        return _requantize(context, sums, _along(a_scale, 2, -2), _along(b_scale, 2, -1), y_scale, y_zero).reshape(
-            shape
-        )
+        scales = _along(a_scale, 2, -2), _along(b_scale, 2, -1), y_scale
+        return _requantize(context, sums(a, a_zero, b, b_zero), *scales, y_zero).reshape(shape)
 
     return matmul

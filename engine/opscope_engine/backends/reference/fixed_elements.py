@@ -46,11 +46,11 @@ def dynamic_quantize(use: Use, x: Array) -> tuple[Array, Array]:
     blocks = x.reshape(math.prod(x.shape[:-axes]), math.prod(x.shape[-axes:]))
     low, high = (pick.reduce(blocks, 1, keepdims=True, initial=0) for pick in (np.fmin, np.fmax))
     if use.attrs["asymmetric"]:
-        exact = np.where(low == high, 1, (high.astype(np.float64) - low) / 255)
+        exact = np.where(low == high, 1, (high - low).astype(np.float64) / 255)
         from_low = 128 + abs(low / exact) < 127 + abs(high / exact)
         zero = _steps(np.where(from_low, -128 - low / exact, 127 - high / exact), -128, 127).astype(np.float32)
         step = exact.astype(np.float32)
-        steps = _steps(zero + blocks * (1 / step), -128, 127) - zero
+        steps = _steps(blocks * (1 / step), -128 - zero, 127 - zero)
     else:
         reach = np.where(low == high, 127, np.maximum(-low, high))
         step, steps = reach / 127, _steps(blocks * (127 / reach), -127, 127)

@@ -14,7 +14,6 @@ from opscope_engine.ops.tflite.integer.steps import (
     BYTES,
     SHORTS,
     Steps,
-    finite,
     input_steps,
     output_steps,
     rescale_to,
@@ -48,8 +47,8 @@ def _widened(given: Steps, bits: int, factor: float, stored: Array) -> Array:
 
 def _on_one_scale(first: Steps, second: Steps, bits: int) -> tuple[_Part, _Part, float]:
     """Each input, `bits` finer and on twice the larger scale; and that scale."""
-    common = float(finite(2 * max(first.scale, second.scale)))
-    left, right = (partial(_widened, given, bits, float(given.scale) / common) for given in (first, second))
+    common = 2 * max(first.scale, second.scale)
+    left, right = (partial(_widened, given, bits, given.scale / common) for given in (first, second))
     return left, right, common
 
 
@@ -66,7 +65,7 @@ def _combined(g: Expansion, a: Term, b: Term, left: _Part, right: _Part, rescale
     return g.add("FixedPairTable", a, b, function=lambda p, q: rescale(combine(left(p), right(q))), dtype=a.dtype)
 
 
-def _power_of_two(scale: np.float32) -> int | None:
+def _power_of_two(scale: float) -> int | None:
     power = float(np.log2(scale))
     return round(power) if abs(power - round(power)) < 1e-3 else None
 
@@ -80,7 +79,7 @@ def add(g: Expansion, a: Term, b: Term) -> Term:
         left, right = (partial(halved, count=min(powers[2] - power, 31)) for power in powers[:2])
         return _combined(g, a, b, left, right, rescale_to(g, y, 1))
     left, right, common = _on_one_scale(first, second, bits)
-    return _combined(g, a, b, left, right, rescale_to(g, y, common / float(2**bits * y.scale)))
+    return _combined(g, a, b, left, right, rescale_to(g, y, common / (2**bits * y.scale)))
 
 
 @form("MUL")
@@ -93,7 +92,10 @@ def multiply(g: Expansion, a: Term, b: Term) -> Term:
 
 @form("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")
 def compare(g: Expansion, a: Term, b: Term) -> Term:
-    left, right = (partial(_widened, given, 8, float(given.scale)) for given in _both(a, b))
+    if a.dtype == np.int16 and g.op not in ("EQUAL", "NOT_EQUAL"):
+        # LiteRT orders these as they are stored.
+        return g.add(_COMBINE[g.op][0], a, b)
+    left, right = (partial(_widened, given, 8, given.scale) for given in _both(a, b))
     return _combined(g, a, b, left, right, None)
 
 
@@ -101,7 +103,7 @@ def compare(g: Expansion, a: Term, b: Term) -> Term:
 def squared_difference(g: Expansion, a: Term, b: Term) -> Term:
     first, second = _both(a, b, BYTES)
     y, (left, right, common) = output_steps(g, first), _on_one_scale(first, second, 7)
-    rescale = rescale_to(g, y, common * common / float(2**14 * y.scale))
+    rescale = rescale_to(g, y, common * common / (2**14 * y.scale))
     return g.add("FixedPairTable", a, b, function=lambda p, q: rescale((left(p) - right(q)) ** 2), dtype=y.dtype)
 
 
@@ -116,7 +118,7 @@ def divide(g: Expansion, a: Term, b: Term) -> Term:
         above, below = (p - first.zero) * np.where(q < second.zero, -1, 1), abs(q - second.zero)
         (share, count), (mantissa, exponent) = inverse(np.maximum(below, 1)), rescale.parts()
         headroom = 31 - bit_length(np.where(above < 0, ~above, above))
-        # LiteRT shifts by up to 31 bits only; a quotient that needs more is below half a step.
+        # For 0 and −1 this shift can pass 31 bits. LiteRT's result is then undefined, and ours is right.
         steps = scaled(times(above << headroom, share), mantissa, np.maximum(exponent - count - headroom, -62))
         return np.clip(np.where(below == 0, above << 16, steps) + y.zero, rescale.low, rescale.high)
 

@@ -42,7 +42,7 @@ def quantize(g: Expansion, x: Term) -> Term:
         return g.add("FixedQuantize", x, scales, zeros, dtype=stated.dtype)
     given = input_steps(x, (*SHORTS, "int32"))
     y = output_steps(g, given, (*SHORTS, "int32"))
-    rescale = rescale_to(g, y, float(given.scale) / float(y.scale))
+    rescale = rescale_to(g, y, given.scale / y.scale)
     if given.dtype == np.int32:
         return g.add("FixedRescale", g.add("Sub", x, given.zero), rescale=rescale)
     return tabulated(g, x, y.dtype, lambda q: rescale(q - given.zero))

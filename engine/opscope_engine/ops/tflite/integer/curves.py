@@ -49,8 +49,8 @@ def samples(curve: Curve, scale: Any, zero: int, y_scale: Any, y_zero: int) -> A
 
 def sampled(curve: Curve, given: Steps, y: Steps, stored: Array) -> Array:
     if given.dtype == np.int16:
-        return interpolated(samples(curve, given.scale, given.zero, y.scale, y.zero), stored)
-    return y.stored(rounded(curve(given.real(stored)) * (1 / y.scale)))
+        return interpolated(samples(curve, given.single_scale, given.zero, y.single_scale, y.zero), stored)
+    return y.stored(rounded(curve(given.real(stored)) * (1 / y.single_scale)))
 
 
 @functools.cache
@@ -69,7 +69,7 @@ def wide_sigmoid(is_tanh: bool, given: Steps, stored: Array) -> Array:
     if abs(power - round(power)) < 1e-3 and round(power) in (0, is_tanh):
         x = stored * (3 << round(power))
     else:
-        factor, count = float(given.scale) * 3 * 4096, 0
+        factor, count = given.scale * 3 * 4096, 0
         while factor <= 32767 / 2 and count <= 30:
             factor, count = factor * 2, count + 1
         x = (stored * int(min(factor, 2**31)) + (1 << count >> 1)) >> count
@@ -85,17 +85,17 @@ def wide_sigmoid(is_tanh: bool, given: Steps, stored: Array) -> Array:
 
 
 def _short_split(factor: np.float32) -> tuple[int, int]:
-    mantissa, exponent = split(factor)
+    mantissa, exponent = split(min(factor, np.finfo(np.float32).max))
     return min((int(mantissa) + 2**15) >> 16, 2**15 - 1), int(exponent)
 
 
 def hard_swish(given: Steps, y: Steps, stored: Array) -> Array:
     """In 16-bit fixed point: the input on the output's scale, times a ramp from 0 to 1."""
-    fine_scale, fine = given.scale / 128, (stored - given.zero) << 7
+    fine_scale, fine = given.single_scale / 128, (stored - given.zero) << 7
     mantissa, exponent = _short_split(fine_scale / np.float32(3 / 32768))
     ramp = (np.clip(fine << max(exponent - 1, 0), -32768, 32767) * mantissa + 2**14) >> 15
     ramp = np.clip(2 * ramp, -32768, 32767) if exponent > 0 else halved(ramp, -exponent)
-    mantissa, exponent = _short_split(fine_scale / y.scale)
+    mantissa, exponent = _short_split(fine_scale / y.single_scale)
     product = ((ramp + 2**15) >> 1) * ((fine * mantissa + 2**14) >> 15)
     truncated = np.sign(product) * (abs(product) >> 15)
     return y.stored(halved(truncated << max(exponent, 0), max(-exponent, 0)))

@@ -17,7 +17,7 @@ def form(*ops: str) -> Callable[[_Function], _Function]:
     def register(function: _Function) -> _Function:
         @wraps(function)
         def expand(*args: Any) -> Any:
-            # A factor that overflows float32 is refused by name; it needs no warning as well.
+            # A float32 that overflows is refused or saturates, and needs no warning as well.
             with np.errstate(all="ignore"):
                 return function(*args)
 

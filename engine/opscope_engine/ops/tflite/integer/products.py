@@ -85,10 +85,7 @@ def _product(g: Expansion, op: str, source: Term, x: Term, w: _Weights, bias: Te
         return _hybrid(g, product, x, w, bias)
     given, dense = input_steps(source), g.op == "FULLY_CONNECTED"
     y = output_steps(g, given, ("int16",) if dense else ())
-    if not dense and (given.dtype == np.uint8 or g.op == "BATCH_MATMUL"):
-        factors = (given.scale * w.scales).astype(np.float64) / float(y.scale)
-    else:
-        factors = float(given.scale) * w.scales.astype(np.float64) / float(y.scale)
+    factors = given.scale * w.scales.astype(np.float64) / y.scale
     rescale = rescale_to(g, y, factors, Rounding.REAL if dense else Rounding.TWICE)
     if given.dtype != np.int16:
         sums = product(x, w.term, bias, x_zero=given.zero, w_zero=w.zero, rescale=None if dense else rescale)
@@ -185,7 +182,7 @@ def batch_matmul(g: Expansion, x: Term, w: Term) -> Term:
         y = output_steps(g, given)
         left = g.add("Sub", cast(g, rows, np.int64), given.zero)
         right = g.add("Sub", cast(g, _swapped(g, w) if g.attrs["adj_y"] else w, np.int64), other.zero)
-        rescale = rescale_to(g, y, float(given.scale * other.scale) / float(y.scale), Rounding.WIDE)
+        rescale = rescale_to(g, y, (given.scale * other.scale) / y.scale, Rounding.WIDE)
         return g.add("FixedRescale", g.add("MatMul", left, right), rescale=rescale)
     weights = _weights(g, w, len(shape_of(w)) - (2 if g.attrs["adj_y"] else 1))
     if not g.attrs["adj_y"]:

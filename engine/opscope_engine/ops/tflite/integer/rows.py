@@ -12,7 +12,7 @@ from opscope_engine.ops.fixed.rescale import multiplied, split
 from opscope_engine.ops.fixed.rows import RowFormula
 from opscope_engine.ops.tflite.integer.curves import samples
 from opscope_engine.ops.tflite.integer.forms import form
-from opscope_engine.ops.tflite.integer.steps import BYTES, Steps, finite, input_steps, output_steps
+from opscope_engine.ops.tflite.integer.steps import BYTES, Steps, input_steps, output_steps
 from opscope_engine.tensors import Array, DType
 
 
@@ -42,17 +42,17 @@ def _wide_softmax(gain: float) -> RowFormula:
 
 @form("SOFTMAX")
 def softmax(g: Expansion, x: Term) -> Term:
-    given, beta = input_steps(x), np.float32(g.attrs["beta"])
+    given, beta = input_steps(x), float(np.float32(g.attrs["beta"]))
     if not 0 <= beta < np.inf:
         raise InvalidError(f"beta must be finite and not negative for a quantised input, not {beta}")
     dtype = output_steps(g, given, ("int16",)).dtype
     if given.dtype == np.int16:
-        return g.add("FixedRows", x, formula=partial(_wide_softmax, float(finite(given.scale * beta))), dtype=dtype)
-    return g.add("FixedRows", x, formula=partial(_softmax, float(given.scale) * float(beta), dtype), dtype=dtype)
+        return g.add("FixedRows", x, formula=partial(_wide_softmax, given.scale * beta), dtype=dtype)
+    return g.add("FixedRows", x, formula=partial(_softmax, given.scale * beta, dtype), dtype=dtype)
 
 
 def _log_softmax(given: Steps) -> RowFormula:
-    powers, values = _exponents(float(given.scale))
+    powers, values = _exponents(given.scale)
     steps = rows.log_softmax_summary, rows.log_softmax_finish
     return RowFormula(halved(values, 12), powers, *steps, np.zeros(0, np.int64), given.limits[1])
 

@@ -25,9 +25,13 @@ def is_quantised(x: Term) -> bool:
 class Steps:
     """What the integers of a tensor with one scale mean."""
 
-    scale: np.float32
+    scale: float
     zero: int
     dtype: DType
+
+    @property
+    def single_scale(self) -> np.float32:
+        return np.float32(self.scale)
 
     @property
     def limits(self) -> tuple[int, int]:
@@ -37,13 +41,13 @@ class Steps:
     def limits_of(self, activation: str) -> tuple[int, int]:
         """The stored values that one of `CLAMPS` lets through."""
         low, high = (
-            limit if bound is None else int(self.stored(rounded(np.float32(bound) / self.scale)))
+            limit if bound is None else int(self.stored(rounded(bound / self.single_scale)))
             for bound, limit in zip(CLAMPS[activation], self.limits, strict=True)
         )
         return low, high
 
     def real(self, stored: Array) -> Array:
-        return self.scale * (stored - self.zero).astype(np.float32)
+        return self.single_scale * (stored - self.zero).astype(np.float32)
 
     def stored(self, steps: Any) -> Array:
         """Whole steps from zero, as they are stored. NaN gives the lowest value."""
@@ -72,7 +76,7 @@ def _steps(quantization: Quantization | None, dtype: DType, what: str, allowed: 
     scales, zeros = checked(quantization, dtype, what)
     if len(scales) > 1:
         raise UnsupportedError(f"{what} has a scale for each channel, but may have only one")
-    return Steps(scales[0], int(zeros[0]), dtype)
+    return Steps(float(scales[0]), int(zeros[0]), dtype)
 
 
 def input_steps(x: Term, allowed: tuple[str, ...] = SHORTS) -> Steps:
@@ -92,14 +96,6 @@ def kept_steps(g: Expansion, x: Term) -> Steps:
     return given if g.stated[0].quantization is None else output_steps(g, given)
 
 
-def finite(factors: Any) -> Array:
-    """Factors that were computed from scales, as float64."""
-    factors = np.asarray(factors, np.float64)
-    if not np.isfinite(factors).all():
-        raise InvalidError("the scales of its inputs and its output are too far apart")
-    return factors
-
-
 def fused_limits(g: Expansion, y: Steps) -> tuple[int, int]:
     name = g.attrs.get("fused_activation_function", "NONE")
     if name not in ("NONE", "RELU", "RELU6", "RELU_N1_TO_1"):
@@ -109,7 +105,7 @@ def fused_limits(g: Expansion, y: Steps) -> tuple[int, int]:
 
 def rescale_to(g: Expansion, y: Steps, factors: Any, rounding: Rounding = Rounding.TWICE) -> Rescale:
     """With the op's fused activation, if it has one."""
-    return Rescale(finite(factors), y.zero, *fused_limits(g, y), y.dtype, rounding)
+    return Rescale(np.asarray(factors, np.float64), y.zero, *fused_limits(g, y), y.dtype, rounding)
 
 
 def tabulated(g: Expansion, x: Term, dtype: Any, function: Any) -> Term:

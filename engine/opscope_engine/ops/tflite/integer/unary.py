@@ -7,13 +7,14 @@ from functools import partial
 
 import numpy as np
 
+from opscope_engine.errors import InvalidError
 from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.ops.fixed.arithmetic import inverse_root, scaled
 from opscope_engine.ops.fixed.rescale import multiplied, split
 from opscope_engine.ops.tflite.integer import curves
 from opscope_engine.ops.tflite.integer.curves import Curve, sampled, single
 from opscope_engine.ops.tflite.integer.forms import form
-from opscope_engine.ops.tflite.integer.steps import BYTES, SHORTS, Steps, finite, input_steps, output_steps, tabulated
+from opscope_engine.ops.tflite.integer.steps import BYTES, SHORTS, Steps, input_steps, output_steps, tabulated
 from opscope_engine.tensors import Array
 
 _CURVES: dict[str, Curve] = {
@@ -49,21 +50,22 @@ def log(g: Expansion, x: Term) -> Term:
 @form("HARD_SWISH")
 def hard_swish(g: Expansion, x: Term) -> Term:
     given, y = _ends(g, x, BYTES)
-    finite([given.scale / y.scale, given.scale * 128])
     return tabulated(g, x, y.dtype, partial(curves.hard_swish, given, y))
 
 
 @form("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1")
 def relu(g: Expansion, x: Term) -> Term:
     given, y = _ends(g, x)
-    factor, limits = finite(given.scale / y.scale), y.limits_of(g.op)
+    factor, limits = given.scale / y.scale, y.limits_of(g.op)
     return tabulated(g, x, y.dtype, lambda q: np.clip(multiplied(q - given.zero, factor) + y.zero, *limits))
 
 
 @form("LEAKY_RELU")
 def leaky_relu(g: Expansion, x: Term) -> Term:
     given, y = _ends(g, x)
-    rising, falling = finite([given.scale / y.scale, given.scale * np.float32(g.attrs["alpha"]) / y.scale])
+    if not np.isfinite(alpha := np.float32(g.attrs["alpha"])):
+        raise InvalidError(f"alpha must be finite for a quantised input, not {alpha}")
+    rising, falling = given.scale / y.scale, given.scale * float(alpha) / y.scale
 
     def leak(stored: Array) -> Array:
         steps = stored - given.zero
@@ -76,23 +78,25 @@ def leaky_relu(g: Expansion, x: Term) -> Term:
 @form("ABS")
 def absolute(g: Expansion, x: Term) -> Term:
     given, y = _ends(g, x)
-    factor = finite(given.scale / y.scale)
+    factor = given.scale / y.scale
     return tabulated(g, x, y.dtype, lambda q: y.stored(multiplied(abs(q - given.zero), factor)))
 
 
 @form("SQRT")
 def square_root(g: Expansion, x: Term) -> Term:
     given, y = _ends(g, x)
-    return tabulated(g, x, y.dtype, lambda q: y.stored(np.trunc(np.sqrt(np.maximum(given.real(q), 0)) / y.scale)))
+    return tabulated(
+        g, x, y.dtype, lambda q: y.stored(np.trunc(np.sqrt(np.maximum(given.real(q), 0)) / y.single_scale))
+    )
 
 
 @form("RSQRT")
 def inverse_square_root(g: Expansion, x: Term) -> Term:
     given, y = _ends(g, x)
     if given.dtype == np.int16:
-        highest = 32767 * y.scale
+        highest = 32767 * y.single_scale
         return tabulated(g, x, y.dtype, partial(sampled, lambda v: np.where(v > 0, 1 / np.sqrt(v), highest), given, y))
-    mantissa, exponent = split(finite(np.float64(1) / (np.sqrt(given.scale) * y.scale)))
+    mantissa, exponent = split(1 / (np.sqrt(given.scale) * y.scale))
 
     def root(stored: Array) -> Array:
         share, count = inverse_root(stored - given.zero)
