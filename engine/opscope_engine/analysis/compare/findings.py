@@ -1,0 +1,31 @@
+"""What a comparison found at one pair of tensors."""
+
+from dataclasses import dataclass
+
+from opscope_engine.analysis.compare.metrics import Difference
+
+OK, SUSPECT, UNSURE, RANDOM = "ok", "suspect", "unsure", "random"
+
+
+@dataclass(frozen=True)
+class Finding:
+    node: str
+    """The one that writes the tensor. It and `op` are empty for an input."""
+    op: str
+    tensor: str
+    partner: str
+    paired_by: str
+    """One of "user", "name" and "structure"."""
+    layout: str
+    """The partner's, if it is not the tensor's."""
+    stretch: tuple[str, ...]
+    """The nodes that answer for `own`: more than one where the other side lacks the tensors between them."""
+    verdict: str
+    """One of "ok", "suspect", "random" (the op draws random numbers) and "unsure" (`hints` says why)."""
+    severity: float
+    """The own error as a multiple of what is allowed."""
+    own: Difference | None
+    """With the stretch run again on the other side's inputs. `None` if it cannot run on them."""
+    inherited: Difference | None
+    """Between the two whole runs, with all that came before. `None` if ours did not get this far."""
+    hints: tuple[str, ...] = ()

@@ -1,0 +1,129 @@
+"""How far a sound op may be from the other side's result, given the arithmetic of both."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from opscope_engine.analysis.compare.metrics import finite_parts, is_identical
+from opscope_engine.analysis.compare.values import Values, peak, rms
+from opscope_engine.tensors import Array
+
+TOLERANCES = {"float32": 1e-4, "float16": 5e-3, "bfloat16": 4e-2, "int8": 5e-2}
+"""For floats, of an element against the values around it. For int8, of the error's RMS against the tensor's."""
+
+WEIGHTED = frozenset({"Convolution", "MatMul", "Recurrent", "Control", "Function"})
+SUMMING = WEIGHTED | {"Pooling", "Reduction", "Normalization", "Signal", "Detection", "Other"}
+EXACT = frozenset({"Shape", "Movement"})
+
+_GAP = 16
+"""Values that are this many times smaller than all the rest are of another kind, as scores are beside pixels."""
+
+_MEANINGFUL = 0.25
+_PROBABILITY_STEP = 1 / 128
+
+
+@dataclass(frozen=True)
+class Rule:
+    precision: str
+    """The coarser side's floats, or "int8" if one side quantises and the other does not, or does otherwise."""
+    tolerance: float
+    families: frozenset[str]
+    """Of the ops that are judged together."""
+    rounds: bool
+    """Whether the result is integers that stand for rounded real numbers."""
+
+
+class Excess(NamedTuple):
+    """An error as a multiple of its limit: at the worst element, and over the whole tensor."""
+
+    worst: float
+    bulk: float
+
+
+def excess(ours: Values, theirs: Values, rule: Rule) -> Excess:
+    if is_identical(ours, theirs):
+        return Excess(0.0, 0.0)
+    finite = finite_parts(ours.real(), theirs.real())
+    if finite is None:
+        return Excess(math.inf, math.inf)
+    a, b = finite
+    with np.errstate(all="ignore"):
+        if not ours.is_real and not rule.rounds:
+            is_comparable = ours.stored.dtype.kind in "biu" and theirs.stored.dtype.kind in "biu"
+            return _of_exact(ours.stored != theirs.stored if is_comparable else a != b)
+        if rule.precision == "int8":
+            return _of_quantisation(a, b, max(ours.step, theirs.step), rule)
+        if rule.rounds:
+            return _of_rounding(np.abs(a - b) / (ours.step or 1), rule)
+        return _of_floats(a, b, 0.0 if ours.resolution else theirs.resolution, rule)
+
+
+def lost_values(a: Array, b: Array) -> float:
+    """The size of a kind of value that has drowned in the rounding of much larger ones beside it, or else 0."""
+    for fine in (a, b):
+        for axis in range(fine.ndim):
+            peaks = _slice_peaks(np.abs(fine), axis).ravel()
+            ordered = np.sort(peaks)
+            gaps = np.flatnonzero((ordered[:-1] >= _MEANINGFUL) & (ordered[1:] > _GAP * ordered[:-1]))
+            if not gaps.size:
+                continue
+            small = peaks <= ordered[gaps[0]]
+            values, errors = fine.compress(small, axis), (a - b).compress(small, axis)
+            # A channel that a ReLU has all but silenced is small too, but mostly zeros.
+            if np.count_nonzero(values) > values.size / 2 and rms(errors) > rms(values) / 3:
+                return float(ordered[gaps[0]])
+    return 0.0
+
+
+def _of_exact(differs: Array) -> Excess:
+    count = np.count_nonzero(differs)
+    return Excess(2.0 if count else 0.0, math.sqrt(count) / 2)
+
+
+def _of_rounding(steps: Array, rule: Rule) -> Excess:
+    """Runtimes round differently, by one step. A long sum seldom lands on a tie; a mean of four often does."""
+    if rule.families <= EXACT:
+        return _of_exact(steps > 0.5)
+    share = 0.1 if rule.families <= WEIGHTED | EXACT | {"Quantization"} else 0.5
+    return Excess(round(peak(steps), 3), np.count_nonzero(steps > 0.5) / (share * steps.size + 3))
+
+
+def _of_floats(a: Array, b: Array, resolution: float, rule: Rule) -> Excess:
+    """Each element is held to the smallest of the rows, columns and channels that it lies in.
+
+    So a score is not judged by the pixel coordinates beside it. A sum may cancel, and gets a share of the peak too.
+    """
+    size = np.maximum(np.abs(a), np.abs(b))
+    largest = peak(size)
+    local = np.full((1,) * size.ndim, largest)
+    for axis in range(size.ndim):
+        local = np.minimum(local, _slice_peaks(size, axis))
+    floor = largest * (0.1 if rule.families & SUMMING else 0.01)
+    smallest = np.finfo(np.float16 if rule.precision == "float16" else np.float32).smallest_normal
+    ratios = np.abs(a - b) / (rule.tolerance * (local + floor) + resolution + float(smallest))
+    return Excess(peak(ratios), rms(np.minimum(ratios, 1)) * math.sqrt(ratios.size) / 2)
+
+
+def _of_quantisation(a: Array, b: Array, step: float, rule: Rule) -> Excess:
+    """What rounding the result does not explain must be a small part of it; more, if weights were rounded too."""
+    if lost_values(a, b):
+        return Excess(math.inf, math.inf)
+    largest = max(peak(a), peak(b))
+    # A scale that leaves the tensor only a few levels is itself the fault.
+    step = min(max(step, largest / 255), max(largest / 8, _PROBABILITY_STEP))
+    unexplained = np.maximum(np.abs(a - b) - step, 0)
+    if not unexplained.any():
+        return Excess(0.0, 0.0)
+    share = max(rule.tolerance if rule.families & WEIGHTED else rule.tolerance / 5, 1e-12)
+    return Excess(peak(unexplained) / (4 * share * largest), rms(unexplained) / (share * max(rms(a), rms(b))))
+
+
+def is_within(found: Excess, rule: Rule) -> bool:
+    """For plain floats and exact values, `bulk` has no limit of its own: it only tells a few ties from a fault."""
+    return found.worst <= 1 and (found.bulk <= 1 or not (rule.rounds or rule.precision == "int8"))
+
+
+def _slice_peaks(size: Array, axis: int) -> Array:
+    return size.max(tuple(other for other in range(size.ndim) if other != axis), keepdims=True, initial=0)

@@ -1,0 +1,152 @@
+"""A real runtime, in a process of its own. It is run as a script, and imports nothing of opscope.
+
+Requests come pickled on standard input: first what to open, then one set of feeds at a time.
+"""
+
+import os
+import pickle
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+Tensors = dict[str, Any]
+Run = Callable[[Tensors], Tensors]
+
+_ZERO_POINTS_AND_WEIGHTS = {"QLinearConv": (2, 3, 5), "QLinearMatMul": (2, 3, 5), "MatMulInteger": (2, 1, 3)}
+"""The slots of the input's zero point, the weights, and their zero point."""
+
+
+def open_onnxruntime(path: str, inputs: list[str], outputs: list[list[str]]) -> Run:
+    import onnx
+    import onnxruntime
+
+    model = onnx.load(path, load_external_data=False)
+    names = [name for node in outputs for name in node if name]
+    present = {output.name for output in model.graph.output}
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names if name not in present)
+    _make_weights_unsigned(model.graph)
+    onnx.save(model, path)
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 3
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+    def run(feeds: Tensors) -> Tensors:
+        results = zip(names, session.run(names, feeds), strict=True)
+        return {name: array for name, array in results if isinstance(array, np.ndarray)}
+
+    return run
+
+
+def _make_weights_unsigned(graph: Any) -> None:
+    """Without VNNI, its kernels for uint8 × int8 saturate at 16 bits. The same weights as uint8 do not.
+
+    Its option `session.x64quantprecision` does just this, but as a graph optimisation, and those are off.
+    """
+    from onnx import TensorProto, numpy_helper
+
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    unsigned = {}
+    for node in graph.node:
+        slots = [slot for slot in _ZERO_POINTS_AND_WEIGHTS.get(node.op_type, ()) if slot < len(node.input)]
+        if len(slots) < 3:
+            continue
+        zero, *signed = (constants.get(node.input[slot]) for slot in slots)
+        # A zero point that is computed comes from DynamicQuantizeLinear, which gives uint8.
+        is_uint8 = zero.data_type == TensorProto.UINT8 if zero else node.op_type == "MatMulInteger"
+        if is_uint8 and all(tensor and tensor.data_type == TensorProto.INT8 for tensor in signed):
+            for slot in slots[1:]:
+                name = f"{node.input[slot]}/as uint8"
+                unsigned[name] = numpy_helper.to_array(constants[node.input[slot]]).view(np.uint8) ^ np.uint8(128)
+                node.input[slot] = name
+    graph.initializer.extend(numpy_helper.from_array(np.asarray(array), name) for name, array in unsigned.items())
+
+
+def open_litert(path: str, inputs: list[str], outputs: list[list[str]]) -> Run:
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+    interpreter = Interpreter(
+        path, experimental_op_resolver_type=OpResolverType.BUILTIN_REF, experimental_preserve_all_tensors=True
+    )
+    # Names may be empty or repeated in the file, so tensors are found by their op's position.
+    indices = {
+        name: int(index)
+        for names, op in zip(outputs, interpreter._get_ops_details(), strict=True)
+        for name, index in zip(names, op["outputs"], strict=False)
+        if name
+    }
+
+    def run(feeds: Tensors) -> Tensors:
+        slots = list(zip(inputs, interpreter.get_input_details(), strict=True))
+        for name, slot in slots:
+            if tuple(slot["shape"]) != feeds[name].shape:
+                interpreter.resize_tensor_input(slot["index"], feeds[name].shape)
+        interpreter.allocate_tensors()
+        for name, slot in slots:
+            interpreter.set_tensor(slot["index"], feeds[name])
+        interpreter.invoke()
+        return {name: tensor for name, index in indices.items() if (tensor := fetch(index)) is not None}
+
+    def fetch(index: int) -> Any:
+        try:
+            return interpreter.get_tensor(index)
+        except ValueError:
+            # An empty tensor has no memory.
+            return None
+
+    return run
+
+
+def open_mnn(path: str, inputs: list[str], outputs: list[list[str]]) -> Run:
+    import MNN
+
+    expr = MNN.expr
+    variables = expr.load_as_dict(path)
+    names = [name for node in outputs for name in node if name in variables]
+    module = MNN.nn.load_module_from_file(path, inputs, names, precision_mode=expr.PrecisionMode.High, thread_num=1)
+    dtypes = {expr.float: np.float32, expr.int: np.int32, expr.uint8: np.uint8}
+
+    def variable(name: str, array: Any) -> Any:
+        declared = variables[name]
+        plain = expr.NCHW if declared.data_format == expr.NC4HW4 else declared.data_format
+        data = np.ascontiguousarray(array, dtypes.get(declared.dtype, array.dtype))
+        return expr.convert(expr.const(data, list(array.shape), plain, declared.dtype), declared.data_format)
+
+    def array(result: Any) -> Any:
+        plain = expr.convert(result, expr.NCHW) if result.data_format == expr.NC4HW4 else result
+        return np.array(plain.read()).reshape(plain.shape) if plain.size else np.zeros(plain.shape, np.float32)
+
+    def run(feeds: Tensors) -> Tensors:
+        results = module.forward([variable(name, feeds[name]) for name in inputs])
+        if len(results) != len(names):
+            raise RuntimeError("it gave no outputs")
+        return {name: array(result) for name, result in zip(names, results, strict=True)}
+
+    return run
+
+
+def serve() -> None:
+    # Runtimes print to standard output, so the answers get a descriptor of their own.
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    runtime, *model = pickle.load(sys.stdin.buffer)
+    opener = {"onnxruntime": open_onnxruntime, "litert": open_litert, "mnn": open_mnn}[runtime]
+    run = None
+    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
+        feeds = pickle.load(sys.stdin.buffer)
+        answer: Tensors | str
+        try:
+            run = run or opener(*model)
+            answer = run(feeds)
+        except Exception as error:
+            answer = f"{type(error).__name__}: {error}"
+        pickle.dump(answer, answers)
+        answers.flush()
+
+
+if __name__ == "__main__":
+    serve()

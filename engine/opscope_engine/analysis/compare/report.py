@@ -1,0 +1,128 @@
+"""What `compare` returns."""
+
+import os
+import threading
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opscope_engine.analysis.compare import mending, reproduction, tables, wording
+from opscope_engine.analysis.compare.evidence import Evidence
+from opscope_engine.analysis.compare.findings import SUSPECT, UNSURE, Finding
+from opscope_engine.analysis.compare.mending import Mending
+from opscope_engine.analysis.compare.results import Result
+from opscope_engine.analysis.compare.runner import Watch
+from opscope_engine.errors import InvalidError
+from opscope_engine.tensors import Array
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """A comparison's outcome. Methods that take a name accept a node's, or a paired tensor's."""
+
+    title: str
+    findings: tuple[Finding, ...]
+    """One for each pair of tensors, in run order."""
+    suspects: list[str]
+    """The nodes whose own error is too large, in run order. Of a stretch, all are named."""
+    results: tuple[Result, ...]
+    unpaired: tuple[str, ...]
+    """Our tensors that found no partner."""
+    unpaired_other: tuple[str, ...]
+    """The other side's."""
+    problems: tuple[str, ...]
+    """What kept the comparison from being made in full."""
+    notes: tuple[str, ...]
+    _evidence: Evidence | None = field(default=None, compare=False)
+
+    @property
+    def ok(self) -> bool:
+        """Whether something was compared, all of it agrees, and the result is the same."""
+        agrees = not any(finding.verdict in (SUSPECT, UNSURE) for finding in self.findings)
+        return agrees and not self.problems and not any(result.changed for result in self.results)
+
+    @property
+    def stretches(self) -> list[tuple[str, ...]]:
+        """The suspects in groups, each of which holds at least one fault."""
+        found = [finding.stretch for finding in self.findings if finding.verdict == SUSPECT and finding.stretch]
+        return list(dict.fromkeys(found))
+
+    @property
+    def ranking(self) -> list[Finding]:
+        """The findings of the nodes, by their own error: the lowest SQNR first."""
+        measured = [(finding.own.sqnr, finding) for finding in self.findings if finding.own and finding.node]
+        return [finding for _, finding in sorted(measured, key=lambda entry: entry[0])]
+
+    def finding(self, name: str) -> Finding:
+        """For a node with several outputs the worst, and for a node inside a stretch that of the stretch."""
+        return max(self._findings_of(name), key=lambda finding: finding.severity)
+
+    def tensors(self, name: str) -> dict[str, Array]:
+        """Real values in our layout: "ours" from the whole run, "own" from the other side's inputs, and "theirs"."""
+        evidence, tensor = self._kept_evidence(), self.finding(name).tensor
+        runs = {"ours": evidence.ours, "own": evidence.own}
+        sides = {
+            side: evidence.runner.wiring.values(tensor, run[tensor]) for side, run in runs.items() if tensor in run
+        }
+        sides["theirs"] = evidence.theirs[tensor].values
+        return {
+            side: np.array(values.stored) if values.quantization is None else values.real().astype(np.float32)
+            for side, values in sides.items()
+        }
+
+    def mend(self, *names: str, cancel: threading.Event | None = None) -> Mending:
+        """Put the other side's tensors in at these nodes, or at all that differ, run on, and judge the outputs."""
+        chosen = [finding for name in names for finding in self._findings_of(name)]
+        chosen = chosen or [finding for finding in self.findings if finding.verdict == SUSPECT]
+        if not chosen:
+            raise InvalidError("there is no suspect, so name the node whose tensor is to be put in")
+        tensors = list(dict.fromkeys(finding.tensor for finding in chosen))
+        return mending.mend(self._kept_evidence(), tensors, Watch(cancel))
+
+    def export(self, name: str, folder: str | os.PathLike[str]) -> Path:
+        """Write a node or its stretch as a model, with its inputs and a pytest file. Returns that file's path."""
+        return reproduction.export(self._kept_evidence(), self.finding(name).tensor, folder)
+
+    def to_csv(self) -> str:
+        """A row for each finding. No cell is a formula to a spreadsheet."""
+        return tables.csv_text(list(map(tables.row_of, self.findings)), tables.COLUMNS)
+
+    def to_json(self) -> str:
+        """All but the tensors. An infinite figure is the string "inf" or "-inf"."""
+        fields = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        return tables.json_text({"ok": self.ok, "stretches": self.stretches, **fields})
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a .csv or .json file."""
+        tables.save(path, {".csv": self.to_csv, ".json": self.to_json})
+
+    def __repr__(self) -> str:
+        return wording.text(self)
+
+    def _repr_html_(self) -> str:
+        return wording.html(self)
+
+    def __bool__(self) -> bool:
+        """So that `assert compare(...)` can fail."""
+        return self.ok
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickled report leaves the tensors and kernels behind."""
+        return vars(replace(self, _evidence=None))
+
+    def _findings_of(self, name: str) -> list[Finding]:
+        found = (
+            [finding for finding in self.findings if finding.node and finding.node == name]
+            or [finding for finding in self.findings if finding.tensor == name]
+            or [finding for finding in self.findings if name in finding.stretch]
+        )
+        if not found:
+            raise InvalidError(f"no node or tensor named {name!r} was compared")
+        return found
+
+    def _kept_evidence(self) -> Evidence:
+        if self._evidence is None:
+            raise InvalidError("this report was pickled without its tensors; compare again")
+        return self._evidence

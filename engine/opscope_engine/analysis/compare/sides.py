@@ -1,0 +1,114 @@
+"""The other side of a comparison: whatever `against` names, made ready to give its tensors for any feeds."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from opscope_engine.analysis.compare.dumps import holds_dumps, read_dumps
+from opscope_engine.analysis.compare.naming import pair_inputs
+from opscope_engine.analysis.compare.options import Options
+from opscope_engine.analysis.compare.peers import RUNTIMES, Peer
+from opscope_engine.analysis.compare.readings import Given
+from opscope_engine.analysis.compare.runner import Runner, Watch
+from opscope_engine.analysis.compare.values import Values, converted
+from opscope_engine.analysis.compare.wiring import Wiring
+from opscope_engine.backends import BACKENDS
+from opscope_engine.errors import FeedError, InvalidError
+from opscope_engine.formats import load
+from opscope_engine.formats.files import as_path
+from opscope_engine.graph import Net
+from opscope_engine.graph.inference import compatible
+from opscope_engine.graph.structure import parts_of
+from opscope_engine.runtime import check_feeds
+from opscope_engine.tensors import Array, TensorInfo
+
+_EXPECTED = f"one of {', '.join(map(repr, (*BACKENDS, *RUNTIMES)))}, a Net, a model's file, or dumped tensors"
+
+
+class Dumps:
+    wiring = None
+    runs_on = None
+
+    def __init__(self, label: str, dumps: dict[str, Given], unread: list[str]) -> None:
+        self.label = label
+        self._dumps, self._unread = dumps, unread
+
+    def tensors(self, feeds: Mapping[str, Array], watch: Watch) -> tuple[dict[str, Given], list[str]]:
+        return self._dumps, self._unread
+
+    def close(self) -> None:
+        pass
+
+
+class Model:
+    """A net, and what runs it. `runs_on` names the backend or runtime, if the net is our own."""
+
+    def __init__(self, label: str, ours: Wiring, engine: Runner | Peer, options: Options, runs_on: str | None) -> None:
+        self.label, self.runs_on = label, runs_on
+        self.wiring = engine.wiring if isinstance(engine, Runner) else Wiring(engine.net)
+        self._ours, self._engine = ours, engine
+        self._inputs = pair_inputs(ours, self.wiring, options.pairs)
+
+    def tensors(self, feeds: Mapping[str, Array], watch: Watch) -> tuple[dict[str, Given], list[str]]:
+        """All that it computes from our feeds, and the errors of its nodes that failed."""
+        fed = self._translated(feeds)
+        if isinstance(self._engine, Runner):
+            arrays, failures = self._engine.run_all(fed, watch, "the other side")
+        else:
+            watch.tell("the other side", 0, 1)
+            arrays, failures = fed | self._engine.run(fed, watch), []
+        names = [name for name in self.wiring.tensors if name in arrays]
+        given = {name: Given(self.wiring.values(name, arrays[name])) for name in names}
+        return given, [f"on the other side, {failure}" for failure in failures]
+
+    def close(self) -> None:
+        if isinstance(self._engine, Peer):
+            self._engine.close()
+
+    def _translated(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
+        net = self.wiring.net
+        fed = {name: feeds[name] for name in parts_of(net).overridable if name in feeds}
+        for ours, theirs in self._inputs.items():
+            fed[theirs] = _as_input(self._ours.values(ours, feeds[ours]), net.inputs[theirs], self._is_foreign)
+        try:
+            return check_feeds(net, fed)
+        except FeedError as error:
+            raise FeedError(f"the other net cannot take these feeds: {error}") from None
+
+    @property
+    def _is_foreign(self) -> bool:
+        return self._ours.domains != self.wiring.domains
+
+
+def open_side(ours: Wiring, against: Any, options: Options) -> Dumps | Model:
+    if isinstance(against, str) and against in BACKENDS:
+        return Model(against, ours, Runner(ours, against, options.threads), options, against)
+    if isinstance(against, str) and against in RUNTIMES:
+        return Model(against, ours, Peer(against, ours.net), options, against)
+    if isinstance(against, Mapping):
+        return Dumps("dumped tensors", *read_dumps(against, options.quantization))
+    label = None
+    if isinstance(against, str | os.PathLike):
+        path = as_path(against, _EXPECTED)
+        if not os.fspath(against) or not os.path.exists(path):
+            raise InvalidError(f"there is no file or folder {os.fspath(against)!r}; compare with {_EXPECTED}")
+        label = repr(path.name or str(path))
+        if holds_dumps(path):
+            return Dumps(f"the dumps in {label}", *read_dumps(path, options.quantization))
+    elif not isinstance(against, Net | bytes | bytearray | memoryview):
+        raise InvalidError(f"cannot compare with a {type(against).__name__}; expected {_EXPECTED}")
+    net = against if isinstance(against, Net) else load(against)
+    runner = Runner(Wiring(net), options.backend, options.threads)
+    return Model(label or f"the net {net.name!r}", ours, runner, options, None)
+
+
+def _as_input(feed: Values, info: TensorInfo, is_foreign: bool) -> Array:
+    """Our feed with the other net's dtype, quantisation and layout."""
+    array = feed.stored if info.dtype is None else converted(feed, info.dtype, info.quantization).stored
+    forms = [array, np.moveaxis(array, 1, -1), np.moveaxis(array, -1, 1)] if array.ndim >= 3 else [array]
+    sizes = [size for size in info.shape or () if isinstance(size, int)]
+    if is_foreign and len(sizes) == len(info.shape or ()) and np.prod(sizes) == array.size:
+        forms.append(array.reshape(sizes))
+    return next((form for form in forms if compatible(TensorInfo(form.shape), TensorInfo(info.shape))), array)

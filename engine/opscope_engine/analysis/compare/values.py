@@ -1,0 +1,139 @@
+"""A tensor's stored values, and the real numbers that they stand for."""
+
+import zlib
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+
+from opscope_engine.tensors import Array, DType, Quantization
+
+_SAMPLES = 8192
+
+
+@dataclass(frozen=True, eq=False)
+class Values:
+    stored: Array
+    quantization: Quantization | None = None
+    resolution: float = 0.0
+    """For floats that are known to have been rounded: the distance between two that can occur."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.stored.shape
+
+    @property
+    def step(self) -> float:
+        return max(map(abs, self.quantization.scale)) if self.quantization else self.resolution
+
+    @property
+    def is_real(self) -> bool:
+        """Whether these are measurements, as opposed to indices, flags or text."""
+        return self.quantization is not None or is_float(self.stored.dtype)
+
+    def real(self) -> Array:
+        """As float64. A string becomes a number that is equal for equal strings."""
+        if self.stored.dtype.kind in "OUS":
+            codes = [zlib.crc32(str(item).encode(errors="replace")) for item in self.stored.flat]
+            return np.array(codes, np.float64).reshape(self.shape)
+        with np.errstate(all="ignore"):
+            numbers = self.stored.astype(np.float64)
+            if self.quantization is None:
+                return numbers
+            scale, zero = _parameters(self.quantization, numbers.ndim)
+            return np.asarray((numbers - zero) * scale)
+
+
+def described(stored: Array, quantization: Quantization | None, resolution: float = 0.0) -> Values:
+    """Leaves out a quantisation that cannot apply: files state scales for floats too, and scales of zero."""
+    if quantization is None or stored.dtype.kind not in "iu" or not _fits(quantization, stored.shape):
+        return Values(stored, None, resolution)
+    return Values(stored, quantization)
+
+
+def is_float(dtype: DType) -> bool:
+    return "float" in dtype.name
+
+
+def same_grid(a: Values, b: Values) -> bool:
+    """Whether neither is quantised, or both are with one scale and range."""
+    if a.quantization is None or b.quantization is None:
+        return a.quantization is b.quantization
+    if len(a.quantization.scale) != len(b.quantization.scale):
+        return False
+    ranges = zip(real_range(a), real_range(b), strict=True)
+    return all(np.allclose(first, second, rtol=1e-5, atol=0) for first, second in ranges)
+
+
+def real_range(values: Values) -> tuple[Array, Array]:
+    """The least and the greatest real number that a quantised tensor can hold."""
+    assert values.quantization is not None
+    scale, zero = _parameters(values.quantization, values.stored.ndim)
+    limits = np.iinfo(values.stored.dtype)
+    return (limits.min - zero) * scale, (limits.max - zero) * scale
+
+
+def converted(values: Values, dtype: DType, quantization: Quantization | None) -> Values:
+    """The nearest values of another dtype and quantisation."""
+    target = described(np.broadcast_to(np.zeros((), dtype), values.shape), quantization)
+    is_plain = values.quantization is None and target.quantization is None
+    # Where only one side knows the scale of its integers, they are the same integers.
+    is_bare = not values.is_real or not target.is_real
+    if values.stored.dtype == dtype and (is_bare or same_grid(values, target)):
+        return replace(target, stored=values.stored)
+    with np.errstate(all="ignore"):
+        if dtype.kind == "O" or (is_plain and not (values.is_real and dtype.kind in "iu")):
+            return Values(values.stored.astype(dtype))
+        numbers = values.real()
+        if target.quantization is not None:
+            scale, zero = _parameters(target.quantization, numbers.ndim)
+            numbers = numbers / scale + zero
+        if dtype.kind in "iu":
+            numbers = np.clip(np.rint(np.nan_to_num(numbers)), np.iinfo(dtype).min, np.iinfo(dtype).max)
+        return replace(target, stored=np.asarray(numbers).astype(dtype))
+
+
+def distance(a: Values, b: Values) -> float:
+    """How unlike two tensors of one shape are, from a sample: 0 if equal, and about 1 if unrelated."""
+    first, second = sample(a), sample(b)
+    size = max(rms(first), rms(second))
+    return rms(first - second) / size if size else 0.0
+
+
+def sample(values: Values) -> Array:
+    """Finite real values, from the same places in every tensor of this size."""
+    if values.quantization is not None and len(values.quantization.scale) > 1:
+        values = Values(values.real())
+    picked = values.stored.flat[_places(values.stored.size)]
+    return np.nan_to_num(replace(values, stored=picked).real(), posinf=0, neginf=0)
+
+
+def rms(numbers: Array) -> float:
+    flat = numbers.ravel("K")
+    with np.errstate(all="ignore"):
+        return float(np.sqrt(np.einsum("i,i", flat, flat) / flat.size)) if flat.size else 0.0
+
+
+def peak(numbers: Array) -> float:
+    return float(np.abs(numbers).max(initial=0))
+
+
+@lru_cache(maxsize=256)
+def _places(size: int) -> Array:
+    if size <= _SAMPLES:
+        return np.arange(size)
+    return np.sort(np.random.default_rng(0).integers(size, size=_SAMPLES))
+
+
+def _fits(quantization: Quantization, shape: tuple[int, ...]) -> bool:
+    count, axis = len(quantization.scale), quantization.axis
+    if not count or len(quantization.zero_point) != count or not all(0 < s < np.inf for s in quantization.scale):
+        return False
+    return count == 1 or (axis is not None and -len(shape) <= axis < len(shape) and shape[axis] == count)
+
+
+def _parameters(quantization: Quantization, rank: int) -> tuple[Array, Array]:
+    shape = [1] * rank
+    if len(quantization.scale) > 1:
+        shape[quantization.axis or 0] = -1
+    return np.reshape(quantization.scale, shape), np.reshape(quantization.zero_point, shape).astype(np.float64)

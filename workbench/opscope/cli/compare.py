@@ -1,0 +1,61 @@
+"""`opscope compare`: the nodes at which a model differs from a backend, a runtime, another model or dumps."""
+
+import argparse
+from pathlib import Path
+
+from opscope.cli.running import add_run_arguments, prepared_run
+from opscope.cli.terminal import say
+from opscope_engine.analysis.compare import compare
+from opscope_engine.analysis.compare.options import PRECISIONS
+from opscope_engine.analysis.compare.readings import LAYOUTS
+from opscope_engine.errors import FormatError, InvalidError
+
+# As for `opscope diff`, so that a script can tell a mismatch from a failure.
+AGREES, MISMATCH, TROUBLE = 0, 1, 2
+
+
+def add_command(commands: argparse._SubParsersAction) -> None:
+    summary = "name the ops at fault; exit 0 if all agrees, 1 on a mismatch, 2 on an error"
+    parser = commands.add_parser("compare", help=summary, description=summary)
+    add_run_arguments(parser)
+    parser.add_argument(
+        "against",
+        metavar="AGAINST",
+        help="a backend; onnxruntime, litert or mnn; another model; or an .npz file or folder of dumped tensors",
+    )
+    parser.add_argument(
+        "--pair", action="append", default=[], metavar="OURS=THEIRS", help="two tensors to compare; may be repeated"
+    )
+    parser.add_argument("--precision", choices=PRECISIONS, help="the other side's, if its tensors do not show it")
+    parser.add_argument("--tolerance", type=float, help="in place of the precision's relative limit")
+    parser.add_argument("--layout", choices=LAYOUTS, help="the dumps', if their shapes do not show it")
+    parser.add_argument(
+        "--output", action="append", default=[], type=Path, metavar="FILE", help="save the report as .csv or .json"
+    )
+    parser.set_defaults(execute=execute, refused=TROUBLE)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    for path in arguments.output:
+        if path.suffix.lower() not in (".csv", ".json") or not path.parent.is_dir():
+            raise FormatError(f"--output takes a .csv or .json file in a folder that exists, not {str(path)!r}")
+    net, _, feeds, note = prepared_run(arguments)
+    options = {name: getattr(arguments, name) for name in ("backend", "threads", "tolerance", "precision", "layout")}
+    pairs = dict(_split_pair(pair, list(net.tensors)) for pair in arguments.pair)
+    report = compare(net, feeds, arguments.against, pairs=pairs, **options)
+    # Saved first, so that a reader who closes the pipe early still gets the files.
+    for path in arguments.output:
+        report.save(path)
+    if note:
+        say(note)
+    for line in repr(report).split("\n"):
+        say(line)
+    return AGREES if report.ok else MISMATCH
+
+
+def _split_pair(pair: str, tensors: list[str]) -> tuple[str, str]:
+    """Names may hold `=`, so the model's tensors decide where the first one ends."""
+    if "=" not in pair:
+        raise InvalidError(f"--pair takes OURS=THEIRS, not {pair!r}")
+    ours = max((name for name in tensors if pair.startswith(f"{name}=")), key=len, default=pair.partition("=")[0])
+    return ours, pair.removeprefix(f"{ours}=")
