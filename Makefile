@@ -47,8 +47,10 @@ test-notebooks: $(VENV)/.installed-dev
 	JUPYTER_PATH="$(abspath $(VENV))/share/jupyter" OPSCOPE_STATE_DIR="$(abspath $(VENV))/state" \
 		"$(BIN)/python" -m pytest --nbval notebooks
 
+# OpenVINO goes in without its dependencies, since one of them sends usage data.
 bench: $(VENV)/.installed-dev
 	@$(INSTALL) --editable ".[bench]"
+	@$(INSTALL) --no-deps openvino
 	@failed=0; for name in $(BENCH); do \
 		echo "== $$name"; "$(BIN)/python" -m "benchmarks.$$name" || failed=1; \
 	done; exit $$failed
