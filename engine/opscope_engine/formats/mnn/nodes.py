@@ -1,6 +1,6 @@
 """An op's table as a node, and a node as an op's table. Tensors go by name here; the reader and writer number them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +20,6 @@ _DERIVED = ("inputFormat", "int8Range")
 _SHAPE_ORDER = "defaultDimentionFormat"
 _STRANGE_PACKING, _STRANGE_FIELD = "unknownPacking", "unknownField"
 _NUMBERED = "OpType "
-_NEEDS_NO_TABLE = ("Shape", "Rank", "Size", "SliceTf", "BroadcastTo", "GatherND", "Where", "Gather", "GatherV2")
 _WEIGHTS_AS_INPUTS = ("Convolution", "ConvolutionDepthwise", "Deconvolution", "DeconvolutionDepthwise")
 
 
@@ -87,21 +86,32 @@ def write_node(node: Node, constants: Mapping[str, Array]) -> Written:
     if UNKNOWN in node._extras:
         raise FormatError(f"{node._extras[UNKNOWN].decode(errors='replace')} is from a newer MNN, and would be lost")
     op = opened(op_table(), node._extras.get(HUSK))
-    if op_name(op) != node.op or "type" not in op:
-        op = {"type": _op_type(node.op), **(op if node.op == op_name(op) else {})}
+    if HUSK in node._extras and op_name(op) == node.op:
+        tables = [op.get("main_type", "NONE"), *TABLES.get(node.op, ())]
+    else:
+        op, tables = {"type": _op_type(node.op)}, list(TABLES.get(node.op, ["NONE"]))
     attrs = {name: value for name, value in node.attrs.items() if name not in (*_DERIVED, _STRANGE_PACKING)}
     if node.op == "Shape":
         op[_SHAPE_ORDER] = attrs.pop(_SHAPE_ORDER, None)
-    table = op["main_type"] = _table_for(node.op, op, attrs)
+    table = op["main_type"] = _table_for(node.op, tables, attrs.keys())
+    if table != tables[0]:
+        op.pop("main", None)
     main = op.setdefault("main", {}) if table != "NONE" else {}
     if table == "Convolution2D":
         main.setdefault("common", {})
     for name, value in attrs.items():
         put(main, attribute_fields(node.op, table)[name][0], value)
     inputs, held = _put_weights(node, table, main, constants, as_inputs="inputIndexes" in op)
-    as_read = _take_attrs({**op, "main": {key: dict(value) if isinstance(value, dict) else value for key, value in main.items()}})
+    spare = {key: dict(value) if isinstance(value, dict) else value for key, value in main.items()}
+    as_read = _take_attrs({**op, "main": spare})
     note = NodeNote(held, tuple(sorted(as_read.keys() - node.attrs.keys())))
     return Written({**op, "name": node.name}, inputs, note, weights.is_packed(table, main))
+
+
+def with_defaults(op: str, attrs: Mapping[str, Any]) -> dict[str, Any]:
+    """A new node's attributes, as they will be read back."""
+    table = _table_for(op, TABLES[op], attrs.keys() - {_SHAPE_ORDER})
+    return {**_take_attrs({"type": op, "main_type": table, "main": {"common": {}}}), **attrs}
 
 
 def _op_type(name: str) -> str | int:
@@ -115,14 +125,12 @@ def _op_type(name: str) -> str | int:
     raise FormatError("MNN has no such op")
 
 
-def _table_for(op: str, husk: Fields, attrs: Mapping[str, Any]) -> str:
-    """The table that the op came with, or else the first of its usual ones that holds its attributes."""
-    own = [husk.get("main_type", "NONE")] if husk.keys() > {"type"} or op in _NEEDS_NO_TABLE else []
-    tables = [*own, *TABLES.get(op, ["NONE"])]
+def _table_for(op: str, tables: Sequence[str], attrs: Set[str]) -> str:
+    """The first that holds its attributes."""
     for table in tables:
-        if attrs.keys() <= attribute_fields(op, table).keys():
+        if attrs <= attribute_fields(op, table).keys():
             return table
-    strange = attrs.keys() - attribute_fields(op, tables[-1]).keys()
+    strange = attrs - attribute_fields(op, tables[-1]).keys()
     raise FormatError(f"MNN has no field for its attribute {min(strange)!r}")
 
 

@@ -45,7 +45,7 @@ def tensor_names(listed: list[str]) -> list[str]:
 
 def input_info(main: Fields) -> TensorInfo:
     """A size of −1 is left to the feed."""
-    sizes, dtype = np.asarray(main.get("dims", ())).tolist(), dtype_named(main.get("dtype", "DT_FLOAT"))
+    sizes, dtype = np.asarray(main.get("dims", ()), np.int64).tolist(), dtype_named(main.get("dtype", "DT_FLOAT"))
     if dtype is None or len(sizes) > MOST_AXES:
         raise FormatError(f"no input can have {len(sizes)} axes of {main.get('dtype', 'DT_FLOAT')}")
     return TensorInfo(tuple(size if size >= 0 else None for size in sizes), dtype)

@@ -119,11 +119,9 @@ class _Writer:
             raise FormatError(f"input {name!r} has no stated rank, which MNN needs. Give it a shape.")
         old = self._sources.get(name, {}).get("main", {}).get("dtype")
         kind = type_name(info.dtype, f"input {name!r}")
-        main = {
-            "dims": [size if isinstance(size, int) else -1 for size in info.shape] or None,
-            "dtype": old if old and dtype_named(old) == info.dtype else kind,
-            "dformat": self._layouts[name],
-        }
+        main: Fields = {"dtype": old if old and dtype_named(old) == info.dtype else kind, "dformat": self._layouts[name]}
+        if info.shape:
+            main["dims"] = [size if isinstance(size, int) else -1 for size in info.shape]
         return self._source(name, ("Input",), "Input", main)
 
     def _constant(self, name: str) -> Fields:

@@ -59,6 +59,7 @@ def _activated(g: Expansion, y: Term) -> Term:
     inputs="input weight bias?",
     tables="Convolution2D",
     image=True,
+    windowed=True,
     int8=True,
 )
 def convolution(g: Expansion, x: Term, w: Term, bias: Term | None) -> Term:
@@ -74,6 +75,7 @@ def convolution(g: Expansion, x: Term, w: Term, bias: Term | None) -> Term:
     tables="Convolution2D",
     reads="outputShape",
     image=True,
+    windowed=True,
 )
 def deconvolution(g: Expansion, x: Term, w: Term, bias: Term | None, output_shape: Term | None) -> Term:
     """A transposed 2-D convolution. With `hasOutputShape`, the last input gives the result's size as NHWC."""

@@ -86,7 +86,7 @@ def _pool(g: Expansion, x: Term, kernels: Any, strides: Any, pads: Any, ceil: bo
     return y if real is x else cast(g, rounded(g, y), np.int8)
 
 
-@mnn_op("Pooling", family="Pooling", tables="Pool", image=True, int8=True)
+@mnn_op("Pooling", family="Pooling", tables="Pool", image=True, windowed=True, int8=True)
 def pooling(g: Expansion, x: Term) -> Term:
     """The maximum or mean of each window. By default a mean counts the padding of `padX` and `padY`, and no other."""
     if g.attrs["isGlobal"]:

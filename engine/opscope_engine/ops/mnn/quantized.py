@@ -52,6 +52,7 @@ def int8_to_float(g: Expansion, x: Term, scales: Term) -> Term:
     inputs="input weight bias scale?",
     tables="Convolution2D",
     image=True,
+    windowed=True,
 )
 def conv_int8(g: Expansion, x: Term, w: Term, bias: Term, scale: Term | None) -> Term:
     """A convolution of int8 tensors: `round((sum + bias) × scale)` with int8 weights.

@@ -127,16 +127,10 @@ def local_response(g: Expansion, x: Term) -> Term:
     family="Detection",
     inputs="boxes scores maxOutput iouThreshold? scoreThreshold?",
     tables="NonMaxSuppressionV2 NONE",
-    reads="maxOutput",
 )
 def non_max_suppression(g: Expansion, boxes: Term, scores: Term, most: Term, iou: Term | None, low: Term | None) -> Term:
-    """The indices of the boxes that are kept, best first, and then −1 up to `maxOutput` or the number of boxes."""
-    limit, count = single(most), shape_of(boxes)[0]
-    if limit is None or not isinstance(count, int):
-        return Term((None,), np.dtype(np.int32))
-    length = max(min(limit, count), 0)
+    """The indices of the boxes that are kept, best first."""
     thresholds = [term and g.add("Reshape", term, [1]) for term in (iou, low)]
     batch = g.add("Unsqueeze", boxes, [0]), g.add("Unsqueeze", scores, [0, 1])
-    kept = g.add("Gather", g.add("NonMaxSuppression", *batch, [length], *thresholds), 2, axis=1)
-    filled = g.add("Concat", cast(g, kept, np.int32), g.add("Expand", np.int32(-1), [length]), axis=0)
-    return g.add("Reshape", g.add("Slice", filled, [0], [length]), [length], allowzero=1)
+    kept = g.add("Gather", g.add("NonMaxSuppression", *batch, listed(g, most), *thresholds), 2, axis=1)
+    return cast(g, kept, np.int32)

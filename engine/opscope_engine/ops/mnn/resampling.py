@@ -8,7 +8,7 @@ import numpy as np
 from opscope_engine.errors import InvalidError, ShapeError, UnsupportedError
 from opscope_engine.memory import check_fits
 from opscope_engine.ops.expansion import Expansion, Term
-from opscope_engine.ops.mnn.operands import image_shape, rank_of, shape_of
+from opscope_engine.ops.mnn.operands import cast, image_shape, rank_of, rounded, shape_of
 from opscope_engine.ops.mnn.table import choice, mnn_op
 from opscope_engine.tensors import Array
 
@@ -62,6 +62,9 @@ def _resize(g: Expansion, x: Term, wishes: dict[int, Any], mode: str, method: in
     shape = shape_of(x)
     if not all(isinstance(shape[axis], int) for axis in wishes):
         return Term(tuple(None if axis in wishes else size for axis, size in enumerate(shape)), x.dtype)
+    dtype = x.dtype
+    if method in (_LINEAR, _CUBIC):
+        x = cast(g, x, np.float32)
     for axis, wish in reversed(wishes.items()):
         size: Any = shape[axis]
         is_scale = isinstance(wish, np.floating)
@@ -72,7 +75,10 @@ def _resize(g: Expansion, x: Term, wishes: dict[int, Any], mode: str, method: in
         positions = _positions(mode, size, int(length), wish if is_scale and exact_scales else None)
         if not np.array_equal(positions, np.arange(size)):
             x = _resized(g, x, axis, positions, method)
-    return g.add("Identity", x)
+    if dtype is None or x.dtype == dtype:
+        return g.add("Identity", x)
+    limits = np.iinfo(dtype)
+    return cast(g, g.add("Clip", rounded(g, x), float(limits.min), float(limits.max)), dtype)
 
 
 def _mode(g: Expansion) -> str:

@@ -41,15 +41,18 @@ def mnn_op(
     reads: str = "",
     attributes: dict[str, Attribute] | None = None,
     image: bool = False,
+    windowed: bool = False,
     int8: bool = False,
 ) -> Callable[[Expand], Expand]:
     """Declare ops whose attributes are the fields of `tables`.
 
-    The expansion sees inputs of known rank and dtype. With `image` it sees its first input channels first.
+    The expansion sees inputs of known rank and dtype. With `image` it sees its first input channels first,
+    and with `windowed` also with a height and a width.
     """
 
     def register(function: Expand) -> Expand:
-        expand = _on_images(function) if image else function
+        expand = _with_four_axes(function) if windowed else function
+        expand = _on_images(expand) if image else expand
         expand = _once_ranks_are_known(_on_steps(expand) if int8 else expand)
         for name in names:
             declared = (attributes or {}) | (INPUT_FORMAT if image else {}) | (_INT8_RANGE if int8 else {})
@@ -90,6 +93,18 @@ def _on_images(function: Expand) -> Expand:
         result = function(g, channels_first(g, x), *others)
         assert isinstance(result, Term)
         return channels_last(g, result)
+
+    return expand
+
+
+def _with_four_axes(function: Expand) -> Expand:
+    """MNN takes a signal for an image of one column."""
+
+    @functools.wraps(function)
+    def expand(g: Expansion, x: Term, *others: Term | None) -> Any:
+        if len(x.shape or ()) != 3:
+            return function(g, x, *others)
+        return g.add("Squeeze", function(g, g.add("Unsqueeze", x, [3]), *others), [3])
 
     return expand
 

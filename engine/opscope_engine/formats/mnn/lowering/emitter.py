@@ -10,6 +10,7 @@ from opscope_engine import ops
 from opscope_engine.errors import FormatError
 from opscope_engine.formats.mnn.husk import DOMAIN
 from opscope_engine.formats.mnn.layouts import CHANNELS_LAST, GROUPED, PLAIN, layout_attrs, output_layout
+from opscope_engine.formats.mnn.nodes import with_defaults
 from opscope_engine.graph.structure import Node, Parts, unused_name
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.tensors import Array, Shape, as_array, frozen_copy
@@ -85,9 +86,8 @@ class Emitter:
         names = tuple(given if isinstance(given, str) else self.constant(given) for given in inputs)
         results = (name,) if outputs is None else tuple(target.fresh(name) for _ in range(outputs))
         declaration = ops.declaration(DOMAIN, op, 1)
-        node = Node(name, op, names, results, declaration.complete(declaration.coerce(attrs)), DOMAIN)
-        stated = {key: value for key, value in node.attrs.items() if key != "inputFormat"}
-        target.parts.nodes.append(node := replace(node, attrs=stated | layout_attrs(node, target.layouts)))
+        node = Node(name, op, names, results, with_defaults(op, declaration.coerce(attrs)), DOMAIN)
+        target.parts.nodes.append(node := replace(node, attrs={**node.attrs, **layout_attrs(node, target.layouts)}))
         target.layouts |= dict.fromkeys(results, output_layout(node, target.layouts, target.parts))
         return name if outputs is None else results
 
