@@ -75,3 +75,19 @@ def names_by_index(data):
     """The net's name for each tensor of the file's first subgraph."""
     tensors = flat.view(data, schema())["subgraphs"][0]["tensors"]
     return tensor_names(tensor["name"] for tensor in tensors)
+
+
+def assert_agrees(net, feeds, right, backends=("reference", "cpu")):
+    """Integers are equal, and floats as near as the order of a sum allows."""
+    for backend in backends:
+        session = opscope.Session(net, backend=backend, threads=1)
+        outputs = session.run(feeds)
+        assert not session.fallbacks
+        assert outputs.keys() == right.keys()
+        for name, expected in right.items():
+            got = outputs[name]
+            assert (got.shape, got.dtype) == (expected.shape, expected.dtype), (backend, name)
+            if expected.dtype.kind in "fc":
+                np.testing.assert_allclose(got, expected, rtol=1e-5, atol=1e-5, err_msg=f"{backend}, {name}")
+            else:
+                np.testing.assert_array_equal(got, expected, err_msg=f"{backend}, {name}")
