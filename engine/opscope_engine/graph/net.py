@@ -267,6 +267,11 @@ class Net(Growing):
         inferred = self._analysis.tensors.get(name, given)
         is_hearsay = any(name in node.outputs and node.name in self._analysis.problems for node in self.nodes)
         if not is_hearsay and not compatible(given, inferred):
+            # Another format's op may give whatever dtype is stated for its output.
+            stated = replace(self._parts.declared.get(name, TensorInfo()), dtype=given.dtype)
+            trial = copied(self, declared={**self._parts.declared, name: stated})
+            if compatible(given, analyse(trial, outer=self._analysis.outer).tensors[name]):
+                return
             remedy = "Change it with set_constants" if name in self.constants else "Change what it is computed from"
             raise ShapeError(f"{name!r} is {inferred}, so it cannot be {given}. {remedy}.")
 

@@ -69,12 +69,23 @@ class _Script:
             for name in names:
                 if name in parts.constants and name not in variables:
                     self._emit(self._bind([name], variables), f"{variable}.constant", [name, parts.constants[name]], {})
+                    self._quantize([name], net, variable, variables)
+                    self._state(net, name, variable, variables)
 
         for node in parts.nodes:
             add_constants((*node.inputs, *captures(node)))
             self._node(node, variable, variables, analysis)
+            self._quantize(node.outputs, net, variable, variables)
+            for name in filter(None, node.outputs):
+                self._state(net, name, variable, variables, node)
         add_constants(parts.constants)
         self._ends(net, variable, variables, analysis)
+
+    def _quantize(self, tensors: Any, net: Net, variable: str, variables: ChainMap[str, Code]) -> None:
+        """At once, since another format's op may refuse an integer tensor that has no quantisation yet."""
+        for name in tensors:
+            if quantization := parts_of(net).declared.get(name, TensorInfo()).quantization:
+                self._emit("", f"{variable}.set_tensor", [variables[name]], {"quantization": quantization})
 
     def _node(self, node: Node, net: str, variables: ChainMap[str, Code], analysis: Analysis | None) -> None:
         if node._overload or not node.op or not any(node.outputs) or not node.attrs.keys().isdisjoint(_OWN_KEYWORDS):
@@ -95,10 +106,27 @@ class _Script:
         is_single = declaration and [slot.optional or slot.variadic for slot in declaration.outputs].count(False) == 1
         if not (is_single and node.outputs == (node.name,)) or node.name in self._inner:
             keywords["outputs"] = list(node.outputs)
-        if not is_sound:
+        # Another format's op may need what is stated of its outputs, and that can only follow it.
+        if declaration is None or declaration.expand:
             keywords["check"] = False
         inputs = [variables.get(name, name or None) for name in node.inputs]
         self._emit(self._bind(node.outputs, variables), f"{net}.add", [node.op, *inputs], keywords)
+
+    def _state(
+        self, net: Net, name: str, variable: str, variables: ChainMap[str, Code], maker: Node | None = None
+    ) -> None:
+        """A tensor's quantisation, and a dtype that another format's op may go by, before anything reads it."""
+        info, keywords = parts_of(net).declared.get(name, TensorInfo()), dict[str, Any]()
+        analysis = current_analysis(net)
+        if maker and maker.name not in analysis.problems and maker.name in analysis.calls and info.dtype is not None:
+            first = analysis.calls[maker.name].input(0)
+            is_new = first is None or first.dtype != info.dtype
+            if is_new and analysis.scope.declaration(maker).expand and info.dtype == analysis.tensors[name].dtype:
+                keywords["dtype"] = info.dtype
+        if info.quantization:
+            keywords["quantization"] = info.quantization
+        if keywords:
+            self._emit("", f"{variable}.set_tensor", [variables[name]], keywords)
 
     def _ends(self, net: Net, variable: str, variables: ChainMap[str, Code], analysis: Analysis | None) -> None:
         parts = parts_of(net)
@@ -113,13 +141,9 @@ class _Script:
         for name, info in parts.declared.items():
             if name in parts.inputs or (name not in variables.maps[0] and name not in outputs):
                 continue
-            keywords: dict[str, Any] = {}
             says_more = name in faulty or (name in outputs and str(outputs[name]) != str(inferred.get(name)))
             if says_more and (info.shape is not None or info.dtype is not None):
-                keywords |= {"shape": info.shape, "dtype": info.dtype}
-            if info.quantization and name not in outputs:
-                keywords["quantization"] = info.quantization
-            if keywords:
+                keywords = {"shape": info.shape, "dtype": info.dtype}
                 self._emit("", f"{variable}.set_tensor", [variables.get(name, name)], keywords)
 
     def _emit(self, target: str, function: str, arguments: list[Any], keywords: dict[str, Any]) -> None:
