@@ -1,4 +1,4 @@
-"""Arm NN names layers, but not tensors. So tensors are named after layers, unless our notes in the file say otherwise."""
+"""Arm NN names only layers. So tensors are named after layers, unless our notes in the file say otherwise."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -20,6 +20,8 @@ class Notes:
     names: dict[Place, str] = field(default_factory=dict)
     unscaled: set[Place] = field(default_factory=set)
     """Tensors for which the net states no quantisation, though Arm NN needs one."""
+    scales: dict[Place, tuple[float, ...]] = field(default_factory=dict)
+    """Those that the file has rounded to float32."""
     unset: dict[int, list[str]] = field(default_factory=dict)
     """By layer, the attributes or the binding id that the net leaves out, and the writer has filled in."""
 
@@ -34,6 +36,7 @@ def read_notes(table: flat.Table | None) -> Notes:
         {note["key"] or "": note["value"] or "" for note in table.listed("metadata")},
         {place: note["name"] for place, note in tensors.items() if note["name"]},
         {place for place, note in tensors.items() if note["unscaled"]},
+        {place: tuple(note.listed("scales")) for place, note in tensors.items()},
         {note["layer"]: note.listed("unset") for note in table.listed("layers")},
     )
 
@@ -46,8 +49,14 @@ def notes_table(notes: Notes) -> dict[str, Any] | None:
         "opsets": [{"domain": domain, "version": version} for domain, version in notes.opsets.items()],
         "metadata": [{"key": key, "value": value} for key, value in notes.metadata.items()],
         "tensors": [
-            {"layer": place[0], "place": place[1], "name": notes.names.get(place), "unscaled": place in notes.unscaled}
-            for place in sorted({*notes.names, *notes.unscaled})
+            {
+                "layer": place[0],
+                "place": place[1],
+                "name": notes.names.get(place),
+                "unscaled": place in notes.unscaled,
+                "scales": notes.scales.get(place),
+            }
+            for place in sorted({*notes.names, *notes.unscaled, *notes.scales})
         ],
         "layers": [{"layer": index, "unset": names} for index, names in notes.unset.items()],
     }

@@ -11,14 +11,14 @@ from opscope_engine.formats.armnn.header import schema, stored_fields
 from opscope_engine.formats.armnn.layers import PARAMS, Layer, Place, listed_ends, read_layers, required, tensor_fields
 from opscope_engine.formats.armnn.naming import name_tensors
 from opscope_engine.formats.armnn.notes import BINDING_ID, read_notes
-from opscope_engine.formats.armnn.tensors import from_old_depthwise, read_array, read_info, usual_type
+from opscope_engine.formats.armnn.tensors import as_stored, from_old_depthwise, read_array, read_info, usual_type
 from opscope_engine.graph import Net, Node
 from opscope_engine.graph.diff import array_change
 from opscope_engine.graph.net import DEFAULT_OPSET
 from opscope_engine.graph.order import in_run_order, with_unique_names
 from opscope_engine.graph.structure import Parts, from_parts
 from opscope_engine.ops.armnn.table import DOMAIN
-from opscope_engine.tensors import Array, TensorInfo
+from opscope_engine.tensors import Array, Quantization, TensorInfo
 
 _VERSIONS = ("bindingIdsScheme", "weightsLayoutScheme", "constantTensorsAsInputs")
 
@@ -66,6 +66,9 @@ class Reading:
         if (type_name := table.enum_name("dataType")) and type_name != usual_type(info):
             self._types[name] = type_name
         self.tensors[table.keys[:-1]] = name
+        pairs, exact = info.quantization, self._notes.scales.get(place, ())
+        if pairs and as_stored(exact) == pairs.scale:
+            info = replace(info, quantization=Quantization(exact, pairs.zero_point, pairs.axis))
         return name, replace(info, quantization=None) if place in self._notes.unscaled else info
 
     def _add_constant_layer(self, layer: Layer) -> None:

@@ -74,5 +74,9 @@ def _inline(node: Node, parts: Parts) -> dict[str, str]:
         raise placed(FormatError(f"it has {len(names)} inputs, which is more than the layer holds"), node.name, node.op)
     for field, name in inline.items():
         if name not in parts.constants:
-            raise placed(FormatError(f"Arm NN holds its {field} in the layer, so {name!r} must be a constant"), node.name, node.op)
+            raise placed(
+                FormatError(f"Arm NN holds its {field} in the layer, so {name!r} must be a constant"),
+                node.name,
+                node.op,
+            )
     return inline

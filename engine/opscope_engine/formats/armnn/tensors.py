@@ -48,7 +48,9 @@ def _read_shape(table: flat.Table) -> Shape | None:
             return ()
     sizes, specified = table.listed("dimensions"), table.listed("dimensionSpecificity")
     if len(sizes) > MOST_DIMENSIONS or len(specified) not in (0, len(sizes)):
-        raise table.refusal("dimensions", f"{len(sizes)} sizes are too many, or not as many as dimensionSpecificity has")
+        raise table.refusal(
+            "dimensions", f"{len(sizes)} sizes are too many, or not as many as dimensionSpecificity has"
+        )
     return tuple(size if not specified or specified[axis] else None for axis, size in enumerate(sizes))
 
 
@@ -60,6 +62,11 @@ def _read_quantization(table: flat.Table, shape: Shape | None) -> Quantization |
     return Quantization(scale, offset) if scale or offset else None
 
 
+def as_stored(scales: tuple[float, ...]) -> tuple[float, ...]:
+    with np.errstate(over="ignore"):
+        return tuple(np.array(scales, np.float32).tolist())
+
+
 def read_array(tensor: flat.Table, info: TensorInfo) -> Array:
     """The values of a ConstTensor, in the shape and dtype of `info`."""
     holder = tensor["data"]
@@ -69,7 +76,9 @@ def read_array(tensor: flat.Table, info: TensorInfo) -> Array:
     sizes = [size for size in info.shape or () if isinstance(size, int)]
     if info.shape is None or len(sizes) != len(info.shape) or math.prod(sizes) != len(values) or not len(values):
         raise tensor.refusal("data", f"its {len(values):,} values do not fill the shape {shape_text(info.shape)}")
-    return frozen_copy((values != 0 if info.dtype.kind == "b" else values.view(info.dtype.newbyteorder("<"))).reshape(sizes))
+    return frozen_copy(
+        (values != 0 if info.dtype.kind == "b" else values.view(info.dtype.newbyteorder("<"))).reshape(sizes)
+    )
 
 
 def usual_type(info: TensorInfo) -> str | None:
@@ -83,7 +92,9 @@ def info_table(name: str, info: TensorInfo, type_name: str | None) -> dict[str, 
     if type_name is None or info.dtype is None or DTYPES.get(type_name) != info.dtype:
         type_name = usual_type(info)
     if type_name is None:
-        raise FormatError(f"tensor {name!r} is {info}, but Arm NN has only {', '.join(sorted({*map(str, DTYPES.values())}))}")
+        raise FormatError(
+            f"tensor {name!r} is {info}, but Arm NN has only {', '.join(sorted({*map(str, DTYPES.values())}))}"
+        )
     return {"dataType": type_name, **_shape_fields(name, info.shape), **_quantization_fields(name, info)}
 
 

@@ -17,7 +17,7 @@ from opscope_engine.formats.armnn.lowering import lowered
 from opscope_engine.formats.armnn.naming import usual_name
 from opscope_engine.formats.armnn.notes import BINDING_ID, Notes, notes_table
 from opscope_engine.formats.armnn.storage import connected, plan_storage, slot_inputs
-from opscope_engine.formats.armnn.tensors import info_table, tensor_table, to_old_depthwise
+from opscope_engine.formats.armnn.tensors import as_stored, info_table, tensor_table, to_old_depthwise
 from opscope_engine.graph import Net, Node
 from opscope_engine.graph.structure import copied, parts_of
 from opscope_engine.ops.armnn.coding import is_quantised
@@ -86,14 +86,17 @@ class _Writer:
         listed_inputs = [self._add_end("Input", name, number, []) for name, number in input_ids.items()]
         for name in self._storage.constant_layers:
             base = self._base("Constant", name, [], [name])
-            self._add("Constant", base=base, input=tensor_table(parts.constants[name], base["outputSlots"][0]["tensorInfo"]))
+            self._add(
+                "Constant", base=base, input=tensor_table(parts.constants[name], base["outputSlots"][0]["tensorInfo"])
+            )
         for node in parts.nodes:
             try:
                 self._add_node(node)
             except FormatError as error:
                 raise placed(error, node.name, node.op) from None
         listed_outputs = [
-            self._add_end("Output", name, number, [self._sources.get(name, name)]) for name, number in output_ids.items()
+            self._add_end("Output", name, number, [self._sources.get(name, name)])
+            for name, number in output_ids.items()
         ]
         return {
             "layers": self._layers,
@@ -141,6 +144,8 @@ class _Writer:
         is_named_by_its_end = name in self._parts.outputs and place[1].isdecimal()
         if name in self._always_noted or (name != usual_name(layer, place[1]) and not is_named_by_its_end):
             self._notes.names[place] = name
+        if info.quantization and as_stored(info.quantization.scale) != info.quantization.scale:
+            self._notes.scales[place] = info.quantization.scale
         if is_quantised(info.dtype) and info.quantization is None:
             info = replace(info, quantization=self._implied.get(name, Quantization(1)))
             self._notes.unscaled.add(place)

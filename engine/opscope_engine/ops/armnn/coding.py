@@ -76,7 +76,9 @@ def encoded(g: Expansion, y: Term, like: Term, position: int = 0) -> Term:
         dtype = stated.dtype
     if dtype is None:
         return y
-    return quantised(g, y, dtype, stated.quantization or like.quantization) if is_quantised(dtype) else cast(g, y, dtype)
+    return (
+        quantised(g, y, dtype, stated.quantization or like.quantization) if is_quantised(dtype) else cast(g, y, dtype)
+    )
 
 
 def quantised(g: Expansion, y: Term, dtype: DType, pairs: Quantization | None) -> Term:

@@ -60,7 +60,7 @@ def _operation(g: Expansion) -> str:
 
 @layer("Activation", family="UnaryOp", activationFunction="ReLu")
 def activation(g: Expansion, x: Term) -> Term:
-    """BoundedReLu clips from b up to a. Linear is a·x + b, TanH is a·tanh(b·x), and a is LeakyReLu's and Elu's alpha."""
+    """BoundedReLu clips from b up to a. Linear is a·x + b, TanH a·tanh(b·x); a is LeakyReLu's and Elu's alpha."""
     return encoded(g, _ACTIVATIONS[g.attrs["activationFunction"]](g, decoded(g, x), g.attrs["a"], g.attrs["b"]), x)
 
 
@@ -131,7 +131,9 @@ def dequantize(g: Expansion, x: Term) -> Term:
 
 @layer("Cast", family="UnaryOp")
 def cast_layer(g: Expansion, x: Term) -> Term:
-    """To the dtype that is stated for its output, or float32. Scales play no part, and values go by way of float32."""
-    dtype = FLOAT32 if g.stated[0].dtype is None else g.stated[0].dtype
+    """To the dtype that is stated for its output, if any. Scales play no part, and values go by way of float32."""
+    dtype = g.stated[0].dtype
+    if dtype is None:
+        return x
     real = cast(g, x, FLOAT32)
     return quantised(g, real, dtype, Quantization(1)) if is_quantised(dtype) else cast(g, real, dtype)

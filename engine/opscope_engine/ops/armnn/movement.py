@@ -47,7 +47,9 @@ def fill(g: Expansion, sizes: Term) -> Term:
     y = g.add("ConstantOfShape", cast(g, sizes, np.dtype(np.int64)), value=np.array([g.attrs["value"]], FLOAT32))
     if stated.dtype is None:
         return y
-    return quantised(g, y, stated.dtype, stated.quantization) if is_quantised(stated.dtype) else cast(g, y, stated.dtype)
+    return (
+        quantised(g, y, stated.dtype, stated.quantization) if is_quantised(stated.dtype) else cast(g, y, stated.dtype)
+    )
 
 
 def check_derived(g: Expansion, name: str, actual: int | tuple[int, ...]) -> None:
@@ -72,7 +74,9 @@ def concat(g: Expansion, *terms: Term) -> Term:
     check_derived(g, "numViews", len(terms))
     check_derived(g, "numDimensions", dimensions)
     if "viewOrigins" not in g.attrs:
-        return g.add("Concat", *(recoded(g, x, terms[0]) for x in terms), axis=axis_of(g.attrs["concatAxis"], dimensions))
+        return g.add(
+            "Concat", *(recoded(g, x, terms[0]) for x in terms), axis=axis_of(g.attrs["concatAxis"], dimensions)
+        )
     origins = np.reshape(listed(g, "viewOrigins", len(terms) * dimensions), (len(terms), dimensions))
     axis = int(origins.any(0).argmax())
     order = np.argsort(origins[:, axis], kind="stable")
@@ -82,7 +86,9 @@ def concat(g: Expansion, *terms: Term) -> Term:
         expected = np.zeros_like(origins)
         expected[order[1:], axis] = np.cumsum(np.array(sizes[:-1], np.int64))
         if not np.array_equal(origins, expected):
-            raise InvalidError("viewOrigins do not put its inputs end to end along one axis; mend them or leave them out")
+            raise InvalidError(
+                "viewOrigins do not put its inputs end to end along one axis; mend them or leave them out"
+            )
     return y
 
 

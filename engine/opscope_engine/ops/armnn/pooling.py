@@ -9,7 +9,9 @@ from opscope_engine.ops.armnn.table import layer
 from opscope_engine.ops.expansion import Expansion, Term
 
 
-@layer("Pooling2d", "Pooling3d", family="Pooling", strideX=1, strideY=1, strideZ=1, poolWidth=1, poolHeight=1, poolDepth=1)
+@layer(
+    "Pooling2d", "Pooling3d", family="Pooling", strideX=1, strideY=1, strideZ=1, poolWidth=1, poolHeight=1, poolDepth=1
+)
 def pooling(g: Expansion, x: Term) -> Term:
     """The maximum, mean or root mean square of each window. IgnoreValue counts the padding, and Exclude does not."""
     rank = 4 if g.op == "Pooling2d" else 5

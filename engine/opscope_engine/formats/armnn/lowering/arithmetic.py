@@ -11,7 +11,6 @@ from opscope_engine.formats.armnn.lowering.site import FLOATS, Site, rule
 _ACTIVATIONS = {
     "Relu": "ReLu",
     "Sigmoid": "Sigmoid",
-    "Softplus": "SoftReLu",
     "LeakyRelu": "LeakyReLu",
     "Elu": "Elu",
     "HardSwish": "HardSwish",
@@ -43,6 +42,19 @@ def tanh(site: Site) -> str:
     return _activated(site, site.x, "TanH", 1.0, 1.0)
 
 
+@rule("Neg")
+def neg(site: Site) -> str:
+    return _activated(site, site.x, "Linear", -1.0, -0.0)
+
+
+@rule("Softplus")
+def softplus(site: Site) -> str:
+    """As max(x, 0) + log(1 + exp(-|x|)), since Arm NN's own reader takes SoftReLu for Sigmoid."""
+    y = site.add("ElementwiseUnary", _activated(site, _activated(site, site.x, "Abs"), "Linear", -1.0), operation="Exp")
+    y = site.add("ElementwiseUnary", _activated(site, y, "Linear", 1.0, 1.0), operation="Log")
+    return site.add("Addition", _activated(site, site.x, "ReLu"), y)
+
+
 @rule("Clip")
 def clip(site: Site) -> str:
     low, high = site.setting("min", 1, -math.inf), site.setting("max", 2, math.inf)
@@ -64,7 +76,7 @@ def gelu(site: Site) -> str:
     return site.add("Multiplication", site.x, _activated(site, half_tanh, "Linear", 1.0, 0.5))
 
 
-@rule("Exp", "Neg", "Log", "Sin", "Ceil")
+@rule("Exp", "Log", "Sin", "Ceil")
 def unary(site: Site) -> str:
     return site.add("ElementwiseUnary", site.x, operation=site.op)
 

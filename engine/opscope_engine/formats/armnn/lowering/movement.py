@@ -20,7 +20,9 @@ def reshape(site: Site) -> str:
 @rule("Transpose", dtypes=None)
 def transpose(site: Site) -> str:
     rank = len(site.result_shape)
-    return site.add("Transpose", site.x, dimMappings=[axis % rank for axis in site.attrs.get("perm") or range(rank)[::-1]])
+    return site.add(
+        "Transpose", site.x, dimMappings=[axis % rank for axis in site.attrs.get("perm") or range(rank)[::-1]]
+    )
 
 
 @rule("Concat", dtypes=_EXACT)

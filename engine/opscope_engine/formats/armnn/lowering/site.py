@@ -30,7 +30,9 @@ def rule(*ops: str, dtypes: Sequence[str] | None = FLOATS) -> Callable[[Rule], R
     def register(function: Rule) -> Rule:
         def checked(site: Site) -> str | Sequence[str]:
             if dtypes and site.dtype.name not in dtypes:
-                raise FormatError(f"Arm NN has a counterpart of it for {' and '.join(dtypes)}, but not {site.dtype.name}")
+                raise FormatError(
+                    f"Arm NN has a counterpart of it for {' and '.join(dtypes)}, but not {site.dtype.name}"
+                )
             return function(site)
 
         RULES.update(dict.fromkeys(ops, checked))
@@ -107,7 +109,7 @@ class Site:
     def reshaped(self, name: str, old: Sequence[int], new: Sequence[int]) -> str:
         if tuple(old) == tuple(new):
             return name
-        if name in self._parts.constants and name not in self._parts.declared:
+        if name in self._parts.constants and not self._parts.declared.get(name, TensorInfo()).quantization:
             values = self._parts.constants[name]
             return self.constant(name.rpartition("/")[2], values.reshape(new), values.dtype)
         return self.add("Reshape", name, targetShape=new)
