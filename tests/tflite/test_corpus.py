@@ -130,7 +130,7 @@ def test_every_byte_is_explained_and_linked(name):
     assert found.format == "tflite"
     assert not found.regions.damage
     assert found.sizes.by_kind.get("unreached", 0) < 0.01 * path.stat().st_size
-    assert set(found.sizes.by_node) >= {node.name for node in net.nodes}
+    assert {owner.name for owner in found.sizes.by_node} >= {node.name for node in net.nodes}
     largest = max(net.constants, key=lambda key: net.constants[key].size)
     [weights] = [region for region in found.regions_of(Owner("tensor", largest)) if region.kind == "weights"]
     np.testing.assert_array_equal(weights.value, net.constants[largest], strict=True)

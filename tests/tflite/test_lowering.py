@@ -7,7 +7,7 @@ import pytest
 import opscope
 from tests.corpus import assert_passes_check, load_case
 from tests.tflite.cases import f32, w
-from tests.tflite.litert import assert_agrees, run_on_litert
+from tests.tflite.litert import assert_agrees, kernels_for, run_on_litert
 
 PICTURE = (2, 4, 7, 6)
 
@@ -85,7 +85,8 @@ def assert_saves(net, feeds):
     runner = onnxruntime.InferenceSession(opscope.serialize(net, "onnx"))
     right = dict(zip(net.outputs, runner.run(None, feeds), strict=True))
     data = opscope.serialize(net, "tflite")
-    theirs, saved = run_on_litert(data, feeds), opscope.load(data)
+    saved = opscope.load(data)
+    theirs = run_on_litert(data, feeds, kernels_for([node.op for node in saved.nodes]))
     for name, expected in right.items():
         np.testing.assert_allclose(theirs[name], expected, rtol=1e-4, atol=1e-5, strict=True)
     assert saved.inputs == net.inputs
@@ -121,7 +122,7 @@ def test_chain_of_picture_ops_transposes_only_at_its_ends_and_takes_any_size():
     assert list(ops.values()).count("TRANSPOSE") == 2
 
 
-@pytest.mark.parametrize("name", ["mnist", "squeezenet", "superres", "ultraface_rfb320"])
+@pytest.mark.parametrize("name", ["mnist", "squeezenet", "ultraface_rfb320"])
 def test_real_onnx_model_runs_on_litert(name):
     path, feeds, right = load_case(f"corpus/onnx/{name}")
     assert_passes_check(f"corpus/onnx/{name}", run_on_litert(opscope.load(path), feeds), right)

@@ -10,7 +10,7 @@ from opscope_engine.graph.inference import compatible
 from opscope_engine.graph.structure import parts_of
 from opscope_engine.ops.tflite import OPS
 from tests.tflite.cases import CASES, i32, w, x
-from tests.tflite.litert import assert_agrees, one_op, run_on_litert
+from tests.tflite.litert import assert_agrees, kernels_for, one_op, run_on_litert
 
 NOT_IN_LITERT = {"Convolution2DTransposeBias"}
 
@@ -31,7 +31,7 @@ def test_op_agrees_with_litert(op, operands, keywords):
     net, feeds = one_op(op, *operands, **keywords)
     assert net.problems == {}
     data = opscope.serialize(net, "tflite")
-    right = run_on_litert(data, feeds)
+    right = run_on_litert(data, feeds, kernels_for([op]))
     loaded = opscope.load(data)
     assert_agrees(loaded, feeds, right)
     assert loaded.nodes[0].attrs == net.nodes[0].attrs

@@ -112,6 +112,11 @@ def usual_output_count(
         if isinstance(body, Graph):
             # A loop body's first output is its condition, which the loop does not pass on.
             return len(parts_of(body).outputs) - (op == "Loop")
+    for name in ("num_splits", "num"):
+        if name in declaration.attributes and isinstance(
+            count := attrs.get(name, declaration.attributes[name].default), int
+        ):
+            return count
     sizes = inputs[1] if len(inputs) > 1 else None
     if sizes and sizes.shape and isinstance(sizes.shape[0], int):
         return sizes.shape[0]

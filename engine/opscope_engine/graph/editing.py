@@ -15,6 +15,7 @@ from opscope_engine.graph.inference import Analysis, analyse
 from opscope_engine.graph.order import in_run_order
 from opscope_engine.graph.scope import UNKNOWN_FAMILY
 from opscope_engine.graph.structure import Graph, Parts, Place, copied, defined_names, free_names, parts_of
+from opscope_engine.ops import FORMAT_DOMAINS
 from opscope_engine.tensors import TensorInfo
 
 
@@ -71,7 +72,12 @@ class Editable(Graph):
             *stated,
             *(name for node in parts.nodes if (node.name, node.op) in unknown_ops for name in node.outputs),
         }
-        parts.declared = {name: info if name in trusted else _shapeless(info) for name, info in declared.items()}
+        # Another format's op may go by the dtype that is stated for its output, as a cast does.
+        typed = {name for node in parts.nodes if node.domain in FORMAT_DOMAINS for name in node.outputs}
+        parts.declared = {
+            name: info if name in trusted else replace(info, shape=None, dtype=info.dtype if name in typed else None)
+            for name, info in declared.items()
+        }
         after = analyse(draft, outer=before.outer, earlier=before)
         if checked in after.problems:
             raise after.problems[checked]
@@ -92,10 +98,6 @@ class Editable(Graph):
         # NumPy's copies are writable, but sessions pack a weight once and trust it to stay.
         for array in self._parts.constants.values():
             array.flags.writeable = False
-
-
-def _shapeless(info: TensorInfo) -> TensorInfo:
-    return replace(info, shape=None, dtype=None)
 
 
 def _inferred(analysis: Analysis, name: str) -> tuple[object, str] | None:

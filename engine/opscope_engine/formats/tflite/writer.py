@@ -43,7 +43,7 @@ def write(net: Net, path: Path, external_data: bool = False) -> None:
 
 
 def _chunks(net: Net) -> Iterator[bytes | bytearray | memoryview]:
-    parts = parts_of(net)
+    parts = parts_of(net := lowered(net))
     if UNKNOWN_FIELD in parts.extras:
         place = parts.extras[UNKNOWN_FIELD].decode(errors="replace")
         raise FormatError(f"its file came from a newer TFLite, and a save would lose {place}")
@@ -52,7 +52,7 @@ def _chunks(net: Net) -> Iterator[bytes | bytearray | memoryview]:
     if parts.overridable:
         raise FormatError(f"TFLite has no constant that a feed can stand in for, such as {parts.overridable[0]!r}")
     husk = parts.extras.get(EXTRA, b"")
-    return file_chunks(_Writer(lowered(net), opened(husk) if husk else _NEW_MODEL).model(), moved_archive(husk, 0))
+    return file_chunks(_Writer(net, opened(husk) if husk else _NEW_MODEL).model(), moved_archive(husk, 0))
 
 
 @contextmanager

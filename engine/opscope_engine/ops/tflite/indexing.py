@@ -6,7 +6,6 @@ from opscope_engine.errors import InvalidError
 from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.ops.rules.operands import axis_of
 from opscope_engine.ops.tflite.operands import (
-    NotKnownYet,
     as_indices,
     cast,
     dtype_of,
@@ -71,7 +70,7 @@ def segment_sum(g: Expansion, x: Term, ids: Term) -> Term:
     """Adds up the rows that have the same id. The ids rise from 0."""
     shape_of(ids, 1)
     if ids.data is None or ids.data.dtype == object:
-        raise NotKnownYet
+        return Term((None, *shape_of(x)[1:]), x.dtype)
     shape = g.add("Concat", [int(ids.data.max(initial=-1)) + 1], sizes_from(g, x, 1), axis=0)
     return g.add(
         "ScatterND", g.add("Expand", zero_of(x), shape), g.add("Unsqueeze", as_indices(g, ids), [1]), x, reduction="add"

@@ -3,6 +3,7 @@
 import numpy as np
 
 from opscope_engine.errors import InvalidError
+from opscope_engine.ops import dims
 from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.ops.tflite.operands import (
     as_indices,
@@ -58,6 +59,8 @@ def rank(g: Expansion, x: Term) -> Term:
 @op("BROADCAST_ARGS", family="Shape", inputs="a b", reads="a b")
 def broadcast_args(g: Expansion, a: Term, b: Term) -> Term:
     """The shape that two shapes broadcast to."""
+    if a.data is None or b.data is None:
+        return Term((dims.maximum(*shape_of(a, 1), *shape_of(b, 1)),), a.dtype)
     try:
         sizes = np.broadcast_shapes(integers(a), integers(b))
     except (ValueError, RuntimeError):

@@ -14,6 +14,7 @@ from opscope_engine.ops.op_table import OpTable
 from opscope_engine.ops.tflite.integer import quantised_expansion
 from opscope_engine.ops.tflite.operands import NotKnownYet
 from opscope_engine.ops.tflite.options import attributes_of
+from opscope_engine.tensors import DType
 
 OPS = OpTable()
 
@@ -56,6 +57,16 @@ def _for_any_arithmetic(function: Expand) -> Expand:
         try:
             return (quantised_expansion(g, inputs) or function)(g, *inputs)
         except NotKnownYet:
-            return [Term(dtype=stated.dtype) for stated in g.stated]
+            return [Term(dtype=_dtype_of_input(g) if stated.dtype is None else stated.dtype) for stated in g.stated]
 
     return expand
+
+
+def _dtype_of_input(g: Expansion) -> DType | None:
+    """For the families whose outputs have the dtype of the slot named `input`."""
+    declaration = OPS.declarations[g.op]
+    if declaration.family not in ("Convolution", "MatMul", "Movement", "Shape"):
+        return None
+    return next(
+        (x.dtype for slot, x in zip(declaration.inputs, g.inputs, strict=False) if x and slot.name == "input"), None
+    )

@@ -14,8 +14,10 @@ def lowered(net: Net) -> Net:
     """A net of TFLite's ops alone. Of those that stand for a node, the last that does its work has its name."""
     if all(node.domain == DOMAIN for node in net.nodes):
         return net
-    parts = parts_of(copied(net, nodes=[], functions={}, opsets={DOMAIN: 1}))
-    lowering = Lowering(current_analysis(net), parts, names_in_use(net) | {node.name for node in net.nodes})
+    parts = parts_of(copied(net, nodes=[], overridable=[], functions={}, opsets={DOMAIN: 1}))
+    read = {name for node in net.nodes for name in node.inputs if name}
+    taken = names_in_use(net) | {node.name for node in net.nodes}
+    lowering = Lowering(current_analysis(net), parts, taken, {*read, *parts.outputs})
     origins: dict[Node, Node] = {}
     for node in net.nodes:
         try:
@@ -31,7 +33,7 @@ def lowered(net: Net) -> Net:
             parts.nodes.append(node)
             needed.update(node.inputs)
     parts.nodes.reverse()
-    idle = net.constants.keys() - {name for node in net.nodes for name in node.inputs}
+    idle = net.constants.keys() - read
     parts.constants = {name: array for name, array in parts.constants.items() if name in needed or name in idle}
     result = from_parts(Net, parts)
     _check(result, net, origins)

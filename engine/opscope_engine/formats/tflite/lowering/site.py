@@ -48,6 +48,7 @@ class Lowering:
     analysis: Analysis
     parts: Parts
     taken: set[str]
+    used: set[str]
     twins: dict[str, str] = field(default_factory=dict)
 
 
@@ -67,7 +68,7 @@ class Site:
             raise FormatError(f"TFLite has it for {', '.join(chosen.dtypes)}, but {self.x!r} is {dtype.name}")
         results = chosen.lower(self)
         results = [results] if isinstance(results, str) else results
-        if any(self.node.outputs[len(results) :]):
+        if not self._lowering.used.isdisjoint(self.node.outputs[len(results) :]):
             raise FormatError(f"TFLite has no counterpart of its output {len(results)}")
         names = {result: name for result, name in zip(results, self.node.outputs, strict=False) if name}
         twins = self._lowering.twins

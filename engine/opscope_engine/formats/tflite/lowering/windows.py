@@ -180,9 +180,9 @@ def _resizer(site: Site, is_whole: bool, has_one: bool) -> tuple[str, dict[str, 
             return "RESIZE_BILINEAR", _LINEAR[mapping]
         is_usual = rounding == ("floor" if mapping == "asymmetric" else "round_prefer_ceil")
         # Enlarged by whole factors, no pixel's centre lies on a tie.
-        if mode == "nearest" and is_whole and mapping != "align_corners":
-            if is_usual or (mapping != "asymmetric" and rounding == "round_prefer_floor"):
-                return "RESIZE_NEAREST_NEIGHBOR", _LINEAR["half_pixel"]
+        is_nearest = is_usual or (mapping != "asymmetric" and rounding == "round_prefer_floor")
+        if mode == "nearest" and is_whole and is_nearest and mapping != "align_corners":
+            return "RESIZE_NEAREST_NEIGHBOR", _LINEAR["half_pixel"]
         if mode == "nearest" and is_usual and "nearest_mode" in site.attrs:
             return "RESIZE_NEAREST_NEIGHBOR", _LINEAR[mapping]
     raise FormatError(f"TFLite has no such resizing: {mode}, {mapping}" + f", {rounding}" * (mode == "nearest"))
