@@ -6,7 +6,8 @@ from functools import cache
 from typing import Any
 
 from opscope_engine.backends import FALLBACKS, create_backend
-from opscope_engine.backends.protocol import Kernel, named, on_host
+from opscope_engine.backends.protocol import Backend, Kernel, named, on_host
+from opscope_engine.backends.user_kernels import WithUserKernels
 from opscope_engine.errors import UnsupportedError
 from opscope_engine.memory import check_fits, check_room
 from opscope_engine.ops import Call, Declaration, Value
@@ -27,10 +28,10 @@ from opscope_engine.tensors import Array
 
 class Kernels:
     def __init__(self, backend: str, threads: int) -> None:
-        self.backend = create_backend(backend, threads)
+        self.backend: Backend = WithUserKernels(backend, create_backend(backend, threads))
+        self._backend_named = cache(lambda name: WithUserKernels(name, create_backend(name, threads)))
         self.fell_back: dict[str, None] = {}
         self._fallbacks = FALLBACKS.get(backend, ())
-        self._backend_named = cache(lambda name: create_backend(name, threads))
 
     def covers(self, declaration: Declaration, call: Call) -> bool:
         """Whether the chosen backend runs the whole call."""
@@ -71,7 +72,14 @@ class Kernels:
             return tensors[results[0]] if len(results) == 1 else [tensors[key] for key in results]
 
         names = [kernel_name(stage.kernel, stage.covers[0]) for stage in line if stage.covers[0] not in _VIEWS]
-        return named(", ".join(dict.fromkeys(names)) or "view", run)
+        name = ", ".join(dict.fromkeys(names)) or "view"
+        if len(line) == 1 and list(line[0].outputs) == results and [at for at, _ in varying] == [0]:
+            [stage], first = line, expansion.inputs[0]
+            if stage.inputs[0] is first and first not in stage.inputs[1:]:
+                # Most layers come to this, and on small tensors `run` would take as long as their kernels.
+                kernel, rest = stage.kernel, [start[key] for key in stage.inputs[1:]]
+                return named(name, lambda x, *constants: kernel(x, *rest))
+        return named(name, run)
 
     def _stage(self, node: str, inner: Inner, known: dict[Hashable, Value]) -> Stage | None:
         """`None` if its results are the same in every run. `known` gains them, or what is settled of them."""
