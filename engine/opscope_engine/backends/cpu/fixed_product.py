@@ -31,7 +31,7 @@ _SLACK = WIDTHS[-1]
 
 _FIELDS = (
     "height line item_size flip x_zero top left staged_line stride span band bands out_height out_width filters "
-    "depthwise width terms blocks pieces own_weights out_size low high zero rows_at blocks_at"
+    "depthwise width terms blocks pieces own_weights out_size low high zero rectified rows_at blocks_at"
 )
 _HEADER = np.dtype([(name, np.int64) for name in _FIELDS.split()])
 
@@ -78,6 +78,12 @@ class Plan:
     tables: Array
     """The offsets of a window's terms, then those of a band's windows, then `Layout.blocks`."""
     tasks_per_picture: int
+
+
+def _shifts(how: Rescale) -> tuple[Array, Array]:
+    """A factor of zero may have any exponent, and one below zero allows the quick rounding."""
+    mantissas, exponents = how.parts()
+    return mantissas, np.where(mantissas == 0, -1, exponents)
 
 
 def plan_product(
@@ -130,6 +136,7 @@ def plan_product(
     }
     if how is not None:
         fields.update(out_size=1, low=how.low - how.zero, high=how.high - how.zero, zero=how.zero)
+        fields.update(rectified=how.low >= how.zero and (_shifts(how)[1] < 0).all())
     for name, value in fields.items():
         header[name] = value
     return Plan(header, np.concatenate([offsets, rows, blocks], axis=None).astype(np.int64), bands * pieces)
@@ -161,7 +168,7 @@ def pack_channels(bias: Array | None, how: Rescale | None, layout: Layout) -> Ar
     if bias is not None:
         table[:, 0] = bias
     if how is not None:
-        mantissas, exponents = how.parts()
+        mantissas, exponents = _shifts(how)
         table[:, 1], table[:, 2], table[:, 3] = mantissas, np.maximum(exponents, 0), np.maximum(-exponents, 0)
     return _aligned(_in_blocks(table, layout))
 
@@ -175,7 +182,9 @@ def _aligned(values: Array) -> Array:
 @scalar
 def _stage(plan: Any, picture: Any, first: int, count: int, staged: Any) -> None:
     """Rows `first` to `first + count` of the padded picture, which is given as bytes."""
-    line, staged_line, left, flip, zero = plan.line, plan.staged_line, plan.left, plan.flip, plan.x_zero
+    line, staged_line, left = plan.line, plan.staged_line, plan.left
+    # In 16 bits, or the loops would be vectorised in 64.
+    flip, zero = np.int16(plan.flip), np.int16(plan.x_zero)
     top = min(max(plan.top - first, 0), count)
     bottom = min(max(plan.top + plan.height - first, top), count)
     rows, step = bottom - top, staged_line
@@ -230,7 +239,14 @@ def multiply(
                 results = target if direct else spare if out_size == 1 else totals
                 if out_size == 1:
                     rescale_to_bytes(
-                        width, totals, count, ahead(bias, width), limits, results, filters if direct else width
+                        width,
+                        plan.rectified,
+                        totals,
+                        count,
+                        ahead(bias, width),
+                        limits,
+                        results,
+                        filters if direct else width,
                     )
                 if not direct:
                     _copy_rows(results, width * out_size, target, filters * out_size, count, columns * out_size)

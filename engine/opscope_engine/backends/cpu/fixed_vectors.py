@@ -42,12 +42,12 @@ class _Code:
     def pick(self, a: Any, b: Any, lanes: Any) -> Any:
         return self.builder.shuffle_vector(a, b, ir.VectorType(_INT, len(lanes))(list(lanes)))
 
-    def splat(self, value: Any) -> Any:
-        single = self.builder.insert_element(self.ints(None), value, _INT(0))
-        return self.pick(single, single, [0] * self.lanes)
+    def splat(self, value: Any, count: int) -> Any:
+        single = self.builder.insert_element(ir.VectorType(value.type, count)(None), value, _INT(0))
+        return self.pick(single, single, [0] * count)
 
-    def call(self, name: str, *args: Any) -> Any:
-        signature = ir.FunctionType(self.ints, [arg.type for arg in args])
+    def call(self, name: str, result: Any, *args: Any) -> Any:
+        signature = ir.FunctionType(result, [arg.type for arg in args])
         return self.builder.call(cgutils.get_or_insert_function(self.builder.module, signature, name), args)
 
     def pair_products(self, a: Any, b: Any) -> Any:
@@ -55,21 +55,23 @@ class _Code:
         builder, count = self.builder, 2 * self.lanes
         a, b = (builder.bitcast(pairs, ir.VectorType(_SHORT, count)) for pairs in (a, b))
         if "+sse2" in _FEATURES:
-            return self.call(_PAIR_PRODUCTS[self.lanes], a, b)
+            return self.call(_PAIR_PRODUCTS[self.lanes], self.ints, a, b)
         products = builder.mul(*(builder.sext(shorts, ir.VectorType(_INT, count)) for shorts in (a, b)))
         return builder.add(*(self.pick(products, products, range(first, count, 2)) for first in (0, 1)))
 
-    def times(self, a: Any, b: Any) -> Any:
-        """`a × b / 2**31`, half up. Even and odd lanes go apart, as x86 multiplies every other one."""
+    def longs(self, x: Any) -> list[Any]:
+        """The even lanes in 64 bits, and the odd ones: the form in which x86 multiplies them."""
         builder, longs = self.builder, ir.VectorType(_LONG, self.lanes // 2)
-        halves = []
-        for up in (32, 0):
-            wide = [builder.ashr(builder.shl(builder.bitcast(x, longs), longs(up)), longs(32)) for x in (a, b)]
-            product = builder.add(builder.mul(*wide), longs(2**30))
-            halves.append(builder.bitcast(builder.add(product, product), self.ints))
-        return self.pick(
-            halves[0], halves[1], [lane + self.lanes if lane % 2 else lane + 1 for lane in range(self.lanes)]
-        )
+        halves = (x, self.pick(x, x, [lane | 1 for lane in range(self.lanes)]))
+        return [builder.ashr(builder.shl(builder.bitcast(half, longs), longs(32)), longs(32)) for half in halves]
+
+    def upper_halves(self, even: Any, odd: Any) -> Any:
+        lanes = [lane + self.lanes if lane % 2 else lane + 1 for lane in range(self.lanes)]
+        return self.pick(self.builder.bitcast(even, self.ints), self.builder.bitcast(odd, self.ints), lanes)
+
+    def clamp(self, x: Any, low: Any, high: Any) -> Any:
+        suffix = f"v{x.type.count}i{x.type.element.width}"
+        return self.call(f"llvm.smin.{suffix}", x.type, self.call(f"llvm.smax.{suffix}", x.type, x, low), high)
 
     def halved(self, x: Any, count: Any) -> Any:
         """`x / 2**count`, half away from zero. Adding a half first could overflow."""
@@ -128,7 +130,7 @@ def _tile(code: _Code, read: Callable[[Any], list[Any]], operands: tuple[Any, ..
 
 def _sweep(code: _Code, read: Callable[[Any], list[Any]], operands: tuple[Any, ...]) -> None:
     builder, count, done = code.builder, operands[2], _LONG(0)
-    tallest = 8 if _LANES == 16 or len(code.starts) == 1 else 5
+    tallest = 8 if _LANES == 16 or len(code.starts) == 1 else 6
     for height in (tallest, 2, 1):
         tiles = builder.udiv(builder.sub(count, done), _LONG(height))
         with cgutils.for_range(builder, tiles) as loop:
@@ -139,7 +141,7 @@ def _sweep(code: _Code, read: Callable[[Any], list[Any]], operands: tuple[Any, .
 
 
 def _same_pair(code: _Code, pointer: Any) -> list[Any]:
-    return [code.splat(code.load(_INT, pointer))] * len(code.starts)
+    return [code.splat(code.load(_INT, pointer), code.lanes)] * len(code.starts)
 
 
 def _own_channels(code: _Code, pointer: Any) -> list[Any]:
@@ -162,22 +164,62 @@ def depthwise_sums(code: _Code, *operands: Any) -> None:
     _sweep(code, functools.partial(_own_channels, code), operands)
 
 
+def _rounding_twice(code: _Code, mantissa: Any, left: Any, right: Any) -> Callable[[Any], Any]:
+    """`arithmetic.scaled`."""
+    builder, factors = code.builder, code.longs(mantissa)
+
+    def scaled(x: Any) -> Any:
+        products = map(builder.mul, code.longs(builder.shl(x, left)), factors)
+        doubled = [builder.add(builder.add(product, product), product.type(2**31)) for product in products]
+        return code.halved(code.upper_halves(*doubled), right)
+
+    return scaled
+
+
+def _rounding_up(code: _Code, mantissa: Any, left: Any, right: Any) -> Callable[[Any], Any]:
+    """The same for results that are not negative, if `right` is at least 1: both roundings are one addition."""
+    builder, factors, rest = code.builder, code.longs(mantissa), code.builder.sub(right, code.ints(1))
+    nudges = [builder.add(builder.shl(count.type(2**30), count), count.type(2**30)) for count in code.longs(right)]
+
+    def scaled(x: Any) -> Any:
+        return builder.ashr(
+            code.upper_halves(*map(builder.add, map(builder.mul, code.longs(x), factors), nudges)), rest
+        )
+
+    return scaled
+
+
+def _rescale(code: _Code, rounding: Callable[..., Callable[[Any], Any]], operands: tuple[Any, ...]) -> None:
+    builder, shorts = code.builder, ir.VectorType(_SHORT, code.width)
+    sums, count, factors, limits, y, stride = operands
+    low, high, zero = (
+        code.splat(builder.trunc(limit, _SHORT), code.width) for limit in cgutils.unpack_tuple(builder, limits)
+    )
+    scalers = [
+        rounding(code, *(code.load(code.ints, factors, part * code.width + start) for part in range(3)))
+        for start in code.starts
+    ]
+    with cgutils.for_range(builder, count) as loop:
+        row = code.at(builder.bitcast(sums, _INT.as_pointer()), builder.mul(loop.index, _LONG(code.width)))
+        parts = [scaled(code.load(code.ints, row, start)) for scaled, start in zip(scalers, code.starts, strict=True)]
+        steps = code.pick(parts[0], parts[-1], range(code.width))
+        # Saturating to 16 bits is one instruction, and halves the work that follows.
+        narrow = builder.trunc(code.clamp(steps, steps.type(-(2**15)), steps.type(2**15 - 1)), shorts)
+        stored = builder.trunc(builder.add(code.clamp(narrow, low, high), zero), ir.VectorType(_BYTE, code.width))
+        code.store(stored, y, builder.mul(loop.index, stride))
+        last_block = builder.block
+    code.keep_rolled(last_block)
+
+
 @_for_each_width
-def rescale_to_bytes(code: _Code, sums: Any, count: Any, factors: Any, limits: Any, y: Any, stride: Any) -> None:
+def rescale_to_bytes(code: _Code, rectified: Any, *operands: Any) -> None:
     """`y[r × stride + c] = clamp(scaled(sums[r, c]), low, high) + zero`, for `r < count`.
 
-    `factors` is `[3, width]`: mantissas, left shifts and right shifts. `limits` is `(low, high, zero)`.
+    The operands are `sums, count, factors, (low, high, zero), y, stride`. `factors` is `[3, width]`: mantissas, left
+    shifts and right shifts. `rectified` promises that `low` is not negative, and that every shift is to the right.
     """
-    builder = code.builder
-    sums = builder.bitcast(sums, _INT.as_pointer())
-    low, high, zero = (code.splat(builder.trunc(limit, _INT)) for limit in cgutils.unpack_tuple(builder, limits))
-    for start in code.starts:
-        mantissa, left, right = (code.load(code.ints, factors, part * code.width + start) for part in range(3))
-        with cgutils.for_range(builder, count) as loop:
-            total = code.load(code.ints, code.at(sums, start), builder.mul(loop.index, _LONG(code.width)))
-            steps = code.halved(code.times(builder.shl(total, left), mantissa), right)
-            steps = code.call(f"llvm.smin.v{code.lanes}i32", code.call(f"llvm.smax.v{code.lanes}i32", steps, low), high)
-            stored = builder.trunc(builder.add(steps, zero), ir.VectorType(_BYTE, code.lanes))
-            code.store(stored, code.at(y, start), builder.mul(loop.index, stride))
-            last_block = builder.block
-        code.keep_rolled(last_block)
+    with code.builder.if_else(code.builder.icmp_signed("!=", rectified, _LONG(0))) as (quick, general):
+        with quick:
+            _rescale(code, _rounding_up, operands)
+        with general:
+            _rescale(code, _rounding_twice, operands)
