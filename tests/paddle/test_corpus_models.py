@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import opscope
+from opscope_engine.errors import FeedError, FormatError
 from opscope_engine.formats.byte_map import Owner, byte_map
 from opscope_engine.formats.table import format_of
 from tests.corpus import assert_passes_check, shared_path
@@ -38,7 +39,7 @@ def test_model_survives_its_own_format_and_opsn(name):
 
 
 def test_meta_version_0_is_refused_with_the_remedy():
-    with pytest.raises(opscope.FormatError, match=r"meta version 0.*Convert the model again with the `opt`"):
+    with pytest.raises(FormatError, match=r"meta version 0.*Convert the model again with the `opt`"):
         opscope.load(case("fused_conv_v26_meta0")[0])
 
 
@@ -53,7 +54,7 @@ def test_input_keeps_its_declared_size_but_takes_another():
     net = opscope.load(path)
     ((name, info),) = net.inputs.items()
     assert (info.shape[2:], feeds[name].shape[2:]) == ((1024, 1024), (256, 256))
-    with pytest.raises(opscope.FeedError, match="has the shape"):
+    with pytest.raises(FeedError, match="has the shape"):
         opscope.Session(net).run({name: feeds[name][0]})
 
 

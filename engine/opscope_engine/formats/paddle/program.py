@@ -75,7 +75,9 @@ def _attr_of(table: flat.Table) -> Attr:
         values = table.listed(name)
         return Attr(attr_type, tuple(map(int, map(bool, values)) if attr_type == "BOOLEANS" else values))
     value = table[name]
-    return Attr(attr_type, int(bool(value)) if attr_type == "BOOLEAN" else "" if value is None else value)
+    if attr_type == "BOOLEAN":
+        return Attr(attr_type, int(bool(value)))
+    return Attr(attr_type, float(value) if attr_type.startswith("FLOAT") else "" if value is None else value)
 
 
 def op_fields(op: Op) -> dict[str, Any]:

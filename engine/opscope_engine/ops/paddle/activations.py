@@ -196,7 +196,7 @@ def scale(g: Expansion, x: Term) -> Term:
 @op(
     "dropout",
     "Shape",
-    attributes={"dropout_prob": 0.5, "dropout_implementation": "downgrade_in_infer"},
+    attributes={"dropout_prob": 0.5, "dropout_implementation": "downgrade_in_infer", "is_test": True},
     scratch="Mask",
 )
 def dropout(g: Expansion, x: Term) -> Term:

@@ -6,7 +6,7 @@ from opscope_engine.errors import InvalidError, ShapeError
 from opscope_engine.ops import dims
 from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.ops.paddle.table import FLOATS, op, required
-from opscope_engine.ops.paddle.terms import cast, chosen, part, shape_of
+from opscope_engine.ops.paddle.terms import cast, chosen, counted, part, shape_of
 
 
 def _halves(g: Expansion, boxes: Term) -> tuple[Term, ...]:
@@ -71,8 +71,8 @@ def yolo_box(g: Expansion, x: Term, image_sizes: Term) -> tuple[Term, Term]:
     # From here on: [batch, anchor, row, column, value].
     cells = g.add("Transpose", g.add("Reshape", x, [0, anchors, 5 + classes, rows, columns]), perm=(0, 1, 3, 4, 2))
     image = g.add("Reshape", cast(g, g.add("Gather", image_sizes, [1, 0], axis=1), np.float32), [0, 1, 1, 1, 2])
-    across = g.add("Mul", g.add("Reshape", g.add("Range", np.float32(0), columns, 1), [-1, 1]), [1, 0])
-    down = g.add("Mul", g.add("Reshape", g.add("Range", np.float32(0), rows, 1), [-1, 1, 1]), [0, 1])
+    across = g.add("Mul", g.add("Reshape", counted(g, columns), [-1, 1]), [1, 0])
+    down = g.add("Mul", g.add("Reshape", counted(g, rows), [-1, 1, 1]), [0, 1])
     corners = g.add("Add", g.add("Add", across, down), (1 - attrs["scale_x_y"]) / 2)
     places = g.add("Add", g.add("Mul", g.add("Sigmoid", part(g, cells, 0, 2)), attrs["scale_x_y"]), corners)
     # Paddle-Lite divides both axes by the number of rows.

@@ -7,7 +7,7 @@ import numpy as np
 from opscope_engine.errors import UnsupportedError
 from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.ops.paddle.table import INTS, op, required
-from opscope_engine.ops.paddle.terms import cast, dtype_numbered, flat, listed, rank_of, values_of
+from opscope_engine.ops.paddle.terms import cast, dtype_numbered, flat, listed, never_scalar, rank_of, values_of
 
 _SLICE = {"axes": required("ints"), "starts": INTS, "ends": INTS, "decrease_axis": INTS, "infer_flags": INTS}
 
@@ -18,11 +18,8 @@ def _sliced(g: Expansion, x: Term, wholes: dict[str, Term | None], lists: Sequen
         for at, (name, whole) in enumerate(wholes.items())
     )
     y = g.add("Slice", x, starts, ends, list(g.attrs["axes"]), *steps)
-    if not (dropped := g.attrs["decrease_axis"]):
-        return y
-    y = g.add("Squeeze", y, list(dropped))
-    # A single element stays a vector.
-    return flat(g, y) if len(dropped) == rank_of(x) else y
+    dropped = list(g.attrs["decrease_axis"])
+    return never_scalar(g, g.add("Squeeze", y, dropped)) if dropped else y
 
 
 @op("slice", "Movement", "Input StartsTensor? EndsTensor? StartsTensorList/EndsTensorList?...", attributes=_SLICE)

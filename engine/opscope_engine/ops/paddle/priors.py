@@ -10,7 +10,7 @@ import numpy as np
 from opscope_engine.errors import InvalidError
 from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.ops.paddle.table import FLOATS, op, required
-from opscope_engine.ops.paddle.terms import shape_of
+from opscope_engine.ops.paddle.terms import counted, shape_of
 from opscope_engine.ops.rules.operands import numbers
 
 _Prior: TypeAlias = tuple[float, float, float, float]
@@ -50,7 +50,7 @@ def _spread(g: Expansion, x: Term, image: Term, priors_for: Callable[[float], li
     for count, step, mask, shape in zip(
         (columns, rows), steps, ([1, 0, 1, 0], [0, 1, 0, 1]), ([1, -1, 1, 1], [-1, 1, 1, 1]), strict=True
     ):
-        places = g.add("Add", g.add("Range", np.float32(0), count, 1), attrs["offset"])
+        places = g.add("Add", counted(g, count), attrs["offset"])
         centres.append(g.add("Mul", g.add("Reshape", places, shape), [step * is_own for is_own in mask]))
     priors = np.array(priors_for(sum(steps) / 2))
     reaches = np.hstack([priors[:, :2] - priors[:, 2:] / 2, priors[:, :2] + priors[:, 2:] / 2])

@@ -8,7 +8,7 @@ from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.ops.paddle.activations import FUSED_ACTIVATION, activated, with_learnt_slopes
 from opscope_engine.ops.paddle.quantization import as_real, as_stored, int8_attributes, product_scales, rescaled
 from opscope_engine.ops.paddle.table import op
-from opscope_engine.ops.paddle.terms import flat, part, rank_of, reshaped, shape_of
+from opscope_engine.ops.paddle.terms import flat, never_scalar, part, rank_of, reshaped, shape_of
 
 _WEIGHT_PADDING = 4
 
@@ -67,7 +67,7 @@ def _transposed(g: Expansion, x: Term) -> Term:
 
 def _matmul(g: Expansion, x: Term, y: Term, flags: tuple[str, str]) -> Term:
     x, y = (_transposed(g, term) if g.attrs[flag] else term for term, flag in zip((x, y), flags, strict=True))
-    z = _product(g, x, y, ("X", "Y"))
+    z = never_scalar(g, _product(g, x, y, ("X", "Y")))
     return as_stored(g, z if g.attrs["alpha"] == 1 else g.add("Mul", z, g.attrs["alpha"]), "Out")
 
 

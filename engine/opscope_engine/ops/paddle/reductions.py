@@ -5,7 +5,7 @@ import numpy as np
 from opscope_engine.errors import UnsupportedError
 from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.ops.paddle.table import INTS, op
-from opscope_engine.ops.paddle.terms import axis_of, cast, dtype_numbered, flat, listed, rank_of
+from opscope_engine.ops.paddle.terms import axis_of, cast, dtype_numbered, flat, listed, never_scalar, rank_of
 
 REDUCTIONS = {f"reduce_{name.lower()}": f"Reduce{name}" for name in ("Sum", "Mean", "Max", "Min", "Prod")}
 _OF_TRUTH_VALUES = {"reduce_all": "ReduceMin", "reduce_any": "ReduceMax"}
@@ -22,10 +22,10 @@ def reduce(g: Expansion, x: Term) -> Term:
     axes = list(attrs["dim"]) if attrs["dim"] and not attrs["reduce_all"] and rank_of(x) else None
     if g.op in _OF_TRUTH_VALUES:
         folded = g.add(_OF_TRUTH_VALUES[g.op], cast(g, x, np.int32), axes, keepdims=attrs["keep_dim"])
-        return cast(g, folded, np.bool_)
+        return never_scalar(g, cast(g, folded, np.bool_))
     if attrs["out_dtype"] >= 0:
         x = cast(g, x, dtype_numbered(attrs["out_dtype"]))
-    return g.add(REDUCTIONS[g.op], x, axes, keepdims=attrs["keep_dim"])
+    return never_scalar(g, g.add(REDUCTIONS[g.op], x, axes, keepdims=attrs["keep_dim"]))
 
 
 @op("mean", "Reduction")

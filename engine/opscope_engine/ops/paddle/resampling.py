@@ -39,9 +39,8 @@ def interpolate(g: Expansion, x: Term, whole: Term | None, scale: Term | None, *
         sizes = listed(g, parts, whole, (g.attrs["out_h"], g.attrs["out_w"]))
         return g.add("Resize", x, None, None, sizes, axes=(2, 3), **method)
     factors = np.broadcast_to(factors, 2)
-    # The second version samples at steps of 1 / scale. Otherwise the steps follow from the rounded sizes.
-    by_scale = g.op.endswith("_v2") and not g.attrs["align_corners"]
-    if by_scale or not all(isinstance(size, int) for size in shape[2:]):
+    # A scale decides only the sizes. Where to sample follows from those, once they are rounded.
+    if not all(isinstance(size, int) for size in shape[2:]):
         return g.add("Resize", x, None, factors, axes=(2, 3), **method)
     rounded = [int(size * factor) for size, factor in zip(np.array(shape[2:], np.float32), factors, strict=True)]
     return g.add("Resize", x, None, None, rounded, axes=(2, 3), **method)

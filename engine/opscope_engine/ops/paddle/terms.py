@@ -118,5 +118,15 @@ def length_of(sizes: Term) -> int:
     return length
 
 
+def counted(g: Expansion, count: int) -> Term:
+    """0, 1, 2 and so on, as float32."""
+    return cast(g, g.add("Range", 0, count, 1), np.float32)
+
+
+def never_scalar(g: Expansion, y: Term) -> Term:
+    """Where an op leaves no axis, Paddle-Lite gives a vector of one."""
+    return y if rank_of(y) else flat(g, y)
+
+
 def part(g: Expansion, x: Term, start: int, end: int, axis: int = -1) -> Term:
     return g.add("Slice", x, [start], [end], [axis])

@@ -72,6 +72,13 @@ class Draft:
         outputs = self.outputs if slots[-1].variadic else self.outputs[: len(slots)]
         self._add(self._node.name, op, inputs, tuple(name or self._fresh("unused") for name in outputs), attrs)
 
+    def finish_shaped(self, op: str, *inputs: Any, **attrs: Any) -> None:
+        """As `finish`, for an op that gives a vector of one where ONNX's gives a scalar."""
+        if self.results[0].shape == ():
+            self.finish("squeeze2", self.step(op, *inputs, **attrs), axes=[0])
+        else:
+            self.finish(op, *inputs, **attrs)
+
     def _add(
         self, name: str, op: str, inputs: tuple[Any, ...], outputs: tuple[str, ...], attrs: dict[str, Any]
     ) -> None:

@@ -10,7 +10,7 @@ from opscope_engine.ops.paddle.terms import DTYPE_NUMBERS
 
 _PLAIN = {
     name: name.lower()
-    for name in "Abs Ceil Cos Erf Exp Floor Log Mish Reciprocal Relu Sigmoid Sin Softplus Softsign Sqrt Tanh".split()
+    for name in "Abs Cos Erf Exp Floor Log Mish Reciprocal Relu Sigmoid Sin Softplus Softsign Sqrt Tanh".split()
 } | {"HardSwish": "hard_swish"}
 _WITH_ALPHA = {
     "LeakyRelu": ("leaky_relu", "alpha"),
@@ -61,6 +61,11 @@ def negative(d: Draft) -> None:
     d.finish("scale", d.inputs[0], scale=-1)
 
 
+@rule("Ceil")
+def ceil(d: Draft) -> None:
+    d.finish("scale", d.step("floor", d.step("scale", floats(d), scale=-1)), scale=-1)
+
+
 @rule("HardSigmoid")
 def hard_sigmoid(d: Draft) -> None:
     d.finish("hard_sigmoid", floats(d), slope=d.attrs["alpha"], offset=d.attrs["beta"])
@@ -68,7 +73,9 @@ def hard_sigmoid(d: Draft) -> None:
 
 @rule("Gelu")
 def gelu(d: Draft) -> None:
-    d.finish("gelu", floats(d), approximate=d.attrs["approximate"] == "tanh")
+    # The kernel for x86 disregards that attribute.
+    d.require(approximate="none")
+    d.finish("gelu", floats(d))
 
 
 @rule("Clip")
@@ -129,7 +136,8 @@ def reduction(d: Draft) -> None:
         return
     rank = len(d.shape())
     axes = sorted(axis % rank for axis in axes or range(rank))
-    d.finish(_REDUCTIONS[d.op], d.inputs[0], dim=axes, keep_dim=d.attrs["keepdims"], reduce_all=len(axes) == rank)
+    attrs = {"dim": axes, "keep_dim": d.attrs["keepdims"], "reduce_all": len(axes) == rank}
+    d.finish_shaped(_REDUCTIONS[d.op], d.inputs[0], **attrs)
 
 
 @rule("ArgMax")

@@ -66,7 +66,7 @@ def global_pool(d: Draft) -> None:
 
 @rule("MatMul")
 def matmul(d: Draft) -> None:
-    d.finish("matmul_v2", floats(d), d.inputs[1])
+    d.finish_shaped("matmul_v2", floats(d), d.inputs[1])
 
 
 @rule("Gemm")

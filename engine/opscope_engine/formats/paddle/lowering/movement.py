@@ -8,6 +8,7 @@ from opscope_engine.errors import FormatError
 from opscope_engine.formats.paddle.lowering.draft import Draft, rule
 from opscope_engine.formats.paddle.lowering.elementwise import floats
 from opscope_engine.ops.paddle.terms import DTYPE_NUMBERS
+from opscope_engine.tensors import Dim
 
 _INT32, _INT64 = DTYPE_NUMBERS[np.dtype(np.int32)], DTYPE_NUMBERS[np.dtype(np.int64)]
 _FAR = 2**31 - 1
@@ -164,6 +165,10 @@ def _target(d: Draft) -> tuple[bool, list[Any]]:
     return has_sizes, target[2:]
 
 
+def _scales_evenly(size: Dim, scale: float) -> bool:
+    return scale * (size if isinstance(size, int) else 1) % 1 == 0
+
+
 @rule("Resize", "Upsample")
 def resize(d: Draft) -> None:
     d.require(antialias=0, keep_aspect_ratio_policy="stretch")
@@ -186,6 +191,8 @@ def resize(d: Draft) -> None:
         sampling = ("nearest", "asymmetric", "floor")
     if sampling not in _SAMPLINGS:
         raise FormatError(f"Paddle-Lite has no way to resize that is {', '.join(sampling)}")
+    if not has_sizes and not all(_scales_evenly(*axis) for axis in zip(sizes, target, strict=True)):
+        raise FormatError("Paddle-Lite samples differently where a size times its scale is no whole number")
     attrs = {"out_h": target[0], "out_w": target[1]} if has_sizes else {"scale": target}
     method = "nearest" if mode == "nearest" else "bilinear"
     d.finish(f"{method}_interp_v2", floats(d), interp_method=method, **attrs, **_SAMPLINGS[sampling])
