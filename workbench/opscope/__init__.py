@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from opscope.notices import show_notice as _show_notice
 from opscope_engine import progress as _progress
+from opscope_engine.analysis.arena import Arena, register_kernel, register_op, unregister
 from opscope_engine.analysis.compare import compare
 from opscope_engine.analysis.nms import explain_nms, nms, nms_keep
 from opscope_engine.analysis.nms_explanation import NmsExplanation
@@ -20,7 +21,7 @@ from opscope_engine.runtime.profile import Profile
 from opscope_engine.tensors import Quantization, TensorInfo
 
 if TYPE_CHECKING:
-    from opscope import examples
+    from opscope import examples, onnx_backend
     from opscope.widgets.builder import Builder
     from opscope.widgets.byte_explorer import ByteExplorer
     from opscope.widgets.diff_view import DiffView
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from opscope.widgets.workbench import Workbench
 
 __all__ = [
+    "Arena",
     "Builder",
     "ByteExplorer",
     "DiffView",
@@ -60,9 +62,13 @@ __all__ = [
     "load",
     "nms",
     "nms_keep",
+    "onnx_backend",
+    "register_kernel",
+    "register_op",
     "save",
     "serialize",
     "to_python",
+    "unregister",
 ]
 
 _progress.listen_by_default(_show_notice)
@@ -84,8 +90,8 @@ _WIDGET_MODULES = {
 def __getattr__(name: str) -> Any:
     if name in _WIDGET_MODULES:
         return getattr(import_module(f"opscope.widgets.{_WIDGET_MODULES[name]}"), name)
-    if name == "examples":
-        return import_module("opscope.examples")
+    if name in ("examples", "onnx_backend"):
+        return import_module(f"opscope.{name}")
     raise AttributeError(f"module 'opscope' has no attribute {name!r}")
 
 

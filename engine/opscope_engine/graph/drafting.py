@@ -26,7 +26,7 @@ from opscope_engine.graph.structure import (
 )
 from opscope_engine.ops.attributes import coerce
 from opscope_engine.ops.declarations import literal_dtype
-from opscope_engine.ops.registry import DOMAINS
+from opscope_engine.ops.registry import homes_of
 from opscope_engine.tensors import Array
 
 _NEW_DOMAIN_VERSION = 1
@@ -94,8 +94,8 @@ class Draft:
         if not isinstance(domain, str):
             raise InvalidError(f"a domain is a string, not {domain!r}")
         domain = "" if domain == "ai.onnx" else domain
-        if not domain and op not in DOMAINS[""].names() and ("", op, "") not in parts_of(net).functions:
-            homes = [home for home, known in DOMAINS.items() if op in known.names()]
+        if not domain and ("", op, "") not in parts_of(net).functions:
+            homes = homes_of(op)
             homes = [home for home in homes if home in net.opsets] or homes
             domain = homes[0] if len(homes) == 1 else ""
         return cls.of(net, Node(name, op, (), (), {}, domain))

@@ -38,3 +38,8 @@ def declaration(domain: str, op: str, opset: int) -> Declaration:
         hint = f". Did you mean {by_lower[close[0]]!r}?" if close else ""
         raise UnsupportedError(f"unknown op {op!r}{place}{hint}")
     return known.declare(op, opset)
+
+
+def homes_of(op: str) -> list[str]:
+    """The domains that have an op of this name. If ONNX's own does, no other is asked."""
+    return [""] if op in DOMAINS[""].names() else [name for name, domain in DOMAINS.items() if op in domain.names()]
