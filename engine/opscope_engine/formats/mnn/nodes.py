@@ -27,8 +27,7 @@ _WEIGHTS_AS_INPUTS = ("Convolution", "ConvolutionDepthwise", "Deconvolution", "D
 class Read:
     node: Node
     weights: list[tuple[str, Array | None]]
-    """With their fields' names. They go after the node's first `data_inputs` inputs, and are not yet among them."""
-    data_inputs: int
+    """With their fields' names. They go after the node's first input, and are not yet among its inputs."""
     is_packed: bool
 
 
@@ -52,9 +51,10 @@ def _take_attrs(op: Fields) -> dict[str, Any]:
 def read_node(op: Fields, inputs: Sequence[str], outputs: Sequence[str], unknown: Sequence[str]) -> Read:
     name, kind, table = op.pop("name", ""), op_name(op), op.get("main_type", "NONE")
     attrs, main = _take_attrs(op), op.get("main", {})
-    count, found = weights.data_input_count(table), []
+    found = []
     op.pop("outputIndexes", None)
-    if not weight_fields(kind, table) or len(inputs) == count + attrs.get("hasOutputShape", 0):
+    # An op that has more inputs takes its weights from those.
+    if not weight_fields(kind, table) or len(inputs) == 1 + attrs.get("hasOutputShape", 0):
         op.pop("inputIndexes", None)
         try:
             found = weights.take_weights(kind, table, main, attrs)
@@ -66,7 +66,7 @@ def read_node(op: Fields, inputs: Sequence[str], outputs: Sequence[str], unknown
     if unknown:
         attrs[_STRANGE_FIELD], extras[UNKNOWN] = unknown[0].partition(".")[2], unknown[0].encode()
     node = Node(name, kind, tuple(inputs), tuple(outputs), attrs, DOMAIN, _extras=extras)
-    return Read(node, found, count, weights.is_packed(table, main))
+    return Read(node, found, weights.is_packed(table, main))
 
 
 def usual_weight_name(node: str, field: str) -> str:
@@ -138,11 +138,11 @@ def _put_weights(
     node: Node, table: str, main: Fields, constants: Mapping[str, Array], as_inputs: bool
 ) -> tuple[tuple[str, ...], tuple[str, ...] | None]:
     """The op's inputs, and the names of the weights that it holds if the reader would name them otherwise."""
-    count, fields, inputs = weights.data_input_count(table), weight_fields(node.op, table), node.inputs
+    fields, inputs = weight_fields(node.op, table), node.inputs
     if not fields or _STRANGE_PACKING in node.attrs:
         return inputs, None
     shape = inputs[3:] if node.attrs.get("hasOutputShape") else ()
-    names = inputs[count : 3 if shape else None]
+    names = inputs[1 : 3 if shape else None]
     arrays = [constants.get(name) for name in names]
     computed = next((name for name in names if name and name not in constants), None)
     reason = weights.misfit(node.op, table, main, node.attrs, arrays)
@@ -156,4 +156,4 @@ def _put_weights(
     usual = [usual_weight_name(node.name, path[-1]) for path in fields]
     has_spare_bias = table == "Convolution2D" and not any(names[1:2]) and np.size(main.get("bias", ())) > 0
     is_usual = all(name in ("", wish) for name, wish in zip(names, usual, strict=False)) and not has_spare_bias
-    return (*inputs[:count], *shape), None if is_usual else names
+    return (*inputs[:1], *shape), None if is_usual else names

@@ -162,7 +162,7 @@ class Reader:
                 names.append("")
             else:
                 names.append(self._weight(noted or usual_weight_name(node.name, field), array))
-        inputs = [*node.inputs[: read.data_inputs], *names, *node.inputs[read.data_inputs :]]
+        inputs = [*node.inputs[:1], *names, *node.inputs[1:]]
         while names and inputs and not inputs[-1]:
             inputs.pop()
         return tuple(inputs)

@@ -1,4 +1,4 @@
-"""Weights that lie inside an op's parameters. In a net they are constants, which follow the node's other inputs."""
+"""Weights that lie inside an op's parameters. In a net they are constants, which follow the node's first input."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,11 +12,6 @@ from opscope_engine.ops.mnn.parameters import INT8_CONVOLUTIONS, FieldPath, weig
 from opscope_engine.tensors import Array, frozen_copy
 
 _DTYPES = {("symmetricQuan", "weight"): np.int8, ("symmetricQuan", "bias"): np.int32}
-
-
-def data_input_count(table: str) -> int:
-    """Of an op that holds its own weights. One that has more inputs takes its weights from those."""
-    return 2 if table == "EltwiseInt8" else 1
 
 
 def is_packed(table: str, main: Fields) -> bool:

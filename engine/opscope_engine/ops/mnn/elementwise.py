@@ -126,8 +126,8 @@ def _comparison(op: str, negated: bool = False) -> Callable[[Expansion, Term, Te
     return compare
 
 
-def _logical(op: str) -> Callable[[Expansion, Term, Term], Term]:
-    return lambda g, a, b: g.add("Cast", g.add(op, _truth(g, a), _truth(g, b)), to=np.int32)
+def _either(g: Expansion, a: Term, b: Term) -> Term:
+    return g.add("Cast", g.add("Or", _truth(g, a), _truth(g, b)), to=np.int32)
 
 
 def _floor_divide(g: Expansion, a: Term, b: Term) -> Term:
@@ -166,8 +166,8 @@ _BINARY: dict[str, Callable[[Expansion, Term, Term], Term]] = {
     "LESS_EQUAL": _comparison("LessOrEqual"),
     "EQUAL": _comparison("Equal"),
     "NOTEQUAL": _comparison("Equal", negated=True),
-    "LOGICALOR": _logical("Or"),
-    "LOGICALXOR": _logical("Xor"),
+    "LOGICALOR": _either,
+    "LOGICALXOR": _comparison("Equal", negated=True),
     "BITWISE_AND": _core("BitwiseAnd"),
     "BITWISE_OR": _core("BitwiseOr"),
     "BITWISE_XOR": _core("BitwiseXor"),

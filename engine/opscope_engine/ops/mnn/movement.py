@@ -110,7 +110,7 @@ def scatter_nd(g: Expansion, indices: Term, updates: Term, shape: Term, x: Term 
     return g.add("ScatterND", target, cast(g, indices, np.int64), updates)
 
 
-@mnn_op("Where", family="Movement", tables="NONE Extra")
+@mnn_op("Where", family="Movement", tables="Extra")
 def where(g: Expansion, x: Term) -> Term:
     """A row with the place of each element that is above 0."""
     return cast(g, g.add("Transpose", g.add("NonZero", g.add("Greater", x, 0))), np.int32)

@@ -40,7 +40,6 @@ _WEIGHTS = {
     "GroupNorm": "gamma beta",
     "BatchNorm": "slopeData meanData varData biasData",
     "QuantizedFloatParam": "tensorScale",
-    "EltwiseInt8": "inputQuan0.tensorScale inputQuan1.tensorScale outputQuan.tensorScale",
 }
 _INT8_WEIGHTS = "symmetricQuan.weight symmetricQuan.bias symmetricQuan.scale"
 _INT8_SETTINGS = {

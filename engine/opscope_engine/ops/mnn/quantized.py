@@ -85,11 +85,3 @@ def _rescaled_sums(g: Expansion, x: Term, w: Term, bias: Term, scale: Term) -> T
         bias = g.add("Add", bias, g.add("Mul", totals, zero))
     biased = g.add("Cast", g.add("Add", sums, per_channel(g, bias, sums)), to=np.float32)
     return g.add("Mul", biased, per_channel(g, scale, sums))
-
-
-@mnn_op("EltwiseInt8", family="BinaryOp", inputs="a b scaleA scaleB scaleOut", tables="EltwiseInt8")
-def eltwise_int8(g: Expansion, a: Term, b: Term, scale_a: Term, scale_b: Term, scale_out: Term) -> Term:
-    """`round((a × scaleA + b × scaleB) × scaleOut)`, with scales for each channel."""
-    choice(g, "type", {"SUM": None})
-    reals = [g.add("Mul", _real(g, x), _scales(g, scales, x)) for x, scales in ((a, scale_a), (b, scale_b))]
-    return _to_int8(g, g.add("Mul", g.add("Add", *reals), _scales(g, scale_out, a)), -127, 127)

@@ -117,7 +117,14 @@ def negation(b: Emitter) -> str:
 
 @rule("Where")
 def where(b: Emitter) -> str:
-    return b.add("Select", b.plain(0), b.plain(1), b.plain(2))
+    """MNN's own op broadcasts only single values."""
+    operands = [b.plain(at) for at in range(3)]
+    if any(b.shape(at) != b.output_shape() for at in range(3)):
+        blanks = [b.add("Cast", b.add("ZerosLike", name), dstT="DT_INT32") for name in operands]
+        blank = reduce(lambda left, right: b.binary("ADD", left, right), blanks)
+        shape = b.add("Shape", blank, defaultDimentionFormat="NCHW")
+        operands = [b.add("BroadcastTo", name, shape) for name in operands]
+    return b.add("Select", *operands)
 
 
 @rule("Cast")

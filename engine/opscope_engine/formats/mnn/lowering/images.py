@@ -70,11 +70,24 @@ def convolution(b: Emitter) -> str:
 
     def emit(x: str) -> str:
         b.require(all(map(b.is_constant, range(1, 2 + b.has(2)))) or group == 1, "groups of computed weights")
+        if op == "Deconvolution" and group > 1:
+            return _deconvolution_by_groups(b, x, attrs)
         weight = b.inputs[1] if b.is_constant(1) else b.plain(1)
         bias = b.inputs[2] if b.has(2) else np.zeros(filters, np.float32)  # type: ignore[arg-type]
         return b.add(op, x, weight if len(kernel) == 2 else b.data(1)[..., None], bias, **attrs)
 
     return _on_images(b, emit)
+
+
+def _deconvolution_by_groups(b: Emitter, x: str, attrs: dict[str, Any]) -> str:
+    """MNN's own op has no groups."""
+    count, filters = attrs["group"], attrs["outputCount"]
+    weights = b.data(1).reshape(count, -1, filters // count, attrs["kernelY"], attrs["kernelX"])
+    biases = (b.data(2) if b.has(2) else np.zeros(filters, np.float32)).reshape(count, -1)
+    single = attrs | {"group": 1, "inputCount": weights.shape[1], "outputCount": filters // count}
+    parts = b.add("Slice", x, axis=1, sourceType="TORCH", outputs=count)
+    results = [b.add("Deconvolution", *operands, **single) for operands in zip(parts, weights, biases, strict=True)]
+    return b.add("Concat", *results, axis=1)
 
 
 @rule("MaxPool", "AveragePool")
@@ -84,14 +97,17 @@ def pool(b: Emitter) -> str:
     pads, ceil = _pads(b, kernel), b.attrs.get("ceil_mode", 0) and b.attrs["auto_pad"] == "NOTSET"
     counts_padding = b.op == "AveragePool" and b.attrs.get("count_include_pad", 0)
     b.require(not (counts_padding and ceil and pads[:2] != pads[2:]), "counting uneven padding with ceil_mode")
+    is_uneven = counts_padding and pads[:2] != pads[2:]
+    # ONNX drops a last window that begins in the padding, and MNN does not. So rounding up becomes more padding.
     if ceil and all(isinstance(size, int) for size in b.shape()[2:]):
-        # ONNX drops a last window that begins in the padding, and MNN does not.
-        for axis, (size, count) in enumerate(zip(b.shape()[2:], (b.output_shape() or ())[2:], strict=True)):
-            room = size + pads[axis] + pads[axis + 2] - kernel[axis]
-            b.require(-(-room // strides[axis]) + 1 == count, "a last window that begins in the padding")
+        counts: Any = b.output_shape()
+        for axis, size in enumerate(b.shape()[2:]):
+            pads[axis + 2] = max((counts[axis + 2] - 1) * strides[axis] + kernel[axis] - size - pads[axis], 0)
+        ceil = 0
+    may_differ = any(length - end < stride for length, end, stride in zip(kernel, pads[2:], strides, strict=False))
+    b.require(not (ceil and may_differ), "this ceil_mode on sizes that are not fixed")
 
     def emit(x: str) -> str:
-        is_uneven = counts_padding and pads[:2] != pads[2:]
         if is_uneven:
             x = b.add("Padding", x, [0, 0, 0, 0, pads[0], pads[2], pads[1], pads[3]])
         return b.add(
@@ -135,7 +151,8 @@ def resize(b: Emitter) -> str:
     wishes = dict(zip((axis % 4 for axis in attrs.get("axes", range(4))), given, strict=True))
     unchanged = b.shape() if by_size else (1.0,) * 4
     target = [wishes.get(axis, unchanged[axis]) for axis in range(4)]
-    b.require(target[1] == unchanged[1] and (target[0] == unchanged[0] or not isinstance(unchanged[0], int | float)), "resizing batch or channels")
+    keeps_batch = target[0] == unchanged[0] or not isinstance(unchanged[0], int | float)
+    b.require(keeps_batch and target[1] == unchanged[1], "resizing batch or channels")
     b.require(all(isinstance(wish, int | float) for wish in target[2:]), "one size given and the other not fixed")
     return b.add("Interp", b.grouped(), target[2:] if by_size else target, resizeType=method, ctm=_MODES[mode])
 
