@@ -69,23 +69,15 @@ class _Script:
             for name in names:
                 if name in parts.constants and name not in variables:
                     self._emit(self._bind([name], variables), f"{variable}.constant", [name, parts.constants[name]], {})
-                    self._quantize([name], net, variable, variables)
                     self._state(net, name, variable, variables)
 
         for node in parts.nodes:
             add_constants((*node.inputs, *captures(node)))
             self._node(node, variable, variables, analysis)
-            self._quantize(node.outputs, net, variable, variables)
             for name in filter(None, node.outputs):
                 self._state(net, name, variable, variables, node)
         add_constants(parts.constants)
         self._ends(net, variable, variables, analysis)
-
-    def _quantize(self, tensors: Any, net: Net, variable: str, variables: ChainMap[str, Code]) -> None:
-        """At once, since another format's op may refuse an integer tensor that has no quantisation yet."""
-        for name in tensors:
-            if quantization := parts_of(net).declared.get(name, TensorInfo()).quantization:
-                self._emit("", f"{variable}.set_tensor", [variables[name]], {"quantization": quantization})
 
     def _node(self, node: Node, net: str, variables: ChainMap[str, Code], analysis: Analysis | None) -> None:
         if node._overload or not node.op or not any(node.outputs) or not node.attrs.keys().isdisjoint(_OWN_KEYWORDS):
