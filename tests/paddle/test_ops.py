@@ -97,6 +97,7 @@ FORMULAS = {
     "mean": (Case("mean", CUBE), lambda x: x.mean().reshape(1)),
     "sum": (Case("sum", MATRIX, MATRIX, MATRIX), lambda a, b, c: a + b + c),
     "arg_min": (Case("arg_min", MATRIX), lambda x: x.argmin(-1)),
+    "flatten2": (Case("flatten2", CUBE, axis=2), lambda x: x.reshape(6, 4)),
     "unbind": (Case("unbind", CUBE, outputs=2, returned=1), lambda x: x[0]),
     "expand_as": (Case("expand_as", MATRIX, fed(6, 4)), lambda x, _: np.vstack([x, x])),
     "expand_as_v2": (Case("expand_as_v2", MATRIX, CUBE), lambda x, _: np.stack([x, x])),

@@ -103,6 +103,23 @@ def test_loop_is_saved_with_its_body_until_the_net_is_rewired():
         opscope.serialize(net, "nb")
 
 
+@pytest.mark.parametrize(
+    ("op", "notes"),
+    [
+        ("calib/fp32_to_fp16/4/5/1", {"x_fp16": Attr("STRING", "fp16")}),
+        ("layout/NCHW_to_ImageDefault/5/4/4", {"process_type": Attr("INT", 2)}),
+    ],
+)
+def test_file_for_float16_or_a_gpu_runs_in_float32_and_saves_until_it_is_rewired(op, notes):
+    conversion = Op(op.partition("/")[0], {"Input": ["x"]}, {"Out": ["y"]}, {KERNEL: Attr("STRING", op), **notes})
+    net = opscope.load(file_of(conversion))
+    np.testing.assert_array_equal(opscope.Session(net, backend="reference").run({"x": X})["y"], X, strict=True)
+    assert ops_in(opscope.serialize(net, "nb")) == [conversion]
+    net.insert("y", "Relu")
+    with pytest.raises(FormatError, match=r"node 'y'.*float16 or an accelerator"):
+        opscope.serialize(net, "nb")
+
+
 def test_file_without_a_header_is_refused_with_the_remedy():
     with pytest.raises(FormatError, match=r"without a header.*Convert the model again"):
         opscope.load(struct.pack("<QiiQ", 1, 0, -1, 3) + bytes(64))

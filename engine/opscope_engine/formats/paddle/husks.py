@@ -37,7 +37,7 @@ class NetHusk:
     file_names: dict[str, str] = field(default_factory=dict)
     """Where other blocks may refer to it: the variable that each renamed tensor was written to."""
     wiring: int | None = None
-    """A checksum of the nodes, for as long as those names can be used."""
+    """A checksum of how the file's nodes were connected."""
 
 
 Husk = TypeVar("Husk", NodeHusk, NetHusk)

@@ -8,7 +8,7 @@ from opscope_engine.ops.paddle.quantization import INT8_OUT
 from opscope_engine.tensors import DType
 
 _HOST, _X86, _ARM = 1, 2, 4
-_FLOAT, _INT8, _ANY_PRECISION = 1, 2, 4
+_FLOAT, _INT8, _ANY_PRECISION, _FLOAT16 = 1, 2, 4, 5
 _NCHW, _ANY_LAYOUT = 1, 2
 
 _ON_HOST = {
@@ -20,9 +20,9 @@ _ON_HOST = {
     (_FLOAT, _ANY_LAYOUT): """argsort cumsum equal expand_as expand_v2 greater_equal greater_than less_equal less_than
         meshgrid not_equal pad range roll stack unstack""",
     (_FLOAT, _NCHW): """abs acos asin atan box_coder ceil cos density_prior_box elu exp floor gather hard_sigmoid log
-        log_softmax matrix_nms multiclass_nms multiclass_nms2 multiclass_nms3 norm p_norm pad2d pad3d pixel_shuffle prelu
-        prior_box reciprocal reduce_all reduce_any relu_clipped shuffle_channel silu sin softplus split strided_slice
-        swish tan thresholded_relu tile top_k top_k_v2 unbind yolo_box""",
+        log_softmax matrix_nms multiclass_nms multiclass_nms2 multiclass_nms3 norm p_norm pad2d pad3d pixel_shuffle
+        prelu prior_box reciprocal reduce_all reduce_any relu_clipped shuffle_channel silu sin softplus split
+        strided_slice swish tan thresholded_relu tile top_k top_k_v2 unbind yolo_box""",
 }
 _HOST_PLACES = {op: place for place, ops in _ON_HOST.items() for op in ops.split()}
 _ONLY_ON_ARM = ("affine_channel", "depthwise_conv2d_transpose", "lrn", "mean", "negative", "sign", "sum")
@@ -55,6 +55,12 @@ _ARM_ALIASES = {
 
 def is_for_arm(kernel: str) -> bool:
     return kernel.split("/")[2:3] == [str(_ARM)]
+
+
+def is_accelerated(kernel: str) -> bool:
+    """Whether it works in float16 or on another device, so that its tensors fit only kernels of its own kind."""
+    target, precision = [*kernel.split("/")[2:], "", ""][:2]
+    return precision == str(_FLOAT16) or target not in ("", *map(str, (_HOST, _X86, _ARM)))
 
 
 def with_alias(kernel: str, alias: str) -> str:

@@ -54,7 +54,7 @@ def read_parts(data: flat.Buffer) -> Parts:
         {name: variable for name, variable in variables.items() if others or _says_more(variable)},
         {f"{op.type} {end_tensor(op)}": _end_attrs(op) for op in ops if op.type in ENDS},
         file_names if others else {},
-        wiring(parts) if others else None,
+        wiring(parts),
     )
     parts.extras = husks.packed(husk)
     return parts
@@ -76,7 +76,8 @@ def end_tensor(op: Op) -> str:
 
 def wiring(parts: Parts) -> int:
     nodes = [(node.op, node.inputs, node.outputs) for node in parts.nodes]
-    return husks.checksum({"nodes": nodes, "constants": sorted(parts.constants), "inputs": list(parts.inputs)})
+    ends = {"inputs": sorted(parts.inputs), "outputs": sorted(parts.outputs)}
+    return husks.checksum({"nodes": nodes, "constants": sorted(parts.constants), **ends})
 
 
 def assembled(

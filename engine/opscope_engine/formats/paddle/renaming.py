@@ -32,7 +32,7 @@ def without_scratch(ops: Sequence[Op], constants: Collection[str]) -> list[Op]:
 def with_single_writes(ops: Sequence[Op], constants: Collection[str]) -> tuple[list[Op], dict[str, str]]:
     """The ops, and the variable behind each new name.
 
-    Of a variable's values, one keeps its name: the constant or the one that is fed, else the one fetched, else the first.
+    One value keeps a variable's name: the constant or the one that is fed, else the one fetched, else the first.
     """
     writes = Counter(dict.fromkeys(constants, 1))
     keepers = dict.fromkeys(constants, 1)

@@ -11,7 +11,7 @@ from opscope_engine import flat
 from opscope_engine.errors import FormatError, placed
 from opscope_engine.formats.atomic import replacing
 from opscope_engine.formats.paddle import container, husks, notes, scales
-from opscope_engine.formats.paddle.kernels import kernel_for
+from opscope_engine.formats.paddle.kernels import is_accelerated, kernel_for
 from opscope_engine.formats.paddle.lowering import lowered
 from opscope_engine.formats.paddle.op_writer import op_for, restored
 from opscope_engine.formats.paddle.program import BLOCK_TYPES, KERNEL, Attr, Op, op_fields
@@ -28,7 +28,7 @@ TARGET = "paddle.target"
 """The key in a net's metadata that says which kernels new nodes get: "x86" or "arm"."""
 
 _END_KINDS = {"feed": "FEED_MINIBATCH", "fetch": "FETCH_LIST"}
-_NEW_PROGRAM = {"blocks": [{"idx": 0, "parent_idx": -1}], "version": {"version": 0}}
+_NEW_PROGRAM: dict[str, Any] = {"blocks": [{"idx": 0, "parent_idx": -1}], "version": {"version": 0}}
 
 
 def write(net: Net, path: Path, external_data: bool = False) -> None:
@@ -46,6 +46,8 @@ def to_bytes(net: Net) -> bytes:
     tensors = {**net.tensors, **net.outputs}
     _check_tensors(parts, tensors)
     ops = _ops(parts, tensors, husk)
+    if husk.wiring != wiring(parts):
+        _check_rewiring(parts, ops)
     names = dict.fromkeys([*parts.constants, *(name for op in ops for name in _variables_of(op))])
     variables = {name: _variable(name, tensors.get(name), name in parts.constants, husk) for name in names}
     ops = _with_notes(parts, tensors, ops, variables)
@@ -55,7 +57,7 @@ def to_bytes(net: Net) -> bytes:
     program = husk.program or _NEW_PROGRAM
     first, *others = program["blocks"]
     if others and any(attr.type in BLOCK_TYPES for op in ops for attr in op.attrs.values()):
-        ops = _with_file_names(parts, ops, husk)
+        ops = _with_file_names(ops, husk)
         variables = {name: it for name, it in variables.items() if name not in husk.file_names} | husk.variables
     else:
         others = []
@@ -177,13 +179,20 @@ def _with_scratch(ops: list[Op], variables: dict[str, Any], taken: set[str]) -> 
     return completed
 
 
-def _with_file_names(parts: Parts, ops: list[Op], husk: husks.NetHusk) -> list[Op]:
+def _check_rewiring(parts: Parts, ops: list[Op]) -> None:
+    for node, op in zip(parts.nodes, ops[len(parts.inputs) :], strict=False):
+        if any(attr.type in BLOCK_TYPES for attr in op.attrs.values()):
+            cause = "its body refers to tensors by name"
+        elif is_accelerated(op.value(KERNEL, "STRING", "")):
+            cause = "its kernel is for float16 or an accelerator, and needs the conversions that `opt` put around it"
+        else:
+            continue
+        remedy = "so the net cannot be saved as .nb once it is wired differently. Save it as .opsn"
+        raise placed(FormatError(f"{cause}, {remedy}"), node.name, node.op)
+
+
+def _with_file_names(ops: list[Op], husk: husks.NetHusk) -> list[Op]:
     """The bodies of loops and branches refer to the file's own variables."""
-    if husk.wiring != wiring(parts):
-        nodes = zip(parts.nodes, ops[len(parts.inputs) :], strict=False)
-        node = next(node for node, op in nodes if any(attr.type in BLOCK_TYPES for attr in op.attrs.values()))
-        cause = "its body refers to tensors by name, so it cannot be saved once the net is wired differently"
-        raise placed(FormatError(cause), node.name, node.op)
 
     def former(bound: Mapping[str, list[str]]) -> dict[str, list[str]]:
         return {slot: [husk.file_names.get(name, name) for name in names] for slot, names in bound.items()}

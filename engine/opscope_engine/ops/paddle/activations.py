@@ -17,11 +17,8 @@ from opscope_engine.ops.paddle.terms import (
     with_trailing_axes,
 )
 
-CORE_FUNCTIONS = {
-    name.lower(): name
-    for name in """Abs Acos Asin Atan Ceil Cos Erf Exp Floor Log Reciprocal Relu Sigmoid Sign Sin Softsign Sqrt Tan
-    Tanh""".split()
-} | {"negative": "Neg", "logical_not": "Not"}
+_SAME_NAMES = "Abs Acos Asin Atan Ceil Cos Erf Exp Floor Log Reciprocal Relu Sigmoid Sign Sin Softsign Sqrt Tan Tanh"
+CORE_FUNCTIONS = {name.lower(): name for name in _SAME_NAMES.split()} | {"negative": "Neg", "logical_not": "Not"}
 
 
 def plain(g: Expansion, x: Term) -> Term:

@@ -10,7 +10,7 @@ from opscope_engine.ops.declarations import Declaration, Slot
 from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.ops.paddle.table import op
 from opscope_engine.ops.primitives import primitive
-from opscope_engine.tensors import shape_text
+from opscope_engine.tensors import Dim, Shape, shape_text
 
 _FLOAT, _INT = np.dtype(np.float32), np.dtype(np.int32)
 
@@ -19,7 +19,8 @@ def _rule(call: Call) -> Sequence[Value]:
     boxes, scores, counts = (call.input(position) or Value() for position in range(3))
     # Without detections, the first version gives [[-1]].
     rows = Value((None, None if call.attrs["marks_none"] else 6), _FLOAT)
-    images = None
+    images: Dim = None
+    needed: Shape
     if boxes.shape is not None and scores.shape is not None:
         if len(scores.shape) == 2 and call.input(2) is None:
             raise UnsupportedError("scores of two dimensions need RoisNum, since opscope has no ragged batches")

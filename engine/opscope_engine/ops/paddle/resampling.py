@@ -1,5 +1,7 @@
 """Resizing and sampling of pictures."""
 
+from typing import Any
+
 import numpy as np
 
 from opscope_engine.ops.attributes import Attribute
@@ -18,7 +20,7 @@ _COMMON = {
 }
 
 
-def _method(g: Expansion) -> dict[str, str]:
+def _method(g: Expansion) -> dict[str, Any]:
     """The op's name decides the method, whatever `interp_method` says."""
     aligned = g.attrs["align_corners"]
     if g.op.startswith("nearest"):

@@ -89,7 +89,7 @@ def layout(g: Expansion, x: Term) -> Term:
     """Changes the order in memory: between NCHW and NHWC, or to and from a GPU's images, which keeps the shape."""
     alias = g.attrs[KERNEL_ALIAS].removeprefix("int8_")
     orders = {"nchw2nhwc": (0, 2, 3, 1), "nhwc2nchw": (0, 3, 1, 2)}
-    if alias not in orders and "Image" not in alias:
+    if alias not in (*orders, "def") and "Image" not in alias:
         raise UnsupportedError(f"opscope knows no change of layout {alias!r}")
     return g.add("Transpose", x, perm=orders[alias]) if alias in orders and rank_of(x) == 4 else g.add("Identity", x)
 

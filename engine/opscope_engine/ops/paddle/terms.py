@@ -64,7 +64,7 @@ def dtype_numbered(number: int) -> DType:
 
 
 def chosen(g: Expansion, attribute: str, choices: Mapping[str, T]) -> T:
-    if (value := g.attrs.get(attribute)) not in choices:
+    if (value := g.attrs.get(attribute, "")) not in choices:
         raise UnsupportedError(f"{attribute} is {value!r}, but opscope knows only {', '.join(map(repr, choices))}")
     return choices[value]
 

@@ -8,10 +8,8 @@ from opscope_engine.ops.paddle.arithmetic import ARITHMETIC, COMPARISONS, LOGICA
 from opscope_engine.ops.paddle.reductions import REDUCTIONS
 from opscope_engine.ops.paddle.terms import DTYPE_NUMBERS
 
-_PLAIN = {
-    name: name.lower()
-    for name in "Abs Cos Erf Exp Floor Log Mish Reciprocal Relu Sigmoid Sin Softplus Softsign Sqrt Tanh".split()
-} | {"HardSwish": "hard_swish"}
+_SAME_NAMES = "Abs Cos Erf Exp Floor Log Mish Reciprocal Relu Sigmoid Sin Softplus Softsign Sqrt Tanh"
+_PLAIN = {name: name.lower() for name in _SAME_NAMES.split()} | {"HardSwish": "hard_swish"}
 _WITH_ALPHA = {
     "LeakyRelu": ("leaky_relu", "alpha"),
     "Elu": ("elu", "alpha"),
