@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+
 from opscope_engine import ops
 from opscope_engine.analysis.nms_explanation import NmsExplanation, explain
 from opscope_engine.analysis.nms_inputs import Candidates, Settings, checked_candidates, float32_array
 from opscope_engine.backends import create_backend
+from opscope_engine.backends.protocol import on_host
 from opscope_engine.memory import check_fits
 from opscope_engine.tensors import Array, frozen_copy
 
@@ -23,9 +26,8 @@ def nms_keep(boxes: Any, iou_threshold: float, max_output: int, backend: str = "
     outputs = declaration.infer(call)
     check_fits("indices", outputs[0].shape, outputs[0].dtype)
     indices, sizes = create_backend(backend, 1).bind(call, outputs)(boxes)
-    assert indices is not None
-    assert sizes is not None
-    return indices, sizes
+    # What comes from a device is read-only, and these are the caller's own.
+    return np.array(on_host(indices)), np.array(on_host(sizes))
 
 
 def nms(
