@@ -11,7 +11,11 @@ from onnx.backend.test.loader import load_model_tests
 
 from opscope import onnx_backend
 
-EXCLUDED = {}
+EXCLUDED = {
+    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
+        "its stored values divide by taps past the end of the padding too; ONNX Runtime does not, and we follow it"
+    ),
+}
 
 NARROW_TYPES = ("FLOAT8", "FLOAT6", "FLOAT4", "INT4", "UINT4", "INT2", "UINT2", "STRING")
 NOT_INFERENCE = re.compile("Loss|Bernoulli|Multinomial|Random|Optional|(?<!Reverse)Sequence")

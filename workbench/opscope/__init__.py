@@ -5,8 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 from opscope.notices import show_notice as _show_notice
 from opscope_engine import progress as _progress
-from opscope_engine.analysis.arena import Arena, register_kernel, register_op, unregister
-from opscope_engine.analysis.compare import compare
 from opscope_engine.analysis.nms import explain_nms, nms, nms_keep
 from opscope_engine.analysis.nms_explanation import NmsExplanation
 from opscope_engine.errors import OpscopeError, RunStopped
@@ -31,6 +29,8 @@ if TYPE_CHECKING:
     from opscope.widgets.round_trip import RoundTrip
     from opscope.widgets.stepper import Stepper
     from opscope.widgets.workbench import Workbench
+    from opscope_engine.analysis.arena import Arena, register_kernel, register_op, unregister
+    from opscope_engine.analysis.compare import compare
 
 __all__ = [
     "Arena",
@@ -73,23 +73,28 @@ __all__ = [
 
 _progress.listen_by_default(_show_notice)
 
-# Widgets load when one is asked for, so that scripts need no Jupyter.
-_WIDGET_MODULES = {
-    "Builder": "builder",
-    "ByteExplorer": "byte_explorer",
-    "DiffView": "diff_view",
-    "GraphView": "graph",
-    "NmsLab": "nms",
-    "RoundTrip": "round_trip",
-    "Stepper": "stepper",
-    "TensorInspector": "inspector",
-    "Workbench": "workbench",
+# These load when one is asked for, so that a script starts quickly and needs no Jupyter.
+_LAZY_MODULES = {
+    "Arena": "opscope_engine.analysis.arena",
+    "Builder": "opscope.widgets.builder",
+    "ByteExplorer": "opscope.widgets.byte_explorer",
+    "DiffView": "opscope.widgets.diff_view",
+    "GraphView": "opscope.widgets.graph",
+    "NmsLab": "opscope.widgets.nms",
+    "RoundTrip": "opscope.widgets.round_trip",
+    "Stepper": "opscope.widgets.stepper",
+    "TensorInspector": "opscope.widgets.inspector",
+    "Workbench": "opscope.widgets.workbench",
+    "compare": "opscope_engine.analysis.compare",
+    "register_kernel": "opscope_engine.analysis.arena",
+    "register_op": "opscope_engine.analysis.arena",
+    "unregister": "opscope_engine.analysis.arena",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name in _WIDGET_MODULES:
-        return getattr(import_module(f"opscope.widgets.{_WIDGET_MODULES[name]}"), name)
+    if name in _LAZY_MODULES:
+        return getattr(import_module(_LAZY_MODULES[name]), name)
     if name in ("examples", "onnx_backend"):
         return import_module(f"opscope.{name}")
     raise AttributeError(f"module 'opscope' has no attribute {name!r}")
