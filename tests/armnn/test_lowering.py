@@ -42,6 +42,12 @@ def test_ends_without_a_binding_id_get_the_lowest_free_ones():
     assert [info.binding_id for info in again(net).inputs.values()] == [1, 0, 2]
 
 
+def test_output_that_nothing_reads_needs_no_counterpart():
+    net = one_op("Dropout", CUBE, outputs=2)
+    net.remove_output("y1")
+    np.testing.assert_array_equal(run(again(net), feeds_for(net))["y0"], feeds_for(net)["x0"])
+
+
 def test_onnx_op_put_into_an_arm_nn_net_becomes_a_layer():
     net = small_net()
     net.insert("add", "Tanh", name="squash")

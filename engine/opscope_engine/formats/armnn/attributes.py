@@ -36,7 +36,7 @@ def completed_attributes(node: Node, shapes: Sequence[Shape | None]) -> dict[str
     if strangers := [name for name in node.attrs if name not in names]:
         raise FormatError(f"Arm NN has no field for its attribute {strangers[0]!r}")
     declared = OPS.declarations[node.op].attributes if node.op in OPS.declarations else {}
-    attrs = {name: attribute.default for name, attribute in declared.items()} | node.attrs
+    attrs = {name: attribute.default for name, attribute in declared.items()} | dict(node.attrs)
     for name in names:
         if name in declared and attrs[name] is None:
             attrs[name] = _derived(name, node, attrs, shapes)

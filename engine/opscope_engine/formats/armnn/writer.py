@@ -69,7 +69,7 @@ class _Writer:
         self._layers: list[dict[str, Any]] = []
 
         # Layers are numbered by their position, which some releases take for granted.
-        makers = [(name,) for name in (*parts.inputs, *self._storage.constant_layers)]
+        makers: list[tuple[str, ...]] = [(name,) for name in (*parts.inputs, *self._storage.constant_layers)]
         makers += [node.outputs for node in parts.nodes]
         self._slots = {name: (index, slot) for index, names in enumerate(makers) for slot, name in enumerate(names)}
         uses = Counter([*self._slots, *(name for held in self._storage.inline.values() for name in held.values())])
@@ -155,7 +155,8 @@ class _Writer:
         index, inline = len(self._layers), self._storage.inline[node.name]
         tag = _tag(node)
         husk = husks.unpacked(husks.NodeHusk, node._extras)
-        base = self._base(node.op, node.name, slot_inputs(node, inline), node.outputs) | husk.base
+        base = self._base(node.op, node.name, slot_inputs(node, inline), node.outputs)
+        base.update(husk.base)
         if "isOverridden" in node.attrs:
             node = replace(node, attrs={name: value for name, value in node.attrs.items() if name != "isOverridden"})
             for slot in base["inputSlots"]:

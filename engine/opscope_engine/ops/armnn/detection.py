@@ -18,7 +18,10 @@ from opscope_engine.ops.expansion import Expansion, Term
     maxClassesPerDetection=1,
     detectionsPerClass=1,
     numClasses=1,
-    **dict.fromkeys(("scaleX", "scaleY", "scaleW", "scaleH"), 1.0),
+    scaleX=1.0,
+    scaleY=1.0,
+    scaleW=1.0,
+    scaleH=1.0,
 )
 def detection_post_process(g: Expansion, encodings: Term, scores: Term, anchors: Term) -> list[Term]:
     """Decodes boxes to ymin, xmin, ymax, xmax, and suppresses overlapping ones. Score column 0 is the background."""

@@ -57,7 +57,8 @@ def local_response_normalization(g: Expansion, x: Term) -> Term:
     if g.attrs["normChannelType"] == "Across":
         y = g.add("LRN", real, size=size, alpha=alpha * size, beta=beta, bias=k)
     else:
-        window = {"kernel_shape": [size] * 2, "pads": [reach] * 4, "count_include_pad": 1}
-        means = g.add("AveragePool", g.add("Mul", real, real), **window)
+        means = g.add(
+            "AveragePool", g.add("Mul", real, real), kernel_shape=[size] * 2, pads=[reach] * 4, count_include_pad=1
+        )
         y = g.add("Div", real, g.add("Pow", g.add("Add", g.add("Mul", means, alpha * size**2), k), beta))
     return encoded(g, in_layout(g, y), x)

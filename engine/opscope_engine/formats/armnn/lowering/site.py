@@ -126,8 +126,9 @@ class Site:
         results = (results,) if isinstance(results, str) else tuple(results)
         if not self._layers or self._layers[-1].outputs != results:
             results = (self.add("Reshape", results[0], targetShape=self.result_shape),)
-        if any(self.outputs[len(results) :]):
-            raise FormatError(f"Arm NN has no counterpart of its output {len(results)}")
+        for position, name in enumerate(self.outputs[len(results) :], len(results)):
+            if name and (name in self._parts.outputs or any(name in node.inputs for node in self._analysis.net.nodes)):
+                raise FormatError(f"Arm NN has no counterpart of its output {position}")
         outputs = self.outputs[: len(results)]
         for name in filter(None, outputs):
             stated = self._parts.declared.get(name, TensorInfo())
