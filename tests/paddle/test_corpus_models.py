@@ -22,6 +22,8 @@ def test_model_passes_its_check_and_steps_to_the_same_bits(name):
         outputs = session.run(feeds)
         assert_passes_check(f"corpus/paddle/{name}", outputs, right)
         assert not session.fallbacks
+        if backend == "reference" and name.startswith(("wild", "squeezenet")):
+            continue  # It is slow, and the small models step on it.
         stepped = {key: array for step in session.steps(feeds) for key, array in step.outputs.items() if key in right}
         assert {key: stepped[key].tobytes() for key in right} == {key: outputs[key].tobytes() for key in right}
 

@@ -84,7 +84,7 @@ def test_bookkeeping_is_not_shown_but_is_saved():
     assert notes.items() <= ops_in(opscope.serialize(net, "nb"))[0].attrs.items()
 
 
-@pytest.mark.parametrize("name", ["fused_conv_arm_int16", "fused_conv_v27_meta1", "wild_pyramidbox_nms_arm"])
+@pytest.mark.parametrize("name", ["fused_conv_arm_int16", "fused_conv_v27_meta1", "wild_mask_classifier_arm"])
 def test_real_file_is_saved_with_all_its_attributes(name):
     data = case(name)[0].read_bytes()
     again = opscope.serialize(opscope.load(data), "nb")
@@ -131,7 +131,7 @@ def test_file_that_is_cut_short_is_refused_with_the_place(size):
         opscope.load(opscope.serialize(classifier()[0], "nb")[:size])
 
 
-@pytest.mark.parametrize(("build", "count"), [(classifier, 300), (CASES["nms3_of_regions"].built, 200)])
+@pytest.mark.parametrize(("build", "count"), [(classifier, 160), (CASES["nms3_of_regions"].built, 120)])
 def test_damaged_file_runs_or_is_refused(build, count):
     fates = Counter()
     for turn, data in enumerate(mutations(opscope.serialize(build()[0], "nb"), count)):

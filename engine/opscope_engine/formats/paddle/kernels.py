@@ -1,10 +1,12 @@
-"""The kernel to name for a node that has none from a file. The runtime aborts on one that it was not built with."""
+"""The kernel that each op names, and the one to give a new node. The runtime aborts on one that it lacks."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from opscope_engine.ops.paddle.quantization import INT8_OUT
+from opscope_engine.formats.paddle.program import KERNEL, Op
+from opscope_engine.ops.paddle import OPS
+from opscope_engine.ops.paddle.quantization import INT8_OUT, KERNEL_ALIAS
 from opscope_engine.tensors import DType
 
 _HOST, _X86, _ARM = 1, 2, 4
@@ -61,6 +63,16 @@ def is_accelerated(kernel: str) -> bool:
     """Whether it works in float16 or on another device, so that its tensors fit only kernels of its own kind."""
     target, precision = [*kernel.split("/")[2:], "", ""][:2]
     return precision == str(_FLOAT16) or target not in ("", *map(str, (_HOST, _X86, _ARM)))
+
+
+def kernel_alias(op: Op) -> str:
+    return (*op.value(KERNEL, "STRING", "").split("/"), "")[1]
+
+
+def decides_result(op: str, alias: object) -> bool:
+    """Whether a node has to show the alias of its kernel."""
+    declared = OPS.declarations[op].attributes.get(KERNEL_ALIAS) if op in OPS.declarations else None
+    return bool(declared and isinstance(alias, str) and alias and (declared.required or alias in INT8_OUT))
 
 
 def with_alias(kernel: str, alias: str) -> str:

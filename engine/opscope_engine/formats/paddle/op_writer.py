@@ -7,13 +7,12 @@ import numpy as np
 
 from opscope_engine.errors import FormatError
 from opscope_engine.formats.paddle import husks, notes, slots
-from opscope_engine.formats.paddle.kernels import kernel_for, with_alias
+from opscope_engine.formats.paddle.kernels import decides_result, kernel_alias, kernel_for, with_alias
 from opscope_engine.formats.paddle.program import KERNEL, Attr, Op
-from opscope_engine.formats.paddle.scales import kernel_alias
 from opscope_engine.graph import Node
 from opscope_engine.ops import Attribute
 from opscope_engine.ops.paddle import OPS
-from opscope_engine.ops.paddle.quantization import INT8_OUT, KERNEL_ALIAS
+from opscope_engine.ops.paddle.quantization import KERNEL_ALIAS
 from opscope_engine.tensors import TensorInfo
 
 _IN_64_BITS = {
@@ -38,8 +37,8 @@ def op_for(node: Node, tensors: Mapping[str, TensorInfo], for_arm: bool) -> Op:
     """The op, but for its scratch outputs and what belongs to the net as a whole."""
     husk, declared = husks.unpacked(husks.NodeHusk, node._extras), OPS.declarations.get(node.op)
     known = declared.attributes if declared else {}
-    alias = node.attrs.get(KERNEL_ALIAS) if KERNEL_ALIAS in known else None
     values = {name: value for name, value in node.attrs.items() if not slots.is_stranger(name, value)}
+    alias = values.pop(KERNEL_ALIAS) if decides_result(node.op, values.get(KERNEL_ALIAS)) else None
     attrs = restored(husk.hidden)
     if husk.checksum != husks.checksum(node.attrs):
         # The runtime has no defaults.
@@ -47,16 +46,15 @@ def op_for(node: Node, tensors: Mapping[str, TensorInfo], for_arm: bool) -> Op:
         values |= defaults
         attrs |= {notes.DEFAULTED: Attr("STRINGS", tuple(defaults))} if defaults else {}
     for name, value in values.items():
-        if name != KERNEL_ALIAS or not isinstance(alias, str):
-            attrs[name] = Attr(_wire_type(node.op, name, value, known.get(name), husk.types.get(name)), value)
+        attrs[name] = Attr(_wire_type(node.op, name, value, known.get(name), husk.types.get(name)), value)
 
     inputs = slots.by_slot("input", declared.inputs if declared else (), node.inputs, node.attrs)
     outputs = slots.by_slot("output", declared.outputs if declared else (), node.outputs, node.attrs)
     op = Op(node.op, inputs, outputs, attrs, husk.is_target)
-    kernel, alias = op.value(KERNEL, "STRING"), alias if isinstance(alias, str) else None
+    kernel = op.value(KERNEL, "STRING")
     if kernel and alias and (known[KERNEL_ALIAS].required or alias == kernel_alias(op)):
         attrs[KERNEL] = Attr("STRING", with_alias(kernel, alias))
-    elif declared and (not kernel or alias or (KERNEL_ALIAS in known and kernel_alias(op) in INT8_OUT)):
+    elif declared and (not kernel or alias or decides_result(node.op, kernel_alias(op))):
         dtypes = [tensors.get(name, TensorInfo()).dtype for name in node.inputs]
         attrs[KERNEL] = Attr("STRING", kernel_for(node.op, dtypes, for_arm, alias))
     return op

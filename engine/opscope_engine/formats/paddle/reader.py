@@ -9,14 +9,14 @@ from opscope_engine.errors import FormatError
 from opscope_engine.formats import parameters
 from opscope_engine.formats.paddle import container, husks, notes, scales, slots
 from opscope_engine.formats.paddle.bookkeeping import is_bookkeeping
-from opscope_engine.formats.paddle.kernels import is_for_arm
+from opscope_engine.formats.paddle.kernels import decides_result, is_for_arm, kernel_alias
 from opscope_engine.formats.paddle.program import KERNEL, Op, op_of
 from opscope_engine.formats.paddle.renaming import tensors_in, with_single_writes, without_scratch
 from opscope_engine.graph import Net, Node
 from opscope_engine.graph.order import with_unique_names
 from opscope_engine.graph.structure import Parts, from_parts
 from opscope_engine.ops.paddle import OPS
-from opscope_engine.ops.paddle.quantization import INT8_OUT, KERNEL_ALIAS
+from opscope_engine.ops.paddle.quantization import KERNEL_ALIAS
 from opscope_engine.ops.paddle.table import DOMAIN, OPSET
 from opscope_engine.ops.paddle.terms import DTYPES
 from opscope_engine.tensors import Array, TensorInfo, frozen_copy
@@ -149,8 +149,7 @@ def _node(op: Op, constants: Mapping[str, Array]) -> Node:
     hidden = {name: attr for name, attr in own.items() if name not in known and is_bookkeeping(op.type, name, attr)}
     shown = {name: attr for name, attr in own.items() if name not in hidden}
     attrs = {name: attr.value for name, attr in shown.items()} | strange_inputs | strange_outputs
-    alias = scales.kernel_alias(op)
-    if KERNEL_ALIAS in known and alias and (known[KERNEL_ALIAS].required or alias in INT8_OUT):
+    if decides_result(op.type, alias := kernel_alias(op)):
         attrs.setdefault(KERNEL_ALIAS, alias)
     types = {name: attr.type for name, attr in shown.items()}
     extras = husks.packed(husks.NodeHusk(hidden, types, husks.checksum(attrs), op.is_target))

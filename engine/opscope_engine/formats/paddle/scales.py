@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from opscope_engine.formats.paddle.program import KERNEL, Attr, Op
+from opscope_engine.formats.paddle.kernels import kernel_alias
+from opscope_engine.formats.paddle.program import Attr, Op
 from opscope_engine.formats.paddle.renaming import tensors_in
 from opscope_engine.ops.paddle.quantization import INT8_OUT
 from opscope_engine.tensors import Array, Quantization
@@ -16,10 +17,6 @@ _BITS = {np.dtype(np.int8): 8, np.dtype(np.int16): 16}
 _SUFFIX = "_quant_scale"
 _KINDS = ("post_weight_abs_max", "post_weight_channel_wise_abs_max")
 _WEIGHT_SLOTS = {"Filter": 0, "W": 1, "Y": 1}
-
-
-def kernel_alias(op: Op) -> str:
-    return (*op.value(KERNEL, "STRING", "").split("/"), "")[1]
 
 
 def _packable(op: Op, constants: Mapping[str, Array]) -> Iterator[tuple[str, int]]:

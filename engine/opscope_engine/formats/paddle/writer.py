@@ -31,7 +31,7 @@ _END_KINDS = {"feed": "FEED_MINIBATCH", "fetch": "FETCH_LIST"}
 _NEW_PROGRAM: dict[str, Any] = {"blocks": [{"idx": 0, "parent_idx": -1}], "version": {"version": 0}}
 
 
-def write(net: Net, path: Path, external_data: bool = False) -> None:
+def write(net: Net, path: Path, external_data: bool) -> None:
     if external_data:
         raise FormatError("external_data is for ONNX; a .nb file holds its own weights")
     data = to_bytes(net)
