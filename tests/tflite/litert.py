@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+import flatbuffers
 import numpy as np
+from ai_edge_litert import schema_py_generated as upstream
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import opscope
@@ -74,7 +76,9 @@ def run_on_litert(net_or_bytes, feeds, resolver=OpResolverType.BUILTIN_REF):
     for detail in inputs:
         runner.set_tensor(detail["index"], feeds[detail["name"]])
     runner.invoke()
-    return {detail["name"]: runner.get_tensor(detail["index"]) for detail in runner.get_output_details()}
+    # LiteRT renames some outputs.
+    names = names_by_index(data)
+    return {names[detail["index"]]: runner.get_tensor(detail["index"]) for detail in runner.get_output_details()}
 
 
 def names_by_index(data):
@@ -97,3 +101,16 @@ def assert_agrees(net, feeds, right, backends=("reference", "cpu")):
                 np.testing.assert_allclose(got, expected, rtol=1e-5, atol=1e-5, err_msg=f"{backend}, {name}")
             else:
                 np.testing.assert_array_equal(got, expected, err_msg=f"{backend}, {name}")
+
+
+def unpacked(data):
+    """A file as LiteRT's own generated code reads it."""
+    return upstream.ModelT.InitFromPackedBuf(data, 0)
+
+
+def changed(net, change):
+    """The net's file, after `change` has worked on it, as LiteRT's own generated code writes it."""
+    model, builder = unpacked(opscope.serialize(net, "tflite")), flatbuffers.Builder()
+    change(model)
+    builder.Finish(model.Pack(builder), b"TFL3")
+    return bytes(builder.Output())

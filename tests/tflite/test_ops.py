@@ -9,10 +9,11 @@ import opscope
 from opscope_engine.graph.inference import compatible
 from opscope_engine.graph.structure import parts_of
 from opscope_engine.ops.tflite import OPS
+from opscope_engine.ops.tflite.control import BODIES
 from tests.tflite.cases import CASES, i32, w, x
 from tests.tflite.litert import assert_agrees, kernels_for, one_op, run_on_litert
 
-NOT_IN_LITERT = {"Convolution2DTransposeBias"}
+TESTED_APART = {"Convolution2DTransposeBias", *BODIES}
 
 
 def labels():
@@ -23,7 +24,7 @@ def labels():
 
 
 def test_every_op_has_a_case():
-    assert {op for op, _, _ in CASES} == OPS.declarations.keys() - NOT_IN_LITERT
+    assert {op for op, _, _ in CASES} == OPS.declarations.keys() - TESTED_APART
 
 
 @pytest.mark.parametrize(("op", "operands", "keywords"), CASES, ids=labels())

@@ -29,8 +29,9 @@ class Owners:
     def add_function(self, keys: Keys, name: str) -> None:
         self._graphs[keys] = ((name, FUNCTION_BODY),)
 
-    def add_subgraph(self, keys: Keys, attribute: str) -> None:
-        if node := self.of(keys):
+    def add_subgraph(self, keys: Keys, attribute: str, caller: Keys | None = None) -> None:
+        """`caller` is the node, where the subgraph does not lie within it."""
+        if node := self.of(caller or keys):
             self._graphs[keys] = (*node.inside, (node.name, attribute))
 
     def add_node(self, keys: Keys, name: str, op: str, inputs: Iterable[str]) -> None:

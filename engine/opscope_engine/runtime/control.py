@@ -1,5 +1,6 @@
 """`If`, `Loop` and `Scan`. Each is a generator, so that a run can pause inside a body."""
 
+from collections import ChainMap
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -10,6 +11,7 @@ import numpy as np
 from opscope_engine.errors import ShapeError
 from opscope_engine.memory import check_room
 from opscope_engine.ops.call import Call, Value
+from opscope_engine.ops.runners import RUNNERS
 from opscope_engine.runtime.stages import read_only
 from opscope_engine.runtime.step import Pause
 from opscope_engine.tensors import Array, shape_text
@@ -156,4 +158,6 @@ def zeros_for(value: Value) -> Array:
     return read_only(np.zeros(shape, np.float32 if value.dtype is None else value.dtype))
 
 
-CONTROL_OPS = {("", "If"): run_if, ("", "Loop"): run_loop, ("", "Scan"): run_scan}
+CONTROL_OPS = ChainMap[tuple[str, str], Callable[..., Running]](
+    {("", "If"): run_if, ("", "Loop"): run_loop, ("", "Scan"): run_scan}, RUNNERS
+)

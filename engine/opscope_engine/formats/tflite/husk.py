@@ -24,6 +24,9 @@ EXTRA = "tflite"
 UNKNOWN_FIELD = "tflite.unknown"
 """A further extra: the place of a field from a newer schema, which a save would lose."""
 
+VACANT: Fields = {"tensors": [], "operators": []}
+"""Holds the place of a subgraph that has become a node's attribute."""
+
 NO_BYTES = np.empty(0, np.uint8)
 _MOST_INLINE_BYTES = 2**31 - 2**28
 

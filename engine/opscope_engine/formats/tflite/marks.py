@@ -1,7 +1,5 @@
 """What each byte of a TFLite file means."""
 
-from contextlib import suppress
-
 import numpy as np
 
 from opscope_engine import flat
@@ -17,10 +15,9 @@ from opscope_engine.formats.tflite.reader import Reader
 from opscope_engine.formats.tflite.tensors import NIBBLES, tensor_names
 from opscope_engine.formats.tflite.trailer import find_archive
 from opscope_engine.graph.order import with_unique_names
-from opscope_engine.graph.structure import Node
-from opscope_engine.ops.tflite.options import DTYPES, enum_of, schema
-
-_MAIN = ("subgraphs", 0)
+from opscope_engine.graph.structure import Node, Parts, subgraphs
+from opscope_engine.ops.tflite.control import INDEX_SUFFIX
+from opscope_engine.ops.tflite.options import DTYPES, OPTION_UNIONS, enum_of, schema
 
 
 def survey(marks: Marks) -> None:
@@ -28,7 +25,7 @@ def survey(marks: Marks) -> None:
     flat.survey(marks, schema())
     if not marks.damage:
         try:
-            _read_nodes(marks)
+            _opened(marks)
         except flat.DamageError as error:
             marks.damage.append(error.damage)
     for buffer in marks.listed(("buffers",)):
@@ -47,9 +44,11 @@ def survey(marks: Marks) -> None:
     _mark_archive(marks)
 
 
-def _read_nodes(marks: Marks) -> list[Node]:
+def _opened(marks: Marks) -> dict[int, Parts]:
     model = flat.Table(marks.data, int.from_bytes(marks.data[:4], "little"), schema().root, ())
-    return Reader(Source.of(marks.data, model)).parts().nodes
+    reader = Reader(Source.of(marks.data, model))
+    reader.parts()
+    return reader.opened
 
 
 def _buffer_of(marks: Marks, table: Keys) -> Keys:
@@ -88,23 +87,30 @@ def _mark_archive(marks: Marks) -> None:
 
 
 def owners(marks: Marks) -> Owners:
-    found, tensors = Owners(), list(marks.listed((*_MAIN, "tensors")))
-    names = tensor_names(marks.value((*tensor, "name"), str) for tensor in tensors)
-    for tensor, name in reversed(list(zip(tensors, names, strict=True))):
-        found.add_mention(tensor, "tensor", name)
-        if (buffer := _buffer_of(marks, tensor))[-1]:
-            found.add_mention(buffer, "tensor", name)
-    operators = list(marks.listed((*_MAIN, "operators")))
-    # A damaged file may hold fewer nodes than it lists, or have none that can be read.
-    for keys, node in zip(operators, _nodes(marks, operators, names), strict=False):
-        found.add_node(keys, node.name, node.op, node.inputs)
+    found, opened = Owners(), {} if marks.damage else _opened(marks)
+    waiting, seen = [0], {0}
+    for index in waiting:
+        graph = ("subgraphs", index)
+        tensors, operators = (list(marks.listed((*graph, field))) for field in ("tensors", "operators"))
+        names = tensor_names(marks.value((*tensor, "name"), str) for tensor in tensors)
+        for tensor, name in zip(tensors, names, strict=True):
+            owner = found.add_mention(tensor, "tensor", name)
+            if (buffer := _buffer_of(marks, tensor))[-1]:
+                found.by_keys.setdefault(buffer, owner)
+        nodes = opened[index].nodes if opened else _nodes_as_marked(marks, operators, names)
+        for keys, node in zip(operators, nodes, strict=True):
+            found.add_node(keys, node.name, node.op, node.inputs)
+            for name in subgraphs(node):
+                callee = max(marks.value((*keys, union, name + INDEX_SUFFIX), int, 0) for union in OPTION_UNIONS)
+                if callee not in seen:
+                    found.add_subgraph(("subgraphs", callee), name, caller=keys)
+                    seen.add(callee)
+                    waiting.append(callee)
     return found
 
 
-def _nodes(marks: Marks, operators: list[Keys], names: list[str]) -> list[Node]:
-    if not marks.damage:
-        with suppress(flat.DamageError):
-            return _read_nodes(marks)
+def _nodes_as_marked(marks: Marks, operators: list[Keys], names: list[str]) -> list[Node]:
+    """For a file that the reader refuses."""
 
     def listed(keys: Keys) -> tuple[str, ...]:
         return tuple(names[index] for index in _numbers(marks, keys) if 0 <= index < len(names))

@@ -39,15 +39,21 @@ def tensor_note(info: TensorInfo, as_read: TensorInfo, is_input: bool) -> dict[s
     return note
 
 
-def notes_bytes(parts: Parts, nodes: Sequence[Mapping[str, Any]], tensors: Mapping[str, Mapping[str, Any]]) -> bytes:
+def notes_of(
+    parts: Parts, nodes: Sequence[Mapping[str, Any]], tensors: Mapping[str, Mapping[str, Any]]
+) -> dict[str, Any]:
     notes = {
         "nodes": {place: note for place, note in zip(_node_keys(parts.nodes), nodes, strict=True) if note},
         "tensors": {name: note for name, note in tensors.items() if note},
-        "opsets": parts.opsets if parts.opsets != USUAL_OPSETS else None,
+        "opsets": parts.opsets if parts.opsets != USUAL_OPSETS and not parts.nested else None,
         "metadata": parts.metadata,
         "positions": [[*place, *point] for place, point in sorted(parts.positions.items())],
     }
-    kept = {key: value for key, value in notes.items() if value}
+    return {key: value for key, value in notes.items() if value}
+
+
+def notes_bytes(by_subgraph: Mapping[int, Mapping[str, Any]]) -> bytes:
+    kept = {index: notes for index, notes in by_subgraph.items() if notes}
     return json.dumps(kept, separators=(",", ":")).encode() if kept else b""
 
 
@@ -56,10 +62,10 @@ def _node_keys(nodes: Sequence[Node]) -> list[str]:
     return [next(filter(None, node.outputs), f"#{position}") for position, node in enumerate(nodes)]
 
 
-def apply_notes(raw: bytes, parts: Parts) -> None:
+def apply_notes(raw: bytes, subgraph: int, parts: Parts) -> None:
     """The nodes of `parts` are in the file's order, and have no names yet."""
     try:
-        notes = json.loads(raw)
+        notes = json.loads(raw).get(str(subgraph), {})
         by_node = notes.get("nodes", {})
         keys = _node_keys(parts.nodes)
         parts.nodes = [_noted_node(node, by_node.get(key, {})) for key, node in zip(keys, parts.nodes, strict=True)]

@@ -1,118 +1,119 @@
-"""From a TFLite file to a `Net`: its first subgraph. All else travels along in the extras."""
+"""From a TFLite file to a `Net`: its first subgraph, with those that it calls. All else travels in the extras."""
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from opscope_engine import flat
-from opscope_engine.errors import FormatError, UnsupportedError
 from opscope_engine.flat import Table
 from opscope_engine.flat.damage import path_text
-from opscope_engine.formats.tflite import notes, tensors
+from opscope_engine.formats.tflite import notes
 from opscope_engine.formats.tflite.header import VERSION
-from opscope_engine.formats.tflite.husk import EXTRA, NO_BYTES, UNKNOWN_FIELD, Source, file_bytes
-from opscope_engine.formats.tflite.operators import attrs_of, op_of
-from opscope_engine.formats.tflite.tensors import Fields
+from opscope_engine.formats.tflite.husk import EXTRA, UNKNOWN_FIELD, VACANT, Source, file_bytes
+from opscope_engine.formats.tflite.operators import op_of
+from opscope_engine.formats.tflite.subgraph_reader import SubgraphReader, blaming
+from opscope_engine.formats.tflite.tensors import Fields, lacks_quantised_axis
 from opscope_engine.formats.tflite.trailer import moved_archive
 from opscope_engine.graph import Net, Node
 from opscope_engine.graph.order import in_run_order, with_unique_names
-from opscope_engine.graph.structure import OpaqueAttribute, Parts, from_parts
-from opscope_engine.ops.tflite.options import DOMAIN, OPTION_UNIONS
+from opscope_engine.graph.structure import Parts, from_parts
+from opscope_engine.ops.tflite.control import BODIES, INDEX_SUFFIX
+from opscope_engine.ops.tflite.options import OPTION_UNIONS
+
+_DEEPEST = 16
+_MOST_UNFOLDED = 20_000
+"""Subgraphs can call each other many times over, so a tiny file could unfold to billions."""
 
 
 def read(data: flat.Buffer) -> Net:
     reader = Reader(Source.of(data))
     parts = reader.parts()
     for warning in reader.warnings():
-        warnings.warn(warning, stacklevel=4)
-    parts.nodes = in_run_order(parts.nodes)
-    parts.extras[EXTRA] = reader.husk(parts)
+        warnings.warn(warning, stacklevel=5)
+    parts.extras[EXTRA] = reader.husk()
     if place := next(_unknown_fields(reader.source.model), None):
         parts.extras[UNKNOWN_FIELD] = place.encode()
-    return from_parts(Net, parts)
+    return _net(parts)
 
 
-@contextmanager
-def _blaming(table: Table, field: str, subject: str) -> Iterator[None]:
-    try:
-        yield
-    except (FormatError, UnsupportedError) as error:
-        raise table.refusal(field, f"{subject}{error}") from None
+def _net(parts: Parts) -> Net:
+    return from_parts(Net, replace(parts, nodes=in_run_order(parts.nodes)))
 
 
 class Reader:
     def __init__(self, source: Source) -> None:
         if (version := source.model["version"]) != VERSION:
             raise source.model.refusal("version", f"it is in version {version} of TFLite's format; expected {VERSION}")
-        self.source, self._model = source, source.whole()
-        self._table, self._graph = source.model["subgraphs"][0], self._model["subgraphs"][0]
-        self._tensors: list[Fields] = self._graph["tensors"]
-        self.names = tensors.tensor_names(tensor.get("name") for tensor in self._tensors)
+        self.source, self._model, self._tables = source, source.whole(), source.model["subgraphs"]
+        self.opened: dict[int, Parts] = {}
+        """By the index of the subgraph, callers last. The nodes are in the file's order."""
+        self._husks: dict[int, Fields] = {}
+        self._bodies: dict[int, tuple[Net, int]] = {}
+        self._unfolded = 0
 
-    def parts(self) -> Parts:
-        """The nodes are in the file's order."""
-        inputs = self._listed(self._table, "inputs")
-        parts = Parts(self._graph.get("name", "main"), opsets=dict(notes.USUAL_OPSETS))
-        parts.outputs = self._listed(self._table, "outputs")
-        written = set(inputs)
-        for table, operator in zip(self._table.listed("operators"), self._graph["operators"], strict=True):
-            parts.nodes.append(node := self._node(table, operator))
-            for name in filter(None, node.outputs):
-                if name in written:
-                    raise table.refusal("outputs", f"{node.op} writes the tensor {name!r}, which already exists")
-                written.add(name)
-        used = {*written, *parts.outputs, *(name for node in parts.nodes for name in node.inputs)}
-        for name, table, tensor in zip(self.names, self._table.listed("tensors"), self._tensors, strict=True):
-            if name in used or len(tensor["buffer"]):
-                with _blaming(table, "shape", f"tensor {name!r}: "):
-                    parts.declared[name] = tensors.info_of(tensor, name, name in inputs)
-                    if name not in written:
-                        _add_constant(parts, name, tensor)
-        parts.inputs = {name: parts.declared.pop(name) for name in dict.fromkeys(inputs)}
+    def parts(self, index: int = 0, callers: tuple[int, ...] = ()) -> Parts:
+        reader = SubgraphReader(self._tables[index], self._model["subgraphs"][index])
+        parts = reader.parts()
         for table, entry in zip(self.source.model.listed("metadata"), self._model["metadata"], strict=True):
             if entry.get("name") == notes.NAME:
-                with _blaming(table, "buffer", ""):
-                    notes.apply_notes(entry["buffer"].tobytes(), parts)
-        parts.nodes = with_unique_names(parts.nodes)
+                with blaming(table, "buffer", ""):
+                    notes.apply_notes(entry["buffer"].tobytes(), index, parts)
+        tables = self._tables[index].listed("operators")
+        nodes = [self._with_bodies(*pair, (*callers, index)) for pair in zip(parts.nodes, tables, strict=True)]
+        parts.nodes, parts.nested = with_unique_names(nodes), bool(callers)
+        self.opened[index], self._husks[index] = parts, reader.husk(parts)
         return parts
 
-    def _indices(self, table: Table, field: str, lowest: int = 0) -> list[int]:
-        for index in (indices := table.listed(field)):
-            if not lowest <= index < len(self.names):
-                raise table.refusal(field, f"there is no tensor {index}; the subgraph has {len(self.names)}")
-        return indices
+    def _with_bodies(self, node: Node, table: Table, callers: tuple[int, ...]) -> Node:
+        attrs = dict(node.attrs)
+        for name in BODIES.get(node.op, ()):
+            if (index := attrs.pop(name + INDEX_SUFFIX, None)) is None:
+                continue
+            if not 0 <= index < len(self._tables) or index in callers:
+                cause = "which calls it" if index in callers else f"but the file has {len(self._tables)}"
+                raise table.refusal("opcode_index", f"{node.op} names subgraph {index} as its {name}, {cause}")
+            if len(callers) > _DEEPEST or self._unfolded > _MOST_UNFOLDED:
+                raise table.refusal("opcode_index", "its subgraphs call each other too deeply, or too often")
+            attrs[name] = self._body(index, callers)
+        return replace(node, attrs=attrs) if node.op in BODIES else node
 
-    def _listed(self, table: Table, field: str, lowest: int = 0) -> list[str]:
-        return ["" if index < 0 else self.names[index] for index in self._indices(table, field, lowest)]
+    def _body(self, index: int, callers: tuple[int, ...]) -> Net:
+        before = self._unfolded
+        if index not in self._bodies:
+            parts = self.parts(index, callers)
+            parts.extras[EXTRA] = file_bytes({"subgraphs": [self._husks[index]]})
+            self._bodies[index] = _net(parts), 1 + self._unfolded - before
+        body, size = self._bodies[index]
+        self._unfolded = before + size
+        return body
 
-    def _node(self, table: Table, operator: Fields) -> Node:
-        op = op_of(operator["opcode_index"])
-        attrs = attrs_of(op, operator)
-        for union in OPTION_UNIONS:
-            for number in table[union].unknown_fields() if table[union] else ():
-                attrs[f"field_{number}"] = OpaqueAttribute("option of a newer TFLite")
-        inner = [self._tensors[index] for index in self._indices(table, "intermediates")]
-        kept = {key: value for key, value in operator.items() if key not in ("inputs", "outputs", "intermediates")}
-        extra = file_bytes({"subgraphs": [{"tensors": inner, "operators": [kept]}]})
-        inputs, outputs = (tuple(self._listed(table, field, lowest=-1)) for field in ("inputs", "outputs"))
-        return Node("", op, inputs, outputs, attrs, DOMAIN, _extras={EXTRA: extra})
-
-    def husk(self, parts: Parts) -> bytes:
-        kept = [
-            {**tensor, "name": name, "buffer": NO_BYTES if name in parts.constants else tensor["buffer"]}
-            for name, tensor in zip(self.names, self._tensors, strict=True)
-        ]
+    def husk(self) -> bytes:
+        """A subgraph that nodes now hold leaves its place vacant, unless something still refers to it by index."""
+        pinned = {entry.get("subgraph_index", 0) for entry in self._model.get("signature_defs", ())}
+        for index, graph in enumerate(self._model["subgraphs"]):
+            for operator in graph["operators"]:
+                if index not in self.opened or op_of(operator["opcode_index"]) not in BODIES:
+                    pinned.update(_called_by(operator))
+        vacated = self.opened.keys() - pinned
+        while called := vacated & {
+            callee
+            for index in self.opened.keys() - vacated - {0}
+            for operator in self._model["subgraphs"][index]["operators"]
+            for callee in _called_by(operator)
+        }:
+            vacated -= called
+        graphs = [VACANT if index in vacated else graph for index, graph in enumerate(self._model["subgraphs"])]
         model = {
             **self._model,
-            "subgraphs": [{**self._graph, "tensors": kept, "operators": []}, *self._model["subgraphs"][1:]],
+            "subgraphs": [self._husks[0], *graphs[1:]],
             "metadata": [entry for entry in self._model["metadata"] if entry.get("name") != notes.NAME],
         }
         return file_bytes(model, moved_archive(self.source.data, 0))
 
     def warnings(self) -> Iterator[str]:
-        pairs = zip(self.names, self._tensors, strict=True)
-        if odd := [name for name, tensor in pairs if tensors.lacks_quantised_axis(tensor)]:
+        tensors = [tensor for husk in self._husks.values() for tensor in husk["tensors"]]
+        if odd := [tensor["name"] for tensor in tensors if lacks_quantised_axis(tensor)]:
             yield (
                 f"{len(odd)} one-dimensional tensors, such as {odd[0]!r}, name a quantized_dimension that they lack. "
                 "LiteRT refuses such a file; opscope takes axis 0, and saves that."
@@ -122,15 +123,11 @@ class Reader:
             yield f"only the first subgraph is opened. The signatures {others} are kept for saving, but cannot be run."
 
 
-def _add_constant(parts: Parts, name: str, tensor: Fields) -> None:
-    """A tensor of an unknown type, or whose contents lie in another file, stays undefined. That marks its readers."""
-    info = parts.declared[name]
-    if info.dtype is None or tensor.get("external_buffer"):
-        return
-    if len(tensor["buffer"]) or tensor.get("sparsity") or 0 in tensor.get("shape", ()):
-        parts.constants[name] = tensors.array_of(tensor, tensor["buffer"])
-    elif tensor.get("is_variable") and info.dtype.kind != "O":
-        parts.constants[name] = tensors.initial_state(name, tensors.stored_shape(tensor), info)
+def _called_by(operator: Fields) -> Iterator[int]:
+    for union in OPTION_UNIONS:
+        for name, value in (operator.get(union) or {}).items():
+            if "subgraph" in name or name == "called_computations":
+                yield from value if isinstance(value, list) else [value]
 
 
 def _unknown_fields(value: Any) -> Iterator[str]:

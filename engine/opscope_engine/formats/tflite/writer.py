@@ -1,31 +1,22 @@
 """From a `Net` to a TFLite file."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from opscope_engine.errors import FormatError, placed
+from opscope_engine.errors import FormatError
 from opscope_engine.formats.atomic import replacing
-from opscope_engine.formats.tflite import notes, tensors
+from opscope_engine.formats.tflite import notes
 from opscope_engine.formats.tflite.header import VERSION
-from opscope_engine.formats.tflite.husk import EXTRA, NO_BYTES, UNKNOWN_FIELD, file_chunks, opened
+from opscope_engine.formats.tflite.husk import EXTRA, UNKNOWN_FIELD, VACANT, file_chunks, opened
 from opscope_engine.formats.tflite.lowering import lowered
-from opscope_engine.formats.tflite.operators import attrs_of, operator_fields
 from opscope_engine.formats.tflite.signatures import signatures_for
-from opscope_engine.formats.tflite.sparsity import plain_rows, sparsified
+from opscope_engine.formats.tflite.subgraph_writer import SubgraphWriter
 from opscope_engine.formats.tflite.tensors import Fields
 from opscope_engine.formats.tflite.trailer import moved_archive
-from opscope_engine.graph import Net, Node
-from opscope_engine.graph.inference import completed
-from opscope_engine.graph.order import with_unique_names
-from opscope_engine.graph.structure import defined_names, parts_of
-from opscope_engine.ops.tflite.options import enum_of
-from opscope_engine.ops.tflite.recurrent import STATE_SLOTS
-from opscope_engine.tensors import Array, TensorInfo
+from opscope_engine.graph import Net
+from opscope_engine.graph.structure import Graph, parts_of
 
 _NEW_MODEL: Fields = {"description": "opscope", "subgraphs": [{"tensors": []}], "metadata": []}
 
@@ -51,128 +42,50 @@ def _chunks(net: Net) -> Iterator[bytes | bytearray | memoryview]:
         raise FormatError("a subgraph cannot be saved without the net around it")
     if parts.overridable:
         raise FormatError(f"TFLite has no constant that a feed can stand in for, such as {parts.overridable[0]!r}")
-    husk = parts.extras.get(EXTRA, b"")
-    return file_chunks(_Writer(net, opened(husk) if husk else _NEW_MODEL).model(), moved_archive(husk, 0))
+    return file_chunks(_ModelWriter(_husk_of(net)).model(net), moved_archive(parts.extras.get(EXTRA, b""), 0))
 
 
-@contextmanager
-def _at_tensor(name: str) -> Iterator[None]:
-    try:
-        yield
-    except FormatError as error:
-        raise FormatError(f"tensor {name!r}: {error}") from None
+def _husk_of(graph: Graph) -> Fields:
+    extra = parts_of(graph).extras.get(EXTRA)
+    return opened(extra) if extra else _NEW_MODEL
 
 
-class _Writer:
-    """Tensors that came from a file keep their order, and so mostly their indices."""
+def _is_vacant(graph: Fields) -> bool:
+    return graph.keys() == VACANT.keys() and not any(graph.values())
 
-    def __init__(self, net: Net, husk: Fields) -> None:
-        self._net, self._parts, self._husk = net, parts_of(net), husk
-        self._old_graph = husk["subgraphs"][0]
-        self._old = {tensor.get("name", ""): tensor for tensor in self._old_graph["tensors"]}
-        self._defined = defined_names(net)
-        parts = self._parts
-        mentioned = [name for node in parts.nodes for name in (*node.inputs, *node.outputs) if name]
-        used = dict.fromkeys([*parts.inputs, *mentioned, *parts.constants, *parts.outputs])
-        ordered = dict.fromkeys([*(name for name in self._old if name in used), *used])
-        self._indices = {name: index for index, name in enumerate(ordered)}
-        self._packed = {name for node in parts.nodes if node.op == "DENSIFY" for name in node.inputs}
-        self._states = {
-            name
-            for node in parts.nodes
-            for slot, name in enumerate(node.inputs)
-            if slot in STATE_SLOTS.get(node.op, ())
-        }
-        self._tensors: list[Fields] = []
-        self._tensor_notes: dict[str, Mapping[str, Any]] = {}
 
-    def model(self) -> dict[str, Any]:
-        parts = self._parts
-        for name in self._indices:
-            with _at_tensor(name):
-                self._tensors.append(self._tensor(name))
-        operators = list(map(self._operator, parts.nodes))
-        graph = {
-            **self._old_graph,
-            "name": parts.name,
-            "tensors": self._tensors,
-            "inputs": [self._indices[name] for name in parts.inputs],
-            "outputs": [self._indices[name] for name in parts.outputs],
-            "operators": operators,
-        }
+class _ModelWriter:
+    """Subgraphs that were only kept stay at their indices. Those of nodes fill the vacant places, and then new ones."""
+
+    def __init__(self, husk: Fields) -> None:
+        self._husk, self._graphs = husk, dict(enumerate(husk["subgraphs"]))
+        self._free = [index for index, graph in self._graphs.items() if index and _is_vacant(graph)]
+        self._indices: dict[Graph, int] = {}
+        self._notes: dict[int, Fields] = {}
+
+    def model(self, net: Net) -> Fields:
+        self._write(net, 0)
+        graphs = list(self._graphs.values())
+        while _is_vacant(graphs[-1]):
+            graphs.pop()
+        raw = notes.notes_bytes(self._notes)
+        noted = [{"name": notes.NAME, "buffer": np.frombuffer(raw, np.uint8)}] if raw else []
         return {
             **self._husk,
             "version": VERSION,
-            "subgraphs": [graph, *self._husk["subgraphs"][1:]],
-            "metadata": [*self._husk["metadata"], *self._notes(operators)],
-            "signature_defs": signatures_for(graph, self._husk),
+            "subgraphs": graphs,
+            "metadata": [*self._husk["metadata"], *noted],
+            "signature_defs": signatures_for(graphs[0], self._husk),
         }
 
-    def _notes(self, operators: list[dict[str, Any]]) -> list[Fields]:
-        nodes = self._parts.nodes
-        as_read = with_unique_names(
-            [
-                replace(node, name="", attrs=attrs_of(node.op, operator))
-                for node, operator in zip(nodes, operators, strict=True)
-            ]
-        )
-        raw = notes.notes_bytes(self._parts, list(map(notes.node_note, nodes, as_read)), self._tensor_notes)
-        return [{"name": notes.NAME, "buffer": np.frombuffer(raw, np.uint8)}] if raw else []
+    def _write(self, net: Net, index: int) -> None:
+        writer = SubgraphWriter(net, _husk_of(net)["subgraphs"][0], self._place_body)
+        self._graphs[index], self._notes[index] = writer.written()
 
-    def _tensor(self, name: str) -> Fields:
-        parts, old = self._parts, self._old.get(name, {})
-        if name not in self._defined and not old:
-            raise FormatError("nothing computes it, and it is no input or constant")
-        stated = parts.inputs.get(name) or parts.declared.get(name, TensorInfo())
-        info = self._net.tensors.get(name, stated)
-        if name in parts.outputs or info.shape is None:
-            info = completed(info, stated)
-        tensor = self._with_details(tensors.fields_of(name, info, old))
-        is_input = name in parts.inputs
-        self._tensor_notes[name] = notes.tensor_note(info, tensors.info_of(tensor, name, is_input), is_input)
-        if name in self._defined:
-            tensor.pop("external_buffer", None)
-        if name in parts.constants:
-            return tensor | self._contents(name, info, old)
-        if name in self._states and name in self._defined:
-            raise FormatError("TFLite keeps the state of a recurrent op in a variable, so it must be a constant")
-        return {**tensor, "buffer": NO_BYTES, "sparsity": None} if name in self._defined else tensor
-
-    def _with_details(self, tensor: dict[str, Any]) -> dict[str, Any]:
-        """Quantisation by blocks names other tensors, whose indices may have changed."""
-        stored = tensor.get("quantization") or {}
-        kind = enum_of("QuantizationParameters", "details_type").name_of(stored.get("details_type", 0))
-        if kind not in ("BlockwiseQuantization", "MultiAxisQuantization") or stored.get("details") is None:
-            return tensor
-        details, old_names = dict(stored["details"]), list(self._old)
-        for field in ("scales", "zero_points"):
-            if 0 <= (index := details.get(field, 0)) < len(old_names):
-                if old_names[index] not in self._indices:
-                    raise FormatError(f"its {field} are in the tensor {old_names[index]!r}, which the net has lost")
-                details[field] = self._indices[old_names[index]]
-        return {**tensor, "quantization": {**stored, "details": details}}
-
-    def _contents(self, name: str, info: TensorInfo, old: Fields) -> dict[str, Any]:
-        array: Array = self._parts.constants[name]
-        if name in self._states or old.get("is_variable"):
-            if array.tobytes() != tensors.initial_state(name, array.shape, info).tobytes():
-                raise FormatError("it is a variable, which TFLite always starts at zero")
-            return {"is_variable": True, "buffer": NO_BYTES}
-        form = old.get("sparsity") if tuple(old.get("shape", ())) == array.shape else None
-        if form or name in self._packed:
-            values, sparsity = sparsified(array, form or plain_rows(array.ndim))
-            return {"buffer": values, "sparsity": sparsity}
-        return {"buffer": tensors.stored_form(array), "sparsity": None}
-
-    def _operator(self, node: Node) -> dict[str, Any]:
-        try:
-            kept = opened(node._extras[EXTRA])["subgraphs"][0] if EXTRA in node._extras else {}
-            operator = operator_fields(node.op, node.attrs, (kept.get("operators") or [{}])[0])
-        except FormatError as error:
-            raise placed(error, node.name, node.op) from None
-        for side, names in (("inputs", node.inputs), ("outputs", node.outputs)):
-            operator[side] = [self._indices[name] if name else -1 for name in names]
-        if inner := kept.get("tensors"):
-            operator["intermediates"] = list(range(len(self._tensors), len(self._tensors) + len(inner)))
-            self._tensors += inner
-        return operator
+    def _place_body(self, body: Graph) -> int:
+        assert isinstance(body, Net)
+        if body not in self._indices:
+            index = self._indices[body] = self._free.pop(0) if self._free else len(self._graphs)
+            self._graphs[index] = VACANT
+            self._write(lowered(body), index)
+        return self._indices[body]

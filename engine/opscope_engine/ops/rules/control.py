@@ -23,7 +23,7 @@ from opscope_engine.tensors import Dim, Shape
 _TRUE = Value((), np.dtype(bool), np.array(True))
 
 
-def _body(call: Call, name: str, inputs: int, outputs: int) -> Body:
+def checked_body(call: Call, name: str, inputs: int, outputs: int) -> Body:
     body = call.attrs[name]
     if (body.input_count, body.output_count) != (inputs, outputs):
         raise InvalidError(
@@ -33,7 +33,7 @@ def _body(call: Call, name: str, inputs: int, outputs: int) -> Body:
     return body
 
 
-def _element(call: Call, position: int) -> Dim:
+def element(call: Call, position: int) -> Dim:
     """The one element of a condition or a count, which may have any rank."""
     value = operand(call, position)
     if any(differ(size, 1) for size in value.shape or ()):
@@ -41,7 +41,7 @@ def _element(call: Call, position: int) -> Dim:
     return None if value.data is None else value.data.item()
 
 
-def _either(a: Value, b: Value, what: str) -> Value:
+def either(a: Value, b: Value, what: str) -> Value:
     """What is known of a tensor that is one of two."""
     if a.dtype is not None and b.dtype is not None and a.dtype != b.dtype:
         raise ShapeError(f"{what} is {a.dtype.name} in one place and {b.dtype.name} in the other")
@@ -53,10 +53,12 @@ def _either(a: Value, b: Value, what: str) -> Value:
 
 @rule("If")
 def branch(call: Call) -> Sequence[Value]:
-    condition = _element(call, 0)
-    then, otherwise = (_body(call, name, 0, len(call.wanted)).infer(()) for name in ("then_branch", "else_branch"))
+    condition = element(call, 0)
+    then, otherwise = (
+        checked_body(call, name, 0, len(call.wanted)).infer(()) for name in ("then_branch", "else_branch")
+    )
     merged = [
-        _either(a, b, f"output {position} of the branches")
+        either(a, b, f"output {position} of the branches")
         for position, (a, b) in enumerate(zip(then, otherwise, strict=True))
     ]
     if not isinstance(condition, int):
@@ -64,7 +66,7 @@ def branch(call: Call) -> Sequence[Value]:
     return then if condition else otherwise
 
 
-def _iterate(
+def iterate(
     body: Body, before: Sequence[Value], initial: Sequence[Value], after: Sequence[Value], skipped: int
 ) -> tuple[list[Value], Sequence[Value]]:
     """The carried values and the body's outputs, in a form that holds for every iteration.
@@ -75,7 +77,7 @@ def _iterate(
     for _ in range(2):
         outputs = body.infer([*before, *carried, *after])
         pairs = enumerate(zip(carried, outputs[skipped:], strict=False))
-        merged = [_either(old, new, f"carried value {position}") for position, (old, new) in pairs]
+        merged = [either(old, new, f"carried value {position}") for position, (old, new) in pairs]
         if all(old.shape == new.shape for old, new in zip(carried, merged, strict=True)):
             return merged, outputs
         carried = merged
@@ -96,11 +98,11 @@ def _check_carried_count(call: Call, count: int) -> None:
 
 @rule("Loop")
 def loop(call: Call) -> list[Value]:
-    trips, condition = _element(call, 0), _element(call, 1) if call.input(1) else True
+    trips, condition = element(call, 0), element(call, 1) if call.input(1) else True
     initial = [operand(call, position) for position in range(2, len(call.inputs))]
     _check_carried_count(call, len(initial))
-    body = _body(call, "body", 2 + len(initial), 1 + len(call.wanted))
-    carried, outputs = _iterate(body, [Value((), np.dtype(np.int64)), _TRUE], initial, [], skipped=1)
+    body = checked_body(call, "body", 2 + len(initial), 1 + len(call.wanted))
+    carried, outputs = iterate(body, [Value((), np.dtype(np.int64)), _TRUE], initial, [], skipped=1)
     again = outputs[0]
     if (again.dtype is not None and again.dtype.kind != "b") or any(differ(size, 1) for size in again.shape or ()):
         raise ShapeError("the body's first output is the condition, and must be one bool")
@@ -140,7 +142,7 @@ def scan(call: Call) -> list[Value]:
     if states < 0:
         raise InvalidError(f"num_scan_inputs is {scanned}, but the node has only {len(positions)} inputs")
     _check_carried_count(call, states)
-    body = _body(call, "body", len(positions), len(call.wanted))
+    body = checked_body(call, "body", len(positions), len(call.wanted))
     _per_tensor(call, "directions" if batched else "scan_input_directions", scanned)
     _per_tensor(call, "scan_output_directions", len(call.wanted) - states)
     shapes = [at_least_rank(call, position, int(batched)) for position in range(len(call.inputs))]
@@ -149,7 +151,7 @@ def scan(call: Call) -> list[Value]:
         expect_shape(call, 0, (batch,), "a length for each of the batch")
     length = _unstacked(call, positions[states:], _per_tensor(call, "scan_input_axes", scanned), shapes)
     inputs = [Value(shapes[position], operand(call, position).dtype) for position in positions]
-    carried, outputs = _iterate(body, [], inputs[:states], inputs[states:], skipped=0)
+    carried, outputs = iterate(body, [], inputs[:states], inputs[states:], skipped=0)
     axes = _per_tensor(call, "scan_output_axes", len(call.wanted) - states)
     results = [*carried, *(_stacked(value, axis, length) for value, axis in zip(outputs[states:], axes, strict=True))]
     return [_stacked(value, 0, batch) for value in results] if batched else results

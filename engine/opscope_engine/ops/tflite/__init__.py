@@ -2,6 +2,7 @@
 
 from opscope_engine.ops.tflite import (  # noqa: F401
     arithmetic,
+    control,
     convolution,
     detection,
     indexing,

@@ -1,0 +1,91 @@
+"""One subgraph of a TFLite file, as the parts of a net."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from opscope_engine.errors import FormatError, UnsupportedError
+from opscope_engine.flat import Table
+from opscope_engine.formats.tflite import notes, tensors
+from opscope_engine.formats.tflite.husk import EXTRA, NO_BYTES, file_bytes
+from opscope_engine.formats.tflite.operators import attrs_of, op_of
+from opscope_engine.formats.tflite.tensors import Fields
+from opscope_engine.graph import Node
+from opscope_engine.graph.structure import OpaqueAttribute, Parts
+from opscope_engine.ops.tflite.options import DOMAIN, OPTION_UNIONS
+
+
+@contextmanager
+def blaming(table: Table, field: str, subject: str) -> Iterator[None]:
+    try:
+        yield
+    except (FormatError, UnsupportedError) as error:
+        raise table.refusal(field, f"{subject}{error}") from None
+
+
+class SubgraphReader:
+    def __init__(self, table: Table, graph: Fields) -> None:
+        """The table tells where a fault lies, and `graph` is the same as plain values."""
+        self._table, self._graph = table, graph
+        self._tensors: list[Fields] = self._graph["tensors"]
+        self._names = tensors.tensor_names(tensor.get("name") for tensor in self._tensors)
+
+    def parts(self) -> Parts:
+        """The nodes are in the file's order, and have no names yet."""
+        inputs = self._listed(self._table, "inputs")
+        parts = Parts(self._graph.get("name", "main"), opsets=dict(notes.USUAL_OPSETS))
+        parts.outputs = self._listed(self._table, "outputs")
+        written = set(inputs)
+        for table, operator in zip(self._table.listed("operators"), self._graph["operators"], strict=True):
+            parts.nodes.append(node := self._node(table, operator))
+            for name in filter(None, node.outputs):
+                if name in written:
+                    raise table.refusal("outputs", f"{node.op} writes the tensor {name!r}, which already exists")
+                written.add(name)
+        used = {*written, *parts.outputs, *(name for node in parts.nodes for name in node.inputs)}
+        for name, table, tensor in zip(self._names, self._table.listed("tensors"), self._tensors, strict=True):
+            if name in used or len(tensor["buffer"]):
+                with blaming(table, "shape", f"tensor {name!r}: "):
+                    parts.declared[name] = tensors.info_of(tensor, name, name in inputs)
+                    if name not in written:
+                        _add_constant(parts, name, tensor)
+        parts.inputs = {name: parts.declared.pop(name) for name in dict.fromkeys(inputs)}
+        return parts
+
+    def _indices(self, table: Table, field: str, lowest: int = 0) -> list[int]:
+        for index in (indices := table.listed(field)):
+            if not lowest <= index < len(self._names):
+                raise table.refusal(field, f"there is no tensor {index}; the subgraph has {len(self._names)}")
+        return indices
+
+    def _listed(self, table: Table, field: str, lowest: int = 0) -> list[str]:
+        return ["" if index < 0 else self._names[index] for index in self._indices(table, field, lowest)]
+
+    def _node(self, table: Table, operator: Fields) -> Node:
+        op = op_of(operator["opcode_index"])
+        attrs = attrs_of(op, operator)
+        for union in OPTION_UNIONS:
+            for number in table[union].unknown_fields() if table[union] else ():
+                attrs[f"field_{number}"] = OpaqueAttribute("option of a newer TFLite")
+        inner = [self._tensors[index] for index in self._indices(table, "intermediates")]
+        kept = {key: value for key, value in operator.items() if key not in ("inputs", "outputs", "intermediates")}
+        extra = file_bytes({"subgraphs": [{"tensors": inner, "operators": [kept]}]})
+        inputs, outputs = (tuple(self._listed(table, field, lowest=-1)) for field in ("inputs", "outputs"))
+        return Node("", op, inputs, outputs, attrs, DOMAIN, _extras={EXTRA: extra})
+
+    def husk(self, parts: Parts) -> Fields:
+        kept = [
+            {**tensor, "name": name, "buffer": NO_BYTES if name in parts.constants else tensor["buffer"]}
+            for name, tensor in zip(self._names, self._tensors, strict=True)
+        ]
+        return {**self._graph, "tensors": kept, "operators": []}
+
+
+def _add_constant(parts: Parts, name: str, tensor: Fields) -> None:
+    """A tensor of an unknown type, or whose contents lie in another file, stays undefined. That marks its readers."""
+    info = parts.declared[name]
+    if info.dtype is None or tensor.get("external_buffer"):
+        return
+    if len(tensor["buffer"]) or tensor.get("sparsity") or 0 in tensor.get("shape", ()):
+        parts.constants[name] = tensors.array_of(tensor, tensor["buffer"])
+    elif tensor.get("is_variable") and info.dtype.kind != "O":
+        parts.constants[name] = tensors.initial_state(name, tensors.stored_shape(tensor), info)

@@ -1,0 +1,146 @@
+"""One net as a subgraph of a TFLite file."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from opscope_engine.errors import FormatError, placed
+from opscope_engine.formats.tflite import notes, tensors
+from opscope_engine.formats.tflite.husk import EXTRA, NO_BYTES, opened
+from opscope_engine.formats.tflite.operators import attrs_of, operator_fields
+from opscope_engine.formats.tflite.sparsity import plain_rows, sparsified
+from opscope_engine.formats.tflite.tensors import Fields
+from opscope_engine.graph import Net, Node
+from opscope_engine.graph.inference import completed
+from opscope_engine.graph.order import with_unique_names
+from opscope_engine.graph.structure import Graph, defined_names, parts_of, subgraphs
+from opscope_engine.ops.tflite.control import BODIES, INDEX_SUFFIX
+from opscope_engine.ops.tflite.options import enum_of
+from opscope_engine.ops.tflite.recurrent import STATE_SLOTS
+from opscope_engine.tensors import Array, TensorInfo
+
+
+@contextmanager
+def _at_tensor(name: str) -> Iterator[None]:
+    try:
+        yield
+    except FormatError as error:
+        raise FormatError(f"tensor {name!r}: {error}") from None
+
+
+class SubgraphWriter:
+    """Tensors that came from a file keep their order, and so mostly their indices."""
+
+    def __init__(self, net: Net, old_graph: Fields, place_body: Callable[[Graph], int]) -> None:
+        """`place_body` writes a node's subgraph, and gives its index."""
+        self._net, self._parts, self._old_graph, self._place_body = net, parts_of(net), old_graph, place_body
+        self._old = {tensor.get("name", ""): tensor for tensor in self._old_graph["tensors"]}
+        self._defined = defined_names(net)
+        parts = self._parts
+        mentioned = [name for node in parts.nodes for name in (*node.inputs, *node.outputs) if name]
+        used = dict.fromkeys([*parts.inputs, *mentioned, *parts.constants, *parts.outputs])
+        ordered = dict.fromkeys([*(name for name in self._old if name in used), *used])
+        self._indices = {name: index for index, name in enumerate(ordered)}
+        self._packed = {name for node in parts.nodes if node.op == "DENSIFY" for name in node.inputs}
+        self._states = {
+            name
+            for node in parts.nodes
+            for slot, name in enumerate(node.inputs)
+            if slot in STATE_SLOTS.get(node.op, ())
+        }
+        self._tensors: list[Fields] = []
+        self._tensor_notes: dict[str, Mapping[str, Any]] = {}
+
+    def written(self) -> tuple[Fields, Fields]:
+        """The subgraph, and its notes."""
+        parts = self._parts
+        for name in self._indices:
+            with _at_tensor(name):
+                self._tensors.append(self._tensor(name))
+        nodes = list(map(self._with_indices, parts.nodes))
+        operators = list(map(self._operator, nodes))
+        graph = {
+            **self._old_graph,
+            "name": parts.name,
+            "tensors": self._tensors,
+            "inputs": [self._indices[name] for name in parts.inputs],
+            "outputs": [self._indices[name] for name in parts.outputs],
+            "operators": operators,
+        }
+        as_read = with_unique_names(
+            [
+                replace(node, name="", attrs=attrs_of(node.op, operator))
+                for node, operator in zip(nodes, operators, strict=True)
+            ]
+        )
+        return graph, notes.notes_of(parts, list(map(notes.node_note, nodes, as_read)), self._tensor_notes)
+
+    def _with_indices(self, node: Node) -> Node:
+        attrs = dict(node.attrs)
+        for name in BODIES.get(node.op, ()):
+            try:
+                if name not in subgraphs(node):
+                    raise FormatError("it is missing")
+                attrs[name + INDEX_SUFFIX] = self._place_body(attrs.pop(name))
+            except FormatError as error:
+                raise placed(FormatError(f"in its {name}, {error}"), node.name, node.op) from None
+        return replace(node, attrs=attrs)
+
+    def _tensor(self, name: str) -> Fields:
+        parts, old = self._parts, self._old.get(name, {})
+        if name not in self._defined and not old:
+            raise FormatError("nothing computes it, and it is no input or constant")
+        stated = parts.inputs.get(name) or parts.declared.get(name, TensorInfo())
+        info = self._net.tensors.get(name, stated)
+        if name in parts.outputs or info.shape is None:
+            info = completed(info, stated)
+        tensor = self._with_details(tensors.fields_of(name, info, old))
+        is_input = name in parts.inputs
+        self._tensor_notes[name] = notes.tensor_note(info, tensors.info_of(tensor, name, is_input), is_input)
+        if name in self._defined:
+            tensor.pop("external_buffer", None)
+        if name in parts.constants:
+            return tensor | self._contents(name, info, old)
+        if name in self._states and name in self._defined:
+            raise FormatError("TFLite keeps the state of a recurrent op in a variable, so it must be a constant")
+        return {**tensor, "buffer": NO_BYTES, "sparsity": None} if name in self._defined else tensor
+
+    def _with_details(self, tensor: dict[str, Any]) -> dict[str, Any]:
+        """Quantisation by blocks names other tensors, whose indices may have changed."""
+        stored = tensor.get("quantization") or {}
+        kind = enum_of("QuantizationParameters", "details_type").name_of(stored.get("details_type", 0))
+        if kind not in ("BlockwiseQuantization", "MultiAxisQuantization") or stored.get("details") is None:
+            return tensor
+        details, old_names = dict(stored["details"]), list(self._old)
+        for field in ("scales", "zero_points"):
+            if 0 <= (index := details.get(field, 0)) < len(old_names):
+                if old_names[index] not in self._indices:
+                    raise FormatError(f"its {field} are in the tensor {old_names[index]!r}, which the net has lost")
+                details[field] = self._indices[old_names[index]]
+        return {**tensor, "quantization": {**stored, "details": details}}
+
+    def _contents(self, name: str, info: TensorInfo, old: Fields) -> dict[str, Any]:
+        array: Array = self._parts.constants[name]
+        if name in self._states or old.get("is_variable"):
+            if array.tobytes() != tensors.initial_state(name, array.shape, info).tobytes():
+                raise FormatError("it is a variable, which TFLite always starts at zero")
+            return {"is_variable": True, "buffer": NO_BYTES}
+        form = old.get("sparsity") if tuple(old.get("shape", ())) == array.shape else None
+        if form or name in self._packed:
+            values, sparsity = sparsified(array, form or plain_rows(array.ndim))
+            return {"buffer": values, "sparsity": sparsity}
+        return {"buffer": tensors.stored_form(array), "sparsity": None}
+
+    def _operator(self, node: Node) -> dict[str, Any]:
+        try:
+            kept = opened(node._extras[EXTRA])["subgraphs"][0] if EXTRA in node._extras else {}
+            operator = operator_fields(node.op, node.attrs, (kept.get("operators") or [{}])[0])
+        except FormatError as error:
+            raise placed(error, node.name, node.op) from None
+        for side, names in (("inputs", node.inputs), ("outputs", node.outputs)):
+            operator[side] = [self._indices[name] if name else -1 for name in names]
+        if inner := kept.get("tensors"):
+            operator["intermediates"] = list(range(len(self._tensors), len(self._tensors) + len(inner)))
+            self._tensors += inner
+        return operator
