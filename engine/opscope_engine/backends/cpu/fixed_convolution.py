@@ -29,14 +29,15 @@ def _bind_product(
     plan = plan_product(layout, sizes, dtype_of(call.inputs[0]), placed, call.attrs["x_zero"], how, own)
     header, tables, outputs = plan.header, plan.tables, math.prod(shape)
     tasks = outputs // (math.prod(placed.output) * layout.filters) * plan.tasks_per_picture
-    work = outputs * (math.prod(layout.kernel) * layout.per_group // 2 + 16)
+    work = outputs * (math.prod(layout.kernel) * layout.per_group // 2 + 16) // 8
     weights = context.prepared(w, pack_weights, call.attrs["w_zero"], layout)
-    steady = pack_channels(bias and bias.data, how, layout) if bias is None or bias.data is not None else None
+    is_fed = bias is not None and bias.data is None
+    steady = pack_channels(None if bias is None else bias.data, how, layout)
     size, parallel = outputs * dtype.itemsize, context.parallel
 
     def run(x: Array, w: Array, bias: Array | None = None) -> Array:
         result = np.empty(size, _BYTE)
-        channels = pack_channels(bias, how, layout) if steady is None else steady
+        channels = pack_channels(bias, how, layout) if is_fed else steady
         parallel(multiply, tasks, work, header, tables, bytes_of(x), weights(w), channels, result)
         return np.ndarray(shape, dtype, result)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from opscope_engine.backends.cpu.channels_last import flat
 from opscope_engine.backends.cpu.context import Context
+from opscope_engine.backends.cpu.fixed_tables import bias_of, bytes_of, unsigned
 from opscope_engine.backends.cpu.jit import jit
 from opscope_engine.backends.cpu.operands import dtype_of, shape_of
 from opscope_engine.backends.cpu.pointers import pointer_to
@@ -21,8 +22,8 @@ from opscope_engine.tensors import Array
 @jit
 def _pool(start: int, stop: int, x: Array, rows: Array, columns: Array, how: Array, y: Array) -> None:
     """`rows` and `columns` give each window's first input and the one after its last."""
-    height, width, channels, mean, low, high = how[0], how[1], how[2], how[3], how[4], how[5]
-    totals = np.empty(channels, np.int32)
+    height, width, channels, mean, bias, low, high = how[0], how[1], how[2], how[3], how[4], how[5], how[6]
+    totals, flip = np.empty(channels, np.int32), np.int32(bias)
     for task in range(start, stop):
         picture, row = task // len(rows), task % len(rows)
         for column in range(len(columns)):
@@ -32,7 +33,8 @@ def _pool(start: int, stop: int, x: Array, rows: Array, columns: Array, how: Arr
                 for across in range(columns[column, 0], columns[column, 1]):
                     pixel = pointer_to(x, ((picture * height + down) * width + across) * channels)
                     for c in range(channels):
-                        totals[c] = totals[c] + pixel[c] if mean else max(totals[c], np.int32(pixel[c]))
+                        value = np.int32((pixel[c] ^ flip) - flip)
+                        totals[c] = totals[c] + value if mean else max(totals[c], value)
             count = (rows[row, 1] - rows[row, 0]) * (columns[column, 1] - columns[column, 0])
             target = pointer_to(y, (task * len(columns) + column) * channels)
             for c in range(channels):
@@ -51,13 +53,13 @@ def bind_pool(call: Call, outputs: tuple[Value, ...], context: Context) -> Kerne
             placed.output, placed.strides, placed.begin, placed.kernel, sizes[:2], strict=True
         )
     )
-    how, size = np.array([*sizes, call.attrs["mean"], *call.attrs["limits"]]), math.prod(shape)
-    tasks, work = shape[0] * shape[1], size * (math.prod(placed.kernel) + 8)
+    how, size = np.array([*sizes, call.attrs["mean"], bias_of(dtype), *call.attrs["limits"]]), math.prod(shape)
+    tasks, work, stored = shape[0] * shape[1], size * (math.prod(placed.kernel) + 8) // 4, unsigned(dtype)
 
     def run(x: Array) -> Array:
-        y = np.empty(size, dtype)
-        context.parallel(_pool, tasks, work, flat(x, dtype), rows, columns, how, y)
-        return y.reshape(shape)
+        y = np.empty(size, stored)
+        context.parallel(_pool, tasks, work, bytes_of(x).view(stored), rows, columns, how, y)
+        return np.ndarray(shape, dtype, y)
 
     return run
 
@@ -92,7 +94,7 @@ def bind_bilinear(call: Call, outputs: tuple[Value, ...], context: Context) -> K
 
     def run(x: Array) -> Array:
         y = np.empty(math.prod(shape), dtype)
-        context.parallel(_blend, shape[0] * shape[1], 16 * y.size, flat(x, dtype), sizes, *tables, y)
+        context.parallel(_blend, shape[0] * shape[1], 4 * y.size, flat(x, dtype), sizes, *tables, y)
         return y.reshape(shape)
 
     return run

@@ -136,7 +136,7 @@ def plan_product(
     }
     if how is not None:
         fields.update(out_size=1, low=how.low - how.zero, high=how.high - how.zero, zero=how.zero)
-        fields.update(rectified=how.low >= how.zero and (_shifts(how)[1] < 0).all())
+        fields.update(rectified=how.low >= how.zero and bool((_shifts(how)[1] < 0).all()))
     for name, value in fields.items():
         header[name] = value
     return Plan(header, np.concatenate([offsets, rows, blocks], axis=None).astype(np.int64), bands * pieces)

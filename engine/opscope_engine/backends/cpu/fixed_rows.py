@@ -11,6 +11,7 @@ import numpy as np
 
 from opscope_engine.backends.cpu.channels_last import flat
 from opscope_engine.backends.cpu.context import Context
+from opscope_engine.backends.cpu.fixed_tables import bias_of, bytes_of, unsigned
 from opscope_engine.backends.cpu.jit import jit, source_digest
 from opscope_engine.backends.cpu.mapping import apply
 from opscope_engine.backends.cpu.operands import FLOAT32, INT64, dtype_of, shape_of
@@ -43,18 +44,18 @@ def _row_kernel(summarise: Any, finish: Any) -> Any:
     def loop(
         start: int, stop: int, length: int, x: Array, tables: Array, settings: Array, how: Array, y: Array
     ) -> None:
-        lowest_peak, zero, low, high = how[0], how[1], how[2], how[3]
+        bias, lowest_peak, zero, low, high = how[0], how[1], how[2], how[3], how[4]
         terms, values = pointer_to(tables, 0), pointer_to(tables, len(tables) // 2)
         for row in range(start, stop):
             source, target = pointer_to(x, row * length), pointer_to(y, row * length)
             peak, total = lowest_peak, 0
             for i in range(length):
-                peak = max(peak, source[i])
+                peak = max(peak, source[i] ^ bias)
             for i in range(length):
-                total += terms[peak - source[i]]
+                total += terms[peak - (source[i] ^ bias)]
             first, second = summarise(total, settings)
             for i in range(length):
-                target[i] = min(max(finish(values[peak - source[i]], first, second) + zero, low), high)
+                target[i] = min(max(finish(values[peak - (source[i] ^ bias)], first, second) + zero, low), high)
 
     return _jit_with_shared(loop, summarise.__name__)
 
@@ -62,15 +63,17 @@ def _row_kernel(summarise: Any, finish: Any) -> Any:
 @kernel("FixedRows", domain=PRIMITIVE_DOMAIN)
 def bind_rows(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
     shape, dtype, source = shape_of(outputs[0]), dtype_of(outputs[0]), dtype_of(call.inputs[0])
-    formula, limits, peaks = call.attrs["formula"](), np.iinfo(dtype), np.iinfo(source)
-    how = np.array([peaks.min if formula.from_peak else peaks.max, formula.zero, limits.min, limits.max])
+    formula, limits, keys, stored = call.attrs["formula"](), np.iinfo(dtype), unsigned(source), unsigned(dtype)
+    lowest_peak = 0 if formula.from_peak else np.iinfo(keys).max
+    how = np.array([bias_of(source), lowest_peak, formula.zero, limits.min, limits.max])
     tables, settings = flat(np.stack([formula.terms, formula.values]), INT64), flat(formula.settings, INT64)
     loop, size, length = _row_kernel(formula.summarise, formula.finish), math.prod(shape), shape[-1]
+    tasks = size and size // length
 
     def run(x: Array) -> Array:
-        y = np.empty(size, dtype)
-        context.parallel(loop, size and size // length, 64 * size, length, flat(x, source), tables, settings, how, y)
-        return y.reshape(shape)
+        y = np.empty(size, stored)
+        context.parallel(loop, tasks, 8 * size, length, bytes_of(x).view(keys), tables, settings, how, y)
+        return np.ndarray(shape, dtype, y)
 
     return run
 
@@ -121,11 +124,11 @@ def bind_rescale(call: Call, outputs: tuple[Value, ...], context: Context) -> Ke
     parts = (rescale.factors,) * 2 if rescale.rounding is Rounding.REAL else rescale.parts()
     first, second = (flat(np.broadcast_to(part, length), part.dtype) for part in parts)
     how = np.array([rescale.low - rescale.zero, rescale.high - rescale.zero, rescale.zero])
-    loop, stored = _rescale_kernel(_ROUNDINGS[rescale.rounding]), np.dtype(f"u{rescale.dtype.itemsize}")
+    loop, stored = _rescale_kernel(_ROUNDINGS[rescale.rounding]), unsigned(rescale.dtype)
 
     def run(sums: Array) -> Array:
         y = np.empty(size, stored)
-        context.parallel(loop, size and size // length, 16 * size, flat(sums, source), first, second, how, y)
+        context.parallel(loop, size and size // length, 2 * size, flat(sums, source), first, second, how, y)
         return np.ndarray(shape, rescale.dtype, y)
 
     return run
@@ -172,7 +175,7 @@ def bind_dynamic_quantize(call: Call, outputs: tuple[Value, ...], context: Conte
 
     def run(x: Array) -> tuple[Array, Array]:
         y, steps = np.empty(x.size, np.int16), np.empty(math.prod(blocks), FLOAT32)
-        context.parallel(_quantize_blocks, len(steps), 32 * x.size, length, asymmetric, flat(x, FLOAT32), y, steps)
+        context.parallel(_quantize_blocks, len(steps), 4 * x.size, length, asymmetric, flat(x, FLOAT32), y, steps)
         return y.reshape(shape), steps.reshape(blocks)
 
     return run

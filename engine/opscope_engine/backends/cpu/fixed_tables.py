@@ -15,18 +15,24 @@ from opscope_engine.ops.primitives import PRIMITIVE_DOMAIN
 from opscope_engine.tensors import Array, DType
 
 _BYTE = np.dtype(np.uint8)
-_LOOKUP_WORK = 16
+_LOOKUP_WORK = 2
 
 
 def bytes_of(x: Array) -> Array:
     """The bytes of `x` in C order. Always read-only, or Numba would compile each kernel twice."""
     elements = x.ravel().view(_BYTE)
-    elements.setflags(False)
+    # By position, as the keyword takes as long as all the rest.
+    elements.setflags(False)  # type: ignore[call-arg]
     return elements
 
 
-def _unsigned(dtype: DType) -> DType:
+def unsigned(dtype: DType) -> DType:
     return np.dtype(f"u{dtype.itemsize}")
+
+
+def bias_of(dtype: DType) -> int:
+    """Flipping these bits of a stored value, read as unsigned, adds this to it. So one kernel serves both signs."""
+    return -int(np.iinfo(dtype).min)
 
 
 def _every_value(dtype: DType) -> Array:
@@ -56,8 +62,8 @@ def _look_up_pairs(start: int, stop: int, a: Array, b: Array, table: Array, y: A
 @kernel("FixedTable", domain=PRIMITIVE_DOMAIN)
 def bind_table(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
     shape, dtype, source = shape_of(outputs[0]), dtype_of(outputs[0]), dtype_of(call.inputs[0])
-    table = call.attrs["function"](_every_value(source)).astype(dtype).view(_unsigned(dtype))
-    size, keys = math.prod(shape), _unsigned(source)
+    table = call.attrs["function"](_every_value(source)).astype(dtype).view(unsigned(dtype))
+    size, keys = math.prod(shape), unsigned(source)
 
     def run(x: Array) -> Array:
         y = np.empty(size, table.dtype)

@@ -45,6 +45,7 @@ def dynamic_quantize(use: Use, x: Array) -> tuple[Array, Array]:
     axes = use.attrs["axes"]
     blocks = x.reshape(math.prod(x.shape[:-axes]), math.prod(x.shape[-axes:]))
     low, high = (pick.reduce(blocks, 1, keepdims=True, initial=0) for pick in (np.fmin, np.fmax))
+    step: Array
     if use.attrs["asymmetric"]:
         exact = np.where(low == high, 1, (high - low).astype(np.float64) / 255)
         from_low = 128 + abs(low / exact) < 127 + abs(high / exact)

@@ -16,6 +16,7 @@ def neighbours(attrs: Mapping[str, Any], dtype: DType, size: int, count: int) ->
     For uint8 the weights are float32, and otherwise int64 that add up to `ONE`.
     """
     span, steps = (size - 1, count - 1) if attrs["align_corners"] and count > 1 else (size, count)
+    places: Array
     if dtype == np.uint8:
         shift = np.float32(0.5 if attrs["half_pixel_centers"] else 0)
         places = (np.arange(count, dtype=np.float32) + shift) * (np.float32(span) / np.float32(steps)) - shift

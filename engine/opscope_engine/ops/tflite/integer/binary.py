@@ -76,8 +76,8 @@ def add(g: Expansion, a: Term, b: Term) -> Term:
     y, bits = output_steps(g, first), 15 if first.dtype == np.int16 else 20
     powers = [power for steps in (first, second, y) if (power := _power_of_two(steps.scale)) is not None]
     if bits == 15 and g.attrs["pot_scale_int16"] and len(powers) == 3 and max(powers) == powers[2]:
-        left, right = (partial(halved, count=min(powers[2] - power, 31)) for power in powers[:2])
-        return _combined(g, a, b, left, right, rescale_to(g, y, 1))
+        shifts = [partial(halved, count=min(powers[2] - power, 31)) for power in powers[:2]]
+        return _combined(g, a, b, shifts[0], shifts[1], rescale_to(g, y, 1))
     left, right, common = _on_one_scale(first, second, bits)
     return _combined(g, a, b, left, right, rescale_to(g, y, common / (2**bits * y.scale)))
 
