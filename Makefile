@@ -13,7 +13,8 @@ HAVE_NODE := command -v node >/dev/null && command -v npm >/dev/null
 # Only from make's command line: the names are too common to take from the environment.
 MODEL :=
 ARGS :=
-BENCH = $(basename $(notdir $(shell grep -l '^if __name__ == "__main__"' benchmarks/*.py)))
+# The one for a GPU runs only when it is named.
+BENCH = $(filter-out cuda,$(basename $(notdir $(shell grep -l '^if __name__ == "__main__"' benchmarks/*.py))))
 
 .PHONY: help lab test lint test-frontend test-python test-notebooks bench frontend
 

@@ -14,7 +14,7 @@ ROUNDS = 5
 
 CELL = """
 import opscope
-from benchmarks.nms import clustered
+from benchmarks.scenes import clustered
 opscope.NmsLab(*clustered(10_000))
 """
 
