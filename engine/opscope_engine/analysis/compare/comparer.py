@@ -113,8 +113,8 @@ def _report(
         problems.append(f"the outputs {missed} found no partner; name them with pairs=")
     elif missed:
         notes.append(f"the other side lacks the outputs {missed}, so the last nodes are not compared")
-    if fitted := [evidence.pairs[name].partner for name, reading in evidence.theirs.items() if reading.is_fitted]:
-        notes.append(f"scales were fitted to {fitted}, which hides a constant factor; state them with quantization=")
+    if fitted := sum(reading.is_fitted for reading in evidence.theirs.values()):
+        notes.append(f"no scale is stated for {fitted:,} of the tensors, so it was fitted; that hides a wrong factor")
     return Report(
         title=title,
         findings=tuple(findings),

@@ -2,24 +2,22 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from opscope_engine.analysis.compare.judging import Case
-from opscope_engine.analysis.compare.limits import TOLERANCES, Rule
+from opscope_engine.analysis.compare.limits import TOLERANCES, Rule, is_rounded
 from opscope_engine.analysis.compare.matching import Matcher
 from opscope_engine.analysis.compare.naming import Pair
 from opscope_engine.analysis.compare.options import PRECISIONS, Options
 from opscope_engine.analysis.compare.peers import RUNTIMES
 from opscope_engine.analysis.compare.readings import Reading
 from opscope_engine.analysis.compare.runner import Runner, Watch
-from opscope_engine.analysis.compare.values import Values, converted, described, same_grid
+from opscope_engine.analysis.compare.values import Values, converted, described, fits_float16, same_grid
 from opscope_engine.analysis.compare.wiring import Wiring
 from opscope_engine.graph import Node
 from opscope_engine.tensors import Array
-
-_ROUNDING = frozenset({"Convolution", "MatMul", "Pooling", "Signal", "Quantization"})
-"""The families whose 8-bit results are rounded, whether or not a scale is known."""
 
 
 @dataclass(eq=False)
@@ -66,11 +64,25 @@ class Evidence:
             if _is_requantised(mine, other) or (self.other is None and other.resolution)
         }
         precision = self._precision(tensor, nodes, known, [*ends.values(), (ours, theirs)])
+        if any(self.theirs[name].is_fitted for name in (*ends, tensor)):
+            precision = "int8"
         families = frozenset(wiring.families[node.name] for node in nodes)
-        is_bytes = result.dtype.kind in "iu" and result.dtype.itemsize == 1
-        rounds = ours.quantization is not None or (is_bytes and bool(families & _ROUNDING))
-        rule = Rule(precision, self._tolerance(precision), families, rounds)
+        rule = Rule(precision, self._tolerance(precision), families, is_rounded(ours, families))
         return Case(nodes, inputs, blurs, tensor, ours, theirs, rule)
+
+    @cached_property
+    def rescaled(self) -> set[str]:
+        """The few tensors with another scale, in two nets of one format that agree on the scales of the rest."""
+        wiring = self.runner.wiring
+        if self.other is None or self.other.domains != wiring.domains:
+            return set()
+        sides = {
+            name: (wiring.values(name, self.own[name]), self.theirs[name].values)
+            for name in self.own.keys() & self.theirs
+        }
+        quantised = {name: pair for name, pair in sides.items() if all(side.quantization for side in pair)}
+        differing = {name for name, pair in quantised.items() if not same_grid(*pair)}
+        return differing if len(differing) <= len(quantised) / 3 else set()
 
     def _take(self, names: Collection[str], results: Mapping[str, Array], matcher: Matcher) -> None:
         wiring = self.runner.wiring
@@ -101,15 +113,31 @@ class Evidence:
     ) -> str:
         """Quantisation that both sides share calls for no wider limits."""
         ours = self.runner.wiring.precision(nodes)
+        has_weights = any(map(self.runner.wiring.has_weights, nodes))
         if self.other is None:
             theirs = "float16" if any(_is_halved(*end) for end in ends) else ours
         else:
             taken = {self.pairs[name].partner for name in known}
-            theirs = self.other.precision(self.other.stretch(self.pairs[tensor].partner, taken)[0])
+            their_nodes, _ = self.other.stretch(self.pairs[tensor].partner, taken)
+            theirs = self.other.precision(their_nodes)
+            has_weights = has_weights or any(map(self.other.has_weights, their_nodes))
         found = [self.options.precision or "float32", *(side for side in (ours, theirs) if side != "int8")]
         if (ours == "int8") != (theirs == "int8") or any(_is_requantised(*end) for end in ends):
             found.append("int8")
+        if has_weights:
+            found += self._weight_precisions
         return max(found, key=PRECISIONS.index)
+
+    @cached_property
+    def _weight_precisions(self) -> set[str]:
+        """Those of both nets, if a converter has rounded the weights of one."""
+        if self.other is None or self.other is self.runner.wiring:
+            return set()
+        counts = [side.weight_precisions.most_common(1) for side in (self.runner.wiring, self.other)]
+        found = {precision for count in counts for precision, _ in count}
+        # Within one format, a weight or two that differ in this are changed weights.
+        is_whole_net = self.other.domains != self.runner.wiring.domains or all(n >= 4 for c in counts for _, n in c)
+        return found if len(found) > 1 and is_whole_net else set()
 
     def _tolerance(self, precision: str) -> float:
         if self.options.tolerance is not None:
@@ -131,13 +159,7 @@ def _is_requantised(ours: Values, theirs: Values) -> bool:
 
 
 def _is_halved(ours: Values, theirs: Values) -> bool:
-    """Whether a dump is float16, or was before it was widened: too many of its values fit that for chance."""
-    if theirs.stored.dtype == np.float16:
-        return True
+    """Whether a dump is float16, or was before it was widened."""
     if theirs.quantization is not None or not theirs.is_real or ours.quantization is not None:
         return False
-    numbers = theirs.stored.flat[:4096].astype(np.float32)
-    with np.errstate(all="ignore"):
-        fits = np.array_equal(numbers.astype(np.float16), numbers)
-    # Small whole numbers and simple fractions fit too, but leave the last of its 10 fraction bits clear.
-    return fits and np.count_nonzero(numbers.view(np.uint32) & (1 << 13)) >= 2
+    return theirs.stored.dtype == np.float16 or fits_float16(theirs.stored)

@@ -4,18 +4,21 @@ Fixed limits cannot know that a sum cancels, or that a value sits on the edge of
 So a stretch that fails them is run again with rounding noise added, and is cleared if that moves its result as much.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from opscope_engine.analysis.compare.limits import EXACT, SUMMING, WEIGHTED, Excess, Rule, excess, is_within
+from opscope_engine.analysis.compare.limits import EXACT, SUMMING, WEIGHTED, Excess, Rule, excess, is_rounded, is_within
+from opscope_engine.analysis.compare.metrics import finite_parts
 from opscope_engine.analysis.compare.runner import Runner, Watch
 from opscope_engine.analysis.compare.values import Values, is_float, peak, rms
 from opscope_engine.graph import Node
 from opscope_engine.tensors import Array
 
 _NOISE = {"float32": 2.0**-20, "float16": 2.0**-10, "bfloat16": 2.0**-7, "int8": 2.0**-20}
+_SMALLEST_HALF = 2.0**-24
 _PROBES = 3
 """Each is run with both signs, so that a value on an edge falls off it in one of the two."""
 
@@ -54,11 +57,18 @@ def severity(case: Case, runner: Runner, watch: Watch) -> float:
         moved = excess(probe, case.result, case.rule)
         if np.isfinite(moved).all():
             spread = Excess(*map(max, spread, moved))
+        elif math.isinf(found.worst) and case.rule.precision != "float32" and _is_unsteady(probe, case):
+            return 1.0
         ratios = [error / (1 + margin * noise) for error, margin, noise in zip(found, _MARGIN, spread, strict=True)]
         worst = min(worst, max(ratios))
         if worst <= 1:
             break
-    return worst
+    return float(worst)
+
+
+def _is_unsteady(probe: Values, case: Case) -> bool:
+    """Whether noise changes what the other side has changed too: how many boxes are kept, or what overflows."""
+    return all(finite_parts(side.real(), case.result.real()) is None for side in (probe, case.theirs))
 
 
 def _probes(case: Case, runner: Runner, watch: Watch) -> Iterator[Values]:
@@ -82,7 +92,8 @@ class _Noise:
         """Both sides had the very same input, so noise on it only stands for the rounding inside a sum."""
         rule, blur = self.case.rule, self.case.blurs.get(name, 0.0)
         if not is_float(array.dtype):
-            return self._stepped(name, array) if blur else array
+            return self._stepped(array) if blur else array
+        blur = max(blur, _SMALLEST_HALF) if rule.precision == "float16" else blur
         is_shaken = rule.families & SUMMING or rule.precision != "float32"
         return self._shaken(array, _NOISE[rule.precision] if is_shaken else 0.0, blur / 2, spare_zeros=False)
 
@@ -92,7 +103,8 @@ class _Noise:
         if family in EXACT or name in wiring.steady:
             return array
         if not is_float(array.dtype):
-            return array if is_last else self._stepped(name, array)
+            is_loose = not is_last and is_rounded(wiring.values(name, array), frozenset({family}))
+            return self._stepped(array) if is_loose else array
         finite = np.nan_to_num(array.astype(np.float64), posinf=0, neginf=0)
         relative = _NOISE[precision]
         absolute = relative * rms(finite) if family in SUMMING else 0.0
@@ -113,9 +125,9 @@ class _Noise:
             reach = reach + (absolute * (numbers != 0) if spare_zeros else absolute)
             return np.asarray(numbers + reach * self._uniform(array)).astype(array.dtype)
 
-    def _stepped(self, name: str, array: Array) -> Array:
+    def _stepped(self, array: Array) -> Array:
         """Some of a quantised tensor's values one step up or down. Those at an end of the range were clipped."""
-        if self.runner.wiring.values(name, array).quantization is None:
+        if array.dtype.kind not in "iu":
             return array
         limits, draw = np.iinfo(array.dtype), self._uniform(array)
         moves = (np.abs(draw) < _ROUNDED_OTHERWISE) & (array > limits.min) & (array < limits.max)

@@ -17,6 +17,9 @@ WEIGHTED = frozenset({"Convolution", "MatMul", "Recurrent", "Control", "Function
 SUMMING = WEIGHTED | {"Pooling", "Reduction", "Normalization", "Signal", "Detection", "Other"}
 EXACT = frozenset({"Shape", "Movement"})
 
+_ROUNDING = frozenset({"Convolution", "MatMul", "Pooling", "Signal", "Quantization"})
+"""The families whose 8-bit results are rounded, whether or not a scale is known."""
+
 _GAP = 16
 """Values that are this many times smaller than all the rest are of another kind, as scores are beside pixels."""
 
@@ -40,6 +43,11 @@ class Excess(NamedTuple):
 
     worst: float
     bulk: float
+
+
+def is_rounded(result: Values, families: frozenset[str]) -> bool:
+    is_bytes = result.stored.dtype in (np.int8, np.uint8)
+    return result.quantization is not None or (is_bytes and bool(families & _ROUNDING))
 
 
 def excess(ours: Values, theirs: Values, rule: Rule) -> Excess:

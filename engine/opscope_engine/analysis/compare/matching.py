@@ -55,7 +55,7 @@ class Matcher:
         """The partner of a paired tensor, in our layout."""
         pair = self.pairs[name]
         given, usual = self._given[pair.partner], next((layout for layout, _ in self._votes.most_common(1)), "")
-        if self._is_twin and pair.by == "name":
+        if self._is_twin and pair.by == "name" and given.values.stored.dtype == ours.stored.dtype:
             # Between nets of one format, another shape is a fault and not a convention.
             return Reading(given.values)
         options = list(readings(given, ours, self._layouts, self._theirs is None))
@@ -87,9 +87,12 @@ class Matcher:
             self._pair(name, partner if is_swapped else expected)
             return
         if distances[partner] <= _NEAR:
-            rivals = [*tail.values(), *self._rivals(name)]
-            is_best = all(self._distance(partner, rival) >= distances[partner] * 0.99 for rival in rivals)
-            if is_best and self._is_telling(name, partner, values, distances[partner]):
+            # A result before its bias or activation is near the one after it, but not the nearest.
+            others = [self._distance(partner, rival) for rival in (*tail.values(), *self._rivals(name))]
+            others += [self._distance(later, values) for later in self._their_tail(partner)]
+            if min(others, default=math.inf) >= distances[partner] * 0.99 and self._is_telling(
+                name, partner, values, distances[partner]
+            ):
                 self._pair(name, partner)
             return
         is_fused = any(self._distance(other, later) <= _NEAR for later in tail.values() for other in distances)
@@ -140,10 +143,14 @@ class Matcher:
         return [self.pairs[start].partner for start in starts if start in self.pairs]
 
     def _tail_values(self, name: str, tensors: Mapping[str, Array]) -> dict[str, Values]:
-        tail = self._ours.tail(name)
+        tail = self._ours.tail(name, also=["Shape"])
         ahead = self._runner.run(tail, tensors, self._watch)
         names = [later for node in tail for later in self._ours.results(node) if later in ahead]
-        return {later: self._ours.values(later, ahead[later]) for later in names if later not in self.pairs}
+        return {later: self._ours.values(later, ahead[later]) for later in names}
+
+    def _their_tail(self, partner: str) -> list[str]:
+        tail = self._theirs.tail(partner, also=["Shape"]) if self._theirs else []
+        return [later for node in tail for later in node.outputs if later in self._given]
 
     def _rivals(self, name: str) -> list[Values]:
         """A dump has no place in a graph, so any later tensor of its size may be the one."""

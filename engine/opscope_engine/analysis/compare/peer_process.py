@@ -5,6 +5,7 @@ Requests come pickled on standard input: first what to open, then one set of fee
 
 import os
 import pickle
+import platform
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -118,7 +119,10 @@ def open_mnn(path: str, inputs: list[str], outputs: list[list[str]]) -> Run:
 
     def array(result: Any) -> Any:
         plain = expr.convert(result, expr.NCHW) if result.data_format == expr.NC4HW4 else result
-        return np.array(plain.read()).reshape(plain.shape) if plain.size else np.zeros(plain.shape, np.float32)
+        values = np.array(plain.read()).reshape(plain.shape) if plain.size else np.zeros(plain.shape, np.float32)
+        # On x86 it keeps int8 tensors with 128 added, for the sake of the uint8 instructions.
+        is_shifted = values.dtype == np.int8 and platform.machine().lower() in ("x86_64", "amd64")
+        return values ^ np.int8(-128) if is_shifted else values
 
     def run(feeds: Tensors) -> Tensors:
         results = module.forward([variable(name, feeds[name]) for name in inputs])

@@ -38,7 +38,7 @@ RUNTIMES = {
     "onnxruntime": Runtime("onnxruntime", "onnx"),
     "litert": Runtime("ai_edge_litert", "tflite"),
     # Its Winograd convolutions and its exponential are less exact.
-    "mnn": Runtime("MNN", "mnn", 1e-3),
+    "mnn": Runtime("MNN", "mnn", 3e-3),
 }
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from opscope_engine.analysis.compare.values import Values, converted, described, distance, is_float, peak, sample
+from opscope_engine.analysis.compare.fitting import fitted
+from opscope_engine.analysis.compare.values import Values, converted, described, distance, is_float, peak
 from opscope_engine.tensors import Array, Quantization
 
 LAYOUTS = ("NCHW", "NHWC", "NC4HW4")
@@ -43,11 +44,9 @@ def readings(given: Given, ours: Values, layouts: Collection[str], is_dump: bool
         is_flat = given.form != "array" or (is_dump and len(_squeezed(values.shape)) <= 1)
         for layout, array in arrangements(values.stored, ours.shape, is_flat, layouts):
             arranged = replace(values, stored=array)
-            if not is_dump:
-                yield Reading(arranged, layout)
-                continue
-            for meaning, is_fitted in _meanings(arranged, given, ours):
-                yield Reading(meaning, layout, is_fitted)
+            meant = _meaning(arranged, given, ours) if is_dump else arranged
+            yield Reading(meant, layout)
+            yield from (Reading(scaled, layout, is_fitted=True) for scaled in fitted(meant, ours))
 
 
 def best_reading(options: list[Reading], ours: Values, usual_layout: str) -> Reading:
@@ -131,8 +130,8 @@ def _could_store(dtype: np.dtype, ours: Values) -> bool:
     return is_float(dtype) or dtype.itemsize == 1 or not ours.is_real
 
 
-def _meanings(values: Values, given: Given, ours: Values) -> Iterator[tuple[Values, bool]]:
-    """What a dump's numbers may stand for, and whether that needs a fitted scale."""
+def _meaning(values: Values, given: Given, ours: Values) -> Values:
+    """What a dump's numbers stand for: integers have the stated scale or ours, and floats may be ours dequantised."""
     stored, dtype = values.stored, ours.stored.dtype
     if given.form == "text" and stored.size and stored.dtype.kind == "f" and (stored == np.rint(stored)).all():
         stored = stored.astype(np.int64) if peak(stored) < 2**31 else stored
@@ -140,17 +139,14 @@ def _meanings(values: Values, given: Given, ours: Values) -> Iterator[tuple[Valu
         stored = _narrowed(stored, dtype)
     is_whole = stored.dtype.kind in "iu"
     if is_whole and given.quantization is not None:
-        yield described(stored, given.quantization), False
-    elif is_whole and ours.quantization is not None:
-        yield described(stored, _for_dtype(ours, stored.dtype)), False
-    elif ours.quantization is not None and values.is_real:
+        return described(stored, given.quantization)
+    if is_whole and ours.quantization is not None:
+        return described(stored, _for_dtype(ours, stored.dtype))
+    if ours.quantization is not None and values.is_real:
         snapped = converted(values, dtype, ours.quantization)
         is_on_grid = peak(snapped.real() - values.real()) <= ours.step / 20
-        yield snapped if is_on_grid else values, False
-    else:
-        yield values, False
-        if is_whole and stored.dtype.itemsize == 1 and ours.is_real and (fit := _fitted(stored, ours)):
-            yield described(stored, fit), True
+        return snapped if is_on_grid else values
+    return Values(stored) if is_whole else values
 
 
 def _narrowed(whole: Array, preferred: np.dtype) -> Array:
@@ -168,13 +164,3 @@ def _for_dtype(ours: Values, dtype: np.dtype) -> Quantization | None:
         return quantization
     shift = np.iinfo(dtype).min - np.iinfo(ours.stored.dtype).min
     return Quantization(quantization.scale, [zero + shift for zero in quantization.zero_point], quantization.axis)
-
-
-def _fitted(stored: Array, ours: Values) -> Quantization | None:
-    codes, real = sample(Values(stored)), sample(ours)
-    if codes.size < 8 or not codes.var():
-        return None
-    scale = float(np.mean((codes - codes.mean()) * real) / codes.var())
-    if not 1e-30 < scale < 1e30 or abs(zero := codes.mean() - real.mean() / scale) > 2**15:
-        return None
-    return Quantization(scale, round(zero))

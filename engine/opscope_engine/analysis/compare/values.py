@@ -55,6 +55,27 @@ def is_float(dtype: DType) -> bool:
     return "float" in dtype.name
 
 
+def fits_float16(numbers: Array) -> bool:
+    """Whether floats have been through float16: too many of them fit it for chance."""
+    some = numbers.flat[:_SAMPLES].astype(np.float32)
+    with np.errstate(all="ignore"):
+        fits = np.array_equal(some.astype(np.float16), some, equal_nan=True)
+    # Small whole numbers and simple fractions fit too, but leave the last of its 10 fraction bits clear.
+    return fits and np.count_nonzero(some.view(np.uint32) & (1 << 13)) >= 2
+
+
+def rounded_to(weights: Array) -> str:
+    """The precision that weights were stored in. Scales go by channel or block, so only the first few count."""
+    if not is_float(weights.dtype):
+        return "int8"
+    levels = np.unique(weights[:1].ravel()[:32].astype(np.float64))
+    if len(levels) >= 6 and np.isfinite(levels).all():
+        positions = np.outer(np.arange(1, 256), (levels - levels[0]) / np.ptp(levels))
+        if (np.abs(positions - np.rint(positions)).max(1) < 0.005).any():
+            return "int8"
+    return "float16" if fits_float16(weights) else "float32"
+
+
 def same_grid(a: Values, b: Values) -> bool:
     """Whether neither is quantised, or both are with one scale and range."""
     if a.quantization is None or b.quantization is None:

@@ -11,7 +11,7 @@ from opscope_engine.analysis.compare.judging import Case, severity
 from opscope_engine.analysis.compare.limits import excess, is_within
 from opscope_engine.analysis.compare.metrics import Difference, measure
 from opscope_engine.analysis.compare.runner import Watch
-from opscope_engine.analysis.compare.values import distance
+from opscope_engine.analysis.compare.values import Values, distance
 from opscope_engine.analysis.compare.wiring import only_changes_layout
 
 _RANDOM_OPS = ("Random", "Bernoulli", "Multinomial")
@@ -28,6 +28,13 @@ def finding(evidence: Evidence, tensor: str, watch: Watch) -> Finding:
         own = measure(case.result, case.theirs)
         level = severity(case, evidence.runner, watch) if own.max_abs or not case.result.is_real else 0.0
         verdict, reasons = (OK, ()) if level <= 1 else _explained(evidence, case, own, watch)
+        if tensor in evidence.rescaled and nodes:
+            scales = [_scale_text(side) for side in (case.result, case.theirs)]
+            verdict, level = SUSPECT, max(level, 2.0)
+            reasons = (f"it is quantised with {scales[0]} here, and with {scales[1]} there", *reasons)
+        if case.result.shape == case.theirs.shape:
+            carriers = wiring.carriers(tensor, evidence.theirs)
+            nodes = [node for node in nodes if node in carriers]
     else:
         failures = [evidence.failures[node.name] for node in nodes if node.name in evidence.failures]
         verdict, level, reasons = UNSURE, math.inf, tuple(failures[:1]) or ("an input could not be computed",)
@@ -45,6 +52,11 @@ def finding(evidence: Evidence, tensor: str, watch: Watch) -> Finding:
         inherited=inherited,
         hints=reasons,
     )
+
+
+def _scale_text(values: Values) -> str:
+    assert values.quantization is not None
+    return f"scale {values.step:.6g} and zero point {values.quantization.zero_point[0]}"
 
 
 def _explained(evidence: Evidence, case: Case, own: Difference, watch: Watch) -> tuple[str, tuple[str, ...]]:

@@ -1,11 +1,12 @@
 """What a comparison asks of a net's structure, worked out once."""
 
-from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Container, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
-from opscope_engine.analysis.compare.values import Values, described, is_float
+from opscope_engine.analysis.compare.values import Values, described, is_float, rounded_to
 from opscope_engine.graph import Net, Node
 from opscope_engine.graph.scope import Scope
 from opscope_engine.graph.structure import parts_of
@@ -74,12 +75,24 @@ class Wiring:
                     starts[name] = None
         return sorted(nodes, key=self._positions.__getitem__), list(starts)
 
-    def tail(self, tensor: str) -> list[Node]:
-        """The elementwise nodes that follow in single file: what a converter may fuse into the tensor's node."""
+    def carriers(self, tensor: str, known: Container[str]) -> set[Node]:
+        """The nodes of a stretch that values pass through, without those that only work out a reshape's sizes."""
+        nodes: set[Node] = set()
+        waiting = [self.producers[tensor]] if tensor in self.producers else []
+        while waiting:
+            node = waiting.pop()
+            if node not in nodes:
+                nodes.add(node)
+                read = node.inputs[:1] if self.families[node.name] == "Shape" else reads(node)
+                waiting += [self.producers[name] for name in read if name in self.producers and name not in known]
+        return nodes
+
+    def tail(self, tensor: str, also: Collection[str] = ()) -> list[Node]:
+        """The elementwise nodes, and those of the families `also`, that follow in single file: what may be fused."""
         nodes = []
         while len(self.readers[tensor]) == 1 and tensor not in self.outputs:
             [node] = self.readers[tensor]
-            is_elementwise = self.families[node.name] in ("UnaryOp", "BinaryOp", "Quantization")
+            is_elementwise = self.families[node.name] in ("UnaryOp", "BinaryOp", "Quantization", *also)
             is_fusable = is_elementwise or "batchnorm" in node.op.lower().replace("_", "")
             if not is_fusable or self.varying_inputs(node) != [tensor] or len(self.results(node)) != 1:
                 break
@@ -105,6 +118,22 @@ class Wiring:
         if any(node.op in (*_SCALE_SLOTS, "DynamicQuantizeLinear") for node in nodes):
             return "int8"
         return next((name for name in ("bfloat16", "float16") if name in dtypes), "float32")
+
+    def has_weights(self, node: Node) -> bool:
+        """Whether it reads weights or biases, as opposed to sizes, indices and single numbers."""
+        infos = [self.net.tensors.get(name) for name in node.inputs if name in self.steady]
+        is_many = [info for info in infos if info and any(dim != 1 for dim in info.shape or ())]
+        return any(info.quantization or (info.dtype is not None and is_float(info.dtype)) for info in is_many)
+
+    @cached_property
+    def weight_precisions(self) -> Counter[str]:
+        """How many weights were rounded to which. A reader may unpack them, and then only their values tell."""
+        weighted = [node for node in self.nodes if self.families[node.name] in ("Convolution", "MatMul")]
+        # Quantisation that takes in the activations too shows in the tensors, and is not counted here.
+        unquantised = [node for node in weighted if self.quantizations.keys().isdisjoint(node.outputs)]
+        names = [name for node in unquantised for name in node.inputs]
+        arrays = [self.net.constants[name] for name in names if name in self.net.constants]
+        return Counter(rounded_to(array) for array in arrays if array.ndim > 1)
 
     def _onnx_quantizations(self) -> dict[str, Quantization]:
         """For each tensor on whose scale its writer and its readers agree. If they do not, one of them is at fault."""
