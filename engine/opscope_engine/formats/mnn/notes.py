@@ -45,6 +45,7 @@ class Notes:
     """Constants that were narrowed."""
     opsets: Mapping[str, int] | None = None
     positions: Mapping[Place, tuple[float, float]] = field(default_factory=dict)
+    overridable: tuple[str, ...] = ()
 
 
 def _metadata_table() -> TableType:
@@ -88,6 +89,7 @@ def _text(notes: Notes) -> str:
         },
         "int64": notes.int64,
         "opsets": notes.opsets,
+        "overridable": notes.overridable,
         "positions": [[*place, *point] for place, point in sorted(notes.positions.items())],
     }
     return json.dumps({key: value for key, value in fields.items() if value}, separators=(",", ":"))
@@ -107,6 +109,7 @@ def _parsed(text: str) -> Notes:
                 for kind, name, x, y in found.get("positions", ())
                 if kind in ("node", "input", "output", "constant") and math.isfinite(x) and math.isfinite(y)
             },
+            _names(found.get("overridable", ())),
         )
     except (ValueError, TypeError, AttributeError, OverflowError, RecursionError, OpscopeError) as error:
         raise FormatError(f"the metadata {_KEY!r} is damaged: {error}") from None
@@ -133,6 +136,7 @@ def apply_notes(notes: Notes, parts: Parts) -> None:
     """Those on nodes aside. A note only refines the file: if another tool has changed an input since, the file wins."""
     parts.opsets = dict(notes.opsets or USUAL_OPSETS)
     parts.positions = dict(notes.positions)
+    parts.overridable = [name for name in notes.overridable if name in parts.constants]
     for name in notes.int64:
         if name in parts.constants and parts.constants[name].dtype == np.int32:
             parts.constants[name] = frozen_copy(parts.constants[name].astype(np.int64))

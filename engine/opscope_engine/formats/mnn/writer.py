@@ -28,8 +28,8 @@ def to_bytes(net: Net) -> bytes:
     parts = parts_of(net)
     if UNKNOWN in parts.extras:
         raise FormatError(f"{parts.extras[UNKNOWN].decode(errors='replace')} is from a newer MNN, and would be lost")
-    if parts.functions or parts.overridable or parts.nested:
-        raise FormatError("MNN cannot hold local functions, constants that can be fed, or a subgraph on its own")
+    if parts.functions or parts.nested:
+        raise FormatError("MNN cannot hold local functions, or a subgraph on its own")
     if not parts.outputs:
         raise FormatError("the net has no outputs, and MNN would take every unread tensor for one")
     layouts = _layouts(parts)
@@ -102,6 +102,7 @@ class _Writer:
             tuple(name for name in own if parts.constants[name].dtype == np.int64),
             None if parts.opsets == USUAL_OPSETS else parts.opsets,
             parts.positions,
+            tuple(name for name in parts.overridable if name in parts.constants),
         )
         put_metadata(fields, parts.metadata, notes)
         return fields
@@ -119,7 +120,10 @@ class _Writer:
             raise FormatError(f"input {name!r} has no stated rank, which MNN needs. Give it a shape.")
         old = self._sources.get(name, {}).get("main", {}).get("dtype")
         kind = type_name(info.dtype, f"input {name!r}")
-        main: Fields = {"dtype": old if old and dtype_named(old) == info.dtype else kind, "dformat": self._layouts[name]}
+        main: Fields = {
+            "dtype": old if old and dtype_named(old) == info.dtype else kind,
+            "dformat": self._layouts[name],
+        }
         if info.shape:
             main["dims"] = [size if isinstance(size, int) else -1 for size in info.shape]
         return self._source(name, ("Input",), "Input", main)

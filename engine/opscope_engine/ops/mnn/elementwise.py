@@ -8,14 +8,11 @@ import numpy as np
 
 from opscope_engine.errors import InvalidError, UnsupportedError
 from opscope_engine.ops.expansion import Expansion, Term
-from opscope_engine.ops.mnn.operands import cast, per_channel, rounded
+from opscope_engine.ops.mnn.operands import cast, integers, per_channel, rounded
 from opscope_engine.ops.mnn.parameters import dtype_named
 from opscope_engine.ops.mnn.table import choice, mnn_op
 
-UNARY_NAMES = (
-    "Abs Neg Floor Ceil Sqrt Exp Log Sin Cos Tan Asin Acos Atan Reciprocal Acosh Sinh Asinh Atanh Sign Cosh Erf "
-    "Sigmoid Tanh HardSwish"
-).split()
+UNARY_NAMES = ["Abs", "Neg", "Floor", "Ceil", "Sqrt", "Exp", "Log", "Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Reciprocal", "Acosh", "Sinh", "Asinh", "Atanh", "Sign", "Cosh", "Erf", "Sigmoid", "Tanh", "HardSwish"]
 """ONNX's ops that `UnaryOp` knows by the same name, in capitals."""
 
 
@@ -198,4 +195,7 @@ def eltwise(g: Expansion, *inputs: Term) -> Term:
 @mnn_op("Select", family="BinaryOp", inputs="condition then otherwise")
 def select(g: Expansion, condition: Term, then: Term, otherwise: Term) -> Term:
     """Takes each element from the second input where the first is not 0, and else from the third."""
+    if otherwise.dtype == np.int32 and then.dtype == np.float32 and integers(otherwise) and otherwise.data is not None:
+        # MNN copies the bits, and its converter counts on that for a zero.
+        otherwise = g.constant(otherwise.data.view(np.float32))
     return g.add("Where", _truth(g, condition), then, otherwise)

@@ -3,9 +3,12 @@
 import numpy as np
 
 from opscope_engine.errors import ShapeError
+from opscope_engine.ops.attributes import Attribute
 from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.ops.mnn.operands import cast, int64s, integers, listed, rank_of, shape_of, single, unknown_like
 from opscope_engine.ops.mnn.table import choice, mnn_op
+
+_SCATTERS = {"NONE": "none", "ADD": "add", "MUL": "mul"}
 
 
 @mnn_op("Concat", family="Movement", inputs="inputs...", tables="Axis")
@@ -82,7 +85,12 @@ def depth_and_space(g: Expansion, x: Term) -> Term:
 
 
 @mnn_op(
-    "Gather", "GatherV2", family="Movement", inputs="input indices axis?", tables="NONE Axis GatherV2 Gather", reads="axis"
+    "Gather",
+    "GatherV2",
+    family="Movement",
+    inputs="input indices axis?",
+    tables="NONE Axis GatherV2 Gather",
+    reads="axis",
 )
 def gather(g: Expansion, x: Term, indices: Term, given: Term | None) -> Term:
     """The slices at `indices` along an axis, which is the third input or else `axis`."""
@@ -103,11 +111,26 @@ def gather_nd(g: Expansion, x: Term, indices: Term) -> Term:
     return g.add("GatherND", x, cast(g, indices, np.int64), batch_dims=g.attrs["axis"])
 
 
-@mnn_op("ScatterNd", family="Movement", inputs="indices updates shape input?", reads="shape")
+@mnn_op(
+    "ScatterNd",
+    family="Movement",
+    inputs="indices updates shape input?",
+    tables="NONE BinaryOp",
+    reads="shape",
+    attributes={"opType": Attribute("string", "NONE", help="One of NONE, ADD, MUL.")},
+)
 def scatter_nd(g: Expansion, indices: Term, updates: Term, shape: Term, x: Term | None) -> Term:
     """Writes `updates` at `indices`, into the last input or into zeros of `shape`."""
     target = x or g.add("Expand", np.zeros((), updates.dtype), listed(g, shape))
-    return g.add("ScatterND", target, cast(g, indices, np.int64), updates)
+    return g.add("ScatterND", target, cast(g, indices, np.int64), updates, reduction=choice(g, "opType", _SCATTERS))
+
+
+@mnn_op("ScatterElements", family="Movement", inputs="input indices updates axis?", tables="BinaryOp", reads="axis")
+def scatter_elements(g: Expansion, x: Term, indices: Term, updates: Term, given: Term | None) -> Term:
+    """Combines one element of `updates` for each index with the input's. `opType` NONE overwrites it."""
+    if (axis := single(given) if given else 0) is None:
+        return Term(x.shape, x.dtype)
+    return g.add("ScatterElements", x, indices, updates, axis=axis, reduction=choice(g, "opType", _SCATTERS))
 
 
 @mnn_op("Where", family="Movement", tables="Extra")

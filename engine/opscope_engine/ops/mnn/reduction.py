@@ -67,7 +67,12 @@ def arg_extreme(g: Expansion, x: Term) -> Term:
 
 
 @mnn_op(
-    "TopKV2", family="Reduction", inputs="input k axis?", outputs="values indices?", tables="TopKV2 NONE", reads="k axis"
+    "TopKV2",
+    family="Reduction",
+    inputs="input k axis?",
+    outputs="values indices?",
+    tables="TopKV2 NONE",
+    reads="k axis",
 )
 def top_k(g: Expansion, x: Term, k: Term, given: Term | None) -> tuple[Term, Term]:
     """The `k` largest or smallest elements along an axis, by default the last, and their places."""
@@ -128,7 +133,9 @@ def local_response(g: Expansion, x: Term) -> Term:
     inputs="boxes scores maxOutput iouThreshold? scoreThreshold?",
     tables="NonMaxSuppressionV2 NONE",
 )
-def non_max_suppression(g: Expansion, boxes: Term, scores: Term, most: Term, iou: Term | None, low: Term | None) -> Term:
+def non_max_suppression(
+    g: Expansion, boxes: Term, scores: Term, most: Term, iou: Term | None, low: Term | None
+) -> Term:
     """The indices of the boxes that are kept, best first."""
     thresholds = [term and g.add("Reshape", term, [1]) for term in (iou, low)]
     batch = g.add("Unsqueeze", boxes, [0]), g.add("Unsqueeze", scores, [0, 1])

@@ -12,6 +12,7 @@ from opscope_engine.ops.expansion import Expand, Expansion, Term
 from opscope_engine.ops.mnn.operands import channels_first, channels_last, rounded
 from opscope_engine.ops.mnn.parameters import declared_attributes
 from opscope_engine.ops.op_table import OpTable
+from opscope_engine.tensors import Quantization
 
 OPS = OpTable()
 
@@ -55,9 +56,10 @@ def mnn_op(
         expand = _on_images(expand) if image else expand
         expand = _once_ranks_are_known(_on_steps(expand) if int8 else expand)
         for name in names:
-            declared = (attributes or {}) | (INPUT_FORMAT if image else {}) | (_INT8_RANGE if int8 else {})
+            declared = (INPUT_FORMAT if image else {}) | (_INT8_RANGE if int8 else {})
             for table in tables.split():
                 declared |= declared_attributes(name, table)
+            declared |= attributes or {}
             OPS.op(name, family=family, inputs=inputs, outputs=outputs, attributes=declared, reads=reads)(expand)
             TABLES[name] = tuple(tables.split())
         IMAGE_OPS.update(names if image else ())
@@ -121,12 +123,15 @@ def _on_steps(function: Expand) -> Expand:
         stepped = [_stepped(g, x, x.quantization, (-128, 127)) if x and x.quantization else x for x in inputs]
         result = function(g, *stepped)
         assert isinstance(result, Term)
-        return _stepped(g, result, g.stated[0].quantization, g.attrs["int8Range"])
+        lowest, highest = g.attrs["int8Range"]
+        if g.attrs.get("relu") or g.attrs.get("relu6"):
+            lowest = g.stated[0].quantization.zero_point[0]
+        return _stepped(g, result, g.stated[0].quantization, (lowest, highest))
 
     return expand
 
 
-def _stepped(g: Expansion, x: Term, quantization: Any, limits: Sequence[int]) -> Term:
+def _stepped(g: Expansion, x: Term, quantization: Quantization, limits: Sequence[int]) -> Term:
     if x.shape is None:
         return x
     if x.dtype != np.float32:

@@ -26,10 +26,13 @@ def lowered(net: Net, layouts: Mapping[str, str]) -> tuple[Net, dict[str, str]]:
     parts.opsets = USUAL_OPSETS | parts.opsets
     target = Target(parts, dict(layouts), analysis.values, names_in_use(net) | {node.name for node in net.nodes}, {})
     leaving = {*parts.outputs, *(name for node in net.nodes if node.domain == DOMAIN for name in node.inputs)}
+    was_read = {name for node in net.nodes for name in node.inputs}
     for node in net.nodes:
         if node.domain == DOMAIN:
             parts.nodes.append(node)
             continue
+        if node.op == "Dropout" and was_read.isdisjoint(node.outputs[1:]) and leaving.isdisjoint(node.outputs[1:]):
+            node = replace(node, outputs=node.outputs[:1])
         try:
             _check(node, analysis, leaving)
             if not _fold(node, target, leaving):
@@ -37,7 +40,7 @@ def lowered(net: Net, layouts: Mapping[str, str]) -> tuple[Net, dict[str, str]]:
                 _lower(emitter, target, {name: layouts[name] for name in node.outputs if name in leaving})
         except OpscopeError as error:
             raise (error if error.node else placed(FormatError(str(error)), node.name, node.op)) from None
-    was_read, is_read = ({name for node in nodes for name in node.inputs} for nodes in (net.nodes, parts.nodes))
+    is_read = {name for node in parts.nodes for name in node.inputs}
     for name in was_read - is_read - set(parts.outputs):
         parts.constants.pop(name, None)
     return copied(result), target.layouts

@@ -101,7 +101,9 @@ def prelu(b: Emitter) -> str:
 @rule(*_BINARY)
 def binary(b: Emitter) -> str:
     positions = range(len(b.inputs))
-    b.require(all(b.dtype(at) == b.dtype() and b.dtype() not in (np.int8, np.uint8) for at in positions), "these dtypes")
+    b.require(
+        all(b.dtype(at) == b.dtype() and b.dtype() not in (np.int8, np.uint8) for at in positions), "these dtypes"
+    )
     b.require("axis" not in b.attrs, "the old form of broadcasting")
     if len(b.inputs) == 1:
         return b.add("Identity", b.plain())

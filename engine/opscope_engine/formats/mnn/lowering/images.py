@@ -60,7 +60,9 @@ def convolution(b: Emitter) -> str:
     channels, filters = (rows, depth * group) if is_transposed else (depth * group, rows)
     op = "Deconvolution" if is_transposed else "Convolution"
     op += "Depthwise" if 1 < group == channels == filters else ""
-    attrs = _named("kernel", kernel) | _named("stride", b.attrs.get("strides")) | _named("dilate", b.attrs.get("dilations"))
+    attrs = (
+        _named("kernel", kernel) | _named("stride", b.attrs.get("strides")) | _named("dilate", b.attrs.get("dilations"))
+    )
     if is_transposed:
         is_explicit = not b.attrs["auto_pad"].startswith("SAME") and "output_shape" not in b.attrs
         b.require(is_explicit, "output_shape or automatic padding")

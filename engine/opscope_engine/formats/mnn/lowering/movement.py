@@ -69,15 +69,13 @@ def take_slice(b: Emitter) -> str:
     axes = b.plain(3) if b.has(3) else np.arange(count)
     if not b.has(4) or (b.data(4) == 1).all():
         return b.add("StridedSlice", b.plain(), b.plain(1), b.plain(2), axes, fromType=1)
-    # With steps, MNN does not clamp what lies outside the axis.
-    starts, ends = [], []
-    for axis, *bounds in zip(b.setting(3, "axes", range(count)), *(b.data(at).tolist() for at in (1, 2, 4)), strict=True):
+    # MNN's own op writes out of bounds on some steps, so these are gathered.
+    y, bounds = b.plain(), (b.data(at).tolist() for at in (1, 2, 4))
+    for axis, *along in zip(b.setting(3, "axes", range(count)), *bounds, strict=True):
         size = b.shape()[axis]
         b.require(isinstance(size, int), "steps along an axis whose size is not fixed")
-        start, end, _ = slice(*bounds).indices(size)
-        starts.append(max(start, 0))
-        ends.append(end if end >= 0 else -size - 1)
-    return b.add("StridedSlice", b.plain(), starts, ends, axes, b.plain(4), fromType=1)
+        y = b.add("GatherV2", y, np.arange(*slice(*along).indices(size)), axis % len(b.shape()))
+    return y
 
 
 @rule("Gather")
