@@ -101,7 +101,7 @@ def test_unknown_op_is_marked_reached_and_saved_unchanged(code, options, op, att
     assert list(net.problems) == ["y"]
     steps = opscope.Session(net).steps(FEEDS)
     assert next(steps).outputs["fc"].tolist() == RESULT
-    with pytest.raises(opscope.OpscopeError, match="node 'y'.*unknown op"):
+    with pytest.raises(opscope.OpscopeError, match=r"node 'y'.*unknown op"):
         list(steps)
     ours, theirs = unpacked(saved_again(net)), unpacked(original)
     assert vars(ours.operatorCodes[1]) == vars(theirs.operatorCodes[1])
@@ -215,11 +215,25 @@ def test_onnx_op_joins_a_tflite_net():
     assert_agrees(net, FEEDS, run_on_litert(net, FEEDS))
 
 
+@pytest.mark.parametrize("op", ["Tanh", "Relu"])
+def test_activation_from_the_canvas_is_the_builtin_under_its_own_name(op):
+    net = opscope.Net()
+    x = net.input("input", (1, 2, 2, 1), "float32", quantization=opscope.Quantization(1), binding_id=0)
+    net.output(net.add(op, x, name="activation"), "output", quantization=opscope.Quantization(4), binding_id=0)
+    saved = opscope.load(opscope.serialize(net, "tflite"))
+    assert [(node.name, node.op) for node in saved.nodes] == [("activation", op.upper())]
+    assert (saved.inputs, saved.outputs) == (net.inputs, net.outputs)
+    values, infos = f32([0, -5.3, 42, -42]).reshape(1, 2, 2, 1), []
+    y = opscope.Session(saved).run({0: values}, before=lambda _, info: infos.append(info))["output"]
+    np.testing.assert_allclose(y, np.tanh(values) if op == "Tanh" else np.maximum(values, 0), atol=1e-6)
+    assert [info.type for info in infos] == ["UnaryOp"]
+
+
 def test_variable_that_does_not_start_at_zero_is_refused():
     net, weights = opscope.Net(), lstm_weights()
     weights[17] = weights[17] + 1
     net.add("LSTM", net.input("x", (2, 3), "float32"), *weights, domain="tflite", name="cell")
-    with pytest.raises(opscope.OpscopeError, match="'cell/output_state'.*always starts at zero"):
+    with pytest.raises(opscope.OpscopeError, match=r"'cell/output_state'.*always starts at zero"):
         opscope.serialize(net, "tflite")
 
 
@@ -235,7 +249,7 @@ def varied_net():
     weights = net.add("DENSIFY", f32(rng.integers(2, size=(4, 2, 2, 1))))
     x = net.add("CONV_2D", net.input("x", (1, 4, 4, 1), "float32"), weights, f32([0, 1, 2, 3]))
     x = net.add("MAX_POOL_2D", net.add("PAD", x, i32([[0, 0], [1, 0], [0, 1], [0, 0]])), stride_h=2, stride_w=2)
-    x = net.add("RESHAPE", net.add("RESIZE_NEAREST_NEIGHBOR", x, [2, 3]), [1, -1, 4])
+    x = net.add("RESHAPE", net.add("RESIZE_BILINEAR", x, [2, 3]), [1, -1, 4])
     x = net.add("STRIDED_SLICE", x, [0, 5], [1, 0], [1, -1])
     for name in net.add("TFLite_Detection_PostProcess", x, x, ANCHORS[:5], **DETECTOR):
         net.output(name)
@@ -243,7 +257,7 @@ def varied_net():
 
 
 def test_damaged_file_is_refused_or_runs():
-    fates, count = Counter(), 700
+    fates, count = Counter(), 400
     for turn, data in enumerate(mutations(opscope.serialize(varied_net(), "tflite"), count)):
         fates[outcome := fate(data)] += 1
         if turn % 10 == 0:

@@ -142,6 +142,7 @@ def test_real_onnx_model_runs_on_litert(name):
 def test_node_without_a_counterpart_is_named_and_no_file_is_left(op, dtype, attrs, cause, tmp_path):
     net = opscope.Net()
     net.add(op, net.input("x", PICTURE, dtype), name="odd", **attrs)
+    net.output(net.nodes[0].outputs[-1])
     with pytest.raises(opscope.OpscopeError, match=f"node 'odd' \\({op}\\).*{cause}"):
         opscope.save(net, tmp_path / "net.tflite")
     assert not list(tmp_path.iterdir())

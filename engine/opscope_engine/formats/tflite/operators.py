@@ -91,10 +91,10 @@ def operator_fields(op: str, attrs: Mapping[str, Any], old: Fields) -> dict[str,
     number = _builtin_code(op)
     if not old or op_of(old["opcode_index"]) != op:
         old = {"opcode_index": _new_code(op, number)}
+    elif same_attrs(attrs_of(op, old), attrs):
+        return dict(old)
     declared = OPS.declarations[op].attributes if op in OPS.declarations else {}
     completed = {name: given.default for name, given in declared.items() if given.default is not None} | dict(attrs)
-    if same_attrs(attrs_of(op, old), attrs) and (number is None or _stored_place(old) or not options_of(op)):
-        return dict(old)
     if number is None:
         return {**old, "custom_options": _custom_options(op, completed)}
     place = (options_of(op) if op in OPS.declarations else _stored_place(old)) or options_of(op)

@@ -49,14 +49,14 @@ def sparsified(dense: Array, like: Mapping[str, Any]) -> tuple[Array, dict[str, 
     """The values to store and their sparsity, with the order, blocks and kinds of level that `like` has."""
     levels = np.ascontiguousarray(_levels(np.ascontiguousarray(dense), like))
     # By the bits, so that -0.0 survives.
-    filled = levels.reshape(-1, 1).view(np.uint8).any(axis=1)
+    stored = levels.reshape(-1).view(np.uint8)
     places, metadata = np.zeros(1, np.int64), []
     for depth, (size, level) in enumerate(zip(levels.shape, like["dim_metadata"], strict=True)):
         if level.get("format", _DENSE) == _DENSE:
             places = _all_below(places, size)
             metadata.append({"dense_size": size})
             continue
-        used = filled.reshape(math.prod(levels.shape[:depth]), size, -1).any(axis=2)[places]
+        used = np.count_nonzero(stored.reshape(math.prod(levels.shape[:depth]), size, -1)[places], axis=2) > 0
         rows, indices = np.nonzero(used)
         places = places[rows] * size + indices
         segments = np.concatenate([[0], np.cumsum(used.sum(axis=1))])
@@ -81,7 +81,7 @@ def _levels(dense: Array, sparsity: Mapping[str, Any]) -> Array:
     fits = len(metadata) == rank + len(blocked) <= 32 and sorted(order) == list(range(len(metadata)))
     if not (fits and dense.size and rank and len({*blocked} & {*range(rank)}) == len(blocked)):
         raise FormatError(f"the order and blocks of its sparse form do not fit its shape {list(dense.shape)}")
-    sizes, axes = [], {}
+    sizes, axes = list[int](), {}
     for axis, size in enumerate(dense.shape):
         axes[axis] = len(sizes)
         if axis not in blocked:

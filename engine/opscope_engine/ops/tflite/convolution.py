@@ -154,7 +154,8 @@ def _transposed(g: Expansion, x: Term, w: Term, bias: Term | None, sizes: Sequen
 )
 def pool(g: Expansion, x: Term) -> Term:
     """The mean, the largest or the root of the mean square of each window of `[N, H, W, C]`. Padding does not count."""
-    window = onnx_window(g.attrs) | {"kernel_shape": (g.attrs["filter_height"], g.attrs["filter_width"])}
+    window = onnx_window(g.attrs)
+    window["kernel_shape"] = g.attrs["filter_height"], g.attrs["filter_width"]
     x = channels_first(g, x)
     if g.op == "L2_POOL_2D":
         y = g.add("Sqrt", g.add("AveragePool", g.add("Mul", x, x), **window))

@@ -24,6 +24,8 @@ BEFORE_ALL, AFTER_ALL = -(2**63), 2**63 - 1
 def slice_of(g: Expansion, x: Term, begin: Term, size: Term) -> Term:
     """The part of the given `size` from `begin`. A size of -1 reaches to the end."""
     shape = shape_of(x)
+    if begin.data is None or size.data is None:
+        return Term((None,) * len(shape), x.dtype)
     starts, sizes = integers(begin, len(shape)), integers(size, len(shape))
     for whole, start, length in zip(shape, starts, sizes, strict=True):
         if start < 0 or length < -1 or (isinstance(whole, int) and start + max(length, 0) > whole):

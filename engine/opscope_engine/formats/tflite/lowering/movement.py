@@ -33,7 +33,7 @@ def _squeeze(site: Site) -> str:
 
 
 @rule("Unsqueeze", dtypes=MOVABLE)
-def _unsqueeze(site: Site) -> str:
+def _unsqueeze(site: Site) -> str | Sequence[str]:
     y = site.x
     for axis in sorted(axis % site.rank(site.y) for axis in site.numbers("axes", 1)):
         y = site.add("EXPAND_DIMS", y, int32s(axis))
