@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from opscope_engine.backends import FALLBACKS, create_backend
@@ -73,10 +73,12 @@ class Kernels:
 
         names = [kernel_name(stage.kernel, stage.covers[0]) for stage in line if stage.covers[0] not in _VIEWS]
         name = ", ".join(dict.fromkeys(names)) or "view"
-        if len(line) == 1 and list(line[0].outputs) == results and [at for at, _ in varying] == [0]:
-            [stage], first = line, expansion.inputs[0]
-            if stage.inputs[0] is first and first not in stage.inputs[1:]:
-                # Most layers come to this, and on small tensors `run` would take as long as their kernels.
+        # Most layers come to one kernel, and on small tensors `run` would take as long as that does.
+        if len(line) == 1 and list(line[0].outputs) == results:
+            [stage] = line
+            if stage.inputs == expansion.inputs:
+                return named(name, partial(stage.kernel))
+            if varying == [(0, stage.inputs[0])] and stage.inputs[0] not in stage.inputs[1:]:
                 kernel, rest = stage.kernel, [start[key] for key in stage.inputs[1:]]
                 return named(name, lambda x, *constants: kernel(x, *rest))
         return named(name, run)
