@@ -7,8 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from opscope_engine.backends.cpu.context import Context
-from opscope_engine.backends.cpu.fixed_product import Layout, multiply, pack_channels, pack_weights, plan_product
-from opscope_engine.backends.cpu.fixed_tables import bytes_of
+from opscope_engine.backends.cpu.fixed_product import Layout, loaded, pack_channels, pack_weights, plan_product
 from opscope_engine.backends.cpu.operands import dtype_of, shape_of
 from opscope_engine.backends.cpu.registry import kernel
 from opscope_engine.backends.protocol import Kernel
@@ -17,31 +16,21 @@ from opscope_engine.ops.primitives import PRIMITIVE_DOMAIN
 from opscope_engine.ops.windows import Window, window
 from opscope_engine.tensors import Array
 
-_BYTE = np.dtype(np.uint8)
-
 
 def _bind_product(
     call: Call, y: Value, context: Context, layout: Layout, sizes: tuple[int, ...], placed: Window, own: bool = False
 ) -> Callable[..., Array]:
     w, bias, how = call.inputs[1], call.input(2), call.attrs["rescale"]
     assert w is not None
-    shape, dtype = shape_of(y), dtype_of(y)
     plan = plan_product(layout, sizes, dtype_of(call.inputs[0]), placed, call.attrs["x_zero"], how, own)
-    header, tables, outputs = plan.header, plan.tables, math.prod(shape)
-    tasks = outputs // (math.prod(placed.output) * layout.filters) * plan.tasks_per_picture
-    work = outputs * (math.prod(layout.kernel) * layout.per_group // 2 + 16) // 8
     weights = context.prepared(w, pack_weights, call.attrs["w_zero"], layout)
-    is_fed = bias is not None and bias.data is None
-    steady = pack_channels(None if bias is None else bias.data, how, layout)
-    size, parallel = outputs * dtype.itemsize, context.parallel
 
-    def run(x: Array, w: Array, bias: Array | None = None) -> Array:
-        result = np.empty(size, _BYTE)
-        channels = pack_channels(bias, how, layout) if is_fed else steady
-        parallel(multiply, tasks, work, header, tables, bytes_of(x), weights(w), channels, result)
-        return np.ndarray(shape, dtype, result)
+    def kernel_for(w: Array, bias: Array | None) -> Callable[..., Array]:
+        return loaded(context, plan, weights(w), pack_channels(bias, how, layout), y)
 
-    return run
+    if w.data is not None and (bias is None or bias.data is not None):
+        return kernel_for(w.data, None if bias is None else bias.data)
+    return lambda x, w, bias=None: kernel_for(w, bias)(x, w, bias)
 
 
 @kernel("FixedConv", domain=PRIMITIVE_DOMAIN)

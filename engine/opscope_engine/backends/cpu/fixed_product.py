@@ -5,17 +5,23 @@ zeros round them, so that every window lies at the same offsets from its corner.
 output channels. A matrix product is a convolution of a picture one pixel wide.
 """
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numba import carray
 
 from opscope_engine.backends.cpu.channels_last import aligned_empty
-from opscope_engine.backends.cpu.fixed_vectors import WIDTHS, dense_sums, depthwise_sums, rescale_to_bytes
+from opscope_engine.backends.cpu.context import Context
+from opscope_engine.backends.cpu.fixed_vectors import WIDTHS, dense_sums, depthwise_sums, pointer_at, rescale_to_bytes
 from opscope_engine.backends.cpu.jit import jit
-from opscope_engine.backends.cpu.pointers import ahead, pointer_to, stack_space
+from opscope_engine.backends.cpu.operands import dtype_of, shape_of
+from opscope_engine.backends.cpu.pointers import address, ahead, pointer_to, stack_space
 from opscope_engine.backends.cpu.scalars import scalar
 from opscope_engine.memory import check_fits, check_room
+from opscope_engine.ops.call import Value
 from opscope_engine.ops.fixed.rescale import Rescale
 from opscope_engine.ops.windows import Window
 from opscope_engine.tensors import Array, DType
@@ -26,13 +32,13 @@ _CHUNK = 120
 _SUM_WORDS = _CHUNK * WIDTHS[-1] // 2
 _BAND_PIXELS, _BAND_ELEMENTS = 512, 1 << 16
 _BLOCKS_PER_TASK = 16
+_OBJECT_HEADER = object.__basicsize__
 _SLACK = WIDTHS[-1]
 """A block of channels, or the last pair of an odd run, may read past the staged rows. Its weights there are zero."""
 
-_FIELDS = (
-    "height line item_size flip x_zero top left staged_line stride span band bands out_height out_width filters "
-    "depthwise width terms blocks pieces own_weights out_size low high zero rectified rows_at blocks_at"
-)
+_FIELDS = """height line item_size flip x_zero top left staged_line stride span band bands out_height out_width filters
+    depthwise width terms blocks pieces own_weights out_size low high zero rectified rows_at blocks_at
+    tables weights channels"""
 _HEADER = np.dtype([(name, np.int64) for name in _FIELDS.split()])
 
 
@@ -78,6 +84,32 @@ class Plan:
     tables: Array
     """The offsets of a window's terms, then those of a band's windows, then `Layout.blocks`."""
     tasks_per_picture: int
+
+
+def loaded(context: Context, plan: Plan, weights: Array, channels: Array, y: Value) -> Callable[..., Array]:
+    """The kernel for packed operands. It ignores all its inputs but the first."""
+    header = plan.header.copy()
+    header["tables"], header["weights"], header["channels"] = map(address, (plan.tables, weights, channels))
+    at, held, shape, dtype = address(header), (header, plan.tables, weights, channels), shape_of(y), dtype_of(y)
+    outputs, fields = math.prod(shape), header[0]
+    tasks = int(outputs // (fields["out_height"] * fields["out_width"] * fields["filters"]) * plan.tasks_per_picture)
+    work = outputs * (int(fields["terms"]) + 16) // 8
+    alone = context.threads == 1
+
+    def run(x: Array, w: Array, bias: Array | None = None) -> Array:
+        x, result = np.ascontiguousarray(x), np.empty(shape, dtype)
+        if alone:
+            _multiply(0, tasks, at, id(x), id(result))
+        else:
+            context.parallel(_multiply_holding, tasks, work, at, x, result, held)
+        return result
+
+    return run
+
+
+def _multiply_holding(start: int, stop: int, header: int, x: Array, y: Array, held: object) -> None:
+    """After an interrupt a thread may run on alone, and must itself keep alive what it reads."""
+    _multiply(start, stop, header, id(x), id(y))
 
 
 def _shifts(how: Rescale) -> tuple[Array, Array]:
@@ -152,9 +184,14 @@ def _in_blocks(values: Array, layout: Layout) -> Array:
 
 
 def pack_weights(w: Array, zero: Any, layout: Layout) -> Array:
-    """One or more sets of filters, less their zero point (one, or one each), as int16 `[blocks, terms, width, 2]`."""
+    """One or more sets of filters, less their zero point (one, or one each), as int16.
+
+    They lie as `[blocks, terms, width, 2]`, or if depthwise as `[blocks, terms, width]`.
+    """
     depth = layout.kernel[0] * layout.kernel[1] * layout.per_group
     centred = w.reshape(-1, layout.filters, depth) - np.array(zero, np.int16).reshape(-1, 1)
+    if layout.depthwise:
+        return _aligned(_in_blocks(centred, layout))
     runs = centred.reshape(len(centred), layout.filters, -1, layout.run)
     if layout.run % 2:
         runs = np.pad(runs, ((0, 0), (0, 0), (0, 0), (0, 1)))
@@ -205,56 +242,53 @@ def _stage(plan: Any, picture: Any, first: int, count: int, staged: Any) -> None
         source, target = ahead(source, line * plan.item_size), ahead(target, step)
 
 
-@jit
-def multiply(
-    start: int, stop: int, header: Array, tables: Array, x: Array, w: Array, channels: Array, y: Array
-) -> None:
-    """Run tasks of a `Plan`. `x` and `y` are the bytes of C-ordered pictures; `w` and `channels` are packed."""
-    plan = header[0]
-    width, terms, filters, out_size = plan.width, plan.terms, plan.filters, plan.out_size
-    staged = np.empty(((plan.band - 1) * plan.stride + plan.span) * plan.staged_line + _SLACK, np.int16)
-    # `staged` is used in every round of the loop, which keeps it alive for the pointers into it.
-    totals, spare = stack_space(pointer_to(y, 0), _SUM_WORDS), stack_space(pointer_to(y, 0), _SUM_WORDS)
-    offsets, limits = pointer_to(tables, 0), (plan.low, plan.high, plan.zero)
-    for task in range(start, stop):
-        piece, row = task % plan.pieces, task // plan.pieces % plan.bands * plan.band
-        picture, rows = task // plan.pieces // plan.bands, min(plan.band, plan.out_height - row)
-        if piece == 0 or task == start:
-            source = pointer_to(x, picture * plan.height * plan.line * plan.item_size)
-            _stage(plan, source, row * plan.stride, (rows - 1) * plan.stride + plan.span, pointer_to(staged, 0))
-        pixels, first_pixel = rows * plan.out_width, (picture * plan.out_height + row) * plan.out_width
-        for done in range(0, pixels, _CHUNK):
-            count, windows = min(_CHUNK, pixels - done), pointer_to(tables, plan.rows_at + done)
-            for block in range(plan.blocks * piece // plan.pieces, plan.blocks * (piece + 1) // plan.pieces):
-                about, bias = pointer_to(tables, plan.blocks_at + 3 * block), pointer_to(channels, 4 * width * block)
-                inputs, columns = pointer_to(staged, about[0]), about[2]
-                weights = pointer_to(w, (picture * plan.own_weights * plan.blocks + block) * terms * width * 2)
-                if plan.depthwise:
-                    depthwise_sums(width, inputs, windows, count, offsets, terms, weights, bias, totals)
-                else:
-                    dense_sums(width, inputs, windows, count, offsets, terms, weights, bias, totals)
-                target = pointer_to(y, ((first_pixel + done) * filters + about[1]) * out_size)
-                # A block that is not full would write over its neighbour, so it goes by way of `spare`.
-                direct = out_size == 1 and columns == width
-                results = target if direct else spare if out_size == 1 else totals
-                if out_size == 1:
-                    rescale_to_bytes(
-                        width,
-                        plan.rectified,
-                        totals,
-                        count,
-                        ahead(bias, width),
-                        limits,
-                        results,
-                        filters if direct else width,
-                    )
-                if not direct:
-                    _copy_rows(results, width * out_size, target, filters * out_size, count, columns * out_size)
-
-
 @scalar
 def _copy_rows(source: Any, source_step: int, target: Any, target_step: int, count: int, length: int) -> None:
     for _ in range(count):
         for i in range(length):
             target[i] = source[i]
         source, target = ahead(source, source_step), ahead(target, target_step)
+
+
+@scalar
+def _data_of(array_id: int) -> Any:
+    """`pointers.address`, in compiled code."""
+    return pointer_at(pointer_at(array_id + _OBJECT_HEADER, np.intp)[0], np.uint8)
+
+
+@jit
+def _multiply(start: int, stop: int, header: int, x_id: int, y_id: int) -> None:
+    """`x` and `y` are C-ordered, and come by `id`: on a small layer, unpacking arrays takes as long as the sums."""
+    plan = carray(pointer_at(header, _HEADER), 1)[0]
+    width, terms, filters, out_size = plan.width, plan.terms, plan.filters, plan.out_size
+    x, y, offsets = _data_of(x_id), _data_of(y_id), pointer_at(plan.tables, np.int64)
+    w, channels = pointer_at(plan.weights, np.int16), pointer_at(plan.channels, np.int32)
+    # `staged` is used in every round of the loop, which keeps it alive for the pointers into it.
+    staged = np.empty(((plan.band - 1) * plan.stride + plan.span) * plan.staged_line + _SLACK, np.int16)
+    totals, spare, limits = stack_space(y, _SUM_WORDS), stack_space(y, _SUM_WORDS), (plan.low, plan.high, plan.zero)
+    for task in range(start, stop):
+        piece, row = task % plan.pieces, task // plan.pieces % plan.bands * plan.band
+        picture, rows = task // plan.pieces // plan.bands, min(plan.band, plan.out_height - row)
+        if piece == 0 or task == start:
+            source = ahead(x, picture * plan.height * plan.line * plan.item_size)
+            _stage(plan, source, row * plan.stride, (rows - 1) * plan.stride + plan.span, pointer_to(staged, 0))
+        pixels, first_pixel = rows * plan.out_width, (picture * plan.out_height + row) * plan.out_width
+        blocks = range(plan.blocks * piece // plan.pieces, plan.blocks * (piece + 1) // plan.pieces)
+        for done in range(0, pixels, _CHUNK):
+            count, windows = min(_CHUNK, pixels - done), ahead(offsets, plan.rows_at + done)
+            for block in blocks:
+                about, bias = ahead(offsets, plan.blocks_at + 3 * block), ahead(channels, 4 * width * block)
+                inputs, columns = pointer_to(staged, about[0]), about[2]
+                before = (picture * plan.own_weights * plan.blocks + block) * terms * width
+                if plan.depthwise:
+                    depthwise_sums(width, inputs, windows, count, offsets, terms, ahead(w, before), bias, totals)
+                else:
+                    dense_sums(width, inputs, windows, count, offsets, terms, ahead(w, 2 * before), bias, totals)
+                target = ahead(y, ((first_pixel + done) * filters + about[1]) * out_size)
+                # A block that is not full would write over its neighbour, so it goes by way of `spare`.
+                direct = out_size == 1 and columns == width
+                results, step = (target, filters) if direct else (spare if out_size == 1 else totals, width * out_size)
+                if out_size == 1:
+                    rescale_to_bytes(width, plan.rectified, totals, count, ahead(bias, width), limits, results, step)
+                if not direct:
+                    _copy_rows(results, step, target, filters * out_size, count, columns * out_size)

@@ -80,12 +80,11 @@ def bind_pair_table(call: Call, outputs: tuple[Value, ...], context: Context) ->
     table = call.attrs["function"](rows[:, None], columns).astype(dtype).ravel().view(_BYTE)
     size = math.prod(shape)
 
-    def spread(x: Array) -> Array:
-        return bytes_of(x if x.size == size else np.broadcast_to(x, shape))
-
     def run(a: Array, b: Array) -> Array:
+        if a.size != size or b.size != size:
+            a, b = np.broadcast_arrays(a, b)
         y = np.empty(size, _BYTE)
-        context.parallel(_look_up_pairs, size, size * _LOOKUP_WORK, spread(a), spread(b), table, y)
+        context.parallel(_look_up_pairs, size, size * _LOOKUP_WORK, bytes_of(a), bytes_of(b), table, y)
         return np.ndarray(shape, dtype, y)
 
     return run

@@ -3,7 +3,6 @@
 Both work on a block of output channels, whose `width` is one of `WIDTHS`. Nothing checks a bound.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -107,46 +106,85 @@ def _for_each_width(emit: Callable[..., None]) -> Any:
     return intrinsic(typed)
 
 
-def _tile(code: _Code, read: Callable[[Any], list[Any]], operands: tuple[Any, ...], first: Any, height: int) -> None:
+class _Dense:
+    """How a term meets its weights: one pair of inputs goes to every channel."""
+
+    weights_per_channel = 2
+
+    def __init__(self, code: _Code) -> None:
+        self.code = code
+
+    def inputs(self, pointer: Any) -> list[Any]:
+        return [self.code.splat(self.code.load(_INT, pointer), self.code.lanes)] * len(self.code.starts)
+
+    def factors(self, pointer: Any) -> list[Any]:
+        return [self.code.load(self.code.ints, pointer, 2 * start) for start in self.code.starts]
+
+    def in_order(self, totals: list[Any]) -> list[Any]:
+        return totals
+
+
+class _NarrowDepthwise(_Dense):
+    """Each channel has an input of its own, which is paired with zero."""
+
+    weights_per_channel = 1
+
+    def inputs(self, pointer: Any) -> list[Any]:
+        return [self.code.builder.zext(self.code.load(ir.VectorType(_SHORT, self.code.lanes), pointer), self.code.ints)]
+
+    factors = inputs
+
+
+class _WideDepthwise(_Dense):
+    """Neighbouring channels are a pair as they lie. Masked weights then give the even ones' sums and the odd ones'."""
+
+    weights_per_channel = 1
+
+    def inputs(self, pointer: Any) -> list[Any]:
+        return [self.code.load(self.code.ints, pointer)] * 2
+
+    def factors(self, pointer: Any) -> list[Any]:
+        pairs = self.code.load(self.code.ints, pointer)
+        return [self.code.builder.and_(pairs, self.code.ints(mask)) for mask in (0xFFFF, ~0xFFFF)]
+
+    def in_order(self, totals: list[Any]) -> list[Any]:
+        (even, odd), lanes = totals, self.code.lanes
+        places = [channel // 2 + channel % 2 * lanes for channel in range(2 * lanes)]
+        return [self.code.pick(even, odd, places[start : start + lanes]) for start in self.code.starts]
+
+
+def _tile(terms: _Dense, operands: tuple[Any, ...], first: Any, height: int) -> None:
     """The sums of `height` rows from row `first` on, held in registers."""
-    builder = code.builder
-    x, rows, _, offsets, terms, w, bias, sums = operands
+    code, builder = terms.code, terms.code.builder
+    x, rows, _, offsets, term_count, w, bias, sums = operands
     pointers = [code.at(x, code.load(_LONG, code.at(rows, first), row)) for row in range(height)]
-    biases = [code.load(code.ints, bias, start) for start in code.starts]
-    totals = [[cgutils.alloca_once_value(builder, vector) for vector in biases] for _ in pointers]
-    with cgutils.for_range(builder, terms) as loop:
+    totals = [[cgutils.alloca_once_value(builder, code.ints(0)) for _ in code.starts] for _ in pointers]
+    with cgutils.for_range(builder, term_count) as loop:
         offset = code.load(_LONG, offsets, loop.index)
-        line = code.at(w, builder.mul(loop.index, _LONG(2 * code.width)))
-        factors = [code.load(code.ints, line, 2 * start) for start in code.starts]
+        factors = terms.factors(code.at(w, builder.mul(loop.index, _LONG(terms.weights_per_channel * code.width))))
         for pointer, row_totals in zip(pointers, totals, strict=True):
-            for pairs, factor, total in zip(read(code.at(pointer, offset)), factors, row_totals, strict=True):
+            for pairs, factor, total in zip(terms.inputs(code.at(pointer, offset)), factors, row_totals, strict=True):
                 builder.store(builder.add(builder.load(total), code.pair_products(pairs, factor)), total)
         last_block = builder.block
     code.keep_rolled(last_block)
     target = code.at(builder.bitcast(sums, _INT.as_pointer()), builder.mul(first, _LONG(code.width)))
-    for index, total in enumerate(total for row_totals in totals for total in row_totals):
-        code.store(builder.load(total), target, index * code.lanes)
+    biases = [code.load(code.ints, bias, start) for start in code.starts]
+    for row, row_totals in enumerate(totals):
+        vectors = terms.in_order(list(map(builder.load, row_totals)))
+        for start, total in zip(code.starts, map(builder.add, vectors, biases), strict=True):
+            code.store(total, target, row * code.width + start)
 
 
-def _sweep(code: _Code, read: Callable[[Any], list[Any]], operands: tuple[Any, ...]) -> None:
-    builder, count, done = code.builder, operands[2], _LONG(0)
+def _sweep(terms: _Dense, operands: tuple[Any, ...]) -> None:
+    code, builder, count, done = terms.code, terms.code.builder, operands[2], _LONG(0)
     tallest = 8 if _LANES == 16 or len(code.starts) == 1 else 6
     for height in (tallest, 2, 1):
         tiles = builder.udiv(builder.sub(count, done), _LONG(height))
         with cgutils.for_range(builder, tiles) as loop:
-            _tile(code, read, operands, builder.add(done, builder.mul(loop.index, _LONG(height))), height)
+            _tile(terms, operands, builder.add(done, builder.mul(loop.index, _LONG(height))), height)
             last_block = builder.block
         code.keep_rolled(last_block)
         done = builder.add(done, builder.mul(tiles, _LONG(height)))
-
-
-def _same_pair(code: _Code, pointer: Any) -> list[Any]:
-    return [code.splat(code.load(_INT, pointer), code.lanes)] * len(code.starts)
-
-
-def _own_channels(code: _Code, pointer: Any) -> list[Any]:
-    shorts = ir.VectorType(_SHORT, code.lanes)
-    return [code.builder.zext(code.load(shorts, pointer, start), code.ints) for start in code.starts]
 
 
 @_for_each_width
@@ -155,13 +193,13 @@ def dense_sums(code: _Code, *operands: Any) -> None:
 
     The operands are `x, rows, count, offsets, terms, w, bias, sums`, with `r < count`. `x` and `w` point to int16.
     """
-    _sweep(code, functools.partial(_same_pair, code), operands)
+    _sweep(_Dense(code), operands)
 
 
 @_for_each_width
 def depthwise_sums(code: _Code, *operands: Any) -> None:
-    """As `dense_sums`, but the terms are `x[rows[r] + offsets[k] + c] × w[k, c, 0]`. `w[k, c, 1]` must be zero."""
-    _sweep(code, functools.partial(_own_channels, code), operands)
+    """As `dense_sums`, but the terms are `x[rows[r] + offsets[k] + c] × w[k, c]`."""
+    _sweep(_NarrowDepthwise(code) if len(code.starts) == 1 else _WideDepthwise(code), operands)
 
 
 def _rounding_twice(code: _Code, mantissa: Any, left: Any, right: Any) -> Callable[[Any], Any]:
@@ -223,3 +261,11 @@ def rescale_to_bytes(code: _Code, rectified: Any, *operands: Any) -> None:
             _rescale(code, _rounding_up, operands)
         with general:
             _rescale(code, _rounding_twice, operands)
+
+
+@intrinsic
+def pointer_at(typing: Any, address: Any, dtype: Any) -> tuple[Any, Callable[..., Any]]:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.inttoptr(values[0], context.get_value_type(signature.return_type))
+
+    return types.CPointer(dtype.dtype)(types.intp, dtype), generate
