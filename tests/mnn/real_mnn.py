@@ -3,9 +3,14 @@
 import json
 import subprocess
 import sys
+from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 
+from tests.corpus import missing
+
+_ROOT = Path(__file__).resolve().parents[2]
 _DTYPES = {"float32": "float", "int32": "int", "uint8": "uint8"}
 
 
@@ -30,7 +35,10 @@ def run(jobs, folder):
 
 
 def _in_child(task, jobs):
-    done = subprocess.run([sys.executable, __file__, task], input=json.dumps(jobs), capture_output=True, text=True)
+    if find_spec("MNN") is None:
+        missing("MNN is not installed")
+    command = [sys.executable, "-m", __name__, task]
+    done = subprocess.run(command, input=json.dumps(jobs), capture_output=True, text=True, cwd=_ROOT)
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
 
 

@@ -8,6 +8,7 @@ import pytest
 import opscope
 from tests.corpus import assert_passes_check, load_case, shared_path
 from tests.formats.tiling import assert_tiles
+from tests.mnn import real_mnn
 from tests.mnn.peers import assert_agree, assert_same_bits, real_outputs, reloaded, run
 
 INT8 = "wild_ultraface_slim320_quant"
@@ -64,6 +65,10 @@ def test_mnn_runs_what_we_wrote_also_after_a_cut_and_an_edit(tmp_path):
     edited.set_constants({"c3/weight": whole.constants["c3/weight"] * 0.37})
     edited.insert("a", "LeakyRelu", alpha=0.3)
     real = real_outputs(cases, tmp_path)
+    # MNN's int8 rounding depends on the CPU, so for that model the right value is its own on the original file.
+    _, int8_feeds, stored = models.pop(INT8)
+    [original] = real_mnn.run([(shared_path(f"corpus/mnn/{INT8}/model.mnn"), int8_feeds, stored)], tmp_path)
+    assert_same_bits(real[INT8], original)
     for name, (_, _, right) in models.items():
         assert_right(name, real[name], right)
     for name in ("cut", "edited"):

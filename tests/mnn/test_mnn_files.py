@@ -192,7 +192,8 @@ def test_all_that_the_user_gave_a_net_survives():
     net.output(net.add("Reshape", twin, [-1, 100], domain="mnn"), "rows")
     net.output("op1/bias")
     net.metadata["author"] = "me"
-    assert opscope.diff(net, saved := reloaded(net)) == []
+    saved = reloaded(net)
+    assert opscope.diff(net, saved) == []
     assert_same_bits(run(saved, {"image": X}), run(net, {"image": X}))
     exec(opscope.to_python(saved), variables := {})
     assert opscope.diff(net, reloaded(variables["net"])) == []

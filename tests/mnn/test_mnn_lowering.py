@@ -20,7 +20,8 @@ def case(op, x, *inputs, label="", opset=21, then=None, **attrs):
     CASES[f"{op} {label}"] = net, {"x": x}
 
 
-for op in ["Relu", "Tanh", "Sigmoid", "LeakyRelu", "Elu", "Selu", "Gelu", "HardSigmoid", "HardSwish", "Softplus", "Exp", "Abs", "Neg", "Erf", "Identity"]:
+UNARY = """Relu Tanh Sigmoid LeakyRelu Elu Selu Gelu HardSigmoid HardSwish Softplus Exp Abs Neg Erf Identity"""
+for op in UNARY.split():
     case(op, X)
 for op in ("Add", "Sub", "Mul", "Div", "Min", "Max", "Sum"):
     case(op, X, noise(6, 1, 1))

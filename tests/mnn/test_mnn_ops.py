@@ -39,20 +39,24 @@ def image(op, x, *inputs, **options):
 
 def convolution(op, x, w, *others, label="", filters=None, **attrs):
     sizes = {"outputCount": filters or len(w), "inputCount": x.shape[1], "kernelY": w.shape[2], "kernelX": w.shape[3]}
-    image(op, x, w, *others, label=label, **sizes, **attrs)
+    case(op, x, w, *others, label=label, layout="NCHW" if "fed" in attrs else "NC4HW4", **sizes, **attrs)
 
 
-for kind in ["ABS", "NEG", "FLOOR", "CEIL", "SQUARE", "EXP", "SIN", "COS", "ATAN", "BNLL", "SINH", "ASINH", "SIGN", "COSH", "ERF", "ERFC", "EXPM1", "SIGMOID", "TANH", "HARDSWISH", "GELU", "GELU_STANDARD", "SILU"]:
+FUNCTIONS = """ABS NEG FLOOR CEIL SQUARE EXP SIN COS ATAN BNLL SINH ASINH SIGN COSH ERF ERFC EXPM1 SIGMOID TANH
+    HARDSWISH GELU GELU_STANDARD SILU"""
+for kind in FUNCTIONS.split():
     case("UnaryOp", CUBE, opType=kind)
 for kind in ("TAN", "ASIN", "ACOS", "ATANH", "LOG1P"):
     case("UnaryOp", UNIT, opType=kind)
 for kind in ("SQRT", "RSQRT", "LOG", "RECIPROCAL", "ACOSH"):
     case("UnaryOp", UNIT + 2, opType=kind)
 case("UnaryOp", np.float32([-2.5, -0.5, 0.49999997, 0.5, 1.5, 2.5]), opType="ROUND")
-for kind in ["ADD", "SUB", "MUL", "REALDIV", "MINIMUM", "MAXIMUM", "FLOORDIV", "FLOORMOD", "MOD", "SquaredDifference", "GREATER", "LESS_EQUAL"]:
+ARITHMETIC = """ADD SUB MUL REALDIV MINIMUM MAXIMUM FLOORDIV FLOORMOD MOD SquaredDifference GREATER LESS_EQUAL"""
+for kind in ARITHMETIC.split():
     case("BinaryOp", CUBE, noise(4, 1), opType=kind)
     case("BinaryOp", WHOLE, DIVISORS, label="int", opType=kind)
-for kind in ["GREATER_EQUAL", "LESS", "EQUAL", "NOTEQUAL", "LOGICALOR", "LOGICALXOR", "BITWISE_AND", "BITWISE_OR", "BITWISE_XOR"]:
+LOGIC = """GREATER_EQUAL LESS EQUAL NOTEQUAL LOGICALOR LOGICALXOR BITWISE_AND BITWISE_OR BITWISE_XOR"""
+for kind in LOGIC.split():
     case("BinaryOp", WHOLE % 3, ints(0, 1, 1, 0), opType=kind)
 case("BinaryOp", UNIT + 1, CUBE, opType="POW")
 case("BinaryOp", CUBE, UNIT[0], label="relu", opType="SUB", activationType=1)
@@ -75,6 +79,8 @@ case("Select", WHOLE % 2, noise(3, 4), np.float32(2))
 convolution("Convolution", X, noise(4, 5, 3, 2), noise(4), pads=(0, 2, 1, 0), strideX=2, dilateY=2, relu6=1)
 convolution("Convolution", X, noise(4, 5, 2, 3), label="no bias", padX=1, relu=1)
 convolution("Convolution", X, noise(4, 5, 4, 3), noise(4), padMode="SAME", strideX=2, strideY=2)
+convolution("Convolution", X, noise(4, 5, 1, 1), noise(4), label="sparse", padMode="SAME", strideX=3, strideY=4)
+convolution("Convolution", X, noise(4, 5, 3, 3), noise(4), fed=3, label="fed weights")
 convolution("Convolution", X, noise(4, 5, 3, 3), noise(4), padMode="VALID", strideY=3)
 convolution("Convolution", noise(1, 6, 5, 5), noise(4, 3, 3, 3), noise(4), label="groups", group=2)
 convolution("Convolution", noise(2, 5, 9), noise(4, 5, 3, 1), noise(4), label="signal", padY=1)
@@ -83,7 +89,11 @@ case(
     "Convolution",
     *(X, noise(4, 5, 3, 3), noise(4)),
     layout="NHWC",
-    inputFormat="NHWC", outputCount=4, inputCount=5, kernelX=3, kernelY=3,
+    inputFormat="NHWC",
+    outputCount=4,
+    inputCount=5,
+    kernelX=3,
+    kernelY=3,
 )
 for label, attrs in {
     "padded": {"pads": (1, 0, 0, 1), "outPads": (1, 0)},
@@ -94,7 +104,12 @@ for label, attrs in {
 convolution(
     "Deconvolution",
     *(X, noise(5, 3, 3, 3), noise(3), ints(2, 13, 12, 3)),
-    filters=3, label="sized", strideX=2, strideY=2, padMode="SAME", hasOutputShape=1,
+    filters=3,
+    label="sized",
+    strideX=2,
+    strideY=2,
+    padMode="SAME",
+    hasOutputShape=1,
 )
 convolution("DeconvolutionDepthwise", X, noise(5, 1, 2, 2), noise(5), group=5, strideX=2)
 

@@ -34,7 +34,8 @@ def read(data: flat.Buffer, path: Path | None) -> Net:
 
 def tensor_names(listed: list[str]) -> list[str]:
     """A nameless tensor, or one whose name an earlier one has, gets another."""
-    taken, names = set(listed), {}
+    taken = set(listed)
+    names: dict[str, None] = {}
     for index, name in enumerate(listed):
         if not name or name in names:
             name = unused_name(name or f"tensor_{index}", taken, start=index)

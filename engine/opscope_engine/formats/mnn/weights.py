@@ -11,7 +11,7 @@ from opscope_engine.formats.mnn.packing import unpack_weights
 from opscope_engine.ops.mnn.parameters import INT8_CONVOLUTIONS, FieldPath, weight_fields
 from opscope_engine.tensors import Array, frozen_copy
 
-_DTYPES = {("symmetricQuan", "weight"): np.int8, ("symmetricQuan", "bias"): np.int32}
+_DTYPES: dict[FieldPath, Any] = {("symmetricQuan", "weight"): np.int8, ("symmetricQuan", "bias"): np.int32}
 
 
 def is_packed(table: str, main: Fields) -> bool:

@@ -55,10 +55,12 @@ def _layouts(parts: Parts) -> dict[str, str]:
     wishes = demanded(parts)
     for given in (wishes | remembered, remembered | wishes):
         layouts = propagated(parts, {name: given.get(name, PLAIN) for name in (*parts.inputs, *parts.constants)})
-        if (node := next((node for node in parts.nodes if not agrees(node, layouts)), None)) is None:
+        misled = [node for node in parts.nodes if not agrees(node, layouts)]
+        if not misled:
             return layouts
-    cause = f"MNN would hold {node.inputs[0]!r} as {layouts[node.inputs[0]]}, which this node does not expect"  # type: ignore[union-attr]
-    raise placed(FormatError(f"{cause}. Put a ConvertTensor before it."), node.name, node.op)  # type: ignore[union-attr]
+    node = misled[0]
+    cause = f"MNN would hold {node.inputs[0]!r} as {layouts[node.inputs[0]]}, which this node does not expect"
+    raise placed(FormatError(f"{cause}. Put a ConvertTensor before it."), node.name, node.op)
 
 
 class _Writer:

@@ -24,16 +24,28 @@ def stated_pads(g: Expansion) -> tuple[int, ...]:
     return pads
 
 
-def window(g: Expansion, x: Term, w: Term) -> dict[str, Any]:
-    """The attributes of the core convolution."""
+def convolved(g: Expansion, op: str, x: Term, w: Term, third: Any) -> Term:
+    """The core convolution `op`, with the node's window."""
     channels, filters = image_shape(x)[1], image_shape(w)[0]
     _check_stated_sizes(g, w, filters)
     group = g.attrs["group"]
     if "Depthwise" in g.op:
         group = channels if isinstance(channels, int) else filters
     mode = choice(g, "padMode", _PAD_MODES)
-    padding = {"pads": stated_pads(g)} if mode == "NOTSET" else {"auto_pad": mode}
-    return {"strides": pair(g, "stride"), "dilations": pair(g, "dilate"), "group": group, **padding}
+    padding: dict[str, Any] = {"pads": stated_pads(g)} if mode == "NOTSET" else {"auto_pad": mode}
+    x = _centred(g, x, w) if mode == "SAME_UPPER" else x
+    return g.add(op, x, w, third, strides=pair(g, "stride"), dilations=pair(g, "dilate"), group=group, **padding)
+
+
+def _centred(g: Expansion, x: Term, w: Term) -> Term:
+    """Where strides leave pixels over, MNN's SAME padding is negative: it skips half of them at the start."""
+    starts = []
+    along = zip(shape_of(x)[2:], shape_of(w)[2:], pair(g, "stride"), pair(g, "dilate"), strict=True)
+    for size, kernel, stride, dilation in along:
+        if not isinstance(size, int) or not isinstance(kernel, int) or stride < 1:
+            return x
+        starts.append(max((size - 1) % stride - (kernel - 1) * dilation, 0) // 2)
+    return g.add("Slice", x, starts, list(shape_of(x)[2:]), [2, 3]) if any(starts) else x
 
 
 def _check_stated_sizes(g: Expansion, w: Term, filters: Any) -> None:
@@ -64,7 +76,7 @@ def _activated(g: Expansion, y: Term) -> Term:
 )
 def convolution(g: Expansion, x: Term, w: Term, bias: Term | None) -> Term:
     """A 2-D convolution, and then a ReLU if `relu` or `relu6` is set."""
-    return _activated(g, g.add("Conv", x, w, bias, **window(g, x, w)))
+    return _activated(g, convolved(g, "Conv", x, w, bias))
 
 
 @mnn_op(

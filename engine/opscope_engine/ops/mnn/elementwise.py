@@ -12,7 +12,9 @@ from opscope_engine.ops.mnn.operands import cast, integers, per_channel, rounded
 from opscope_engine.ops.mnn.parameters import dtype_named
 from opscope_engine.ops.mnn.table import choice, mnn_op
 
-UNARY_NAMES = ["Abs", "Neg", "Floor", "Ceil", "Sqrt", "Exp", "Log", "Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Reciprocal", "Acosh", "Sinh", "Asinh", "Atanh", "Sign", "Cosh", "Erf", "Sigmoid", "Tanh", "HardSwish"]
+_SAME_NAMES = """Abs Neg Floor Ceil Sqrt Exp Log Sin Cos Tan Asin Acos Atan Reciprocal Acosh Sinh Asinh Atanh Sign Cosh
+    Erf Sigmoid Tanh HardSwish"""
+UNARY_NAMES = _SAME_NAMES.split()
 """ONNX's ops that `UnaryOp` knows by the same name, in capitals."""
 
 

@@ -9,12 +9,13 @@ import numpy as np
 from opscope_engine import flat
 from opscope_engine.flat.schema import Field, Scalar, String, TableType, Union, Vector
 from opscope_engine.ops.attributes import Attribute
+from opscope_engine.tensors import DType
 
 FieldPath: TypeAlias = tuple[str, ...]
 
 INT8_CONVOLUTIONS = ("ConvInt8", "DepthwiseConvInt8")
 
-DTYPES = {
+DTYPES: dict[str, DType] = {
     "DT_FLOAT": np.dtype(np.float32),
     "DT_INT32": np.dtype(np.int32),
     "DT_UINT8": np.dtype(np.uint8),
@@ -68,7 +69,7 @@ def op_table() -> TableType:
     return ops.element
 
 
-def dtype_named(name: Any) -> np.dtype[Any] | None:
+def dtype_named(name: Any) -> DType | None:
     """The dtype in which MNN holds a tensor of this `DataType`."""
     return DTYPES.get(_HELD_AS.get(name, name))
 

@@ -56,7 +56,7 @@ def _axis(g: Expansion, size: int, kernel: int, stride: int, pads: tuple[int, in
 
 def _pooled(g: Expansion, x: Term, axes: list[_Axis], with_padding: bool) -> Term:
     before, after = [axis.before for axis in axes], [axis.after for axis in axes]
-    window = {"kernel_shape": [axis.kernel for axis in axes], "strides": [axis.stride for axis in axes]}
+    window: dict[str, Any] = {"kernel_shape": [axis.kernel for axis in axes], "strides": [axis.stride for axis in axes]}
     every_window_has_input = all(max(axis.before, axis.after) < axis.kernel for axis in axes)
     pads = [0, 0, *before, 0, 0, *after]
     if choice(g, "type", _IS_MAX):
@@ -77,9 +77,10 @@ def _pool(g: Expansion, x: Term, kernels: Any, strides: Any, pads: Any, ceil: bo
     real = cast(g, x, np.float32) if x.dtype == np.int8 else x
     if g.attrs["isGlobal"]:
         y = g.add("GlobalMaxPool" if choice(g, "type", _IS_MAX) else "GlobalAveragePool", real)
-    elif known := [size for size in sizes if isinstance(size, int)] == sizes and sizes:
+    elif len(known := [size for size in sizes if isinstance(size, int)]) == len(sizes):
         ends = zip(pads[: len(sizes)], pads[len(sizes) :], strict=True)
-        axes = [_axis(g, *along, ceil) for along in zip(known, kernels, strides, ends, strict=True)]  # type: ignore[arg-type]
+        along = zip(known, kernels, strides, ends, strict=True)
+        axes = [_axis(g, size, kernel, stride, margins, ceil) for size, kernel, stride, margins in along]
         y = _pooled(g, real, axes, with_padding)
     else:
         return Term((batch, channels, *[None] * len(sizes)), x.dtype)

@@ -6,7 +6,7 @@ import numpy as np
 
 from opscope_engine.errors import InvalidError, ShapeError
 from opscope_engine.ops.expansion import Expansion, Term
-from opscope_engine.ops.mnn.convolution import window
+from opscope_engine.ops.mnn.convolution import convolved
 from opscope_engine.ops.mnn.operands import per_channel, rounded
 from opscope_engine.ops.mnn.table import choice, mnn_op
 
@@ -65,7 +65,7 @@ def conv_int8(g: Expansion, x: Term, w: Term, bias: Term, scale: Term | None) ->
         steps = _rescaled_sums(g, x, w, bias, scale)
     elif g.attrs["scaleIn"] and g.attrs["scaleOut"]:
         real = g.add("Mul", g.add("Sub", _real(g, x), float(zero_in)), g.attrs["scaleIn"])
-        y = g.add("Conv", real, w, bias, **window(g, x, w))
+        y = convolved(g, "Conv", real, w, bias)
         steps = g.add("Add", g.add("Div", y, g.attrs["scaleOut"]), float(zero_out))
     else:
         raise InvalidError("it needs either the input scale, or the attributes scaleIn and scaleOut")
@@ -79,7 +79,7 @@ def _rescaled_sums(g: Expansion, x: Term, w: Term, bias: Term, scale: Term) -> T
         raise ShapeError(f"input, weight and bias must be int8, int8 and int32, not {x.dtype}, {w.dtype}, {bias.dtype}")
     if not -128 <= (zero := g.attrs["zeroPoint"]) <= 127:
         raise InvalidError(f"zeroPoint {zero} is no int8")
-    sums = g.add("ConvInteger", x, w, np.int8(zero), **window(g, x, w))
+    sums = convolved(g, "ConvInteger", x, w, np.int8(zero))
     if zero:
         totals = g.add("ReduceSum", g.add("Cast", w, to=np.int32), [1, 2, 3], keepdims=0)
         bias = g.add("Add", bias, g.add("Mul", totals, zero))

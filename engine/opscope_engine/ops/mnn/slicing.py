@@ -57,7 +57,9 @@ def _masked_slice(g: Expansion, x: Term, entries: list[tuple[int, int, int]]) ->
     named = sum(not marked("ellipsis", at) and not marked("newAxis", at) for at in range(len(entries)))
     if named > rank_of(x) or g.attrs["ellipsisMask"].bit_count() > 1:
         raise ShapeError(f"the slice names more axes than {x.name!r} {shape_text(x.shape)} has, or has two ellipses")
-    ranges, dropped, added, axis = [], [], [], 0
+    dropped: list[int] = []
+    added: list[int] = []
+    ranges, axis = [], 0
     for at, (start, stop, stride) in enumerate(entries):
         if marked("ellipsis", at):
             axis += rank_of(x) - named
@@ -81,7 +83,7 @@ def _masked_slice(g: Expansion, x: Term, entries: list[tuple[int, int, int]]) ->
 
 @mnn_op("Slice", family="Movement", inputs="input sizes?", outputs="outputs...", tables="Slice", reads="sizes")
 def split(g: Expansion, x: Term, given: Term | None) -> Sequence[Term]:
-    """Splits along `axis`. `slicePoints` are places if `sourceType` is CAFFE, and otherwise sizes or a number of parts."""
+    """Splits along `axis`. `slicePoints` are places if `sourceType` is CAFFE, and else sizes or a count."""
     axis, count = axis_within(g.attrs["axis"], rank_of(x)), len(g.wanted)
     length, points = shape_of(x)[axis], integers(given) if given else list(g.attrs.get("slicePoints", ()))
     if points is None or not isinstance(length, int):

@@ -1,5 +1,7 @@
 """Ops that only move elements, or tell a shape."""
 
+from typing import Any
+
 import numpy as np
 
 from opscope_engine.formats.mnn.layouts import GROUPED
@@ -65,14 +67,15 @@ def take_slice(b: Emitter) -> str:
         starts = b.attrs["starts"]
         bounds = [list(starts), list(b.attrs["ends"]), list(b.attrs.get("axes", range(len(starts))))]
         return b.add("StridedSlice", b.plain(), *bounds, fromType=1)
-    b.require(isinstance(count := b.shape(1)[0], int), "a number of axes that is not fixed")
+    count: Any = b.shape(1)[0]
+    b.require(isinstance(count, int), "a number of axes that is not fixed")
     axes = b.plain(3) if b.has(3) else np.arange(count)
     if not b.has(4) or (b.data(4) == 1).all():
         return b.add("StridedSlice", b.plain(), b.plain(1), b.plain(2), axes, fromType=1)
     # MNN's own op writes out of bounds on some steps, so these are gathered.
-    y, bounds = b.plain(), (b.data(at).tolist() for at in (1, 2, 4))
+    y, bounds = b.plain(), [b.data(at).tolist() for at in (1, 2, 4)]
     for axis, *along in zip(b.setting(3, "axes", range(count)), *bounds, strict=True):
-        size = b.shape()[axis]
+        size: Any = b.shape()[axis]
         b.require(isinstance(size, int), "steps along an axis whose size is not fixed")
         y = b.add("GatherV2", y, np.arange(*slice(*along).indices(size)), axis % len(b.shape()))
     return y
