@@ -10,7 +10,7 @@ from opscope_engine.analysis.compare.matching import Matcher
 from opscope_engine.analysis.compare.mending import results_of
 from opscope_engine.analysis.compare.naming import pair_by_name
 from opscope_engine.analysis.compare.options import Options
-from opscope_engine.analysis.compare.readings import Given
+from opscope_engine.analysis.compare.readings import LAYOUTS, Given
 from opscope_engine.analysis.compare.report import Report
 from opscope_engine.analysis.compare.runner import Runner, Watch
 from opscope_engine.analysis.compare.sides import open_side
@@ -78,16 +78,26 @@ class Comparer:
         finally:
             if side is not self._side:
                 side.close()
-        pairs = pair_by_name(wiring, side.wiring, given, options.pairs)
+        named = pair_by_name(wiring, side.wiring, given, options.pairs)
         ours, failures = self._runner.run_all(checked, watch, "our run")
-        evidence = Evidence(self._runner, options, side.wiring, side.runs_on, checked, ours, pairs)
-        evidence.collect(Matcher(self._runner, side.wiring, given, pairs, ours, options.layout, watch), watch)
+
+        def second_run(layout: str | None) -> Evidence:
+            matcher = Matcher(self._runner, side.wiring, given, dict(named), ours, layout, watch)
+            found = Evidence(self._runner, options, side.wiring, side.runs_on, checked, ours, matcher.pairs)
+            found.collect(matcher, watch)
+            return found
+
+        evidence = second_run(options.layout)
+        # A wrong guess at one tensor's layout leaves those after it unrecognisable too.
+        for layout in () if options.layout else LAYOUTS:
+            if evidence.guesses > 1:
+                evidence = min(evidence, second_run(layout), key=lambda found: found.guesses)
         findings = []
         for done, tensor in enumerate(evidence.theirs):
             watch.tell("verdicts", done, len(evidence.theirs))
             findings.append(finding(evidence, tensor, watch))
         title = f"{wiring.net.name!r} on {options.backend}, against {side.label}"
-        return _report(title, evidence, findings, given, [*failures, *their_failures])
+        return _report(title, evidence, findings, given, [*failures, *their_failures], list(side.notes))
 
     def close(self) -> None:
         self._side.close()
@@ -100,13 +110,17 @@ class Comparer:
 
 
 def _report(
-    title: str, evidence: Evidence, findings: list[Finding], given: Mapping[str, Given], problems: list[str]
+    title: str,
+    evidence: Evidence,
+    findings: list[Finding],
+    given: Mapping[str, Given],
+    problems: list[str],
+    notes: list[str],
 ) -> Report:
     wiring = evidence.runner.wiring
     blamed = {name for each in findings if each.verdict == SUSPECT for name in each.stretch}
     taken = {each.partner for each in findings}
     missed = [name for name in wiring.outputs if name not in evidence.theirs and name in wiring.producers]
-    notes = []
     if not any(each.node and each.tensor not in wiring.steady for each in findings):
         problems.append("no computed tensor found a partner; name some with pairs=")
     elif missed and evidence.other is not None and any(name not in taken for name in evidence.other.outputs):

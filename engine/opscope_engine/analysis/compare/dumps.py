@@ -29,9 +29,9 @@ _MOST_DECIMALS = 8
 
 def read_dumps(
     source: Mapping[Any, Any] | Path, quantization: Mapping[str, Quantization]
-) -> tuple[dict[str, Given], list[str]]:
-    """The dumps by name, and the reason for each file of a folder that could not be read."""
-    failures: list[str] = []
+) -> tuple[dict[str, Given], dict[str, str]]:
+    """The dumps by name, and likewise the reason for each file of a folder that could not be read."""
+    failures: dict[str, str] = {}
     if isinstance(source, Mapping):
         dumps = {str(name): _of_value(str(name), value) for name, value in source.items()}
     elif source.is_dir():
@@ -87,7 +87,7 @@ def _of_value(name: str, value: Any) -> Given:
     return Given(Values(frozen_copy(array)))
 
 
-def _of_folder(folder: Path, failures: list[str]) -> dict[str, Given]:
+def _of_folder(folder: Path, failures: dict[str, str]) -> dict[str, Given]:
     dumps: dict[str, Given] = {}
     files = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
     for file in sorted(files, key=_natural_order):
@@ -96,7 +96,7 @@ def _of_folder(folder: Path, failures: list[str]) -> dict[str, Given]:
         try:
             found = _of_file(folder / file, dump_name(file.as_posix()))
         except OpscopeError as error:
-            failures.append(str(error))
+            failures[dump_name(file.as_posix())] = str(error)
             continue
         for name, dump in found.items():
             dumps[f"{file.as_posix()}:{name}" if name in dumps else name] = dump

@@ -70,6 +70,10 @@ class Evidence:
         rule = Rule(precision, self._tolerance(precision), families, is_rounded(ours, families))
         return Case(nodes, inputs, blurs, tensor, ours, theirs, rule)
 
+    @property
+    def guesses(self) -> int:
+        return sum(reading.is_guess for reading in self.theirs.values())
+
     @cached_property
     def rescaled(self) -> set[str]:
         """The few tensors with another scale, in two nets of one format that agree on the scales of the rest."""
@@ -114,7 +118,9 @@ class Evidence:
         """Quantisation that both sides share calls for no wider limits."""
         ours = self.runner.wiring.precision(nodes)
         has_weights = any(map(self.runner.wiring.has_weights, nodes))
-        if self.other is None:
+        if self.other is self.runner.wiring:
+            theirs = ours
+        elif self.other is None:
             theirs = "float16" if any(_is_halved(*end) for end in ends) else ours
         else:
             taken = {self.pairs[name].partner for name in known}

@@ -27,7 +27,7 @@ def hints(ours: Values, theirs: Values, difference: Difference) -> tuple[str, ..
     error = rms(a - b)
 
     def explains(x: Array, y: Array) -> bool:
-        return rms(x - y) <= _LEFT_OVER * error
+        return rms(x - y) <= _LEFT_OVER * min(error, rms(y))
 
     found = []
     if difference.clipped:

@@ -51,10 +51,19 @@ def severity(case: Case, runner: Runner, watch: Watch) -> float:
         return found.worst
     spread = Excess(0.0, 0.0)
     worst = max(found) if found.worst <= 1 else found.worst
+    is_discrete = not (case.result.is_real or case.rule.rounds) and case.result.shape == case.theirs.shape
+    unexplained = case.result.real() != case.theirs.real() if is_discrete else np.True_
     for probe in _probes(case, runner, watch):
         if is_within(excess(probe, case.theirs, case.rule), case.rule):
             return 1.0
         moved = excess(probe, case.result, case.rule)
+        if is_discrete and probe.shape == case.theirs.shape:
+            unexplained = unexplained & (probe.real() != case.theirs.real())
+            if not unexplained.any():
+                return 1.0
+            if moved.bulk < 1:
+                # A tie or two excuse the indices that they lead to, and no others.
+                continue
         if np.isfinite(moved).all():
             spread = Excess(*map(max, spread, moved))
         elif math.isinf(found.worst) and case.rule.precision != "float32" and _is_unsteady(probe, case):

@@ -62,7 +62,7 @@ class Matcher:
         if not options:
             return misfit(given, ours, usual)
         reading = best_reading(options, ours, usual)
-        if len(ours.shape) == 4 and (reading.layout or len(options) > 1):
+        if len(ours.shape) == 4 and not reading.is_guess and (reading.layout or len(options) > 1):
             self._votes[reading.layout] += 1
         return reading
 

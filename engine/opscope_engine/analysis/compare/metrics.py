@@ -35,13 +35,14 @@ def measure(ours: Values, theirs: Values) -> Difference:
     if is_identical(ours, theirs):
         return Difference(0.0, 0.0, math.inf, 1.0, 0.0 if step else None, 0, (0, 0))
     a, b = ours.real(), theirs.real()
-    nans = int(np.isnan(a).sum()), int(np.isnan(b).sum())
     finite = finite_parts(a, b)
+    is_whole = finite is not None and finite[0] is a
+    nans = (0, 0) if is_whole else (int(np.isnan(a).sum()), int(np.isnan(b).sum()))
     if finite is None:
         return Difference(math.inf, math.inf, -math.inf, 0.0, math.inf if step else None, 0, nans)
     a, b = finite
     with np.errstate(all="ignore"):
-        error, size = np.abs(a - b), np.maximum(np.abs(a), np.abs(b))
+        error, size = a - b, np.maximum(np.abs(a), np.abs(b))
         largest, noise, our_rms, their_rms = peak(error), rms(error), rms(a), rms(b)
         relative = peak(error / np.maximum(size, _NEGLIGIBLE * size.max())) if largest else 0.0
         sqnr = float(20 * np.log10(np.float64(their_rms) / noise)) if noise else math.inf

@@ -16,9 +16,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from opscope_engine.analysis.compare.runner import Watch
+from opscope_engine.analysis.compare.wiring import Wiring
 from opscope_engine.errors import FormatError, OpscopeError, UnsupportedError
 from opscope_engine.formats import load, save
-from opscope_engine.graph import Net
 from opscope_engine.tensors import Array
 
 _POLL_SECONDS = 0.05
@@ -45,7 +45,7 @@ RUNTIMES = {
 class Peer:
     """The process starts at the first run, serves all later ones, and starts again after an abort."""
 
-    def __init__(self, name: str, net: Net) -> None:
+    def __init__(self, name: str, ours: Wiring) -> None:
         runtime = RUNTIMES[name]
         if find_spec(runtime.module) is None:
             raise UnsupportedError(f'{name} is not installed. Install it with: pip install "opscope[{name}]"')
@@ -55,19 +55,19 @@ class Peer:
         self.close = weakref.finalize(self, _clear_away, self._processes, self._folder)
         self._model = self._folder / f"model.{runtime.format}"
         try:
-            save(net, self._model)
+            save(ours.net, self._model)
         except OpscopeError as error:
             self.close()
             raise FormatError(f"{name} needs the net as .{runtime.format}, but {error}") from None
-        self.net = load(self._model.read_bytes()) if runtime.format != "onnx" else net
+        self.wiring = ours if runtime.format == "onnx" else Wiring(load(self._model.read_bytes()))
         """As the runtime gets it: saving in another format may change the nodes."""
 
     def run(self, feeds: Mapping[str, Array], watch: Watch) -> dict[str, Array]:
         requests: list[object] = [dict(feeds)]
         if not self._processes:
             self._start()
-            outputs = [list(node.outputs) for node in self.net.nodes]
-            requests.insert(0, (self._name, str(self._model), list(self.net.inputs), outputs))
+            outputs = [list(node.outputs) for node in self.wiring.nodes]
+            requests.insert(0, (self._name, str(self._model), list(self.wiring.net.inputs), outputs))
         answers: list[dict[str, Array] | str] = []
         talk = threading.Thread(target=_exchange, args=(self._processes[0], requests, answers), daemon=True)
         talk.start()

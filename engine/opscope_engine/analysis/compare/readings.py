@@ -34,6 +34,8 @@ class Reading:
     """The other side's, if it is not ours."""
     is_fitted: bool = False
     """Whether nobody stated its scale, so that it is estimated from our values."""
+    is_guess: bool = False
+    """Whether neither its shape nor its values tell its layout."""
 
 
 def readings(given: Given, ours: Values, layouts: Collection[str], is_dump: bool) -> Iterator[Reading]:
@@ -56,7 +58,7 @@ def best_reading(options: list[Reading], ours: Values, usual_layout: str) -> Rea
     options = sorted(options, key=lambda option: option.layout != usual_layout)
     distances = [distance(option.values, ours) for option in options]
     if min(distances) > _RELATED:
-        return options[0]
+        return replace(options[0], is_guess=len({option.layout for option in options}) > 1)
     enough = min(2 * min(distances), _RELATED)
     return next(option for option, far in zip(options, distances, strict=True) if far <= enough)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from opscope_engine.analysis.compare.dumps import holds_dumps, read_dumps
-from opscope_engine.analysis.compare.naming import pair_inputs
+from opscope_engine.analysis.compare.naming import pair_by_name, pair_inputs
 from opscope_engine.analysis.compare.options import Options
 from opscope_engine.analysis.compare.peers import RUNTIMES, Peer
 from opscope_engine.analysis.compare.readings import Given
@@ -31,9 +31,12 @@ class Dumps:
     wiring = None
     runs_on = None
 
-    def __init__(self, label: str, dumps: dict[str, Given], unread: list[str]) -> None:
-        self.label = label
-        self._dumps, self._unread = dumps, unread
+    def __init__(self, label: str, ours: Wiring, dumps: dict[str, Given], unread: dict[str, str]) -> None:
+        self.label, self._dumps = label, dumps
+        # A file that cannot be read is a problem if it is named after a tensor. Otherwise it may be a log.
+        named = {pair.partner for pair in pair_by_name(ours, None, unread, {}).values()}
+        self._unread = [reason for name, reason in unread.items() if name in named]
+        self.notes = [reason for name, reason in unread.items() if name not in named]
 
     def tensors(self, feeds: Mapping[str, Array], watch: Watch) -> tuple[dict[str, Given], list[str]]:
         return self._dumps, self._unread
@@ -47,7 +50,8 @@ class Model:
 
     def __init__(self, label: str, ours: Wiring, engine: Runner | Peer, options: Options, runs_on: str | None) -> None:
         self.label, self.runs_on = label, runs_on
-        self.wiring = engine.wiring if isinstance(engine, Runner) else Wiring(engine.net)
+        self.notes: list[str] = []
+        self.wiring = engine.wiring
         self._ours, self._engine = ours, engine
         self._inputs = pair_inputs(ours, self.wiring, options.pairs)
 
@@ -86,9 +90,9 @@ def open_side(ours: Wiring, against: Any, options: Options) -> Dumps | Model:
     if isinstance(against, str) and against in BACKENDS:
         return Model(against, ours, Runner(ours, against, options.threads), options, against)
     if isinstance(against, str) and against in RUNTIMES:
-        return Model(against, ours, Peer(against, ours.net), options, against)
+        return Model(against, ours, Peer(against, ours), options, against)
     if isinstance(against, Mapping):
-        return Dumps("dumped tensors", *read_dumps(against, options.quantization))
+        return Dumps("dumped tensors", ours, *read_dumps(against, options.quantization))
     label = None
     if isinstance(against, str | os.PathLike):
         path = as_path(against, _EXPECTED)
@@ -96,7 +100,7 @@ def open_side(ours: Wiring, against: Any, options: Options) -> Dumps | Model:
             raise InvalidError(f"there is no file or folder {os.fspath(against)!r}; compare with {_EXPECTED}")
         label = repr(path.name or str(path))
         if holds_dumps(path):
-            return Dumps(f"the dumps in {label}", *read_dumps(path, options.quantization))
+            return Dumps(f"the dumps in {label}", ours, *read_dumps(path, options.quantization))
     elif not isinstance(against, Net | bytes | bytearray | memoryview):
         raise InvalidError(f"cannot compare with a {type(against).__name__}; expected {_EXPECTED}")
     net = against if isinstance(against, Net) else load(against)

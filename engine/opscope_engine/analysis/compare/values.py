@@ -2,7 +2,7 @@
 
 import zlib
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -51,6 +51,7 @@ def described(stored: Array, quantization: Quantization | None, resolution: floa
     return Values(stored, quantization)
 
 
+@cache
 def is_float(dtype: DType) -> bool:
     return "float" in dtype.name
 
@@ -136,7 +137,7 @@ def rms(numbers: Array) -> float:
 
 
 def peak(numbers: Array) -> float:
-    return float(np.abs(numbers).max(initial=0))
+    return float(np.maximum(numbers.max(initial=0), abs(numbers.min(initial=0))))
 
 
 @lru_cache(maxsize=256)
