@@ -123,8 +123,8 @@ def test_tiles_are_right_on_a_cpu_without_vector_extensions():
 def test_tiles_sized_for_avx512_are_right(tmp_path):
     """LLVM cuts their vectors down to this CPU's, so the sizes can be tried anywhere."""
     script = """
-from opscope_engine.backends.cpu import vectors
-vectors.VECTOR_BYTES, vectors.REGISTERS = 64, 32
+from opscope_engine.backends.cpu import vector_code
+vector_code.VECTOR_BYTES, vector_code.REGISTERS = 64, 32
 from tests.cpu import test_matmul
 test_matmul.test_every_remainder_of_rows_and_columns_is_exact()
 """

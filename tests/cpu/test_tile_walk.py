@@ -21,6 +21,9 @@ class Splitting(Context):
         for task in range(0, tasks, 3):
             kernel(task, min(task + 3, tasks), *args)
 
+    def ways(self, cycles):
+        return 3
+
 
 @pytest.fixture(params=[Context, Splitting])
 def context(request):

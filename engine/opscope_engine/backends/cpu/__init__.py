@@ -3,10 +3,11 @@
 import functools
 import importlib
 import pkgutil
+from collections.abc import Sequence
 
 from opscope_engine.backends.cpu.context import Context
-from opscope_engine.backends.cpu.registry import KERNELS
-from opscope_engine.backends.protocol import Backend, Kernel
+from opscope_engine.backends.cpu.registry import FUSERS, KERNELS
+from opscope_engine.backends.protocol import Backend, Fusion, Kernel, Link
 from opscope_engine.ops.call import Call, Value
 
 
@@ -27,3 +28,6 @@ class CpuBackend(Backend):
 
     def bind(self, call: Call, outputs: tuple[Value, ...]) -> Kernel:
         return KERNELS[call.domain, call.op].bind(call, outputs, self._context)
+
+    def fuse(self, chain: Sequence[Link]) -> Fusion | None:
+        return next(filter(None, (fuser(chain, self._context) for fuser in FUSERS)), None)

@@ -10,13 +10,14 @@ import numpy as np
 from opscope_engine.backends.cpu import formulas
 from opscope_engine.backends.cpu.cast import convert
 from opscope_engine.backends.cpu.context import Context
-from opscope_engine.backends.cpu.mapping import apply
+from opscope_engine.backends.cpu.mapping import apply, bind_expression, elementwise, expression, expression_of
 from opscope_engine.backends.cpu.operands import FLOAT64, dtype_of, numeric, shape_of
+from opscope_engine.backends.cpu.programs import Operand, Step, Term, constant
 from opscope_engine.backends.cpu.scalars import Formula
 from opscope_engine.backends.protocol import Kernel
 from opscope_engine.errors import InvalidError
 from opscope_engine.ops.call import Call, Value
-from opscope_engine.tensors import Array
+from opscope_engine.tensors import Array, DType
 
 _SHAPE_SIZED = 64
 
@@ -52,11 +53,19 @@ def _folding(combine: Callable[[Array, Array], Array], inputs: int) -> Kernel:
     return combine if inputs == 2 else lambda *arrays: functools.reduce(combine, arrays)
 
 
+@expression(*_BINARY, "Sum")
+def binary(call: Call, dtype: DType, *terms: Term) -> Step | None:
+    formula = operator.add if call.op == "Sum" else _BINARY[call.op][0]
+    return Step(formula, dtype, terms) if len(terms) == 2 else None
+
+
 @numeric(*_BINARY)
 def bind_binary(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
     formula, ufunc = _BINARY[call.op]
     if _is_shape_arithmetic(call.inputs[0], outputs[0]):
         return _folding(lambda a, b: np.asarray(ufunc(a, b)), len(call.inputs))
+    if len(call.inputs) == 2:
+        return bind_expression(call, outputs, context)
     return _folding(functools.partial(apply, context, formula, dtype_of(outputs[0])), len(call.inputs))
 
 
@@ -81,10 +90,15 @@ def _integer_division(call: Call, output: Value, context: Context, formula: Form
     return run
 
 
+@expression("Div")
+def quotient(call: Call, dtype: DType, a: Term, b: Term) -> Step | None:
+    return Step(operator.truediv, dtype, (a, b)) if dtype.kind == "f" else None
+
+
 @numeric("Div")
 def bind_div(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
     if dtype_of(outputs[0]).kind == "f":
-        return functools.partial(apply, context, operator.truediv, dtype_of(outputs[0]))
+        return bind_expression(call, outputs, context)
     return _integer_division(call, outputs[0], context, formulas.truncated_quotient)
 
 
@@ -96,8 +110,18 @@ def bind_mod(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel
     return _integer_division(call, outputs[0], context, formulas.truncated_remainder if truncates else operator.mod)
 
 
+@expression("Pow")
+def simple_power(call: Call, dtype: DType, base: Term, exponent: Term) -> Step | None:
+    if dtype.kind != "f" or not isinstance(exponent, Operand) or exponent.data is None or exponent.data.size != 1:
+        return None
+    formula = _SIMPLE_POWERS.get(exponent.data.item())
+    return Step(formula, dtype, (base,)) if formula else None
+
+
 @numeric("Pow")
 def bind_pow(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
+    if expression_of(call, outputs[0]):
+        return bind_expression(call, outputs, context)
     dtype, exponent_type, shape = dtype_of(outputs[0]), dtype_of(call.inputs[1]), shape_of(outputs[0])
     if dtype.kind != "f" and exponent_type.kind != "f":
         return functools.partial(apply, context, formulas.integer_power, dtype)
@@ -126,20 +150,13 @@ def bind_where(call: Call, outputs: tuple[Value, ...], context: Context) -> Kern
     return functools.partial(apply, context, formulas.select, dtype_of(outputs[0]))
 
 
-@numeric("PRelu")
-def bind_prelu(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
-    return functools.partial(apply, context, formulas.leaky_relu, dtype_of(outputs[0]))
+@elementwise("PRelu")
+def prelu(call: Call, dtype: DType, x: Term, slope: Term) -> Step:
+    return Step(formulas.leaky_relu, dtype, (x, slope))
 
 
-@numeric("Clip")
-def bind_clip(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
-    dtype = dtype_of(outputs[0])
+@elementwise("Clip")
+def clip(call: Call, dtype: DType, x: Term, low: Term | None = None, high: Term | None = None) -> Step:
     limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
-    lowest = np.array(call.attrs.get("min", limits.min), dtype)
-    highest = np.array(call.attrs.get("max", limits.max), dtype)
-
-    def run(x: Array, low: Array | None = None, high: Array | None = None) -> Array:
-        low = lowest if low is None else low.reshape(())
-        return apply(context, formulas.clip, dtype, x, low, highest if high is None else high.reshape(()))
-
-    return run
+    low = low or constant(call.attrs.get("min", limits.min), dtype)
+    return Step(formulas.clip, dtype, (x, low, high or constant(call.attrs.get("max", limits.max), dtype)))

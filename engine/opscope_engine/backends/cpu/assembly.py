@@ -2,16 +2,18 @@
 
 import itertools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
-from opscope_engine.backends.cpu.context import Context
-from opscope_engine.backends.cpu.copying import copy_into
+from opscope_engine.backends.cpu.context import Context, Launch
+from opscope_engine.backends.cpu.copying import SMALL, Piece, can_copy, copy_into, plan_copy
 from opscope_engine.backends.cpu.indices import check_range
-from opscope_engine.backends.cpu.layouts import along, empty_in_order_of
-from opscope_engine.backends.cpu.operands import is_plain, shape_of
+from opscope_engine.backends.cpu.layouts import Ints, by_strides, dense_strides, memory_order
+from opscope_engine.backends.cpu.operands import dtype_of, is_plain, shape_of
 from opscope_engine.backends.cpu.registry import kernel
-from opscope_engine.backends.protocol import Kernel
+from opscope_engine.backends.cpu.sharing import MAX_ARRAYS
+from opscope_engine.backends.protocol import Kernel, named
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.tensors import Array
 
@@ -20,20 +22,28 @@ from opscope_engine.tensors import Array
 def bind_concat(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
     shape = shape_of(outputs[0])
     axis = call.attrs["axis"] % len(shape)
-    if len(shape) == 1:
-        return lambda *pieces: np.concatenate(pieces)
-    lengths = [shape_of(piece)[axis] for piece in call.inputs]
-    bounds = itertools.pairwise(itertools.accumulate(lengths, initial=0))
-    places = [along(axis, slice(begin, end)) for begin, end in bounds]
-    longest = lengths.index(max(lengths))
+    dtype, shapes = dtype_of(outputs[0]), [shape_of(piece) for piece in call.inputs]
+    if math.prod(shape) <= SMALL or len(shapes) >= MAX_ARRAYS or not can_copy(dtype):
+        return lambda *pieces: np.concatenate(pieces, axis)
+    starts = list(itertools.accumulate((own[axis] for own in shapes[:-1]), initial=0))
+    largest = max(range(len(shapes)), key=lambda place: shapes[place][axis])
+
+    @by_strides
+    def plan(*strides: Ints) -> tuple[Callable[[], Array], Launch]:
+        out_strides = dense_strides(shape, memory_order(shapes[largest], strides[largest]), dtype.itemsize)
+        pieces = [
+            Piece(shapes[place], out_strides, strides[place], place + 1, start * out_strides[axis])
+            for place, start in enumerate(starts)
+        ]
+        return context.allocator(shape, dtype, out_strides), plan_copy(context, pieces, dtype.itemsize)
 
     def run(*pieces: Array) -> Array:
-        out = empty_in_order_of(pieces[longest], shape)
-        for place, piece in zip(places, pieces, strict=True):
-            copy_into(context, out[place], piece)
+        allocate, launch = plan(*[piece.strides for piece in pieces])
+        out = allocate()
+        launch(out, *pieces)
         return out
 
-    return run
+    return named("copy", run)
 
 
 @kernel("Tile")
@@ -46,7 +56,7 @@ def bind_tile(call: Call, outputs: tuple[Value, ...], context: Context) -> Kerne
     spread = tuple(part for size in sizes for part in (1, size))
 
     def run(x: Array, repeats: Array) -> Array:
-        out = empty_in_order_of(x, shape)
+        out = context.empty_like(x, shape)
         copy_into(context, out.reshape(split), np.broadcast_to(x.reshape(spread), split))
         return out
 
@@ -67,7 +77,7 @@ def bind_blocks(call: Call, outputs: tuple[Value, ...], context: Context) -> Ker
 
     def run(x: Array) -> Array:
         # Splitting axes never copies, so these are views of `out`.
-        out = empty_in_order_of(x, shape)
+        out = context.empty_like(x, shape)
         if to_space:
             copy_into(context, out.reshape(spacious), x.reshape(deep).transpose(order))
         else:

@@ -11,7 +11,6 @@ from opscope_engine.ops.call import Value
 from opscope_engine.tensors import Array, DType
 
 _CACHE_LINE = 64
-_FEW_CHANNELS = 4
 
 
 def dtypes(value: Value | None) -> tuple[DType, DType]:
@@ -46,24 +45,13 @@ def aligned_empty(shape: Sequence[int], dtype: DType) -> Array:
     return np.ndarray(shape, dtype, room, -address(room) % _CACHE_LINE)
 
 
-def to_channels_last(x: Array, dtype: DType, begin: Sequence[int] = (), end: Sequence[int] = ()) -> Array:
-    """`x [N, C, ...]` as flat `[N, ..., C]`, with zeros round its spatial axes. No copy if it already lies so."""
-    moved = x.transpose(0, *range(2, x.ndim), 1)
-    if not any(begin) and not any(end):
-        if moved.flags.c_contiguous:
-            return flat(moved, dtype)
-        padded = inside = aligned_empty(moved.shape, dtype)
-    else:
-        spans = list(zip(begin, x.shape[2:], end, strict=True))
-        padded = np.zeros((x.shape[0], *map(sum, spans), x.shape[1]), dtype)
-        inside = padded[:, *(slice(before, before + size) for before, size, _ in spans)]
-    if x.shape[1] <= _FEW_CHANNELS and not moved.flags.c_contiguous:
-        # NumPy's inner loop would run over the channels, and be all overhead.
-        for channel in range(x.shape[1]):
-            inside[..., channel] = moved[..., channel]
-    else:
-        inside[...] = moved
-    return flat(padded, dtype)
+def channels_last_order(rank: int) -> tuple[int, ...]:
+    return (0, *range(2, rank), 1)
+
+
+def channels_last_view(x: Array) -> Array:
+    """A view of `x [N, C, ...]` as `[N, ..., C]`."""
+    return x.transpose(channels_last_order(x.ndim))
 
 
 def to_channels_first(y: Array) -> Array:

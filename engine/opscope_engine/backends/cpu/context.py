@@ -1,22 +1,34 @@
-"""What a session lends to its kernels: threads, and a place for packed weights."""
+"""What a session lends to its kernels: threads, memory for results, and a place for packed weights."""
 
 import weakref
-from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeAlias, TypeVar
 
-from opscope_engine.backends.cpu.threads import run_split
+from opscope_engine.backends.cpu import sharing
+from opscope_engine.backends.cpu.buffers import Buffers
+from opscope_engine.backends.cpu.layouts import PLANS_KEPT, Ints, dense_strides, memory_order
+from opscope_engine.backends.cpu.pointers import Record, address
+from opscope_engine.backends.cpu.threads import POOL, run_split
 from opscope_engine.ops.call import Value
-from opscope_engine.tensors import Array
+from opscope_engine.tensors import Array, DType
 
 T = TypeVar("T")
 
 WORK_PER_THREAD = 250_000
 """Waking a thread takes about as long as this many units of work."""
 
+CYCLES_PER_THREAD = 12_000
+"""A compiled job is worth sharing from this many cycles for each thread."""
+
+Launch: TypeAlias = Callable[..., None]
+"""Runs a job on its arguments, which must all be arrays."""
+
 
 class Context:
     def __init__(self, threads: int) -> None:
-        self.threads = threads
+        self.threads = min(threads, sharing.MAX_WAYS)
+        self.allocator = Buffers().allocator
+        self._plans: dict[Hashable, Any] = {}
         self._packed: dict[int, tuple[weakref.ref[Array], dict[Hashable, Any]]] = {}
 
     def parallel(self, kernel: Callable[..., Any], tasks: int, work: int, *args: Any) -> None:
@@ -29,6 +41,44 @@ class Context:
             run_split(kernel, tasks, ways, args)
         elif tasks > 0:
             kernel(0, tasks, *args)
+
+    def ways(self, cycles: int) -> int:
+        """Among how many threads a compiled job of this length is shared."""
+        return max(min(self.threads, cycles // CYCLES_PER_THREAD), 1)
+
+    def job(self, entry: int, tasks: int, cycles: int, plan: Sequence[Any]) -> Launch:
+        """Like `parallel`, for a kernel from `sharing.job_entry`. A launch takes a microsecond, on any thread count.
+
+        The kernel reads `plan`, a named tuple, as a `Record`. It must not raise.
+        """
+        ways = max(min(self.ways(cycles), tasks), 1)
+        job = Record(sharing.Job(entry, tasks, ways, Record(plan), address(sharing.BOARDS), sharing.YIELD))
+        run = sharing.launcher()
+
+        def launch(*arrays: Array) -> None:
+            if POOL.awake < ways:
+                POOL.wake(ways)
+            run(job.address, id(arrays))
+
+        return launch
+
+    def planned(self, plan: Callable[..., T], *args: Hashable) -> T:
+        """`plan(context, *args)`, remembered. For code that learns its shapes or strides only in a run."""
+        found = self._plans.get((plan, args))
+        if found is None:
+            if len(self._plans) >= PLANS_KEPT:
+                self._plans.clear()
+            found = self._plans[plan, args] = plan(self, *args)
+        return found
+
+    def empty(self, shape: Ints, dtype: DType, strides: Ints | None = None) -> Array:
+        """A new array. A kernel that knows its shape when it is bound saves a microsecond with `allocator`."""
+        return self.planned(_allocator, shape, dtype, strides)()
+
+    def empty_like(self, model: Array, shape: Ints) -> Array:
+        """A new array of the same rank and dtype as `model`, with its axes in the same order in memory."""
+        order = memory_order(model.shape, model.strides)
+        return self.empty(shape, model.dtype, dense_strides(shape, order, model.itemsize))
 
     def prepared(self, value: Value, pack: Callable[..., T], *args: Hashable) -> Callable[[Array], T]:
         """A function from the input's array to `pack(array, *args)`, which is computed only once for a constant.
@@ -57,3 +107,7 @@ class Context:
         if (pack, args) not in results:
             results[pack, args] = pack(constant, *args)
         return results[pack, args]
+
+
+def _allocator(context: Context, shape: Ints, dtype: DType, strides: Ints | None) -> Callable[[], Array]:
+    return context.allocator(shape, dtype, strides)

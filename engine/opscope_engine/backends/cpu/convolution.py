@@ -1,5 +1,6 @@
 """Conv and ConvTranspose, of any rank. They work channels-last, and give their result as a view of that."""
 
+import functools
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -7,37 +8,36 @@ from typing import Any
 
 import numpy as np
 
-from opscope_engine.backends.cpu import stencil
-from opscope_engine.backends.cpu.channels_last import (
-    aligned_empty,
-    dtypes,
-    element_strides,
-    flat,
-    grid,
-    nothing,
-    to_channels_first,
-    to_channels_last,
-)
-from opscope_engine.backends.cpu.context import Context
-from opscope_engine.backends.cpu.operands import shape_of
-from opscope_engine.backends.cpu.product import pack_bias, pack_weights, plan_product
+from opscope_engine.backends.cpu import stencil, winograd
+from opscope_engine.backends.cpu.channels_last import aligned_empty, channels_last_order, dtypes, grid
+from opscope_engine.backends.cpu.context import Context, Launch
+from opscope_engine.backends.cpu.copying import plan_copy
+from opscope_engine.backends.cpu.epilogue import BARE, Epilogue, Result, Tail, plan_epilogue
+from opscope_engine.backends.cpu.layouts import Ints, by_strides, dense_strides, memory_order
+from opscope_engine.backends.cpu.operands import dtype_of, shape_of
+from opscope_engine.backends.cpu.padding import framed_pieces
+from opscope_engine.backends.cpu.product import Product, pack_weights, plan_product
+from opscope_engine.backends.cpu.programs import Operand
 from opscope_engine.backends.cpu.registry import kernel
-from opscope_engine.backends.cpu.stencil_plan import plan_stencil, transposed_reaches, window_reaches
-from opscope_engine.backends.protocol import Kernel
+from opscope_engine.backends.cpu.stencil_plan import transposed_reaches, window_reaches
+from opscope_engine.backends.protocol import Kernel, named
 from opscope_engine.memory import check_fits, check_room
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.ops.windows import Window, transposed_window, window
 from opscope_engine.tensors import Array, DType
 
+_FEW_PLANES = 16
+"""Up to this many channels, as a first layer has, are read where they lie however far apart that is."""
+
 
 @dataclass(frozen=True)
 class Convolution:
-    """A convolution planned for one set of shapes. The two packers take an array, the dtype and the groups."""
+    """A convolution planned for one set of shapes. `pack_filters` takes an array, the dtype and the groups."""
 
+    name: str
     pack_filters: Callable[[Array, DType, int], Array]
-    pack_bias: Callable[[Array, DType, int], Array]
-    run: Callable[[Array, Array, Array | None], Array]
-    """From `x [N, C, ...]`, the packed filters and the packed bias, to a C-ordered `[N, ..., M]`."""
+    run: Callable[..., Array]
+    """From `x [N, C, ...]`, the packed filters and the epilogue's operands, to `[N, M, ...]`."""
 
 
 def _pack_dense(w: Array, dtype: DType, groups: int) -> Array:
@@ -48,7 +48,9 @@ def _pack_dense(w: Array, dtype: DType, groups: int) -> Array:
 
 def _pack_depthwise(w: Array, dtype: DType, groups: int) -> Array:
     """`[M, 1, ...]` as `[tap, M]`."""
-    return flat(np.moveaxis(w, 0, -1).copy(), dtype)
+    packed = aligned_empty((*w.shape[1:], len(w)), dtype)
+    packed[...] = np.moveaxis(w, 0, -1)
+    return packed
 
 
 def _pack_transposed(w: Array, dtype: DType, groups: int) -> Array:
@@ -56,108 +58,137 @@ def _pack_transposed(w: Array, dtype: DType, groups: int) -> Array:
     return pack_weights(np.moveaxis(w, 1, -1).reshape(groups, w.shape[0] // groups, math.prod(w.shape[1:])), dtype)
 
 
-def _plain_bias(bias: Array, dtype: DType, groups: int) -> Array:
-    return flat(bias.copy(), dtype)
+def _windows(dtype: DType, x_shape: Ints, strides: Ints, filters: int, groups: int, frame: Window) -> Product:
+    """A product whose rows are the windows, read in place from a padded input with these strides."""
+    (image, plane, *steps), depth, item = strides, x_shape[1] // groups, dtype.itemsize
+    windows = [np.arange(size) * (by * step) for size, by, step in zip(frame.output, frame.strides, steps, strict=True)]
+    taps = [np.arange(size) * (by * step) for size, by, step in zip(frame.kernel, frame.dilations, steps, strict=True)]
+    items = np.outer(np.arange(groups), [depth * plane, 1, filters // groups * item, filters // groups * item])
+    sources, offsets = grid(np.arange(x_shape[0]) * image, *windows), grid(*taps, np.arange(depth) * plane)
+    return Product(dtype, items, sources, offsets, filters // groups, filters * item)
 
 
 def _plan_dense(
-    context: Context, dtype: DType, x_shape: tuple[int, ...], filters: int, groups: int, frame: Window
-) -> Convolution:
-    """A product whose rows are the windows, read in place from the padded input."""
-    batch, channels, *spatial = x_shape
-    padded = [sum(span) for span in zip(frame.begin, spatial, frame.end, strict=True)]
+    context: Context, dtype: DType, x_shape: Ints, filters: int, groups: int, frame: Window, epilogue: Epilogue
+) -> Callable[..., Array]:
+    padded = (*x_shape[:2], *(sum(span) for span in zip(frame.begin, x_shape[2:], frame.end, strict=True)))
     # Large strides or dilations give a small result from a padded input of any size.
-    unpadded = math.prod(x_shape) * dtype.itemsize
-    check_room(check_fits("padded input", (batch, channels, *padded), dtype, unpadded))
-    image, *steps, _ = element_strides([batch, *padded, channels])
-    windows = [np.arange(size) * (by * step) for size, by, step in zip(frame.output, frame.strides, steps, strict=True)]
-    taps = [np.arange(size) * (by * step) for size, by, step in zip(frame.kernel, frame.dilations, steps, strict=True)]
-    product = plan_product(
-        context,
-        dtype,
-        items=np.outer(np.arange(groups), [channels // groups, 1, filters // groups]),
-        sources=grid(np.arange(batch) * image, *windows),
-        offsets=grid(*taps, np.arange(channels // groups)),
-        columns=filters // groups,
-        row_step=filters,
-    )
-    shape = (batch, *frame.output, filters)
+    check_room(check_fits("padded input", padded, dtype, math.prod(x_shape) * dtype.itemsize))
+    shape, order, item = (x_shape[0], filters, *frame.output), channels_last_order(len(x_shape)), dtype.itemsize
+    allocate, zero = context.allocator(shape, dtype, dense_strides(shape, order, item)), np.zeros(1, dtype)
 
-    def run(x: Array, w: Array, bias: Array | None) -> Array:
-        y = aligned_empty(shape, dtype)
-        product(to_channels_last(x, dtype, frame.begin, frame.end), w, bias, y)
+    @by_strides
+    def plan(strides: Ints) -> Launch:
+        readable = x_shape[1] <= _FEW_PLANES or abs(strides[1]) <= 2 * item
+        if readable and padded == x_shape:
+            return plan_product(context, _windows(dtype, x_shape, strides, filters, groups, frame), epilogue)
+        own = dense_strides(padded, memory_order(x_shape, strides) if readable else order, item)
+        pad = plan_copy(context, framed_pieces(x_shape, strides, padded, own, (0, 0, *frame.begin)), item)
+        multiply = plan_product(context, _windows(dtype, x_shape, own, filters, groups, frame), epilogue)
+        allocate_padded = context.allocator(padded, dtype, own)
+
+        def pad_and_multiply(x: Array, *others: Array) -> None:
+            framed = allocate_padded()
+            pad(framed, x, zero)
+            multiply(framed, *others)
+
+        return pad_and_multiply
+
+    def run(x: Array, w: Array, *operands: Array) -> Array:
+        y, x = allocate(), x.astype(dtype, copy=False)
+        plan(x.strides)(x, w, y, *operands)
         return y
 
-    return Convolution(_pack_dense, pack_bias, run)
+    return run
 
 
 def _plan_depthwise(
-    context: Context, dtype: DType, x_shape: tuple[int, ...], filters: int, frame: Window
-) -> Convolution:
-    batch, channels, *spatial = x_shape
-    plan = plan_stencil(window_reaches(frame, spatial), spatial, frame.kernel, filters, filters)
-    shape = (batch, *frame.output, filters)
-    slide = stencil.bind_stencil(context, stencil.weighted_sums, dtype, plan, math.prod(spatial) * filters, shape)
-
-    def run(x: Array, w: Array, bias: Array | None) -> Array:
-        elements = to_channels_last(x, dtype)
-        if filters != channels:
-            elements = flat(np.repeat(elements, filters // channels), dtype)
-        return slide(elements, w, nothing(dtype) if bias is None else bias)
-
-    return Convolution(_pack_depthwise, _plain_bias, run)
+    context: Context, dtype: DType, x_shape: Ints, filters: int, frame: Window, epilogue: Epilogue
+) -> Callable[..., Array]:
+    shape, reaches = (x_shape[0], filters, *x_shape[2:]), window_reaches(frame, x_shape[2:])
+    slide = stencil.bind_stencil(context, stencil.WEIGHTED_SUMS, dtype, shape, reaches, frame.kernel, epilogue)
+    if filters == x_shape[1]:
+        return slide
+    return lambda x, *others: slide(x.repeat(filters // x_shape[1], axis=1), *others)
 
 
 def plan_convolution(
-    context: Context, dtype: DType, x_shape: tuple[int, ...], w_shape: tuple[int, ...], attrs: Mapping[str, Any]
+    context: Context, dtype: DType, x_shape: Ints, w_shape: Ints, attrs: Mapping[str, Any], epilogue: Epilogue = BARE
 ) -> Convolution:
     frame, groups, filters = window(attrs, x_shape[2:], w_shape[2:]), attrs["group"], w_shape[0]
     # With many filters for each channel, a group fills a vector by itself.
-    if groups == x_shape[1] > 1 and filters < 8 * groups:
-        return _plan_depthwise(context, dtype, x_shape, filters, frame)
-    return _plan_dense(context, dtype, x_shape, filters, groups, frame)
+    if groups == x_shape[1] >= 1 and filters < (8 * groups if groups > 1 else 2):
+        run = _plan_depthwise(context, dtype, x_shape, filters, frame, epilogue)
+        return Convolution("depthwise convolution", _pack_depthwise, run)
+    name = "direct convolution" if math.prod(frame.kernel) > 1 else "pointwise convolution"
+    return Convolution(name, _pack_dense, _plan_dense(context, dtype, x_shape, filters, groups, frame, epilogue))
 
 
 def _plan_transposed(
-    context: Context, dtype: DType, x_shape: tuple[int, ...], w_shape: tuple[int, ...], attrs: Mapping[str, Any]
+    context: Context, dtype: DType, x_shape: Ints, w_shape: Ints, attrs: Mapping[str, Any], epilogue: Epilogue
 ) -> Convolution:
     """One product gives what each input pixel adds through each tap. Each output pixel then gathers its shares."""
-    batch, channels, *spatial = x_shape
-    frame, groups = transposed_window(attrs, tuple(spatial), w_shape[2:]), attrs["group"]
-    pixels, taps, filters = math.prod(spatial), math.prod(frame.kernel), w_shape[1] * groups
-    columns = taps * w_shape[1]
-    product = plan_product(
-        context,
-        dtype,
-        items=np.outer(np.arange(groups), [channels // groups, 1, columns]),
-        sources=np.arange(batch * pixels) * channels,
-        offsets=np.arange(channels // groups),
-        columns=columns,
-        row_step=groups * columns,
-    )
-    plan = plan_stencil(transposed_reaches(frame, spatial), spatial, frame.kernel, taps * filters, filters)
-    shape = (batch, *frame.output, filters)
-    gather = stencil.bind_stencil(context, stencil.sums, dtype, plan, pixels * taps * filters, shape)
+    (batch, _, *spatial), groups = x_shape, attrs["group"]
+    frame, taps = transposed_window(attrs, spatial, w_shape[2:]), math.prod(w_shape[2:])
+    shares_shape = (batch, groups * taps * w_shape[1], *spatial)
+    each_pixel = window({}, spatial, [1] * len(spatial))
+    multiply = _plan_dense(context, dtype, x_shape, shares_shape[1], groups, each_pixel, BARE)
+    reaches = transposed_reaches(frame, spatial)
+    gather = stencil.bind_stencil(context, stencil.SHARES, dtype, shares_shape, reaches, frame.kernel, epilogue)
 
-    def run(x: Array, w: Array, bias: Array | None) -> Array:
-        shares = aligned_empty((batch * pixels, groups, taps, w_shape[1]), dtype)
-        product(to_channels_last(x, dtype), w, None, shares)
-        return gather(flat(shares.swapaxes(1, 2), dtype), filters, nothing(dtype) if bias is None else bias)
+    def run(x: Array, w: Array, *operands: Array) -> Array:
+        shares = multiply(x, w)
+        if groups > 1:
+            shares = shares.reshape(batch, groups, taps, w_shape[1], *spatial).swapaxes(1, 2).reshape(shares_shape)
+        return gather(shares, stencil.NO_WEIGHTS, *operands)
 
-    return Convolution(_pack_transposed, _plain_bias, run)
+    return Convolution("transposed convolution", _pack_transposed, run)
 
 
-@kernel("Conv", "ConvTranspose")
-def bind_convolution(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
-    x, w, b = call.input(0), call.input(1), call.input(2)
+def convolution_result(output: Value, dtype: DType) -> Result:
+    return Result(shape_of(output), dtype, channels_last_order(len(shape_of(output))))
+
+
+def _bind_plain(call: Call, context: Context, epilogue: Epilogue) -> Kernel:
+    x, w = call.inputs[:2]
     assert w is not None
     stored, dtype = dtypes(x)
     planner = plan_convolution if call.op == "Conv" else _plan_transposed
-    plan = planner(context, dtype, shape_of(x), shape_of(w), call.attrs)
+    plan = planner(context, dtype, shape_of(x), shape_of(w), call.attrs, epilogue)
     filters = context.prepared(w, plan.pack_filters, dtype, call.attrs["group"])
-    bias = (lambda b: None) if b is None else context.prepared(b, plan.pack_bias, dtype, call.attrs["group"])
+    run, operands = plan.run, epilogue.operands
 
-    def convolve(x: Array, w: Array, b: Any = None) -> Array:
-        return to_channels_first(plan.run(x, filters(w), bias(b)).astype(stored, copy=False))
+    def convolve(*inputs: Array) -> Array:
+        y = run(inputs[0], filters(inputs[1]), *operands(inputs))
+        return y if stored is dtype else y.astype(stored, copy=False)
 
-    return convolve
+    return named(plan.name + epilogue.name, convolve)
+
+
+def _bind_winograd(call: Call, context: Context, epilogue: Epilogue, frame: Window, side: int) -> Kernel:
+    x, w = call.inputs[:2]
+    assert w is not None
+    stored, dtype = dtypes(x)
+    run = winograd.plan_winograd(context, dtype, shape_of(x), shape_of(w)[0], frame, side, epilogue)
+    filters = context.prepared(w, winograd.pack_filters, dtype, side)
+    plain = functools.cache(lambda: _bind_plain(call, context, epilogue))
+
+    def convolve(*inputs: Array) -> Array:
+        y = run(inputs[0], filters(inputs[1]), *epilogue.operands(inputs))
+        # An infinity or a NaN would have spread to outputs that do not read it.
+        return plain()(*inputs) if y is None else y.astype(stored, copy=False)
+
+    return named(f"Winograd F({side}×{side}, 3×3){epilogue.name}", convolve)
+
+
+@kernel("Conv", "ConvTranspose")
+def bind_convolution(call: Call, outputs: tuple[Value, ...], context: Context, tail: Tail | None = None) -> Kernel:
+    x_shape, w_shape, b = shape_of(call.inputs[0]), shape_of(call.inputs[1]), call.input(2)
+    dtype = dtypes(call.inputs[0])[1]
+    bias = b and Operand(shape_of(b), dtype_of(b), 2, b.data)
+    epilogue = plan_epilogue(context, convolution_result(outputs[0], dtype), bias, tail)
+    if call.op == "Conv" and call.attrs["group"] == 1 and dtype == np.float32 and x_shape[0]:
+        frame = window(call.attrs, x_shape[2:], w_shape[2:])
+        if side := winograd.best_side(x_shape[1], w_shape[0], frame):
+            return _bind_winograd(call, context, epilogue, frame, side)
+    return _bind_plain(call, context, epilogue)

@@ -7,18 +7,20 @@ are innermost in memory or not, that makes every step a flat loop over neighbour
 import functools
 import math
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from opscope_engine.backends.cpu import formulas
 from opscope_engine.backends.cpu.context import Context
-from opscope_engine.backends.cpu.copying import contiguous
+from opscope_engine.backends.cpu.copying import relayer
 from opscope_engine.backends.cpu.jit import jit
-from opscope_engine.backends.cpu.layouts import PLANS_KEPT, Ints, inverse, memory_order, sealed
-from opscope_engine.backends.cpu.pointers import ahead, pointer_to, stack_space
+from opscope_engine.backends.cpu.layouts import Ints, dense_strides, memory_order
+from opscope_engine.backends.cpu.pointers import ahead, elements, read, stack_space, words
 from opscope_engine.backends.cpu.scalars import Formula, like, scalar
+from opscope_engine.backends.cpu.sharing import job_entry
 from opscope_engine.tensors import Array, DType
 
 _LANES = 32
@@ -47,20 +49,36 @@ HIGHEST = Fold(_itself, formulas.maximum, -math.inf, widens=False)
 LOWEST = Fold(_itself, formulas.minimum, math.inf, widens=False)
 
 
+class _Plan(NamedTuple):
+    length: int
+    inner: int
+    chunk: int
+
+
 @functools.cache
-def _kernel(term: Formula, combine: Formula) -> Any:
-    def fold_columns(start: int, stop: int, x: Array, out: Array, chunk: int) -> None:
+def _kernel(term: Formula, combine: Formula, wide: DType) -> Any:
+    def fold_columns(start: int, stop: int, way: int, record: int, arrays: int, dtype: DType) -> None:
         """`out[o, i] = fold(x[o, :, i])`, for at least one term. A task is one `o` and `chunk` values of `i`."""
-        _, length, inner = x.shape
+        length, inner, chunk = read(_Plan, record, 0)
+        x, out = elements(dtype, words(arrays)[0]), elements(wide, words(arrays)[1])
         chunks = (inner - 1) // chunk + 1
-        scratch = stack_space(pointer_to(out, 0), _SCRATCH)
+        scratch = stack_space(out, _SCRATCH)
         for task in range(start, stop):
             outer, column = (task, 0) if chunks == 1 else (task // chunks, task % chunks * chunk)
             width = min(chunk, inner - column)
             # Whole rows follow each other in memory, so one loop can fill all lanes.
             rows = _LANES if chunks == 1 else 1
-            for row in range(0, length, rows):
-                source = pointer_to(x, (outer * length + row) * inner + column)
+            done = length - length % _LANES if inner == 1 else 0
+            if done:
+                # The same steps as below, in loops of a fixed length, whose lanes stay in registers.
+                source = ahead(x, outer * length)
+                for i in range(_LANES):
+                    scratch[i] = term(like(scratch[i], source[i]))
+                for row in range(_LANES, done, _LANES):
+                    for i in range(_LANES):
+                        scratch[i] = combine(scratch[i], term(like(scratch[i], source[row + i])))
+            for row in range(done, length, rows):
+                source = ahead(x, (outer * length + row) * inner + column)
                 totals = ahead(scratch, row % _LANES * width)
                 count = min(rows, length - row) * width
                 if row < _LANES:
@@ -76,24 +94,23 @@ def _kernel(term: Formula, combine: Formula) -> Any:
                 for i in range((lanes - kept) * width):
                     scratch[i] = combine(scratch[i], others[i])
                 lanes = kept
-            target = pointer_to(out, outer * inner + column)
+            target = ahead(out, outer * inner + column)
             for i in range(width):
                 target[i] = scratch[i]
 
-    fold_columns.__qualname__ = f"fold_{term.__name__}_{combine.__name__}"
+    fold_columns.__qualname__ = f"fold_{term.__name__}_{combine.__name__}_{wide}"
     return jit(fold_columns)
 
 
-@functools.lru_cache(PLANS_KEPT)
-def _plan(shape: Ints, strides: Ints, axes: Ints) -> tuple[Ints, Ints, Ints]:
-    """An order of axes that is `[outer, reduced, inner]`, those three sizes, and the result's shape in that order."""
+def _arrangement(shape: Ints, strides: Ints, axes: Ints) -> tuple[Ints, Ints, Ints]:
+    """An order of axes that is `[outer, reduced, inner]`, those three sizes, and the result's shape."""
     order = memory_order(shape, strides)
     last = max((place for place, axis in enumerate(order) if axis in axes and shape[axis] > 1), default=-1)
     outer = [axis for axis in order[: last + 1] if axis not in axes]
     inner = [axis for axis in order[last + 1 :] if axis not in axes]
     arranged = (*outer, *sorted(axes), *inner)
     sizes = tuple(math.prod(shape[axis] for axis in group) for group in (outer, axes, inner))
-    return arranged, sizes, tuple(1 if axis in axes else shape[axis] for axis in arranged)
+    return arranged, sizes, tuple(1 if axis in axes else size for axis, size in enumerate(shape))
 
 
 def _empty_value(how: Fold, dtype: DType) -> float:
@@ -102,17 +119,28 @@ def _empty_value(how: Fold, dtype: DType) -> float:
     return np.iinfo(dtype).max if how.of_nothing > 0 else np.iinfo(dtype).min
 
 
+def _plan(
+    context: Context, how: Fold, shape: Ints, strides: Ints, dtype: DType, axes: Ints
+) -> Callable[[Array], Array]:
+    arranged, (outer, length, inner), out_shape = _arrangement(shape, strides, axes)
+    wide = np.dtype(f"{dtype.kind}8") if how.widens else dtype
+    if 0 in shape:
+        return lambda x: np.full(out_shape, _empty_value(how, wide), wide)
+    allocate = context.allocator(out_shape, wide, dense_strides(out_shape, arranged, wide.itemsize))
+    relay, chunk = relayer(context, shape, dtype, arranged), _SCRATCH // min(length, _LANES)
+    entry = job_entry(_kernel(how.term, how.combine, wide), dtype)
+    launch = context.job(entry, outer * -(-inner // chunk), math.prod(shape) // 2, _Plan(length, inner, chunk))
+
+    def run(x: Array) -> Array:
+        out = allocate()
+        launch(relay(x), out)
+        return out
+
+    return run
+
+
 def fold(context: Context, how: Fold, x: Array, axes: Ints) -> Array:
     """Reduce `axes`, which are distinct and not negative, to size 1. The result has 64 bits if `how` widens."""
     if x.dtype.kind == "b":
         return fold(context, how, x.view(np.uint8), axes).astype(bool)
-    arranged, (outer, length, inner), shape = _plan(x.shape, x.strides, axes)
-    out = np.empty((outer, inner), f"{x.dtype.kind}8" if how.widens else x.dtype)
-    if x.size == 0:
-        out.fill(_empty_value(how, out.dtype))
-    else:
-        columns = sealed(contiguous(context, x.transpose(arranged)).reshape(outer, length, inner))
-        chunk = _SCRATCH // min(length, _LANES)
-        tasks = outer * -(-inner // chunk)
-        context.parallel(_kernel(how.term, how.combine), tasks, x.size, columns, out, chunk)
-    return out.reshape(shape).transpose(inverse(arranged))
+    return context.planned(_plan, how, x.shape, x.strides, x.dtype, axes)(x)

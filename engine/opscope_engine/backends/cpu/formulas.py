@@ -194,6 +194,11 @@ def hard_swish(x: float) -> float:
 
 
 @scalar
+def silu(x: float) -> float:
+    return x * sigmoid(x)
+
+
+@scalar
 def swish(x: float, alpha: float) -> float:
     return x * sigmoid(alpha * x)
 

@@ -6,9 +6,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from opscope_engine.backends.cpu.channels_last import flat, to_channels_first
+from opscope_engine.backends.cpu.channels_last import channels_last_view, flat, to_channels_first
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.convolution import plan_convolution
+from opscope_engine.backends.cpu.epilogue import BARE, BIASED, pack_bias
 from opscope_engine.backends.cpu.fixed_convolution import bind_conv, bind_matmul
 from opscope_engine.backends.cpu.jit import jit
 from opscope_engine.backends.cpu.layouts import Ints
@@ -141,10 +142,14 @@ def _convolution_sums(call: Call, at: _Places, y: Value, context: Context) -> _S
     axes, shape = _Axes((0, 2, 3, 1), (0, 2, 3, 1), 1), (batch, *sizes, filters)
     if len(sizes) == 2 and (sums := _on_pairs(bind_conv, call, at, axes, shape, context, window=call.attrs)):
         return sums
-    plan = plan_convolution(context, _SUM, shape_of(x), shape_of(w), call.attrs)
+    plan = plan_convolution(context, _SUM, shape_of(x), shape_of(w), call.attrs, BARE if bias is None else BIASED)
     packed = _prepared_weights(context, w, w_zero, 0, plan.pack_filters, _SUM, groups)
-    biases = (lambda b: None) if bias is None else context.prepared(bias, plan.pack_bias, _SUM, groups)
-    return lambda x, x_zero, w, w_zero, b=None: plan.run(_centred(x, x_zero, 1), packed(w, w_zero), biases(b))
+    biases = [] if bias is None else [context.prepared(bias, pack_bias, _SUM)]
+
+    def wide_sums(x: Array, x_zero: Array | None, w: Array, w_zero: Array | None, b: Any = None) -> Array:
+        return channels_last_view(plan.run(_centred(x, x_zero, 1), packed(w, w_zero), *(pack(b) for pack in biases)))
+
+    return wide_sums
 
 
 def _matrix_sums(call: Call, at: _Places, y: Value, context: Context) -> _Sums:

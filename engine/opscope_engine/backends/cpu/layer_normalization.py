@@ -1,6 +1,7 @@
 """LayerNormalization and RMSNormalization."""
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,31 +10,39 @@ from opscope_engine.backends.cpu.formulas import scale_shift
 from opscope_engine.backends.cpu.jit import jit
 from opscope_engine.backends.cpu.layouts import Ints, sealed
 from opscope_engine.backends.cpu.mapping import apply
-from opscope_engine.backends.cpu.operands import dtype_of, numeric, shape_of
-from opscope_engine.backends.cpu.pointers import pointer_to
-from opscope_engine.backends.cpu.rows import as_rows, row_sum
+from opscope_engine.backends.cpu.operands import FLOAT64, dtype_of, numeric, shape_of
+from opscope_engine.backends.cpu.pointers import Address, ahead, elements, read, words
+from opscope_engine.backends.cpu.rows import bind_rows, row_sum
 from opscope_engine.backends.cpu.scalars import like
-from opscope_engine.backends.protocol import Kernel
+from opscope_engine.backends.cpu.sharing import job_entry
+from opscope_engine.backends.protocol import Kernel, named
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.tensors import Array, DType
 
 
+class _Plan(NamedTuple):
+    rows: int
+    length: int
+    centre: int
+    epsilon: Address
+
+
 @jit
-def _normalize(
-    start: int, stop: int, x: Array, scale: Array, bias: Array, epsilon: float, centre: bool, out: Array, stats: Array
-) -> None:
-    """`(x − mean) / sqrt(variance + epsilon) × scale + bias` by row. `stats` gets the mean and the inverse root."""
-    length = x.shape[1]
-    scales, biases = pointer_to(scale, 0), pointer_to(bias, 0)
+def _normalize(start: int, stop: int, way: int, record: int, arrays: int, dtype: DType) -> None:
+    """`(x − mean) / sqrt(variance + epsilon) × scale + bias` by row. `stats` gets the means and the inverse roots."""
+    plan, places = read(_Plan, record, 0), words(arrays)
+    x, out, stats = elements(dtype, places[0]), elements(dtype, places[1]), elements(dtype, places[4])
+    scales, biases = elements(dtype, places[2]), elements(dtype, places[3])
+    length, epsilon = plan.length, elements(FLOAT64, plan.epsilon)[0]
     for row in range(start, stop):
-        source, target = pointer_to(x, row * length), pointer_to(out, row * length)
-        mean = like(stats[0, row], row_sum(source, length) / length if centre else 0.0)
+        source, target = ahead(x, row * length), ahead(out, row * length)
+        mean = like(stats[row], row_sum(source, length) / length if plan.centre else 0.0)
         for i in range(length):
             target[i] = (source[i] - mean) * (source[i] - mean)
         factor = like(mean, 1 / math.sqrt(row_sum(target, length) / length + epsilon))
         for i in range(length):
             target[i] = scale_shift((source[i] - mean) * factor, scales[i], biases[i])
-        stats[0, row], stats[1, row] = mean, factor
+        stats[row], stats[plan.rows + row] = mean, factor
 
 
 def _as_row(weight: Array, row_shape: Ints, dtype: DType) -> Array:
@@ -47,22 +56,28 @@ def bind_layer_normalization(call: Call, outputs: tuple[Value, ...], context: Co
     shape, dtype = shape_of(call.inputs[0]), dtype_of(call.inputs[0])
     axes = tuple(range(call.attrs["axis"] % len(shape), len(shape)))
     row_shape = shape[axes[0] :]
-    epsilon, centre = float(call.attrs["epsilon"]), call.op == "LayerNormalization"
+    rows, epsilon = math.prod(shape[: axes[0]]), np.array(call.attrs["epsilon"], FLOAT64)
+    plan = _Plan(rows, math.prod(row_shape), call.op == "LayerNormalization", epsilon)
+    normalize = bind_rows(
+        context, shape, dtype, axes, context.job(job_entry(_normalize, dtype), rows, math.prod(shape), plan)
+    )
     ones, zeros = (sealed(np.full(math.prod(row_shape), value, dtype)) for value in (1, 0))
     # Weights may also vary from row to row, though few do.
     same_for_all_rows = all(math.prod(shape_of(value)[: -len(axes)]) == 1 for value in call.inputs[1:] if value)
 
-    def run(x: Array, scale: Array, bias: Array | None = None) -> list[Array]:
-        rows, arrangement = as_rows(context, x, axes)
-        weights = ones, zeros
-        if same_for_all_rows:
-            weights = _as_row(scale, row_shape, dtype), zeros if bias is None else _as_row(bias, row_shape, dtype)
-        out, stats = np.empty(rows.shape, dtype), np.zeros((2, len(rows)), dtype)
-        context.parallel(_normalize, len(rows), 4 * x.size, rows, *weights, epsilon, centre, out, stats)
-        y = arrangement.restore(out, row_shape)
+    scale_row, bias_row = (
+        context.prepared(value, _as_row, row_shape, dtype) if value and same_for_all_rows else lambda _, row=row: row
+        for value, row in ((call.input(1), ones), (call.input(2), zeros))
+    )
+
+    def run(x: Array, scale: Array, bias: Any = None) -> Array | list[Array]:
+        stats = np.empty((2, rows), dtype)
+        y, arrangement = normalize(x, scale_row(scale), bias_row(bias), stats)
         if not same_for_all_rows:
             y = apply(context, scale_shift, dtype, y, scale, np.zeros((), dtype) if bias is None else bias)
+        if len(outputs) == 1:
+            return y.astype(dtype_of(outputs[0]), copy=False)
         results = [y, *(arrangement.restore(stats[place], (1,) * len(axes)) for place in range(len(outputs) - 1))]
         return [result.astype(value.dtype, copy=False) for result, value in zip(results, outputs, strict=True)]
 
-    return run
+    return named("normalisation by rows", run)

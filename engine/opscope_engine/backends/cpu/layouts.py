@@ -1,8 +1,8 @@
 """The order in which a tensor's axes lie in memory, so that a result can keep the order of its input."""
 
 import functools
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,13 @@ Ints: TypeAlias = tuple[int, ...]
 
 PLANS_KEPT = 8192
 """Strides are known only in a run, so plans are looked up by them. Nodes of equal shapes share a plan."""
+
+T = TypeVar("T")
+
+
+def by_strides(plan: Callable[..., T]) -> Callable[..., T]:
+    """Remember a bound kernel's plans for the strides of its inputs, which seldom change."""
+    return functools.lru_cache(8)(plan)
 
 
 @functools.lru_cache(PLANS_KEPT)
@@ -36,10 +43,8 @@ def dense_strides(shape: Ints, order: Ints, itemsize: int) -> Ints:
     return tuple(strides)
 
 
-def empty_in_order_of(model: Array, shape: Ints) -> Array:
-    """A new array of the same rank and dtype as `model`, with its axes in the same order in memory."""
-    order = memory_order(model.shape, model.strides)
-    return np.ndarray(shape, model.dtype, strides=dense_strides(shape, order, model.itemsize))
+def lie_alike(shape: Ints, strides: Ints, others: Ints) -> bool:
+    return all(size == 1 or step == other for size, step, other in zip(shape, strides, others, strict=True))
 
 
 def sealed(array: Array, dtype: DType | type | None = None) -> Array:

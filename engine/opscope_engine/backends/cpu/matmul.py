@@ -1,68 +1,110 @@
 """MatMul and Gemm, and the batched product that other families build on."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from opscope_engine.backends.cpu.channels_last import aligned_empty, dtypes, flat
-from opscope_engine.backends.cpu.context import Context
-from opscope_engine.backends.cpu.operands import shape_of
-from opscope_engine.backends.cpu.product import pack_bias, pack_weights, plan_product
+from opscope_engine.backends.cpu.channels_last import dtypes, grid
+from opscope_engine.backends.cpu.context import Context, Launch
+from opscope_engine.backends.cpu.copying import contiguous
+from opscope_engine.backends.cpu.epilogue import BARE, BIASED, Epilogue, Result, Tail, plan_epilogue
+from opscope_engine.backends.cpu.layouts import Ints, by_strides, dense_strides
+from opscope_engine.backends.cpu.operands import dtype_of, shape_of
+from opscope_engine.backends.cpu.product import Product, pack_weights, plan_product
+from opscope_engine.backends.cpu.programs import Operand
 from opscope_engine.backends.cpu.registry import kernel
-from opscope_engine.backends.protocol import Kernel
+from opscope_engine.backends.protocol import Kernel, named
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.tensors import Array, DType
 
+_NEAR = 2
+"""The terms of a row are read in place if they lie no more than this many elements apart, or are few."""
+_FEW_TERMS = 16
 
-def pack_matrices(b: Array, dtype: DType, transposed: bool = False) -> Array:
+
+def pack_matrices(b: Array, dtype: DType, transposed: bool = False, context: Context | None = None) -> Array:
     """The right-hand side of a product, packed. A vector is one column."""
     if b.ndim == 1:
-        return pack_weights(b[:, None], dtype)
-    return pack_weights(b.swapaxes(-1, -2) if transposed else b, dtype)
+        return pack_weights(b[:, None], dtype, context)
+    return pack_weights(b.swapaxes(-1, -2) if transposed else b, dtype, context)
 
 
-def plan_matmul(context: Context, dtype: DType, a_shape: Sequence[int], b_shape: Sequence[int]) -> Callable[..., Array]:
-    """NumPy's `matmul` for these shapes, as a function of `a`, the packed `b`, and a packed bias for each of `b`."""
-    a_batch, b_batch, terms = tuple(a_shape[:-2]), tuple(b_shape[:-2]), a_shape[-1]
-    row_axis, column_axis = tuple(a_shape[-2:-1]), tuple(b_shape[1:][-1:])
-    batch = np.broadcast_shapes(a_batch, b_batch)
-    rows, columns = math.prod(row_axis), math.prod(column_axis)
-    shape = batch + row_axis + column_axis
+def _product(dtype: DType, a_shape: Ints, a_strides: Ints, b_shape: Ints, own_bias: bool) -> Product:
+    """With `own_bias`, each matrix of `b` has its own share of the vectors of channels."""
+    a_batch, b_batch, item = a_shape[:-2], b_shape[:-2], dtype.itemsize
+    rows, columns = math.prod(a_shape[-2:-1]), math.prod(b_shape[1:][-1:])
+    steps = [np.arange(size) * stride for size, stride in zip(a_shape, a_strides, strict=True)]
     if math.prod(b_batch) == 1:
         # All matrices of `a` meet the same weights, so they are one tall matrix.
-        rows, items = rows * math.prod(batch), np.zeros((1, 3), np.int64)
-    else:
-        a_index, b_index, y_index = (
-            np.broadcast_to(np.arange(math.prod(own)).reshape(own), batch).ravel() for own in (a_batch, b_batch, batch)
-        )
-        items = np.stack([a_index * (rows * terms), b_index, y_index * (rows * columns)], axis=1)
-    product = plan_product(
-        context,
-        dtype,
-        items=items,
-        sources=np.arange(rows) * terms,
-        offsets=np.arange(terms),
-        columns=columns,
-        row_step=columns,
-    )
+        return Product(dtype, np.zeros((1, 4), np.int64), grid(*steps[:-1]), steps[-1], columns, columns * item)
+    batch = np.broadcast_shapes(a_batch, b_batch)
+    starts = np.broadcast_to(grid(*steps[:-2]).reshape(a_batch), batch).ravel()
+    weights = np.broadcast_to(np.arange(math.prod(b_batch)).reshape(b_batch), batch).ravel()
+    results, channels = np.arange(len(starts)) * (rows * columns * item), weights * (columns * item * own_bias)
+    items = np.stack([starts, weights, results, channels], axis=1)
+    return Product(dtype, items, grid(*steps[-2:-1]), steps[-1], columns, columns * item)
 
-    def multiply(a: Array, packed: Array, bias: Array | None = None) -> Array:
-        y = aligned_empty(shape, dtype)
-        product(flat(a, dtype), packed, bias, y)
+
+def _plan(context: Context, dtype: DType, a_shape: Ints, b_shape: Ints, epilogue: Epilogue) -> Callable[..., Array]:
+    """NumPy's `matmul` for these shapes, as a function of `a`, the packed `b`, and the epilogue's operands."""
+    shape = np.broadcast_shapes(a_shape[:-2], b_shape[:-2]) + a_shape[-2:-1] + b_shape[1:][-1:]
+    allocate = context.allocator(shape, dtype)
+
+    @by_strides
+    def plan(strides: Ints) -> Launch:
+        if abs(strides[-1]) <= _NEAR * dtype.itemsize or a_shape[-1] <= _FEW_TERMS:
+            return plan_product(context, _product(dtype, a_shape, strides, b_shape, epilogue is BIASED), epilogue)
+        dense = dense_strides(a_shape, tuple(range(len(a_shape))), dtype.itemsize)
+        launch = plan_product(context, _product(dtype, a_shape, dense, b_shape, epilogue is BIASED), epilogue)
+        return lambda a, *others: launch(contiguous(context, a), *others)
+
+    def multiply(a: Array, packed: Array, *operands: Array) -> Array:
+        y, a = allocate(), a.astype(dtype, copy=False)
+        plan(a.strides)(a, packed, y, *operands)
         return y
 
     return multiply
 
 
-@kernel("MatMul")
-def bind_matmul(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
-    a, b = call.inputs
+def plan_matmul(context: Context, dtype: DType, a_shape: Sequence[int], b_shape: Sequence[int]) -> Callable[..., Array]:
+    """NumPy's `matmul` for these shapes, as a function of `a`, the packed `b`, and a packed bias for each of `b`.
+
+    `a` may come in any shape that has the same elements in C order.
+    """
+    shape = tuple(a_shape)
+    bare, biased = (_plan(context, dtype, shape, tuple(b_shape), epilogue) for epilogue in (BARE, BIASED))
+
+    def multiply(a: Array, packed: Array, bias: Array | None = None) -> Array:
+        return bare(a.reshape(shape), packed) if bias is None else biased(a.reshape(shape), packed, bias)
+
+    return multiply
+
+
+def product_result(output: Value, dtype: DType) -> Result:
+    return Result(shape_of(output), dtype, tuple(range(len(shape_of(output)))))
+
+
+def _packer(context: Context, b: Value | None, dtype: DType, transposed: bool) -> Callable[[Array], Array]:
     assert b is not None
-    stored, dtype = dtypes(a)
-    multiply = plan_matmul(context, dtype, shape_of(a), shape_of(b))
-    packed = context.prepared(b, pack_matrices, dtype)
-    return lambda a, b: multiply(a, packed(b)).astype(stored, copy=False)
+    if b.data is None:
+        return functools.partial(pack_matrices, dtype=dtype, transposed=transposed, context=context)
+    return context.prepared(b, pack_matrices, dtype, transposed)
+
+
+@kernel("MatMul")
+def bind_matmul(call: Call, outputs: tuple[Value, ...], context: Context, tail: Tail | None = None) -> Kernel:
+    stored, dtype = dtypes(call.inputs[0])
+    epilogue = plan_epilogue(context, product_result(outputs[0], dtype), None, tail)
+    multiply = _plan(context, dtype, shape_of(call.inputs[0]), shape_of(call.inputs[1]), epilogue)
+    packed, operands = _packer(context, call.inputs[1], dtype, False), epilogue.operands
+
+    def run(*inputs: Array) -> Array:
+        return multiply(inputs[0], packed(inputs[1]), *operands(inputs)).astype(stored, copy=False)
+
+    return named(f"matrix product{epilogue.name}", run)
 
 
 def _is_matrix(call: Call) -> bool:
@@ -71,21 +113,28 @@ def _is_matrix(call: Call) -> bool:
     return a is None or a.shape is None or len(a.shape) == 2
 
 
-@kernel("Gemm", when=_is_matrix)
-def bind_gemm(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
-    """`alpha × A B + beta × C`. As in BLAS, `C` is not read where `beta` is 0."""
-    a, b, c = call.input(0), call.input(1), call.input(2)
-    assert b is not None
-    stored, dtype = dtypes(a)
-    alpha, beta = call.attrs["alpha"], call.attrs["beta"]
-    flip_a, flip_b = bool(call.attrs["transA"]), bool(call.attrs["transB"])
-    b_shape = shape_of(b)[::-1] if flip_b else shape_of(b)
-    multiply = plan_matmul(context, dtype, shape_of(a)[::-1] if flip_a else shape_of(a), b_shape)
-    packed = context.prepared(b, pack_matrices, dtype, flip_b)
+def is_linear_layer(call: Call, output: Value) -> bool:
+    """Whether a Gemm is a product and at most a bias for each column."""
+    c, columns = call.input(2), shape_of(output)[1]
+    has_plain_bias = c is None or (call.attrs["beta"] == 1 and shape_of(c) in ((columns,), (1, columns)))
+    return call.attrs["alpha"] == 1 and has_plain_bias
 
-    if c is not None and alpha == beta == 1 and shape_of(c) in ((b_shape[1],), (1, b_shape[1])):
-        bias = context.prepared(c, pack_bias, dtype)
-        return lambda a, b, c: multiply(a.T if flip_a else a, packed(b), bias(c)).astype(stored, copy=False)
+
+@kernel("Gemm", when=_is_matrix)
+def bind_gemm(call: Call, outputs: tuple[Value, ...], context: Context, tail: Tail | None = None) -> Kernel:
+    """`alpha × A B + beta × C`. As in BLAS, `C` is not read where `beta` is 0. Only a linear layer takes a tail."""
+    a, b, c = call.input(0), call.input(1), call.input(2)
+    stored, dtype = dtypes(a)
+    alpha, beta, is_linear = call.attrs["alpha"], call.attrs["beta"], is_linear_layer(call, outputs[0])
+    flip_a, flip_b = bool(call.attrs["transA"]), bool(call.attrs["transB"])
+    bias = Operand(shape_of(c), dtype_of(c), 2, c.data) if c and is_linear else None
+    epilogue = plan_epilogue(context, product_result(outputs[0], dtype), bias, tail)
+    multiply = _plan(context, dtype, shape_of(a)[:: -1 if flip_a else 1], shape_of(b)[:: -1 if flip_b else 1], epilogue)
+    packed = _packer(context, b, dtype, flip_b)
+
+    def linear(*inputs: Any) -> Array:
+        y = multiply(inputs[0].T if flip_a else inputs[0], packed(inputs[1]), *epilogue.operands(inputs))
+        return y.astype(stored, copy=False)
 
     def gemm(a: Array, b: Array, c: Array | None = None) -> Array:
         y = multiply(a.T if flip_a else a, packed(b))
@@ -98,4 +147,4 @@ def bind_gemm(call: Call, outputs: tuple[Value, ...], context: Context) -> Kerne
             y = np.add(y, addend if beta == 1 else addend * beta, order="C")
         return y.astype(stored, copy=False)
 
-    return gemm
+    return named(f"matrix product{epilogue.name}", linear if is_linear else gemm)

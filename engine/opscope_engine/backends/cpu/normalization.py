@@ -11,9 +11,10 @@ from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.copying import copy_into
 from opscope_engine.backends.cpu.folding import fold
 from opscope_engine.backends.cpu.formulas import scale_shift, square
-from opscope_engine.backends.cpu.layouts import Ints, empty_in_order_of
-from opscope_engine.backends.cpu.mapping import apply
+from opscope_engine.backends.cpu.layouts import Ints
+from opscope_engine.backends.cpu.mapping import apply, bind_expression, expression
 from opscope_engine.backends.cpu.operands import dtype_of, numeric, shape_of
+from opscope_engine.backends.cpu.programs import Step, Term, constant
 from opscope_engine.backends.cpu.scalars import like, scalar
 from opscope_engine.backends.cpu.transcendental import exp, log
 from opscope_engine.backends.protocol import Kernel
@@ -33,18 +34,30 @@ def _is_inference(call: Call) -> bool:
     return not call.attrs.get("training_mode") and not any(call.wanted[1:])
 
 
+def _per_channel(call: Call, dtype: DType, *weights: Array) -> list[Array]:
+    rank = len(shape_of(call.inputs[0]))
+    pair = batch_norm_terms(dtype, call.attrs["epsilon"], *weights)
+    return [term.reshape(term.shape + (1,) * (rank - 1 - term.ndim)) for term in pair]
+
+
+def _constant_weights(call: Call) -> list[Array] | None:
+    constants = [value.data for value in call.inputs[1:] if value is not None and value.data is not None]
+    return constants if len(constants) == 4 else None
+
+
+@expression("BatchNormalization")
+def batch_normalization(call: Call, dtype: DType, x: Term, *weights: Term) -> Step | None:
+    if not (constants := _constant_weights(call)):
+        return None
+    return Step(scale_shift, dtype, (x, *(constant(term, dtype) for term in _per_channel(call, dtype, *constants))))
+
+
 @numeric("BatchNormalization", when=_is_inference)
 def bind_batch_normalization(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
-    dtype, rank = dtype_of(outputs[0]), len(shape_of(outputs[0]))
-    unwanted = [None] * (len(outputs) - 1)
-
-    def terms(*weights: Array) -> list[Array]:
-        pair = batch_norm_terms(dtype, call.attrs["epsilon"], *weights)
-        return [term.reshape(term.shape + (1,) * (rank - 1 - term.ndim)) for term in pair]
-
-    constants = [value.data for value in call.inputs[1:] if value is not None and value.data is not None]
-    fixed = terms(*constants) if len(constants) == 4 else None
-    return lambda x, *weights: [apply(context, scale_shift, dtype, x, *(fixed or terms(*weights))), *unwanted]
+    if len(outputs) == 1 and _constant_weights(call):
+        return bind_expression(call, outputs, context)
+    dtype, unwanted = dtype_of(outputs[0]), [None] * (len(outputs) - 1)
+    return lambda x, *weights: [apply(context, scale_shift, dtype, x, *_per_channel(call, dtype, *weights)), *unwanted]
 
 
 def _centred(context: Context, x: Array, axes: Ints, then: Ints = ()) -> tuple[Array, Array]:
@@ -127,7 +140,7 @@ def bind_lrn(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel
     add = functools.partial(apply, context, operator.add, dtype)
 
     def run(x: Array) -> Array:
-        squares = empty_in_order_of(x, (batch, before + channels + after, *spatial))
+        squares = context.empty_like(x, (batch, before + channels + after, *spatial))
         squares.fill(0)
         copy_into(context, squares[:, before : before + channels], apply(context, square, dtype, x))
         total = functools.reduce(add, (squares[:, first : first + channels] for first in range(before + after + 1)))

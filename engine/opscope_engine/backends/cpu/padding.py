@@ -5,14 +5,26 @@ from typing import Any
 import numpy as np
 
 from opscope_engine.backends.cpu.context import Context
-from opscope_engine.backends.cpu.copying import copy_into
-from opscope_engine.backends.cpu.layouts import empty_in_order_of
+from opscope_engine.backends.cpu.copying import Piece, copy_into
+from opscope_engine.backends.cpu.layouts import Ints
 from opscope_engine.backends.cpu.op_settings import pad_sources, pad_widths
 from opscope_engine.backends.cpu.operands import is_plain, shape_of
 from opscope_engine.backends.cpu.registry import kernel
 from opscope_engine.backends.protocol import Kernel
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.tensors import Array
+
+
+def framed_pieces(sizes: Ints, strides: Ints, shape: Ints, out_strides: Ints, before: Ints) -> list[Piece]:
+    """A launch's first source, `before` into an array of `shape`, and the one element of its second all round it."""
+    at = [begin * step for begin, step in zip(before, out_strides, strict=True)]
+    pieces = [Piece(sizes, out_strides, strides, out_at=sum(at))]
+    # Axis by axis, each border spans the core of the axes before it and the whole of the others.
+    for axis, step in enumerate(out_strides):
+        for begin, end in ((0, before[axis]), (before[axis] + sizes[axis], shape[axis])):
+            border = (*sizes[:axis], end - begin, *shape[axis + 1 :])
+            pieces.append(Piece(border, out_strides, (0,) * len(shape), 2, sum(at[:axis]) + begin * step))
+    return pieces
 
 
 @kernel("Pad", when=is_plain)
@@ -44,7 +56,7 @@ def bind_pad(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel
     default = call.attrs.get("value", 0)
 
     def run(x: Array, pads: Array | None = None, value: Array | None = None, axes: Array | None = None) -> Array:
-        out = empty_in_order_of(x, shape)
+        out = context.empty_like(x, shape)
         copy_into(context, out[placed], x[taken])
         fill = default if value is None or value.size == 0 else value.flat[0]
         for border, source in borders:

@@ -9,9 +9,9 @@ import numpy as np
 from opscope_engine.backends.cpu import cells
 from opscope_engine.backends.cpu.channels_last import dtypes
 from opscope_engine.backends.cpu.context import Context
+from opscope_engine.backends.cpu.epilogue import pack_bias
 from opscope_engine.backends.cpu.matmul import pack_matrices, plan_matmul
 from opscope_engine.backends.cpu.operands import shape_of
-from opscope_engine.backends.cpu.product import pack_bias
 from opscope_engine.backends.cpu.registry import kernel
 from opscope_engine.backends.protocol import Kernel
 from opscope_engine.errors import InvalidError
@@ -46,9 +46,7 @@ def _pack_biases(b: Array, dtype: DType, held_back: int) -> tuple[Array, list[Ar
     total, recurrence = np.split(b.astype(dtype), 2, axis=1)
     shared = total.shape[1] - held_back
     total[:, :shared] += recurrence[:, :shared]
-    return pack_bias(total, dtype, len(b)), [
-        pack_bias(row[shared:], dtype) if held_back else None for row in recurrence
-    ]
+    return pack_bias(total, dtype), [pack_bias(row[shared:], dtype) if held_back else None for row in recurrence]
 
 
 def _plan_step(call: Call, context: Context, dtype: DType, batch: int, hidden: int) -> _Step:

@@ -1,14 +1,15 @@
 """The table of CPU kernels. Each op family's file enters its own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from opscope_engine.backends.cpu.context import Context
-from opscope_engine.backends.protocol import Kernel
+from opscope_engine.backends.protocol import Fusion, Kernel, Link
 from opscope_engine.ops.call import Call, Value
 
 Binder: TypeAlias = Callable[[Call, tuple[Value, ...], Context], Kernel]
+Fuser: TypeAlias = Callable[[Sequence[Link], Context], Fusion | None]
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Entry:
 
 
 KERNELS: dict[tuple[str, str], Entry] = {}
+FUSERS: list[Fuser] = []
 
 
 def kernel(*ops: str, domain: str = "", when: Callable[[Call], bool] = lambda call: True) -> Callable[[Binder], Binder]:
@@ -29,3 +31,9 @@ def kernel(*ops: str, domain: str = "", when: Callable[[Call], bool] = lambda ca
         return binder
 
     return register
+
+
+def fuser(function: Fuser) -> Fuser:
+    """Register a way to fuse the start of a chain. No two should accept the same chain."""
+    FUSERS.append(function)
+    return function

@@ -9,11 +9,11 @@ import numpy as np
 
 from opscope_engine.backends.cpu import formulas
 from opscope_engine.backends.cpu.cast import convert
-from opscope_engine.backends.cpu.context import Context
-from opscope_engine.backends.cpu.copying import contiguous
+from opscope_engine.backends.cpu.context import Context, Launch
+from opscope_engine.backends.cpu.copying import SMALL, Piece, contiguous, plan_copy
 from opscope_engine.backends.cpu.gathering import take_in_order
 from opscope_engine.backends.cpu.jit import jit
-from opscope_engine.backends.cpu.layouts import along, inverse, memory_order, sealed
+from opscope_engine.backends.cpu.layouts import Ints, along, by_strides, dense_strides, inverse, memory_order, sealed
 from opscope_engine.backends.cpu.mapping import apply
 from opscope_engine.backends.cpu.op_settings import stretches_of
 from opscope_engine.backends.cpu.operands import FLOAT32, FLOAT64, dtype_of, numeric, shape_of
@@ -59,7 +59,7 @@ def _blend_axis(context: Context, axis: int, sources: Array, weights: Array, x: 
     order = memory_order(x.shape, x.strides)
     arranged, place = contiguous(context, x.transpose(order)), order.index(axis)
     before, after = arranged.shape[:place], arranged.shape[place + 1 :]
-    out = np.empty((*before, len(sources), *after), x.dtype)
+    out = context.empty((*before, len(sources), *after), x.dtype)
     source = sealed(arranged.reshape(math.prod(before), x.shape[axis], math.prod(after)))
     tasks = len(source) * len(sources)
     context.parallel(_blend, tasks, out.size * sources.shape[1], source, sources, weights, out.reshape(-1))
@@ -84,18 +84,44 @@ def _fill_outside(axis: int, outside: Array, value: Array, x: Array) -> Array:
     return x
 
 
+def _repeater(context: Context, sizes: Ints, shape: Ints) -> Pass:
+    """Each element a whole number of times along each axis, in one copy."""
+    split = tuple(part for size, total in zip(sizes, shape, strict=True) for part in (size, total // size))
+
+    @by_strides
+    def plan(strides: Ints, dtype: DType) -> tuple[Callable[[], Array], Launch]:
+        own = dense_strides(shape, memory_order(sizes, strides), dtype.itemsize)
+        out_steps = tuple(part for step, times in zip(own, split[1::2], strict=True) for part in (step * times, step))
+        piece = Piece(split, out_steps, tuple(part for step in strides for part in (step, 0)))
+        return context.allocator(shape, dtype, own), plan_copy(context, [piece], dtype.itemsize)
+
+    def repeat(x: Array) -> Array:
+        allocate, launch = plan(x.strides, x.dtype)
+        out = allocate()
+        launch(out, x)
+        return out
+
+    return repeat
+
+
+def _is_repetition(picks: Array, size: int) -> bool:
+    return np.array_equal(picks, np.arange(size).repeat(len(picks) // size))
+
+
 def _passes(call: Call, output: Value, context: Context, roi: tuple[float, ...]) -> list[Pass]:
     dtype, nearest = dtype_of(output), call.attrs["mode"] == "nearest"
     working = dtype if dtype.kind == "f" else FLOAT32 if dtype.itemsize <= 2 else FLOAT64
     mode = call.attrs.get("coordinate_transformation_mode", "asymmetric")
     passes: list[Pass] = []
     fills: list[Pass] = []
+    repeats = nearest and math.prod(shape_of(output)) > SMALL
     for axis, stretch in stretches_of(call, shape_of(output), roi, FLOAT32 if nearest else working).items():
         positions = coordinates(stretch, mode)
         if nearest:
             # Before opset 11 the rounding is not specified. This is what runtimes do.
             rounding = call.attrs.get("nearest_mode", "floor" if stretch.factor >= 1 else "ceil")
             picks = nearest_sources(stretch, positions, rounding)
+            repeats = repeats and _is_repetition(picks, stretch.size)
             passes.append(functools.partial(take_in_order, context, indices=picks, axis=axis))
         else:
             sources, weights = weighted_sources(stretch, positions, call.attrs)
@@ -104,6 +130,8 @@ def _passes(call: Call, output: Value, context: Context, roi: tuple[float, ...])
             value = convert(context, np.array(call.attrs["extrapolation_value"]), dtype)
             outside = (positions < 0) | (positions > stretch.size - 1)
             fills.append(functools.partial(_fill_outside, axis, outside, value))
+    if passes and repeats:
+        passes = [_repeater(context, shape_of(call.inputs[0]), shape_of(output))]
     if passes and not nearest and working != dtype:
         passes = [lambda x: x.astype(working), *passes, functools.partial(_round_to, context, dtype)]
     return passes + fills

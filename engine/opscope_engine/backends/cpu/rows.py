@@ -11,11 +11,19 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from opscope_engine.backends.cpu.context import Context
-from opscope_engine.backends.cpu.copying import contiguous
-from opscope_engine.backends.cpu.layouts import PLANS_KEPT, Ints, inverse, memory_order, sealed
+from opscope_engine.backends.cpu.context import Context, Launch
+from opscope_engine.backends.cpu.copying import contiguous, relayer
+from opscope_engine.backends.cpu.layouts import (
+    PLANS_KEPT,
+    Ints,
+    by_strides,
+    dense_strides,
+    inverse,
+    memory_order,
+    sealed,
+)
 from opscope_engine.backends.cpu.scalars import scalar
-from opscope_engine.tensors import Array
+from opscope_engine.tensors import Array, DType
 
 _LANES = 16
 """The same on every CPU, since it decides the order of a sum."""
@@ -43,6 +51,30 @@ def as_rows(context: Context, x: Array, axes: Ints) -> tuple[Array, Arrangement]
     """A C-ordered matrix whose rows run over `axes`. It is a view if those are innermost in memory."""
     arrangement = _arrange(x.shape, x.strides, axes)
     return sealed(contiguous(context, x.transpose(arrangement.order)).reshape(arrangement.matrix)), arrangement
+
+
+def bind_rows(
+    context: Context, shape: Ints, dtype: DType, axes: Ints, launch: Launch
+) -> Callable[..., tuple[Array, Arrangement]]:
+    """A function that calls `launch(x, out, *others)` with both as contiguous rows over `axes`, and gives `out`."""
+
+    @by_strides
+    def plan(strides: Ints) -> tuple[Arrangement, Callable[[Array], Array], Callable[[], Array]]:
+        arrangement = _arrange(shape, strides, axes)
+        out_strides = dense_strides(shape, arrangement.order, dtype.itemsize)
+        return (
+            arrangement,
+            relayer(context, shape, dtype, arrangement.order),
+            context.allocator(shape, dtype, out_strides),
+        )
+
+    def run(x: Array, *others: Array) -> tuple[Array, Arrangement]:
+        arrangement, relay, allocate = plan(x.strides)
+        out = allocate()
+        launch(relay(x), out, *others)
+        return out, arrangement
+
+    return run
 
 
 def _fold_blocks(builder: Any, pointer: Any, blocks: Any, item: Any, start: Any, combine: Callable[..., Any]) -> Any:

@@ -81,6 +81,11 @@ def from_bits(typing: Any, bits: Any) -> tuple[Any, Formula]:
     return types.float32(types.int32), generate
 
 
+def _prefer_wide_vectors(builder: Any) -> None:
+    """LLVM would vectorise this function's loops at half the width of AVX-512. llvmlite's own `add` refuses this."""
+    set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+
+
 def _interleave_hint(module: Any) -> Any:
     hint = module.add_metadata(["llvm.loop.interleave.count", ir.IntType(32)(4)])
     # LLVM tells loops apart by a node that names itself first.
@@ -93,23 +98,38 @@ def _interleave_hint(module: Any) -> Any:
 def map_run(typing: Any, formula: Any, count: Any, out: Any, operands: Any) -> tuple[Any, Formula]:
     """`out[i] = formula(*(x[i] for x in operands))` for `i` below `count`, through pointers.
 
+    An operand may also be a number, or point to a tuple of one, which serves for every `i`.
+    `out` is one of the operands or apart from them all.
     It asks for four vectors at a time. Left to itself LLVM takes one for a long formula, and waits on its latency.
     """
-    called = formula.get_call_type(typing, tuple(operand.dtype for operand in operands), {})
+    pointees = [operand.dtype if isinstance(operand, types.CPointer) else operand for operand in operands]
+    kinds = tuple(kind.dtype if isinstance(kind, types.UniTuple) else kind for kind in pointees)
+    called = formula.get_call_type(typing, kinds, {})
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointers = cgutils.unpack_tuple(builder, values[3])
+        settings = _interleave_hint(builder.module)
+        _prefer_wide_vectors(builder)
+
+        def independent(access: Any) -> Any:
+            # Without this, LLVM tests for overlap and takes its scalar loop when a result replaces an operand.
+            access.set_metadata("llvm.mem.parallel_loop_access", settings)
+            return access
+
+        given = [
+            builder.extract_value(builder.load(value), 0) if isinstance(pointee, types.UniTuple) else value
+            for value, pointee in zip(cgutils.unpack_tuple(builder, values[3]), pointees, strict=True)
+        ]
         with cgutils.for_range(builder, values[1]) as loop:
-            arguments = [
-                context.cast(builder, builder.load(builder.gep(pointer, [loop.index])), operand.dtype, wanted)
-                for pointer, operand, wanted in zip(pointers, operands, called.args, strict=True)
-            ]
+            arguments = []
+            for value, kind, wanted in zip(given, kinds, called.args, strict=True):
+                if isinstance(value.type, ir.PointerType):
+                    value = independent(builder.load(builder.gep(value, [loop.index])))
+                arguments.append(context.cast(builder, value, kind, wanted))
             result = context.get_function(formula, called)(builder, arguments)
-            builder.store(
-                context.cast(builder, result, called.return_type, out.dtype), builder.gep(values[2], [loop.index])
-            )
+            stored = context.cast(builder, result, called.return_type, out.dtype)
+            independent(builder.store(stored, builder.gep(values[2], [loop.index])))
             latch = builder.block
-        latch.terminator.set_metadata("llvm.loop", _interleave_hint(builder.module))
+        latch.terminator.set_metadata("llvm.loop", settings)
         return context.get_dummy_value()
 
     return types.none(formula, types.intp, out, operands), generate

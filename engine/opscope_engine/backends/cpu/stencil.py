@@ -1,146 +1,152 @@
 """Kernels that slide a window over each channel on its own, with a vector across channels.
 
-A task is one tile of pixels of one image. Where the width of a tile does not divide the channels, the last one
-overlaps the one before, and computes some channels again.
+A task is one band of one image. Where the width of a tile does not divide the channels, the last one overlaps the
+one before, and computes some channels again.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeAlias
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from opscope_engine.backends.cpu import vectors
-from opscope_engine.backends.cpu.channels_last import aligned_empty
-from opscope_engine.backends.cpu.context import Context
+from opscope_engine.backends.cpu import vector_code, vectors
+from opscope_engine.backends.cpu.channels_last import channels_last_order, element_strides
+from opscope_engine.backends.cpu.context import Context, Launch
+from opscope_engine.backends.cpu.copying import relayer
+from opscope_engine.backends.cpu.epilogue import BARE, Epilogue, W, X, Y, finished, located
 from opscope_engine.backends.cpu.jit import jit
-from opscope_engine.backends.cpu.scalars import scalar
-from opscope_engine.backends.cpu.stencil_plan import TILE_PIXELS, Stencil
+from opscope_engine.backends.cpu.layouts import Ints, by_strides, dense_strides
+from opscope_engine.backends.cpu.pointers import WORD, Address, call_at, read, words
+from opscope_engine.backends.cpu.sharing import job_entry
+from opscope_engine.backends.cpu.stencil_plan import Reach, Steps, plan_stencil
 from opscope_engine.tensors import Array, DType
 
-Geometry: TypeAlias = tuple[int, int, int, int]
-"""The channels, a tile's width, and the elements in one image of the input and of the output."""
+WEIGHTED_SUMS, SUMS, MAXIMA, SHARES = range(4)
+"""`Σ x × w[tap, channel]`; `Σ x`; `max x`, from `w[0]` on, or `w[1]` for a window that holds only padding;
+and `Σ x` of an input whose pixels hold a set of channels for each tap."""
+
+NO_WEIGHTS = np.empty(0)
 
 
-@scalar
-def rows_of(tiles: Array, index: int, column: int) -> range:
-    """One of a tile's two ranges. Unsigned, since Numba tests each signed index for counting from the end."""
-    return range(np.uint64(tiles[index, column]), np.uint64(tiles[index, column + 1]))
+class _Plan(NamedTuple):
+    band_count: int
+    bands: Address
+    tiles: Address
+    taps: Address
+    channels: int
+    x_image: int
+    y_image: int
+    finish: Address
 
 
-@jit
-def weighted_sums(
-    start: int,
-    stop: int,
-    kind: DType,
-    geometry: Geometry,
-    sources: Array,
-    targets: Array,
-    tiles: Array,
-    taps: Array,
-    x: Array,
-    y: Array,
-    w: Array,
-    bias: Array,
-) -> None:
-    """`y = Σ x × w[tap, channel] + bias[channel]`. `bias` may be empty."""
-    channels, width, x_image, y_image = geometry
-    image, index = divmod(start, len(tiles))
-    for _ in range(start, stop):
-        first, lines, line_taps = index * TILE_PIXELS, rows_of(tiles, index, 0), rows_of(tiles, index, 2)
-        for step in range(0, channels, width):
-            channel = min(step, channels - width)
-            tile = vectors.zeros(kind)
-            for line in lines:
-                x_at, w_at = image * x_image + channel + taps[line, 0], taps[line, 1] * channels + channel
-                for tap in line_taps:
-                    values = vectors.load(kind, x, x_at + taps[tap, 0], sources, first)
-                    weights = vectors.load_row(kind, w, w_at + taps[tap, 1] * channels)
-                    tile = vectors.multiply_add(tile, values, weights)
-            if len(bias):
-                tile = vectors.add(tile, vectors.load_row(kind, bias, channel))
-            vectors.store(tile, y, image * y_image + channel, targets, first)
-        index += 1
-        if index == len(tiles):
-            image, index = image + 1, 0
+class _Band(NamedTuple):
+    x: int
+    y: int
+    size: int
+    first_tile: int
+    last_tile: int
 
 
-@jit
-def sums(
-    start: int,
-    stop: int,
-    kind: DType,
-    geometry: Geometry,
-    sources: Array,
-    targets: Array,
-    tiles: Array,
-    taps: Array,
-    x: Array,
-    y: Array,
-    tap_step: int,
-    bias: Array,
-) -> None:
-    """`y = Σ x + bias[channel]`, where tap `t` reads `t × tap_step` elements into its pixel. `bias` may be empty."""
-    channels, width, x_image, y_image = geometry
-    for task in range(start, stop):
-        image, index = divmod(task, len(tiles))
-        first, lines, line_taps = index * TILE_PIXELS, rows_of(tiles, index, 0), rows_of(tiles, index, 2)
-        for step in range(0, channels, width):
-            channel = min(step, channels - width)
-            tile = vectors.zeros(kind)
-            for line in lines:
-                line_at = image * x_image + channel + taps[line, 0] + taps[line, 1] * tap_step
-                for tap in line_taps:
-                    at = line_at + taps[tap, 0] + taps[tap, 1] * tap_step
-                    tile = vectors.add(tile, vectors.load(kind, x, at, sources, first))
-            if len(bias):
-                tile = vectors.add(tile, vectors.load_row(kind, bias, channel))
-            vectors.store(tile, y, image * y_image + channel, targets, first)
+class _Taps(NamedTuple):
+    first_line: int
+    last_line: int
+    first: int
+    last: int
 
 
-@jit
-def maxima(
-    start: int,
-    stop: int,
-    kind: DType,
-    geometry: Geometry,
-    sources: Array,
-    targets: Array,
-    tiles: Array,
-    taps: Array,
-    x: Array,
-    y: Array,
-    lowest: Array,
-) -> None:
-    """`y = max x`, starting from `lowest[0]`. A window that holds only padding gives `lowest[1]`."""
-    channels, width, x_image, y_image = geometry
-    for task in range(start, stop):
-        image, index = divmod(task, len(tiles))
-        first, lines, line_taps = index * TILE_PIXELS, rows_of(tiles, index, 0), rows_of(tiles, index, 2)
-        for step in range(0, channels, width):
-            channel = min(step, channels - width)
-            tile = vectors.repeat(kind, lowest, 0 if len(lines) and len(line_taps) else 1)
-            for line in lines:
-                at = image * x_image + channel + taps[line, 0]
-                for tap in line_taps:
-                    tile = vectors.maximum(tile, vectors.load(kind, x, at + taps[tap, 0], sources, first))
-            vectors.store(tile, y, image * y_image + channel, targets, first)
+class _Tap(NamedTuple):
+    x: int
+    w: int
+
+
+@functools.cache
+def _kernel(how: int) -> Any:
+    def slide(start: int, stop: int, way: int, record: int, arrays: int, kind: DType) -> None:
+        plan, (pixels, width, item) = read(_Plan, record, 0), vectors.measures(kind)
+        finish, w, y = located(plan.finish, arrays), words(arrays)[W], words(arrays)[Y]
+        for task in range(start, stop):
+            image, band = task // plan.band_count, read(_Band, plan.bands, task % plan.band_count)
+            x, at = words(arrays)[X] + image * plan.x_image + band.x, image * plan.y_image + band.y
+            for index in range(band.first_tile, band.last_tile):
+                row = plan.tiles + index * (4 + 2 * pixels) * WORD
+                taps, sources, targets = read(_Taps, row, 0), row + 4 * WORD, row + (4 + pixels) * WORD
+                for step in range(0, plan.channels, width):
+                    channel, tile = min(step, plan.channels - width) * item, vectors.zeros(kind)
+                    if how == MAXIMA:
+                        tile = vectors.repeat(
+                            kind, w + item * (taps.first_line == taps.last_line or taps.first == taps.last)
+                        )
+                    for line_index in range(taps.first_line, taps.last_line):
+                        line = read(_Tap, plan.taps, line_index)
+                        for tap_index in range(taps.first, taps.last):
+                            tap = read(_Tap, plan.taps, tap_index)
+                            values = vectors.load_shifted(kind, x + channel + line.x, sources, tap.x)
+                            if how == WEIGHTED_SUMS:
+                                weights = vectors.load_row(kind, w + channel + line.w + tap.w)
+                                tile = vectors.multiply_add(tile, values, weights)
+                            elif how == SUMS:
+                                tile = vectors.add(tile, values)
+                            else:
+                                tile = vectors.maximum(tile, values)
+                    if how != MAXIMA:
+                        tile = finished(kind, tile, finish, channel, at + channel, targets, width)
+                    vectors.store(tile, y + at + channel, targets)
+            if finish.entry:
+                call_at(finish.entry, (at, at + band.size, way, finish.program, arrays, 0))
+
+    slide.__qualname__ = f"slide_{how}"
+    return jit(slide)
+
+
+def _tile_size(dtype: DType, channels: int) -> tuple[int, int]:
+    """The pixels and the width of the tile that gets through this many channels soonest."""
+    lanes = vector_code.VECTOR_BYTES // dtype.itemsize
+    widths = [width for width in (3 * lanes, 2 * lanes, lanes, lanes // 2, min(lanes, 4), 1) if width <= channels]
+    width = min(widths, key=lambda width: -(-channels // width) * (max(width / lanes, 1) + 0.3))
+    return 4 if width > lanes else 8, width
 
 
 def bind_stencil(
-    context: Context, slide: Callable[..., None], dtype: DType, stencil: Stencil, x_image: int, shape: tuple[int, ...]
+    context: Context,
+    how: int,
+    dtype: DType,
+    x_shape: Ints,
+    reaches: Sequence[Reach],
+    window: Ints,
+    epilogue: Epilogue = BARE,
 ) -> Callable[..., Array]:
-    """One of the kernels above, as a function from flat `x` and its own arguments to a channels-last `shape`."""
-    channels, lanes = shape[-1], vectors.VECTOR_BYTES // dtype.itemsize
-    width = max(width for width in (2 * lanes, lanes, lanes // 2, 1) if width <= max(channels, 1))
-    geometry = (channels, width, x_image, int(np.prod(shape[1:])))
-    kind = vectors.tile_kind(dtype, TILE_PIXELS, width)
-    tables = (kind, geometry, stencil.sources, stencil.targets, stencil.tiles, stencil.taps)
-    reads = shape[0] * stencil.reads() * channels
-    tasks, work = shape[0] * len(stencil.tiles), 2 * reads // min(width, lanes)
+    """A function from `x [N, C, ...]`, `w` and the epilogue's operands to a result that lies channels-last."""
+    channels, item = x_shape[1] // (math.prod(window) if how == SHARES else 1), dtype.itemsize
+    shape, order = (x_shape[0], channels, *(len(reach.count) for reach in reaches)), channels_last_order(len(x_shape))
+    y_strides = dense_strides(shape, order, item)
+    allocate, relay = context.allocator(shape, dtype, y_strides), relayer(context, x_shape, dtype, order)
+    if 0 in shape:
+        return lambda *arrays: allocate()
+    pixels, width = _tile_size(dtype, channels)
+    entry = job_entry(_kernel(SUMS if how == SHARES else how), vector_code.tile_kind(dtype, pixels, width))
+    taps = math.prod(int(reach.count.max()) for reach in reaches)
+    cycles = math.prod(shape) * (taps + 2 + epilogue.cycles) // min(width, vector_code.VECTOR_BYTES // item)
+    tap_steps = [step * channels * item for step in element_strides(window)]
 
-    def run(x: Array, *args: Any) -> Array:
-        y = aligned_empty(shape, dtype)
-        context.parallel(slide, tasks, work, *tables, x, y.ravel(), *args)
+    def job(strides: Ints) -> Launch:
+        steps = Steps(strides[2:], y_strides[2:], tap_steps, tap_steps if how == SHARES else [0] * len(window))
+        own = plan_stencil(reaches, steps, pixels, -(-context.ways(cycles) // shape[0]))
+        tables = len(own.bands), own.bands, own.tiles, own.taps
+        plan = _Plan(*tables, channels, strides[0], y_strides[0], epilogue.record)
+        return context.job(entry, shape[0] * len(own.bands), cycles, plan)
+
+    @by_strides
+    def plan(strides: Ints, given: DType) -> Launch:
+        if given == dtype and (strides[1] == item or x_shape[1] == 1):
+            return job(strides)
+        launch = job(dense_strides(x_shape, order, item))
+        return lambda x, *others: launch(relay(x), *others)
+
+    def run(x: Array, w: Array, *operands: Array) -> Array:
+        y = allocate()
+        plan(x.strides, x.dtype)(x, w, y, *operands)
         return y
 
     return run

@@ -1,13 +1,13 @@
 """Which input pixels each output pixel reads, for the ops that keep channels apart.
 
 Output pixels that use the same taps of the window form a class: the inside, each edge, each corner. A tile holds
-pixels of one class, so a kernel tests no border and the input is not copied to pad it.
+pixels of one class, so a kernel tests no border and the input is not copied to pad it. A band is some whole
+lines of the output. Bands that look alike share their tiles, so the tables stay small.
 """
 
-import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from opscope_engine.backends.cpu.channels_last import element_strides, grid
 from opscope_engine.ops.windows import Window
 from opscope_engine.tensors import Array
 
-TILE_PIXELS = 4
+_BAND_BYTES = 24 << 10
 
 _LISTED_TAPS = 64
 """Up to this many, a class lists all its taps. Such lists grow with the square of the window, so beyond it the last
@@ -35,27 +35,41 @@ class Reach:
 
 @dataclass(frozen=True)
 class Stencil:
-    """Tables for one image. Offsets count elements of channels-last arrays."""
+    """Tables for one image. Offsets count bytes."""
 
-    sources: Array
-    """For each pixel of each tile, where its first tap lies in the input."""
-    targets: Array
-    """For each pixel of each tile, where it lies in the output. A short tile repeats its last pixel."""
+    bands: Array
+    """Rows of (offset in the input, offset in the output, bytes of output, first tile, last tile)."""
     tiles: Array
-    """For each tile, two ranges of rows in `taps`: its lines, and the taps of each line. A tap adds a row of each."""
-    taps: Array
-    """Rows of (offset from the pixel's first tap, index of the tap in the window)."""
+    """For each tile, two ranges of rows in `taps`: its lines, and the taps of each line. A tap adds a row of each.
 
-    def reads(self) -> int:
-        """The taps of all pixels together."""
-        return int(np.diff(self.tiles)[:, ::2].prod(axis=1).sum()) * TILE_PIXELS
+    Then for each of its pixels, where in the band its first tap lies; then where its result does.
+    A short tile repeats its last pixel.
+    """
+    taps: Array
+    """Rows of (offset from the pixel's first tap, offset of the tap's weights)."""
 
 
 @dataclass(frozen=True)
-class _Class:
+class Steps:
+    """The bytes from one pixel or tap to the next, along each axis."""
+
+    source: Sequence[int]
+    target: Sequence[int]
+    weights: Sequence[int]
+    shares: Sequence[int]
+    """Within an input pixel, if that holds a share for each tap."""
+
+
+@dataclass(frozen=True)
+class _Axis:
+    """Outputs `[o]` have a class; classes `[class, i]` have taps, of which the first few are real."""
+
+    classes: Array
     sources: Array
     targets: Array
-    tap_rows: tuple[int, int]
+    real: Array
+    offsets: Array
+    weights: Array
 
 
 def window_reaches(window: Window, spatial: Sequence[int]) -> list[Reach]:
@@ -87,56 +101,76 @@ def transposed_reaches(window: Window, spatial: Sequence[int]) -> list[Reach]:
     return reaches
 
 
-def _classes(reach: Reach, source_stride: int, tap_stride: int, target_stride: int) -> list[tuple[Array, ...]]:
-    """For each class along one axis: its pixels' sources and targets, and its taps' offsets and indices."""
-    keys = np.where(reach.count > 0, reach.tap * (reach.count.max(initial=0) + 1) + reach.count, 0)
-    order = np.argsort(keys, kind="stable")
-    classes: list[tuple[Array, ...]] = []
-    for members in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
-        steps = np.arange(reach.count[members[0]])
-        taps = (reach.tap[members[0]] + steps * reach.tap_step) * tap_stride
-        offsets = steps * (reach.source_step * source_stride)
-        classes.append((reach.source[members] * source_stride, members * target_stride, offsets, taps))
-    return classes
+def _axis(reach: Reach, steps: Steps, axis: int) -> _Axis:
+    keys = np.where(reach.count > 0, reach.tap * (reach.count.max() + 1) + reach.count, 0)
+    _, examples, classes = np.unique(keys, return_index=True, return_inverse=True)
+    numbers = np.arange(reach.count.max())
+    taps = reach.tap[examples, None] + numbers * reach.tap_step
+    offsets = numbers * (reach.source_step * steps.source[axis]) + taps * steps.shares[axis]
+    sources, targets = reach.source * steps.source[axis], np.arange(len(keys)) * steps.target[axis]
+    return _Axis(classes, sources, targets, numbers < reach.count[examples, None], offsets, taps * steps.weights[axis])
 
 
-def _joined_classes(axes: Sequence[list[tuple[Array, ...]]], first_row: int) -> tuple[list[_Class], Array]:
-    """The classes of several axes together, and their taps, which will lie in the table from `first_row` on."""
-    classes, taps = [], []
-    for combination in itertools.product(*axes):
-        sources, targets, *columns = (grid(*(own[field] for own in combination)) for field in range(4))
-        taps.append(np.stack(columns, axis=1))
-        classes.append(_Class(sources, targets, (first_row, first_row + len(taps[-1]))))
-        first_row += len(taps[-1])
-    return classes, np.concatenate(taps)
+def _joined_taps(axes: Sequence[_Axis]) -> tuple[Array, Array]:
+    """The taps of the classes of several axes together, and where each class's begin and end."""
+
+    def join(combine: np.ufunc, start: Array, tables: list[Array]) -> Array:
+        for table in tables:
+            both = combine(start[:, None, :, None], table[None, :, None, :])
+            start = both.reshape(len(start) * len(table), start.shape[1] * table.shape[1])
+        return start
+
+    real, zero = join(np.logical_and, np.ones((1, 1), bool), [axis.real for axis in axes]), np.zeros((1, 1), np.int64)
+    offsets = join(np.add, zero, [axis.offsets for axis in axes])[real]
+    weights = join(np.add, zero, [axis.weights for axis in axes])[real]
+    counts = real.sum(axis=1)
+    return np.stack([offsets, weights], axis=1), np.stack([counts.cumsum() - counts, counts.cumsum()], axis=1)
 
 
-def plan_stencil(
-    reaches: Sequence[Reach], spatial: Sequence[int], kernel: Sequence[int], source_step: int, target_step: int
-) -> Stencil:
-    """The steps are the elements from one pixel to the next, in the input and in the output."""
-    output = [len(reach.count) for reach in reaches]
-    if 0 in output:
-        return Stencil(*(np.empty(shape, np.int64) for shape in (0, 0, (0, 4), (0, 2))))
-    strides = element_strides([*spatial, source_step]), element_strides(kernel), element_strides([*output, target_step])
-    axes = [_classes(*axis) for axis in zip(reaches, *strides, strict=False)]
-    cut = 0 if math.prod(kernel) <= _LISTED_TAPS else len(axes) - 1
-    outer_classes, line_taps = _joined_classes(axes[:cut], 0)
-    inner_classes, taps = _joined_classes(axes[cut:], len(line_taps))
-    sources, targets, tiles = [], [], []
-    for outer, inner in itertools.product(outer_classes, inner_classes):
-        source, target = grid(outer.sources, inner.sources), grid(outer.targets, inner.targets)
-        count = -(-len(source) // TILE_PIXELS)
-        pixels = np.minimum(np.arange(count * TILE_PIXELS), len(source) - 1).reshape(count, TILE_PIXELS)
-        sources.append(source[pixels])
-        targets.append(target[pixels])
-        tiles.append(np.full((count, 4), outer.tap_rows + inner.tap_rows, np.int64))
-    all_targets = np.concatenate(targets)
+def _tiles(axes: Sequence[_Axis], lines: Array, taps: Array, pixels: int) -> Array:
+    """Of one band. `lines` and `taps` are the ranges for each class of the outer and of the inner axes."""
+    counts = [len(axis.real) for axis in axes]
+    classes = grid(*(axis.classes * step for axis, step in zip(axes, element_strides(counts), strict=True)))
+    order = np.argsort(classes, kind="stable")
+    present, begins, sizes = np.unique(classes[order], return_index=True, return_counts=True)
+    tiles = -(-sizes // pixels)
+    owner = np.repeat(np.arange(len(present)), tiles)
+    first = (np.arange(len(owner)) - (tiles.cumsum() - tiles)[owner]) * pixels
+    members = order[begins[owner, None] + np.minimum(first[:, None] + np.arange(pixels), sizes[owner, None] - 1)]
+    outer, inner = np.divmod(present[owner], len(taps))
+    sources, targets = grid(*(axis.sources for axis in axes)), grid(*(axis.targets for axis in axes))
+    table = np.concatenate([lines[outer], taps[inner], sources[members], targets[members]], axis=1)
     # In the order of the output, so that a tile finds most of its input in the cache.
-    order = np.argsort(all_targets[:, 0], kind="stable")
-    return Stencil(
-        np.concatenate(sources)[order].ravel(),
-        all_targets[order].ravel(),
-        np.concatenate(tiles)[order],
-        np.concatenate([line_taps, taps]),
-    )
+    return table[np.argsort(members[:, 0])]
+
+
+def _band_length(length: int, line_bytes: int, pixels: int, ways: int) -> int:
+    """A multiple of `pixels` fills the tiles along the edges."""
+    wanted = max(_BAND_BYTES // (line_bytes * pixels), 1) * pixels
+    if length >= 4 * ways * wanted:
+        return wanted
+    bands = max(length // wanted // ways, 1) * ways
+    return -(-length // bands)
+
+
+def plan_stencil(reaches: Sequence[Reach], steps: Steps, pixels: int, ways: int) -> Stencil:
+    """For an output that is not empty, with `pixels` in a tile, to be shared by `ways` threads."""
+    axes = [_axis(reach, steps, axis) for axis, reach in enumerate(reaches)]
+    cut = 0 if math.prod(axis.real.shape[1] for axis in axes) <= _LISTED_TAPS else len(axes) - 1
+    (line_taps, lines), (taps, ranges) = _joined_taps(axes[:cut]), _joined_taps(axes[cut:])
+    place = next((place for place, axis in enumerate(axes) if len(axis.classes) > 1), 0)
+    whole, line_bytes = axes[place], steps.target[place]
+    length = _band_length(len(whole.classes), line_bytes, pixels, ways)
+    bands, tables, tile_count = [], [], 0
+    seen: dict[tuple[bytes, bytes], tuple[int, int]] = {}
+    for first in range(0, len(whole.classes), length):
+        classes, sources = whole.classes[first : first + length], whole.sources[first : first + length]
+        key = classes.tobytes(), (sources - sources[0]).tobytes()
+        if key not in seen:
+            targets = whole.targets[: len(classes)]
+            axes[place] = replace(whole, classes=classes, sources=sources - sources[0], targets=targets)
+            tables.append(_tiles(axes, lines, ranges + len(line_taps), pixels))
+            seen[key] = tile_count, tile_count + len(tables[-1])
+            tile_count += len(tables[-1])
+        bands.append((sources[0], first * line_bytes, len(classes) * line_bytes, *seen[key]))
+    return Stencil(np.array(bands, np.int64), np.concatenate(tables), np.concatenate([line_taps, taps]))

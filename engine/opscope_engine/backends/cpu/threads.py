@@ -1,13 +1,17 @@
 """One pool of threads for the whole process, which runs kernels that release the GIL.
 
 Numba's own layers will not do: `workqueue` aborts under two Python threads, and OpenMP after a fork.
+After any work a thread watches for compiled jobs for a moment (`sharing`), and then sleeps.
 """
 
+import atexit
 import os
 import queue
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
+
+from opscope_engine.backends.cpu import sharing
 
 
 class _Part:
@@ -37,42 +41,80 @@ class _Part:
 
 
 class _Pool:
+    """Ways are numbered from the caller's own, 0. Each other way has a thread, an inbox and a board."""
+
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
-        self.parts: queue.SimpleQueue[_Part] = queue.SimpleQueue()
-        self.size = 0
+        self.awake = 1
+        """The ways below this one are watching their boards."""
+        self._inboxes: list[queue.SimpleQueue[_Part | None]] = []
+        self._threads: list[threading.Thread] = []
+        self._closed = False
         self._growing = threading.Lock()
+        sharing.BOARDS.fill(0)
 
-    def grow(self, size: int) -> None:
+    def wake(self, ways: int) -> None:
+        self._grow(ways)
+        self.awake = ways
+        for inbox in self._inboxes[: ways - 1]:
+            if inbox.empty():
+                inbox.put(None)
+
+    def hand_out(self, parts: Sequence[_Part]) -> None:
+        self._grow(len(parts))
+        for way, (inbox, part) in enumerate(zip(self._inboxes, parts[1:], strict=False), 1):
+            inbox.put(part)
+            sharing.BOARDS[way, sharing.RECALL] = 1
+
+    def close(self) -> None:
+        """No thread may be in compiled code while the interpreter takes that apart."""
+        self._closed = True
+        for inbox in self._inboxes:
+            inbox.put(None)
+        sharing.BOARDS[:, sharing.RECALL] = 1
+        for thread in self._threads:
+            thread.join(1)
+
+    def _grow(self, ways: int) -> None:
+        if len(self._threads) >= ways - 1 or self._closed:
+            return
+        # Here, since a fork would leave the compiler's lock held by a thread that the child does not have.
+        sharing.compile_watch()
         with self._growing:
-            while self.size < size:
+            for way in range(len(self._threads) + 1, ways):
+                inbox: queue.SimpleQueue[_Part | None] = queue.SimpleQueue()
+                thread = threading.Thread(target=self._serve, args=(way, inbox), name="opscope-cpu", daemon=True)
                 try:
-                    threading.Thread(target=self._serve, name="opscope-cpu", daemon=True).start()
+                    thread.start()
                 except RuntimeError:
                     return  # The system has no more threads to give; callers run the parts that nobody takes.
-                self.size += 1
+                self._inboxes.append(inbox)
+                self._threads.append(thread)
 
-    def _serve(self) -> None:
-        while True:
-            self.parts.get().run_unless_claimed()
+    def _serve(self, way: int, inbox: queue.SimpleQueue[_Part | None]) -> None:
+        while not self._closed:
+            if part := inbox.get():
+                part.run_unless_claimed()
+            sharing.BOARDS[way, sharing.RECALL] = 0
+            if inbox.empty() and not self._closed:
+                sharing.watch(sharing.board_address(way), way, sharing.YIELD)
+            self.awake = min(self.awake, way)
 
 
-_POOL = _Pool()
+POOL = _Pool()
+atexit.register(POOL.close)
 if hasattr(os, "register_at_fork"):
     # A child inherits the count of threads, but not the threads.
-    os.register_at_fork(after_in_child=_POOL.reset)
+    os.register_at_fork(after_in_child=POOL.reset)
 
 
 def run_split(kernel: Callable[..., Any], tasks: int, ways: int, args: Sequence[Any]) -> None:
     """Call `kernel(start, stop, *args)` on `ways` even ranges that cover `range(tasks)`, and wait for all of them."""
-    if _POOL.size < ways - 1:
-        _POOL.grow(ways - 1)
     parts = [_Part(kernel, (tasks * way // ways, tasks * (way + 1) // ways, *args)) for way in range(ways)]
     try:
-        for part in parts[1 : _POOL.size + 1]:
-            _POOL.parts.put(part)
+        POOL.hand_out(parts)
         for part in parts:
             part.run_unless_claimed()
         for part in parts:

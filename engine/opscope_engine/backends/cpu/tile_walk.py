@@ -1,174 +1,140 @@
-"""The one loop nest under every elementwise op and strided copy.
+"""The one loop nest under every elementwise op, and every chain of them.
 
-It cuts the two innermost loops into tiles. An op brings only a flat loop over contiguous operands, which is quick to
-compile and to vectorise; an operand that is strided or broadcast is first copied into a buffer on the stack. The
-buffer is reused while its source stays the same, so a scalar or a vector of channels is copied only once.
+It cuts the two innermost loops into tiles, and runs a program on each. A program wants contiguous operands, so one
+that is strided or broadcast is first copied into a buffer on the stack. The buffer is reused while its source stays
+the same, so a vector of channels is copied only once.
 """
 
-import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from numba import types
 
-from opscope_engine.backends.cpu.context import Context
+from opscope_engine.backends.cpu.context import Context, Launch
+from opscope_engine.backends.cpu.copying import matrix_copier
 from opscope_engine.backends.cpu.jit import jit
 from opscope_engine.backends.cpu.layouts import Ints, coalesce
-from opscope_engine.backends.cpu.pointers import address, call_at, entry_point, shifted, stack_space
-from opscope_engine.backends.cpu.scalars import scalar
-from opscope_engine.tensors import Array
+from opscope_engine.backends.cpu.pointers import WORD, Address, call_at, read, stack_space, words
+from opscope_engine.backends.cpu.programs import (
+    BUFFER_BYTES,
+    BUFFER_WORDS,
+    MAX_SLOTS,
+    Operand,
+    Step,
+    assemble,
+    run_program,
+)
+from opscope_engine.backends.cpu.sharing import job_entry
+from opscope_engine.tensors import DType
 
-MAX_OPERANDS = 3
-_TILE = 1024
-_BUFFER = _TILE * 8
-_BUFFER_WORDS = _TILE * MAX_OPERANDS
-_LONG_ROW = 128
-_COPY_TILE = 4096
-
-# The rows of a plan's table, whose columns are the output, the operands, and one for the loop's own numbers.
-# The loops follow, innermost first: each array's step in bytes, and the length.
-_ITEM, _COPIER, _COLUMNS, _ROWS, _OUTER = range(5)
-_OWN = MAX_OPERANDS + 1
+_LONG_ROW = 64
 
 
-@dataclass(frozen=True)
-class Walk:
-    table: Array
+class _Array(NamedTuple):
+    """Steps count bytes. With a `copier`, its tiles go through buffer number `buffer`."""
+
+    item: int
+    column_step: int
+    row_step: int
+    copier: int
+    buffer: int
+
+
+class _Plan(NamedTuple):
+    array_count: int
+    arrays: Address
+    levels: int
+    loops: Address
+    """For each outer loop, from the inside out: its length, and each array's step."""
+    rows: int
+    columns: int
     tile_rows: int
     tile_columns: int
-    tiles: int
-    work: int
-    loop: int
-    """The entry point of `loop(count, out, *operands)`, or 0 to copy the one operand."""
+    temporaries: int
+    length: int
+    instructions: Address
 
 
 @jit
-def _copy_tile(
-    rows: int, columns: int, out: Any, out_row: int, out_step: int, x: Any, x_row: int, x_step: int, item: int
-) -> None:
-    """Copy a matrix whose steps are given in bytes."""
-    if columns < 8 and rows > columns:
-        rows, columns, out_row, out_step, x_row, x_step = columns, rows, out_step, out_row, x_step, x_row
-    for row in range(rows):
-        target, source = shifted(out, row * out_row), shifted(x, row * x_row)
-        if out_step == item and x_step == item:
-            for column in range(columns):
-                target[column] = source[column]
-        elif out_step == item and x_step == 0:
-            value = source[0]
-            for column in range(columns):
-                target[column] = value
-        else:
-            for column in range(columns):
-                shifted(target, column * out_step)[0] = shifted(source, column * x_step)[0]
+def _walk(start: int, stop: int, way: int, record: int, origins: int, kind: DType) -> None:
+    plan, buffers, slots = read(_Plan, record, 0), stack_space(record, BUFFER_WORDS), stack_space(record, MAX_SLOTS)
+    # For each array: where its present matrix begins, and the source and length of what its buffer holds.
+    bases = words(stack_space(record, MAX_SLOTS))
+    held, held_count = words(stack_space(record, MAX_SLOTS)), words(stack_space(record, MAX_SLOTS))
+    for index in range(plan.array_count):
+        held[index] = 0
+    for index in range(plan.temporaries):
+        words(slots)[plan.array_count + index] = buffers + index * BUFFER_BYTES
+    across, down = (plan.columns - 1) // plan.tile_columns + 1, (plan.rows - 1) // plan.tile_rows + 1
+    row, column = start // across % down * plan.tile_rows, start % across * plan.tile_columns
+    for tile in range(start, stop):
+        if tile == start or row == column == 0:
+            outer = tile // (across * down)
+            for index in range(plan.array_count):
+                bases[index] = words(origins)[index]
+            for level in range(plan.levels):
+                loop = words(plan.loops + level * (plan.array_count + 1) * WORD)
+                outer, position = divmod(outer, loop[0])
+                for index in range(plan.array_count):
+                    bases[index] += position * loop[index + 1]
+        rows, columns = min(plan.tile_rows, plan.rows - row), min(plan.tile_columns, plan.columns - column)
+        for index in range(plan.array_count):
+            array = read(_Array, plan.arrays, index)
+            source = place = bases[index] + row * array.row_step + column * array.column_step
+            if array.copier:
+                place = buffers + array.buffer * BUFFER_BYTES
+                if source != held[index] or rows * columns > held_count[index]:
+                    held[index], held_count[index] = source, rows * columns
+                    target = (place, columns * array.item, array.item)
+                    call_at(array.copier, (rows, columns, *target, source, array.row_step, array.column_step, 0))
+            words(slots)[index] = place
+        run_program(plan.instructions, plan.length, slots, rows * columns)
+        column += plan.tile_columns
+        if column >= plan.columns:
+            row, column = (0 if row + plan.tile_rows >= plan.rows else row + plan.tile_rows), 0
 
 
-@functools.cache
-def _copier(itemsize: int) -> int:
-    word, pointer = types.intp, types.CPointer(types.Integer.from_bitwidth(8 * itemsize, signed=False))
-    return entry_point(_copy_tile, word, word, pointer, word, word, pointer, word, word, word)
+def _tile_shape(rows: int, columns: int, items: Sequence[int], row_steps: Ints, steps: Ints) -> tuple[int, int]:
+    """Whole rows or a part of one, so that a tile is contiguous in the output."""
+    room = BUFFER_BYTES // max(items)
+    # One long row at a time can be read in place, where several would need a new copy for each tile.
+    needs_copies = any(down not in (0, columns * item) for down, item in zip(row_steps, items, strict=True))
+    in_place = all(step in (0, item) for step, item in zip(steps, items, strict=True))
+    if columns >= _LONG_ROW and needs_copies and in_place:
+        return 1, min(columns, room)
+    height = min(rows, max(1, room // columns))
+    # Whole groups of four vectors leave a flat loop no remainder.
+    return height - height % 8 if 8 < height < rows else height, min(columns, room)
 
 
-@scalar
-def _locate(table: Array, origins: Ints, outer: int, bases: Array) -> None:
-    """Set `bases` to where each array's matrix number `outer` begins."""
-    for array in range(_OWN):
-        bases[array] = origins[array]
-    for level in range(_OUTER, table.shape[0]):
-        outer, position = divmod(outer, table[level, _OWN])
-        for array in range(_OWN):
-            bases[array] += position * table[level, array]
-
-
-@jit
-def _walk(
-    start: int, stop: int, table: Array, tile_rows: int, tile_columns: int, loop: int, out: int, a: int, b: int, c: int
-) -> None:
-    buffers = stack_space(out, _BUFFER_WORDS)
-    # For each array: its matrix, its tile, and the source and length of what its buffer holds.
-    state = np.zeros((4, _OWN), np.int64)
-    bases, tiles, held, held_count = state[0], state[1], state[2], state[3]
-    all_rows, all_columns = table[_ROWS, _OWN], table[_COLUMNS, _OWN]
-    across, down = (all_columns - 1) // tile_columns + 1, (all_rows - 1) // tile_rows + 1
-    outer, row, column = start // (across * down), start // across % down * tile_rows, start % across * tile_columns
-    _locate(table, (out, a, b, c), outer, bases)
-    for _ in range(start, stop):
-        rows, columns = min(tile_rows, all_rows - row), min(tile_columns, all_columns - column)
-        count = rows * columns
-        for array in range(_OWN):
-            source = bases[array] + row * table[_ROWS, array] + column * table[_COLUMNS, array]
-            tiles[array] = source
-            if table[_COPIER, array]:
-                item, down_step, step = table[_ITEM, array], table[_ROWS, array], table[_COLUMNS, array]
-                if loop:
-                    tiles[array] = buffers + (array - 1) * _BUFFER
-                    if source == held[array] and count <= held_count[array]:
-                        continue
-                    held[array], held_count[array] = source, count
-                    target = (tiles[array], columns * item, item)
-                else:
-                    target = (tiles[0], table[_ROWS, 0], table[_COLUMNS, 0])
-                call_at(table[_COPIER, array], (rows, columns, *target, source, down_step, step, item))
-        if loop:
-            call_at(loop, (count, tiles[0], tiles[1], tiles[2], tiles[3]))
-        column += tile_columns
-        if column >= all_columns:
-            row, column = row + tile_rows, 0
-            if row >= all_rows:
-                outer, row = outer + 1, 0
-                _locate(table, (out, a, b, c), outer, bases)
-
-
-def _tile_shape(rows: int, columns: int, buffered: bool, contiguous: bool) -> tuple[int, int]:
-    if buffered:
-        return (1, min(columns, _TILE)) if columns >= _LONG_ROW and contiguous else _block(rows, columns, _TILE)
-    if contiguous:
-        return max(1, 4 * _COPY_TILE // columns), min(columns, 4 * _COPY_TILE)
-    width = min(columns, max(64, _COPY_TILE // rows))
-    return max(1, _COPY_TILE // width), width
-
-
-def _block(rows: int, columns: int, size: int) -> tuple[int, int]:
-    """Whole rows or a part of one, so that the tile is contiguous in the output."""
-    return min(rows, max(1, size // columns)), min(columns, size)
-
-
-def plan_walk(shape: Ints, order: Ints, strides: Sequence[Ints], itemsizes: Sequence[int], loop: int) -> Walk:
-    """`strides` and `itemsizes` are the output's, then the operands'. With a `loop` the output is dense in `order`."""
-    sizes, steps = coalesce(shape, order, strides)
+def plan_walk(
+    context: Context, shape: Ints, order: Ints, strides: Sequence[Ints], operands: list[Operand], steps: list[Step]
+) -> Launch:
+    """`strides` are those of the output, which is dense in `order`, and of the operands. The launch takes the same."""
+    if 0 in shape:
+        return lambda *arrays: None
+    items = [term.dtype.itemsize for term in (steps[-1], *operands)]
+    sizes, loops = coalesce(shape, order, strides)
     while len(sizes) < 2:
         sizes.insert(0, 1)
-        steps.insert(0, list(itemsizes))
-    table = np.zeros((_COLUMNS + len(sizes), _OWN + 1), np.int64)
-    table[_ITEM, : len(itemsizes)] = itemsizes
-    table[_COLUMNS:, : len(itemsizes)] = steps[::-1]
-    table[_COLUMNS:, _OWN] = sizes[::-1]
-    if 0 in sizes:
-        return Walk(table, 1, 1, 0, 0, loop)
+        loops.insert(0, [0] * len(items) if loops else items)
     *outer, rows, columns = sizes
-    contiguous = all(step in (0, item) for step, item in zip(steps[-1], itemsizes, strict=True))
-    tile_rows, tile_columns = _tile_shape(rows, columns, bool(loop), contiguous)
-    for array, item in enumerate(itemsizes[1:], 1):
-        in_place = steps[-1][array] == item and (tile_rows == 1 or steps[-2][array] == columns * item)
-        if not (loop and in_place):
-            table[_COPIER, array] = _copier(item)
+    tile_rows, tile_columns = _tile_shape(rows, columns, items, tuple(loops[-2]), tuple(loops[-1]))
+    inner = list(zip(items, loops[-1], loops[-2], strict=True))
+    # Only float32 is common enough to be worth a version of each flat loop for single numbers.
+    singles = [
+        operand.dtype == np.float32 and step == 0 and (tile_rows == 1 or down == 0)
+        for operand, (_, step, down) in zip(operands, inner[1:], strict=True)
+    ]
+    instructions, buffers = assemble(steps, operands, singles)
+    temporaries, arrays = buffers, []
+    for (item, step, down), single in zip(inner, [False, *singles], strict=True):
+        in_place = single or (step == item and (tile_rows == 1 or down == columns * item))
+        arrays.append(_Array(item, step, down, 0 if in_place else matrix_copier(item), buffers))
+        buffers += not in_place
+    levels = np.array([[size, *loop] for size, loop in zip(outer, loops, strict=False)][::-1], np.int64)
+    tables = len(arrays), np.array(arrays, np.int64), len(outer), levels
+    plan = _Plan(*tables, rows, columns, tile_rows, tile_columns, temporaries, len(steps), instructions)
     tiles = math.prod(outer) * -(-rows // tile_rows) * -(-columns // tile_columns)
-    return Walk(table, tile_rows, tile_columns, tiles, 2 * math.prod(sizes), loop)
-
-
-def _walk_arrays(
-    start: int, stop: int, walk: Walk, out: Array, a: Array, b: Array | None = None, c: Array | None = None
-) -> None:
-    # This frame keeps the arrays alive, even if the thread that asked for the work is interrupted.
-    second, third = 0 if b is None else address(b), 0 if c is None else address(c)
-    _walk(
-        start, stop, walk.table, walk.tile_rows, walk.tile_columns, walk.loop, address(out), address(a), second, third
-    )
-
-
-def run_walk(context: Context, walk: Walk, out: Array, *operands: Array) -> None:
-    """The arrays must have the shapes, strides and item sizes that the walk was planned for."""
-    context.parallel(_walk_arrays, walk.tiles, walk.work, walk, out, *operands)
+    return context.job(job_entry(_walk, np.dtype(np.uint8)), tiles, math.prod(sizes) * (len(steps) + 2) // 4, plan)

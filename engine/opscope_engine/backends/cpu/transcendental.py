@@ -13,7 +13,14 @@ _LN2_LOW = _LN2 - _LN2_HIGH
 _ROUNDER = 1.5 * 2**23
 """Adding this to a float32 rounds it to a whole number, which then lies in the lowest bits."""
 
-_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(7, 1, -1))
+_RAISED_ROUNDER = _ROUNDER + 127 + 64
+"""With this one those bits are the exponent field of 2ⁿ⁺⁶⁴, which is a normal number even where 2ⁿ is not."""
+_VANISHING = -(127 + 64) * _LN2
+"""Here that field is 0. So results are exactly 0 without an underflow, which is very slow on some CPUs."""
+
+# (exp(x) − 1 − x) / x² for |x| up to ln(2) / 2, fitted so that the relative error of exp is under 4e-9.
+_EXP_SERIES = (0.00138144649, 0.00836878054, 0.0416683942, 0.166665201, 0.499999934)
+_LOWERED_EXP_SERIES = tuple(coefficient * 2.0**-64 for coefficient in (*_EXP_SERIES, 1, 1))
 _ATANH_SERIES = tuple(1 / power for power in range(13, 1, -2))
 # log(erfc(x)) / x on [0, 4], fitted so that the relative error of erf is under 4e-8.
 _LOG_ERFC = (
@@ -56,13 +63,20 @@ def exp(x: float) -> float:
     return like(x, 0) if vanishes else result
 
 
+@scalar
+def _split_raised_exp(x: float) -> tuple[float, float]:
+    """`(r, 2ⁿ⁺⁶⁴)` such that `exp(x) = exp(r) × 2ⁿ`, with r small, for x up to 40."""
+    bounded = like(x, _VANISHING) if x < like(x, _VANISHING) else x
+    rounded = horner(bounded, (1 / _LN2, _RAISED_ROUNDER))
+    n = rounded - like(x, _RAISED_ROUNDER)
+    return horner(n, (-_LN2_LOW, horner(n, (-_LN2_HIGH, bounded)))), from_bits(bits_of(rounded) << 23)
+
+
 @for_float32(lambda x: math.exp(x))
 def exp_of_negative(x: float) -> float:
     """A shorter `exp`, for x up to 0."""
-    vanishes = x < like(x, -104)
-    p, n = _split_exp(like(x, 0) if vanishes else x)
-    scale = _power_of_two(np.int32(n + 64))
-    return horner(p, (scale, scale)) * (like(x, 0) if vanishes else like(x, 2.0**-64))
+    rest, scale = _split_raised_exp(x)
+    return horner(rest, _LOWERED_EXP_SERIES) * scale
 
 
 @scalar
@@ -92,10 +106,19 @@ def erf(x: float) -> float:
     return math.copysign(_moderate_expm1(size * horner(size, _LOG_ERFC)), x)
 
 
-@scalar
+def _wide_sigmoid(x: float) -> float:
+    fall = math.exp(-abs(x))
+    return (fall if x < 0 else 1) / (1 + fall)
+
+
+@for_float32(_wide_sigmoid)
 def sigmoid(x: float) -> float:
-    fall = exp_of_negative(-abs(x))
-    return (fall if x < like(x, 0) else like(x, 1)) / (like(x, 1) + fall)
+    """`exp(r)` is Padé's `(even + odd) / (even − odd)`, which shares its division with the sigmoid's own."""
+    rest, scale = _split_raised_exp(like(x, 20) if x > like(x, 20) else x)
+    square = rest * rest
+    even, odd = horner(square, (1 / 10, 1)), horner(square, (1 / 120, 1 / 2))
+    rise = horner(odd, (rest, even)) * scale
+    return rise / horner(horner(odd, (-rest, even)), (2.0**64, rise))
 
 
 @for_float32(lambda x: math.log1p(x))

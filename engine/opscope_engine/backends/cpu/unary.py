@@ -1,6 +1,5 @@
 """Elementwise ops of one input: mathematical functions and activations, and the gates made of them."""
 
-import functools
 import math
 import operator
 
@@ -9,11 +8,13 @@ import numpy as np
 from opscope_engine.backends.cpu import formulas, transcendental
 from opscope_engine.backends.cpu.cast import convert
 from opscope_engine.backends.cpu.context import Context
-from opscope_engine.backends.cpu.mapping import apply
+from opscope_engine.backends.cpu.mapping import apply, bind_expression, elementwise, expression
 from opscope_engine.backends.cpu.operands import BOOL, FLOAT64, dtype_of, numeric
+from opscope_engine.backends.cpu.programs import Step, Term, constant
 from opscope_engine.backends.cpu.scalars import Formula
 from opscope_engine.backends.protocol import Kernel
 from opscope_engine.ops.call import Call, Value
+from opscope_engine.tensors import DType
 
 _OF_ANY_TYPE: dict[str, Formula] = {
     "Abs": abs,
@@ -67,25 +68,30 @@ _OF_FLOATS: dict[str, tuple[Formula, *tuple[str, ...]]] = {
 _GELUS = {"none": formulas.gelu, "tanh": formulas.gelu_by_tanh}
 
 
-@numeric(*_OF_ANY_TYPE)
-def bind_exact(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
-    return functools.partial(apply, context, _OF_ANY_TYPE[call.op], dtype_of(outputs[0]))
+@elementwise(*_OF_ANY_TYPE)
+def exact(call: Call, dtype: DType, x: Term) -> Step:
+    return Step(_OF_ANY_TYPE[call.op], dtype, (x,))
+
+
+@expression(*_OF_FLOATS)
+def function(call: Call, dtype: DType, x: Term) -> Step:
+    formula, *attributes = _OF_FLOATS[call.op]
+    return Step(formula, dtype, (x, *(constant(call.attrs[name], dtype) for name in attributes)))
 
 
 @numeric(*_OF_FLOATS)
 def bind_function(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
-    formula, *attributes = _OF_FLOATS[call.op]
     dtype = dtype_of(outputs[0])
-    working = dtype if dtype.kind == "f" else FLOAT64
-    settings = [np.array(call.attrs[name], working) for name in attributes]
-    if working == dtype:
-        return lambda x: apply(context, formula, dtype, x, *settings)
-    return lambda x: convert(context, apply(context, formula, working, x.astype(working), *settings), dtype)
+    if dtype.kind == "f":
+        return bind_expression(call, outputs, context)
+    formula, *attributes = _OF_FLOATS[call.op]
+    settings = [np.array(call.attrs[name], FLOAT64) for name in attributes]
+    return lambda x: convert(context, apply(context, formula, FLOAT64, x.astype(FLOAT64), *settings), dtype)
 
 
-@numeric("Gelu")
-def bind_gelu(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
-    return functools.partial(apply, context, _GELUS[call.attrs["approximate"]], dtype_of(outputs[0]))
+@elementwise("Gelu")
+def gelu(call: Call, dtype: DType, x: Term) -> Step:
+    return Step(_GELUS[call.attrs["approximate"]], dtype, (x,))
 
 
 @numeric("GeGLU", "SwiGLU", when=lambda call: call.attrs.get("approximate", "none") in _GELUS)

@@ -1,270 +1,215 @@
-"""Tiles: small matrices that live in vector registers. All explicit vector code of the dense kernels is here.
+"""Operations on tiles, so that the dense kernels read as loops over them.
 
-A tile is a list of LLVM vectors, row by row. LLVM has code for those on any CPU; only their size is tuned to it.
-Arrays are flat, and nothing checks a bound. Rows are found through a table: row `r` of the tile at
-`(at, table, first)` begins at element `at + table[first + r]`.
+Addresses and offsets count bytes, and nothing checks a bound. Rows are found through a table of int64: row `r` of the
+tile at `(address, table)` begins at `address + table[r]`.
 """
 
-import functools
-import platform
-from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, codegen, config
-from numba.extending import intrinsic, models, register_model
+from numba.core import cgutils
 
-from opscope_engine.tensors import DType
+from opscope_engine.backends.cpu.vector_code import INDEX, LANE, Code, operation
 
+RUN = 4
 
-def _registers() -> tuple[int, int]:
-    """The bytes in a vector register, and their number, on the CPU that Numba compiles for."""
-    features = (codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
-    if "+avx512f" in features:
-        return 64, 32
-    if "+avx" in features:
-        return 32, 16
-    return 16, 32 if platform.machine().lower() in ("aarch64", "arm64") else 16
-
-
-VECTOR_BYTES, REGISTERS = _registers()
 _BUSY_VECTORS = 8
 """With fewer independent sums than this, multiply-adds wait for one another."""
 
-_INDEX, _LANE = ir.IntType(64), ir.IntType(32)
+_gives_tile = operation()
+_gives_nothing = operation(lambda tile: types.void)
 
 
-@functools.cache
-def tile_kind(dtype: DType, rows: int, width: int) -> DType:
-    """A tile's size as a kernel's argument. It is a dtype, since Numba compiles a version for each of those."""
-    return np.dtype([("tile", dtype, (rows, width))])
+@operation(lambda tile: types.UniTuple(types.intp, 3))
+def measures(code: Code, kind: Any) -> Any:
+    """The rows, the width and the size of an element, as constants."""
+    return cgutils.pack_array(code.builder, [INDEX(code.tile.rows), INDEX(code.tile.width), INDEX(code.tile.itemsize)])
 
 
-class _Tile(types.Type):
-    def __init__(self, element: Any, rows: int, width: int) -> None:
-        self.element, self.rows, self.width = element, rows, width
-        self.lanes = min(width, VECTOR_BYTES * 8 // element.bitwidth)
-        self.across = width // self.lanes
-        super().__init__(f"Tile({element}, {rows}, {width})")
-
-
-@register_model(_Tile)
-class _TileModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, tile: _Tile) -> None:
-        vector = ir.VectorType(manager.lookup(tile.element).get_value_type(), tile.lanes)
-        super().__init__(manager, tile, ir.ArrayType(vector, tile.rows * tile.across))
-
-
-class _Code:
-    """Emits the instructions for one kind of tile."""
-
-    def __init__(self, context: Any, builder: Any, tile: _Tile) -> None:
-        self.builder, self.tile = builder, tile
-        self.type = context.get_value_type(tile)
-        self.vector = self.type.element
-        self.floating = isinstance(tile.element, types.Float)
-        self.suffix = f"v{tile.lanes}{'f' if self.floating else 'i'}{tile.element.bitwidth}"
-        self.alignment = _LANE(tile.element.bitwidth // 8)
-
-    def split(self, tile: Any) -> list[Any]:
-        return [self.builder.extract_value(tile, index) for index in range(self.type.count)]
-
-    def join(self, vectors: list[Any]) -> Any:
-        return cgutils.pack_array(self.builder, vectors)
-
-    def call(self, name: str, result: Any, *args: Any) -> Any:
-        signature = ir.FunctionType(result, [arg.type for arg in args])
-        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, signature, name), args)
-
-    def splat(self, value: Any) -> Any:
-        single = self.builder.insert_element(ir.VectorType(value.type, self.tile.lanes)(None), value, _LANE(0))
-        return self.builder.shuffle_vector(single, single, ir.VectorType(_LANE, self.tile.lanes)(None))
-
-    def step(self, pointer: Any, offset: Any) -> Any:
-        return self.builder.gep(pointer, [offset])
-
-    def row_pointers(self, array: Any, at: Any, table: Any, first: Any) -> list[Any]:
-        start, entries = self.step(array, at), self.step(table, first)
-        return [self.step(start, self.builder.load(self.step(entries, _INDEX(row)))) for row in range(self.tile.rows)]
-
-    def along(self, row: Any) -> list[Any]:
-        """Pointers to the vectors of one row."""
-        return [self.step(row, _INDEX(start)) for start in range(0, self.tile.width, self.tile.lanes)]
-
-    def pointers(self, array: Any, at: Any, table: Any, first: Any) -> list[Any]:
-        return [pointer for row in self.row_pointers(array, at, table, first) for pointer in self.along(row)]
-
-    def masks(self, columns: Any) -> list[Any]:
-        """For each vector, which of its lanes are among the first `columns` of the row."""
-        limit, lanes = self.splat(self.builder.trunc(columns, _LANE)), self.tile.lanes
-        numbers = [limit.type(list(range(start, start + lanes))) for start in range(0, self.tile.width, lanes)]
-        return [self.builder.icmp_signed("<", vector, limit) for vector in numbers] * self.tile.rows
-
-    def load(self, pointer: Any, mask: Any = None) -> Any:
-        pointer = self.builder.bitcast(pointer, self.vector.as_pointer())
-        if mask is None:
-            return self.builder.load(pointer, align=self.alignment.constant)
-        return self.call(
-            f"llvm.masked.load.{self.suffix}.p0", self.vector, pointer, self.alignment, mask, self.vector(None)
-        )
-
-    def store(self, vector: Any, pointer: Any, mask: Any = None) -> None:
-        pointer = self.builder.bitcast(pointer, self.vector.as_pointer())
-        if mask is None:
-            self.builder.store(vector, pointer, align=self.alignment.constant)
-        else:
-            self.call(f"llvm.masked.store.{self.suffix}.p0", ir.VoidType(), vector, pointer, self.alignment, mask)
-
-    def multiply_add(self, a: Any, b: Any, total: Any) -> Any:
-        if self.floating:
-            return self.call(f"llvm.fmuladd.{self.suffix}", self.vector, a, b, total)
-        return self.builder.add(self.builder.mul(a, b), total)
-
-    def prefetch(self, pointer: Any) -> None:
-        read, second_level, data = _LANE(0), _LANE(2), _LANE(1)
-        pointer = self.builder.bitcast(pointer, cgutils.voidptr_t)
-        self.call("llvm.prefetch.p0", ir.VoidType(), pointer, read, second_level, data)
-
-    def keep_rolled(self, last_block: Any) -> None:
-        """Forbid unrolling the loop whose body ends with this block: with no register to spare, sums would spill."""
-        module = self.builder.module
-        setting = module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.disable")])
-        # LLVM wants a loop's settings to begin with a reference to themselves.
-        settings = ir.MDValue(module, [], name=str(len(module.metadata)))
-        settings.operands = (settings, setting)
-        last_block.terminator.set_metadata("llvm.loop", settings)
-
-
-def _unpacked(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-    """An array as a pointer to its elements, and a tuple as a list."""
-    if isinstance(kind, types.Array):
-        return context.make_array(kind)(context, builder, value).data
-    if isinstance(kind, types.BaseTuple):
-        return [
-            _unpacked(context, builder, *item) for item in zip(kind, cgutils.unpack_tuple(builder, value), strict=True)
-        ]
-    return value
-
-
-def _operation(emit: Callable[..., Any]) -> Any:
-    """An intrinsic whose first argument is a tile, or a tile's kind. `emit` sees arrays as pointers."""
-    gives_tile = emit.__annotations__["return"] is not None
-
-    def typed(typing_context: Any, *given: Any) -> Any:
-        tile = given[0]
-        if isinstance(tile, types.DType):
-            field = tile.dtype.typeof("tile")
-            tile = _Tile(field.dtype, *field.shape)
-
-        def lower(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
-            args = _unpacked(context, builder, signature.args[0], packed[0])
-            result = emit(_Code(context, builder, tile), *args)
-            return result if gives_tile else context.get_dummy_value()
-
-        given = tuple(types.unliteral(kind) for kind in given)
-        return (tile if gives_tile else types.void)(types.StarArgTuple.from_types(given)), lower
-
-    typed.__name__, typed.__doc__ = emit.__name__, emit.__doc__
-    return intrinsic(typed)
-
-
-@_operation
-def zeros(code: _Code, kind: Any) -> Any:
+@_gives_tile
+def zeros(code: Code, kind: Any) -> Any:
     return code.type(None)
 
 
-@_operation
-def repeat(code: _Code, kind: Any, array: Any, at: Any) -> Any:
-    """Every element is `array[at]`."""
-    return code.join([code.splat(code.builder.load(code.step(array, at)))] * code.type.count)
+@_gives_tile
+def repeat(code: Code, kind: Any, address: Any) -> Any:
+    """Every element is the one at `address`."""
+    return code.join([code.splat(code.element(code.pointer(address)))] * code.type.count)
 
 
-@_operation
-def load_row(code: _Code, kind: Any, array: Any, at: Any) -> Any:
-    """Every row is `array[at : at + width]`."""
-    return code.join([code.load(pointer) for pointer in code.along(code.step(array, at))] * code.tile.rows)
+@_gives_tile
+def load_row(code: Code, kind: Any, address: Any) -> Any:
+    """Every row is the one at `address`."""
+    return code.join([code.load(pointer) for pointer in code.along(code.pointer(address))] * code.tile.rows)
 
 
-@_operation
-def load(code: _Code, kind: Any, array: Any, at: Any, table: Any, first: Any) -> Any:
-    return code.join([code.load(pointer) for pointer in code.pointers(array, at, table, first)])
+@_gives_tile
+def load_alternate(code: Code, kind: Any, address: Any) -> Any:
+    """Every row, which is a single vector, is every other element from `address` on."""
+    lanes, start = code.tile.lanes, code.pointer(address)
+    halves = code.load(start), code.load(code.step(start, lanes * code.tile.itemsize))
+    evens = ir.VectorType(LANE, lanes)(list(range(0, 2 * lanes, 2)))
+    return code.join([code.builder.shuffle_vector(*halves, evens)] * code.tile.rows)
 
 
-@_operation
-def load_part(code: _Code, kind: Any, array: Any, at: Any, table: Any, first: Any, columns: Any) -> Any:
-    """Reads only the first `columns` of each row; the rest are zero."""
-    places = zip(code.pointers(array, at, table, first), code.masks(columns), strict=True)
-    return code.join([code.load(pointer, mask) for pointer, mask in places])
+@_gives_tile
+def load(code: Code, kind: Any, address: Any, table: Any) -> Any:
+    return code.join([code.load(pointer) for pointer in code.along(*code.listed_rows(address, table))])
 
 
-@_operation
-def store(code: _Code, tile: Any, array: Any, at: Any, table: Any, first: Any) -> None:
-    for vector, pointer in zip(code.split(tile), code.pointers(array, at, table, first), strict=True):
+@_gives_tile
+def load_shifted(code: Code, kind: Any, address: Any, table: Any, shift: Any) -> Any:
+    """`load` at `address + shift`. In a loop over shifts, each row then keeps one register and needs no arithmetic."""
+    rows = [code.step(row, shift) for row in code.listed_rows(address, table)]
+    return code.join([code.load(pointer) for pointer in code.along(*rows)])
+
+
+@_gives_tile
+def load_spaced(code: Code, kind: Any, address: Any, step: Any) -> Any:
+    """The rows lie `step` apart."""
+    return code.join([code.load(pointer) for pointer in code.along(*code.spaced_rows(address, step))])
+
+
+@_gives_tile
+def add_loaded(code: Code, tile: Any, address: Any, table: Any, columns: Any) -> Any:
+    """Adds the tile at `address`, of which it reads only the first `columns` of each row."""
+    builder, total = code.builder, cgutils.alloca_once(code.builder, code.type)
+    places = list(zip(code.split(tile), code.along(*code.listed_rows(address, table)), strict=True))
+    with builder.if_else(builder.icmp_signed(">=", columns, INDEX(code.tile.width))) as (whole, part):
+        with whole:
+            builder.store(code.join([code.add(vector, code.load(pointer)) for vector, pointer in places]), total)
+        with part:
+            masked = zip(places, code.masks(columns), strict=True)
+            builder.store(
+                code.join([code.add(own, code.load(pointer, mask)) for (own, pointer), mask in masked]), total
+            )
+    return builder.load(total)
+
+
+@_gives_nothing
+def store(code: Code, tile: Any, address: Any, table: Any) -> None:
+    """Row by row, in order."""
+    for vector, pointer in zip(code.split(tile), code.along(*code.listed_rows(address, table)), strict=True):
         code.store(vector, pointer)
 
 
-@_operation
-def store_part(code: _Code, tile: Any, array: Any, at: Any, table: Any, first: Any, columns: Any) -> None:
-    """Writes only the first `columns` of each row."""
-    pointers = code.pointers(array, at, table, first)
+@_gives_nothing
+def store_spaced(code: Code, tile: Any, address: Any, step: Any) -> None:
+    for vector, pointer in zip(code.split(tile), code.along(*code.spaced_rows(address, step)), strict=True):
+        code.store(vector, pointer)
+
+
+@_gives_nothing
+def store_part(code: Code, tile: Any, address: Any, table: Any, columns: Any) -> None:
+    """Writes only the first `columns` of each row. That is slow on some CPUs."""
+    pointers = code.along(*code.listed_rows(address, table))
     for vector, pointer, mask in zip(code.split(tile), pointers, code.masks(columns), strict=True):
         code.store(vector, pointer, mask)
 
 
-@_operation
-def add(code: _Code, a: Any, b: Any) -> Any:
-    plus = code.builder.fadd if code.floating else code.builder.add
-    return code.join([plus(*pair) for pair in zip(code.split(a), code.split(b), strict=True)])
+@_gives_tile
+def add(code: Code, a: Any, b: Any) -> Any:
+    return code.each(code.add, a, b)
 
 
-@_operation
-def multiply_add(code: _Code, total: Any, a: Any, b: Any) -> Any:
+@_gives_tile
+def multiply(code: Code, a: Any, b: Any) -> Any:
+    return code.each(code.multiply, a, b)
+
+
+@_gives_tile
+def multiply_add(code: Code, total: Any, a: Any, b: Any) -> Any:
     """`total + a × b`, element by element."""
-    return code.join([code.multiply_add(*three) for three in zip(*map(code.split, (a, b, total)), strict=True)])
+    return code.each(code.multiply_add, a, b, total)
 
 
-@_operation
-def maximum(code: _Code, best: Any, other: Any) -> Any:
+@_gives_tile
+def at_least(code: Code, tile: Any, low: Any) -> Any:
+    return code.each(lambda old, new: code.replace_if(">", old, new), tile, low)
+
+
+@_gives_tile
+def at_most(code: Code, tile: Any, high: Any) -> Any:
+    return code.each(lambda old, new: code.replace_if("<", old, new), tile, high)
+
+
+@_gives_tile
+def maximum(code: Code, best: Any, other: Any) -> Any:
     """The larger of each pair, or NaN if either is."""
-    builder, vectors = code.builder, []
-    for old, new in zip(code.split(best), code.split(other), strict=True):
-        if code.floating:
-            # The inner select is one instruction on x86, and keeps `old` if either is NaN.
-            larger = builder.select(builder.fcmp_ordered(">", new, old), new, old)
-            vectors.append(builder.select(builder.fcmp_unordered("uno", new, new), new, larger))
-        else:
-            compare = builder.icmp_signed if code.tile.element.signed else builder.icmp_unsigned
-            vectors.append(builder.select(compare(">", new, old), new, old))
+    builder = code.builder
+
+    def larger(old: Any, new: Any) -> Any:
+        chosen = code.replace_if(">", old, new)
+        if not code.floating:
+            return chosen
+        # All bits set is a NaN. Setting them is quicker than choosing.
+        bits = ir.VectorType(ir.IntType(8 * code.tile.itemsize), code.tile.lanes)
+        unordered = builder.sext(builder.fcmp_unordered("uno", new, new), bits)
+        return builder.bitcast(builder.or_(builder.bitcast(chosen, bits), unordered), code.vector)
+
+    return code.each(larger, best, other)
+
+
+@_gives_tile
+def shortened(code: Code, tile: Any, live: Any) -> Any:
+    """The rows after the first `live` repeat the last of those."""
+    vectors, across = code.split(tile), code.tile.across
+    for index in range(across, len(vectors)):
+        is_live = code.builder.icmp_signed(">", live, INDEX(index // across))
+        vectors[index] = code.builder.select(is_live, vectors[index], vectors[index - across])
     return code.join(vectors)
 
 
-@_operation
-def product(code: _Code, kind: Any, left: Any, right: Any, first_term: Any, last_term: Any) -> Any:
-    """`Σ x[row r + offsets[k]] × w[w_at + k × width + c]`, for `k` in `range(first_term, last_term)`, in that order.
+@_gives_tile
+def transposed(code: Code, tile: Any) -> Any:
+    """Of a square tile whose rows are single vectors. Each round swaps the off-diagonal blocks of one size."""
+    rows, size = code.split(tile), code.tile.rows
+    picks = ir.VectorType(LANE, size)
+    for block in (1 << power for power in range(size.bit_length() - 1)):
+        upper = [size + lane - block if lane & block else lane for lane in range(size)]
+        lower = [size + lane if lane & block else lane + block for lane in range(size)]
+        for row in (row for row in range(size) if not row & block):
+            pair = rows[row], rows[row + block]
+            rows[row], rows[row + block] = (code.builder.shuffle_vector(*pair, picks(own)) for own in (upper, lower))
+    return code.join(rows)
 
-    `left` is `(x, at, table, first, live, offsets)`. The rows after the first `live` must repeat the last of those;
-    where few are live, the repeats are not computed.
-    `right` is `(w, w_at, ahead)`. A quarter as many weights as are read are called into the cache, from `w[ahead]` on.
+
+@operation(lambda tile: types.boolean)
+def is_finite(code: Code, tile: Any) -> Any:
+    """Whether the sum of each lane is finite. It is not if any element is not."""
+    builder, (total, *others) = code.builder, code.split(tile)
+    for vector in others:
+        total = code.add(total, vector)
+    bits = ir.IntType(code.tile.lanes)
+    faults = builder.fcmp_unordered("uno", builder.fsub(total, total), code.vector(None))
+    return builder.icmp_unsigned("==", builder.bitcast(faults, bits), bits(0))
+
+
+@_gives_tile
+def product(code: Code, kind: Any, left: Any, right: Any, terms: Any) -> Any:
+    """`Σ x[row r + offsets[k]] × w[k, c]`, for `k` in `range(terms)`, in that order.
+
+    `left` is `(x, table, live, offsets, in_runs)`. The rows after the first `live` must repeat the last of those; where
+    few are live, the repeats are not computed. `in_runs` promises that the terms come in runs of `RUN` neighbours.
+    `right` is `(w, ahead, pace)`. For each term, `pace` more bytes from `ahead` on are called into the cache.
     """
-    builder, width, across = code.builder, code.tile.width, code.tile.across
-    (x, at, table, first, live, offsets), (w, w_at, ahead) = left, right
-    pointers = code.row_pointers(x, at, table, first)
-    weights = code.step(w, builder.add(w_at, builder.mul(first_term, _INDEX(width))))
-    terms, coming = code.step(offsets, first_term), code.step(w, ahead)
+    builder, across, item = code.builder, code.tile.across, code.tile.itemsize
+    (x, table, live, offsets, in_runs), (w, ahead, pace) = (cgutils.unpack_tuple(builder, own) for own in (left, right))
+    pointers, line = code.listed_rows(x, table), code.tile.width * item
     totals = [[cgutils.alloca_once_value(builder, code.vector(None)) for _ in range(across)] for _ in pointers]
 
-    def sweep(rows: int) -> None:
-        with cgutils.for_range(builder, builder.sub(last_term, first_term)) as loop:
-            offset = builder.load(code.step(terms, loop.index))
-            line = code.step(weights, builder.mul(loop.index, _INDEX(width)))
-            factors = [code.load(pointer) for pointer in code.along(line)]
-            code.prefetch(code.step(coming, builder.mul(loop.index, _INDEX(width // 4))))
-            for pointer, sums in zip(pointers[:rows], totals, strict=False):
-                value = code.splat(builder.load(code.step(pointer, offset)))
-                for factor, total in zip(factors, sums, strict=True):
-                    builder.store(code.multiply_add(value, factor, builder.load(total)), total)
+    def sweep(rows: int, run: int) -> None:
+        with cgutils.for_range(builder, builder.udiv(terms, INDEX(run))) as loop:
+            first = builder.mul(loop.index, INDEX(run))
+            offset, weights = code.word(offsets, first), code.step(code.pointer(w), builder.mul(first, INDEX(line)))
+            code.prefetch(code.step(code.pointer(ahead), builder.mul(first, pace)))
+            for term in range(run):
+                factors = [code.load(pointer) for pointer in code.along(code.step(weights, term * line))]
+                for pointer, sums in zip(pointers[:rows], totals, strict=False):
+                    value = code.splat(code.element(code.step(code.step(pointer, offset), term * item)))
+                    for factor, total in zip(factors, sums, strict=True):
+                        builder.store(code.multiply_add(value, factor, builder.load(total)), total)
             last_block = builder.block
         code.keep_rolled(last_block)
         for sums in totals[rows:]:
@@ -272,9 +217,12 @@ def product(code: _Code, kind: Any, left: Any, right: Any, first_term: Any, last
                 builder.store(builder.load(computed), total)
 
     few = min(_BUSY_VECTORS // across, code.tile.rows)
-    with builder.if_else(builder.icmp_signed(">", live, _INDEX(few)), likely=True) as (full, short):
-        with full:
-            sweep(code.tile.rows)
+    with builder.if_else(builder.icmp_signed(">", live, INDEX(few)), likely=True) as (full, short):
+        with full, builder.if_else(builder.icmp_signed("!=", in_runs, INDEX(0))) as (by_runs, by_terms):
+            with by_runs:
+                sweep(code.tile.rows, RUN)
+            with by_terms:
+                sweep(code.tile.rows, 1)
         with short:
-            sweep(few)
+            sweep(few, 1)
     return code.join([builder.load(total) for sums in totals for total in sums])

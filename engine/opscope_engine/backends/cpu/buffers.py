@@ -1,0 +1,78 @@
+"""Memory for results, used again once nobody holds them.
+
+Fresh memory costs a page fault for each 4 kB, which is more than most ops take to fill it. A block is free when
+this module has the only reference to it: every array on it, and every view of such an array, leads back to it.
+"""
+
+import contextlib
+import itertools
+import math
+import mmap
+import sys
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from opscope_engine.backends.cpu.layouts import Ints
+from opscope_engine.tensors import Array, DType
+
+_SMALLEST, _LARGEST = 2 << 10, 64 << 20
+_BLOCKS_OF_A_SIZE = 12
+_BYTES_OF_A_SIZE = 128 << 20
+_HUGE_PAGE = 2 << 20
+
+_OFFSETS = range(0, mmap.PAGESIZE, 576)
+"""Arrays begin at different places in a page, or a CPU would take loads from one to depend on stores to another."""
+
+
+def _references_when_free() -> int:
+    """Interpreters differ in how they count the references of the loop itself."""
+    for block in [object()]:
+        return sys.getrefcount(block)
+    raise AssertionError
+
+
+_FREE = _references_when_free()
+
+
+def new_block(size: int) -> mmap.mmap:
+    """Zeros that begin on a page, and take memory only as they are written."""
+    try:
+        block = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    except OSError as error:
+        raise MemoryError(f"cannot allocate {size:,} bytes") from error
+    if size >= _HUGE_PAGE:
+        with contextlib.suppress(AttributeError, OSError):
+            block.madvise(mmap.MADV_HUGEPAGE)
+    return block
+
+
+class Buffers:
+    def __init__(self) -> None:
+        self._blocks: dict[int, list[mmap.mmap]] = defaultdict(list)
+        self._offsets = itertools.cycle(_OFFSETS)
+
+    def allocator(self, shape: Ints, dtype: DType, strides: Ints | None = None) -> Callable[[], Array]:
+        """A function that gives an array with any contents, which is the caller's own. `strides` leave no gaps."""
+        size = math.prod(shape) * dtype.itemsize
+        if size < _SMALLEST or dtype.hasobject:
+            return partial(np.ndarray, shape, dtype, None, 0, strides)
+        if size > _LARGEST:
+            return lambda: np.ndarray(shape, dtype, new_block(size), 0, strides)
+        rounded, offset = 1 << (size - 1).bit_length(), next(self._offsets)
+        blocks, most = self._blocks[rounded], min(_BLOCKS_OF_A_SIZE, _BYTES_OF_A_SIZE // rounded)
+        count, array = sys.getrefcount, np.ndarray
+
+        def allocate() -> Array:
+            # The loop holds a block while it counts, so two threads cannot both find it free.
+            for block in blocks:
+                if count(block) == _FREE:
+                    return array(shape, dtype, block, offset, strides)
+            block = new_block(rounded + mmap.PAGESIZE)
+            # The oldest go, as their holders may keep them for ever.
+            blocks[:] = [*blocks, block][-most:]
+            return array(shape, dtype, block, offset, strides)
+
+        return allocate
