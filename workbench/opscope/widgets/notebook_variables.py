@@ -25,6 +25,11 @@ def name_of(wanted: Callable[[Any], bool]) -> str | None:
     return next(iter(plain + outputs), None)
 
 
+def plain_variables() -> dict[str, Any]:
+    """Without IPython's own, such as the outputs of cells."""
+    return {name: value for name, value in _variables().items() if not name.startswith("_")}
+
+
 def _variables() -> dict[str, Any]:
     shell = get_ipython()
     return {} if shell is None else dict(shell.user_ns)

@@ -47,7 +47,7 @@ def tensor_still(summary: str, array: Array | None, cursor: Cursor, statistics: 
     for slot, channel in enumerate(channels):
         cells = heat_map(plane_of(array, cursor.moved(channels=channel)), TILE).cells
         picture.paste(
-            _coloured(cells).resize((TILE, TILE), Image.Resampling.NEAREST), (left + slot * (TILE + MARGIN), 0)
+            coloured(cells).resize((TILE, TILE), Image.Resampling.NEAREST), (left + slot * (TILE + MARGIN), 0)
         )
     return stacked([text_still(summary), picture])
 
@@ -71,7 +71,7 @@ def _draw_histogram(picture: Image.Image, counts: Sequence[int], width: int) -> 
             draw.rectangle((left, TILE - height, left + width / len(counts) - 1, TILE), ACCENT)
 
 
-def _coloured(cells: Array) -> Image.Image:
+def coloured(cells: Array) -> Image.Image:
     finite = np.nan_to_num(cells)
     pixels = np.stack([np.interp(finite, STOPS, component) for component in COLOURS.T], axis=-1).astype(np.uint8)
     pixels[np.isnan(cells)] = NAN

@@ -68,6 +68,9 @@ class Tabs(ipywidgets.Tab):
     def turn_to(self, tab: LazyTab[V]) -> None:
         self.selected_index = self.children.index(tab)
 
+    def is_open(self, tab: LazyTab[V]) -> bool:
+        return bool(self.selected_index == self.children.index(tab))
+
     def close(self) -> None:
         for child in self.children:
             child.close()

@@ -45,12 +45,12 @@ def maps(array: Array, cursor: Cursor, shared_span: tuple[float, float] | None) 
     page = range(first, min(first + GALLERY_PAGE, channels)) if channels > 1 else range(0)
     thumbnails = [heat_map(plane_of(array, cursor.moved(channels=c)), THUMBNAIL_SIDE, shared_span) for c in page]
     return {
-        "large": _image(heat_map(plane, MAP_SIDE, span)),
+        "large": cell_codes(heat_map(plane, MAP_SIDE, span)),
         "span": span,
         "labels": [f"{end:.0f}" if is_whole(array.dtype) and abs(end) < 1e6 else short_text(end, 3) for end in span],
         "first": first,
         "pageSize": GALLERY_PAGE,
-        "thumbnails": [_image(thumbnail) for thumbnail in thumbnails],
+        "thumbnails": [cell_codes(thumbnail) for thumbnail in thumbnails],
     }
 
 
@@ -63,7 +63,7 @@ def table(array: Array, cursor: Cursor, columns: int) -> dict[str, Any]:
     return {"top": top, "left": left, "pageRows": TABLE_ROWS, "pageColumns": columns, "cells": cells}
 
 
-def _image(heat: HeatMap) -> dict[str, Any]:
+def cell_codes(heat: HeatMap) -> dict[str, Any]:
     """A byte for each cell: 0 to 252 for the levels from -1 to 1, then NaN and Inf."""
     cells = heat.cells
     levels = np.rint((np.clip(cells, -1, 1) + 1) * SHADES)

@@ -9,6 +9,7 @@ import ipywidgets
 from opscope.state.stepping.callbacks import Callback
 from opscope.widgets.byte_explorer import ByteExplorer
 from opscope.widgets.canvas import EditCanvas
+from opscope.widgets.comparison import Comparison
 from opscope.widgets.graph import GraphView
 from opscope.widgets.inspector import TensorInspector
 from opscope.widgets.nms import NmsLab
@@ -18,8 +19,10 @@ from opscope.widgets.stepper import MEMORY_BUDGET, Stepper
 from opscope.widgets.stills import stacked
 from opscope.widgets.tabs import Slot, Tabs
 from opscope.widgets.view import png_text
+from opscope_engine.analysis.compare import Options, Report
 from opscope_engine.graph import Net
 from opscope_engine.runtime.profile import Profile
+from opscope_engine.tensors import Quantization
 
 GRAPH_HEIGHT = 420
 CANVAS_HEIGHT = 480
@@ -53,6 +56,7 @@ class Workbench(ipywidgets.VBox):
         self._tabs = Tabs("Tensor", self.inspector, self._panes)
         self._tabs.add("Bytes", lambda: ByteExplorer(debugger.document))
         self._boxes = self._tabs.add("Boxes", lambda: NmsLabOfRun(debugger), wide=True)
+        self._comparison = self._tabs.add("Compare", lambda: Comparison(debugger))
         self._profiler = self._tabs.add("Profile", lambda: Profiler(debugger))
         # The graph comes last, so that the browser loads the code of the others during its layout.
         self.graph = GraphView(self._document, height=GRAPH_HEIGHT)
@@ -87,6 +91,23 @@ class Workbench(ipywidgets.VBox):
     def editing(self, editing: bool) -> None:
         self._document.editing = bool(editing)
 
+    def compare(
+        self,
+        against: Any,
+        *,
+        pairs: Mapping[str, str] | None = None,
+        tolerance: float | None = None,
+        precision: str | None = None,
+        layout: str | None = None,
+        quantization: Mapping[str, Quantization] | None = None,
+    ) -> Report:
+        """As `opscope.compare`, on the stepper's inputs and backend. It opens the Compare tab on the report."""
+        options = Options(
+            pairs=pairs or {}, tolerance=tolerance, precision=precision, layout=layout, quantization=quantization or {}
+        )
+        self._tabs.turn_to(self._comparison)
+        return self._comparison.view.compare(lambda: against, options).wait()
+
     def profile(self) -> Profile:
         """Profile the net on the stepper's inputs and backend, and open the Profile tab on the result."""
         job = self._profiler.view.measure()
@@ -110,6 +131,10 @@ class Workbench(ipywidgets.VBox):
     def _graph_on_show(self) -> GraphView:
         return self._canvas if self._canvas and self.editing else self.graph
 
+    @property
+    def _tab_in_print(self) -> TensorInspector | Comparison:
+        return self._comparison.view if self._tabs.is_open(self._comparison) else self.inspector
+
     def _switch_mode(self, _change: object) -> None:
         if self.editing:
             self.stepper._debugger.stand_back()
@@ -118,13 +143,14 @@ class Workbench(ipywidgets.VBox):
         self._canvas_slot.show(self._canvas if self.editing else None)
 
     def __repr__(self) -> str:
-        parts = [self._canvas] * self.editing + [self.stepper, self.inspector]
+        parts = [self._canvas] * self.editing + [self.stepper, self._tab_in_print]
         return "\n".join([type(self).__name__, *map(repr, parts)])
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         data = super()._repr_mimebundle_(**options)
         data["text/plain"] = repr(self)
-        pictures = [self.stepper._picture(), self.inspector._picture(), self._graph_on_show._picture()]
-        pictures = [pictures[2], pictures[0]] if self.editing else pictures
+        pictures = [self.stepper._picture(), self._tab_in_print._picture(), self._graph_on_show._picture()]
+        if self.editing:
+            pictures = [pictures[2], pictures[0], pictures[1] if self._tabs.is_open(self._comparison) else None]
         data["image/png"] = png_text(stacked([picture for picture in pictures if picture]))
         return data
