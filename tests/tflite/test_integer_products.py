@@ -202,3 +202,16 @@ def test_a_cpu_without_pair_products_gets_the_same_bits():
     environment = {**os.environ, "NUMBA_CPU_NAME": "generic"}
     done = subprocess.run(command, env=environment, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.parametrize(("asymmetric", "projects"), [(0, False), (1, True)])
+def test_an_lstm_with_quantised_weights_quantises_its_input_and_state_as_litert_does(asymmetric, projects):
+    """Computing in float instead would be off by about 0.005."""
+    rng, units, width = np.random.default_rng(13), 6, 4 if projects else 6
+    matrices = [weights(rng, "int8", (units, depth), span=2) for depth in (5, width) for _ in range(4)]
+    biases = [rng.standard_normal(units, np.float32) for _ in range(4)]
+    projection = weights(rng, "int8", (width, units), span=2) if projects else None
+    states = [np.zeros((2, size), np.float32) for size in (width, units)]
+    operands = [operand(rng, "float32", (2, 4, 5)), *matrices, None, None, None, *biases, projection, None, *states]
+    attrs = {"asymmetric_quantize_inputs": asymmetric, "tolerance": 1e-5}
+    assert_equals_litert("UNIDIRECTIONAL_SEQUENCE_LSTM", *operands, **attrs)

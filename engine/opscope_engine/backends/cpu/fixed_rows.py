@@ -146,26 +146,32 @@ def bind_quantize(call: Call, outputs: tuple[Value, ...], context: Context) -> K
     return lambda x, scale, zero: apply(context, _quantize, dtype, x, scale, zero.astype(dtype))
 
 
+@scalar
+def quantize_block(source: Any, length: int, asymmetric: bool, target: Any) -> np.float32:
+    """One block of `FixedDynamicQuantize`. It writes the steps from zero, and gives the size of one."""
+    low = high = np.float32(0)
+    for i in range(length):
+        low = source[i] if source[i] < low else low
+        high = source[i] if source[i] > high else high
+    if asymmetric:
+        exact = 1.0 if low == high else np.float64(high - low) / 255
+        from_low = 128 + abs(low / exact) < 127 + abs(high / exact)
+        zero, least = _nearest(-128 - low / exact if from_low else 127 - high / exact, -128, 127), -128
+        step = np.float32(exact)
+        factor = np.float32(1) / step
+    else:
+        reach = np.float32(127) if low == high else max(-low, high)
+        zero, least = np.int32(0), -127
+        step, factor = reach / np.float32(127), np.float32(127) / reach
+    for i in range(length):
+        target[i] = _nearest(source[i] * factor, least - zero, 127 - zero)
+    return step
+
+
 @jit
 def _quantize_blocks(start: int, stop: int, length: int, asymmetric: bool, x: Array, y: Array, steps: Array) -> None:
     for block in range(start, stop):
-        source, target = pointer_to(x, block * length), pointer_to(y, block * length)
-        low = high = np.float32(0)
-        for i in range(length):
-            low = source[i] if source[i] < low else low
-            high = source[i] if source[i] > high else high
-        if asymmetric:
-            step = 1.0 if low == high else np.float64(high - low) / 255
-            from_low = 128 + abs(low / step) < 127 + abs(high / step)
-            zero, least = _nearest(-128 - low / step if from_low else 127 - high / step, -128, 127), -128
-            steps[block] = step
-            factor = np.float32(1) / steps[block]
-        else:
-            reach = np.float32(127) if low == high else max(-low, high)
-            zero, least = np.int32(0), -127
-            steps[block], factor = reach / np.float32(127), np.float32(127) / reach
-        for i in range(length):
-            target[i] = _nearest(source[i] * factor, least - zero, 127 - zero)
+        steps[block] = quantize_block(pointer_to(x, block * length), length, asymmetric, pointer_to(y, block * length))
 
 
 @kernel("FixedDynamicQuantize", domain=PRIMITIVE_DOMAIN)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from opscope_engine.backends.cpu.context import Context
+from opscope_engine.backends.cpu.fixed_rows import quantize_block
 from opscope_engine.backends.cpu.jit import jit
 from opscope_engine.backends.cpu.registry import kernel
 from opscope_engine.backends.cpu.scalars import scalar
@@ -50,6 +51,7 @@ def bind_lstm_steps(call: Call, outputs: tuple[Value, ...], context: Context) ->
             _owned(None if projection is None else projection.T, 2),
             np.zeros(output.shape[1], np.float32) if projection_bias is None else _owned(projection_bias, 1),
             cell.couples_gates,
+            (cell.quantises, cell.asymmetric),
             limits,
             _owned(state, 2),
             history,
@@ -60,9 +62,11 @@ def bind_lstm_steps(call: Call, outputs: tuple[Value, ...], context: Context) ->
 
 
 @scalar
-def _add_product(row: Array, matrix: Array, sums: Array) -> None:
+def _add_product(row: Array, matrix: Array, sums: Array, coarseness: tuple[bool, bool], spare: Array) -> None:
+    quantises, asymmetric = coarseness
+    step = quantize_block(row, len(row), asymmetric, spare) if quantises else np.float32(1)
     for depth in range(len(row)):
-        factor = row[depth]
+        factor = spare[depth] * step if quantises else row[depth]
         for column in range(len(sums)):
             sums[column] += factor * matrix[depth, column]
 
@@ -104,6 +108,7 @@ def _steps(
     projection: Array,
     projection_bias: Array,
     couples_gates: bool,
+    coarseness: tuple[bool, bool],
     limits: tuple[float, float, float, float],
     states: Array,
     history: Array,
@@ -111,10 +116,11 @@ def _steps(
     """Fills `history [time + 1, batch, width]` from its first step on. The shape rule has checked every size."""
     low, high, cell_clip, projection_clip = limits
     times, batch, _, units = gates.shape
+    spare = np.empty(max(units, history.shape[2]), np.float32)
     for time in range(times):
         for item in range(batch):
             sums, state, output = gates[time, item], states[item], history[time + 1, item]
-            _add_product(history[time, item], recurrent, sums.reshape(-1))
+            _add_product(history[time, item], recurrent, sums.reshape(-1), coarseness, spare)
             for gate in range(_OUTPUT):
                 _finish_gate(gate, sums, state, bias, peepholes, norms)
             for unit in range(units):
@@ -129,6 +135,6 @@ def _steps(
             if len(projection):
                 for column in range(len(output)):
                     output[column] = projection_bias[column]
-                _add_product(hidden, projection, output)
+                _add_product(hidden, projection, output, coarseness, spare)
                 for column in range(len(output)):
                     output[column] = _clamp(output[column], -projection_clip, projection_clip)

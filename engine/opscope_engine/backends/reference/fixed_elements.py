@@ -40,13 +40,11 @@ def quantize(use: Use, x: Array, scale: Array, zero: Array) -> Array:
     return _steps(x / scale, limits.min - zero, limits.max - zero) + zero
 
 
-@override("FixedDynamicQuantize")
-def dynamic_quantize(use: Use, x: Array) -> tuple[Array, Array]:
-    axes = use.attrs["axes"]
-    blocks = x.reshape(math.prod(x.shape[:-axes]), math.prod(x.shape[-axes:]))
+def quantize_blocks(blocks: Array, asymmetric: bool) -> tuple[Array, Array]:
+    """For each row of a float32 matrix: its steps from zero, and the size of one."""
     low, high = (pick.reduce(blocks, 1, keepdims=True, initial=0) for pick in (np.fmin, np.fmax))
     step: Array
-    if use.attrs["asymmetric"]:
+    if asymmetric:
         exact = np.where(low == high, 1, (high - low).astype(np.float64) / 255)
         from_low = 128 + abs(low / exact) < 127 + abs(high / exact)
         zero = _steps(np.where(from_low, -128 - low / exact, 127 - high / exact), -128, 127).astype(np.float32)
@@ -55,4 +53,12 @@ def dynamic_quantize(use: Use, x: Array) -> tuple[Array, Array]:
     else:
         reach = np.where(low == high, 127, np.maximum(-low, high))
         step, steps = reach / 127, _steps(blocks * (127 / reach), -127, 127)
+    return steps, step
+
+
+@override("FixedDynamicQuantize")
+def dynamic_quantize(use: Use, x: Array) -> tuple[Array, Array]:
+    axes = use.attrs["axes"]
+    blocks = x.reshape(math.prod(x.shape[:-axes]), math.prod(x.shape[-axes:]))
+    steps, step = quantize_blocks(blocks, use.attrs["asymmetric"])
     return steps.reshape(x.shape), step.reshape(*x.shape[:-axes], *(1,) * axes)

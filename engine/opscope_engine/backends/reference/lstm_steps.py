@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from opscope_engine.backends.reference.fixed_elements import quantize_blocks
 from opscope_engine.backends.reference.overrides import Use, override
 from opscope_engine.tensors import Array
 
@@ -24,6 +25,9 @@ def lstm_steps(
     def activation(x: Array) -> Array:
         return np.tanh(x) if cell.bounds is None else np.clip(x, *cell.bounds)
 
+    def factor(x: Array) -> Array:
+        return np.multiply(*quantize_blocks(x.astype(np.float32), cell.asymmetric)) if cell.quantises else x
+
     def total(gate: int, sums: Array, state: Array) -> Array:
         x = sums[:, gate] if peepholes is None else sums[:, gate] + peepholes[gate] * state
         if norms is not None:
@@ -34,13 +38,13 @@ def lstm_steps(
         return 1 / (1 + np.exp(-total(gate, sums, state)))
 
     for time, given in enumerate(gates):
-        sums = given + np.einsum("guw,bw->bgu", recurrent, output, dtype=np.float64)
+        sums = given + np.einsum("guw,bw->bgu", recurrent, factor(output), dtype=np.float64)
         forget = opening(1, sums, state)
         admit = 1 - forget if cell.couples_gates else opening(0, sums, state)
         state = np.clip(forget * state + admit * activation(total(2, sums, state)), -cell.cell_clip, cell.cell_clip)
         output = opening(3, sums, state) * activation(state)
         if projection is not None:
-            output = output @ projection.T + (0 if projection_bias is None else projection_bias)
+            output = factor(output) @ projection.T + (0 if projection_bias is None else projection_bias)
             output = np.clip(output, -cell.projection_clip, cell.projection_clip)
         outputs[time] = output
     return outputs

@@ -12,7 +12,9 @@ from opscope_engine.ops.declarations import Declaration, Slot
 from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.ops.primitives import primitive
 from opscope_engine.ops.rules.operands import expect_shape, ranked
-from opscope_engine.ops.tflite.operands import clamped, reshaped, shape_of, sizes_from, sizes_of
+from opscope_engine.ops.tflite.integer.conversion import dequantize
+from opscope_engine.ops.tflite.integer.steps import is_quantised
+from opscope_engine.ops.tflite.operands import cast, clamped, reshaped, shape_of, sizes_from, sizes_of
 from opscope_engine.ops.tflite.table import op
 
 STATE_SLOTS = {
@@ -40,6 +42,9 @@ class Cell:
     """Whether the input gate is 1 minus the forget gate."""
     cell_clip: float
     projection_clip: float
+    quantises: bool
+    """Whether a vector goes through `FixedDynamicQuantize` before it meets a matrix, as with quantised weights."""
+    asymmetric: bool
 
 
 def _steps_rule(call: Call) -> Value:
@@ -94,6 +99,11 @@ def _stacked(g: Expansion, gates: Sequence[Term | None]) -> Term | None:
 
 def _lstm(g: Expansion, x: Term, weights: Sequence[Term | None]) -> Term:
     """`x` and the result are `[time, batch, width]`."""
+    quantises, asymmetric = any(w and is_quantised(w) for w in weights), bool(g.attrs["asymmetric_quantize_inputs"])
+    if quantises:
+        weights = [dequantize(g, w) if w and is_quantised(w) else w for w in weights]
+        steps, step = g.add("FixedDynamicQuantize", x, outputs=2, axes=1, asymmetric=asymmetric)
+        x = g.add("Mul", cast(g, steps, np.float32), step)
     inward, recurrent, peepholes, biases = weights[:4], weights[4:8], weights[8:11], weights[11:15]
     (projection, projection_bias, output_state, cell_state), norms = weights[15:19], weights[19:]
     if (inward[0] is None) != (recurrent[0] is None):
@@ -119,7 +129,7 @@ def _lstm(g: Expansion, x: Term, weights: Sequence[Term | None]) -> Term:
         _stacked(g, norms),
         projection,
         projection_bias if projection else None,
-        cell=Cell(_bounds(g), inward[0] is None, *clips),
+        cell=Cell(_bounds(g), inward[0] is None, clips[0], clips[1], quantises, asymmetric),
     )
 
 

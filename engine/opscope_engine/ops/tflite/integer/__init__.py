@@ -25,6 +25,9 @@ def quantised_expansion(g: Expansion, inputs: Sequence[Term | None]) -> Expand |
     quantised = next((x for x in inputs if x is not None and is_quantised(x)), None)
     if g.op in _ON_STORED_VALUES.split() or (quantised is None and g.op != "QUANTIZE"):
         return None
+    if g.op.endswith("LSTM") and inputs[0] is not quantised:
+        # Only its weights are quantised, which its own expansion sees to.
+        return None
     if g.op not in FORMS:
         assert quantised is not None
         raise UnsupportedError(f"opscope has no quantised {g.op}, and {quantised.name!r} is quantised. Dequantise it.")

@@ -75,7 +75,7 @@ def wide_sigmoid(is_tanh: bool, given: Steps, stored: Array) -> Array:
         x = (stored * int(min(factor, 2**31)) + (1 << count >> 1)) >> count
     bits, table = 8 if is_tanh else 9, _sigmoid_samples()
     index, past = np.minimum(abs(x) >> bits, 254), abs(x) & (2**bits - 1)
-    value: Array = (table[index] << bits) + past * (table[index + 1] - table[index])
+    value: Any = (table[index] << bits) + past * (table[index + 1] - table[index])
     beyond = abs(x) >> bits > 254
     if is_tanh:
         value = np.where(beyond, 0xFFFF << 8, value) - 2**23
