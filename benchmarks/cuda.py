@@ -25,6 +25,7 @@ from opscope_engine.backends import unavailable  # noqa: E402
 
 BOXES, IOU = 10_000, 0.5
 WARM_UP, RUNS = 10, 100
+SLOWEST = 8
 
 
 def medians(*contenders):
@@ -87,7 +88,9 @@ def time_resnet18(torch, torchvision):
         np.testing.assert_array_equal(ours(), stepped, err_msg="a plain run differs from a stepped one")
     assert not session.fallbacks
     report("ResNet-18, batch 1", *medians(ours, theirs), "eager PyTorch", target=2)
-    print(session.profile({"x": x}))
+    nodes = sorted(session.profile({"x": x}).nodes, key=lambda node: -node.seconds)
+    for node in nodes[:SLOWEST]:
+        print(f"    {node.name:<24}{node.kernel:<16}{1e6 * node.seconds:9.1f} µs")
 
 
 def time_nms(torch, torchvision):

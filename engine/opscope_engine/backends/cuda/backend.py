@@ -16,7 +16,7 @@ from opscope_engine.backends.protocol import Backend, Fusion, Kernel, Link, Resi
 from opscope_engine.ops.call import Call, Value
 
 # Each file of an op family enters its kernels in `registry`.
-_FAMILIES = "elementwise exact matmul convolution pooling reduction movement gathering resize nms"
+_FAMILIES = "elementwise exact matmul convolution pooling reduction normalization movement gathering resize nms"
 for _family in _FAMILIES.split():
     importlib.import_module(f"{__package__}.{_family}")
 

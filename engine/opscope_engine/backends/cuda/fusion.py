@@ -30,7 +30,7 @@ def _tails(chain: Sequence[Link]) -> Iterator[list[Step]]:
     """The steps for links 1 to 1, 1 to 2 and so on, as far as one program can go. It remembers one result at a time."""
     places = itertools.count(len(chain[0].sources))
     by_link: list[list[Step]] = [[]]
-    remembered = -1
+    remembered, last_reader = -1, 0
     for last, link in enumerate(chain[1:]):
         entry = entry_for(link.call)
         if entry is None or entry.head is not bind_elementwise or link.output.shape != chain[0].output.shape:
@@ -41,11 +41,12 @@ def _tails(chain: Sequence[Link]) -> Iterator[list[Step]]:
             return
         if earlier:
             (source,) = earlier
-            if source < remembered or link.call.op == "BatchNormalization":
+            # Remembering another result must not overwrite one that a link in between still reads.
+            if (source != remembered and source < last_reader) or link.call.op == "BatchNormalization":
                 return
-            if source > remembered:
+            if source != remembered:
                 by_link[source].append(Step(REMEMBER))
-                remembered = source
+            remembered, last_reader = source, last + 1
         positions = [next(places) if source is None else -1 for source in link.sources]
         by_link.append(steps_of(link.call, carrier, functools.partial(_other, link, positions), positions))
         steps = list(itertools.chain.from_iterable(by_link))

@@ -47,11 +47,14 @@ def _gemm_steps(call: Call) -> list[Step]:
 
 @head("tiled_product", "Gemm")
 def bind_gemm(call: Call, shape: Shape, tail: Sequence[Step]) -> Fetch:
-    (rows, columns), flips_a, flips_b = shape, call.attrs["transA"], call.attrs["transB"]
-    terms = shape_of(call.inputs[0])[0 if flips_a else 1]
+    """From opset 29 on, `a` may be a vector, or a batch of matrices."""
+    a_shape, columns, flips_b = shape_of(call.inputs[0]), shape[-1], call.attrs["transB"]
+    flips_a = call.attrs["transA"] and len(a_shape) > 1
+    terms = a_shape[-2 if flips_a else -1]
+    items, rows = (math.prod(shape[:-2]), shape[-2]) if flips_a else (1, math.prod(shape[:-1]))
     product = Product(
-        a_starts=np.zeros(1),
-        b_starts=np.zeros(1),
+        a_starts=np.arange(items) * (rows * terms),
+        b_starts=np.zeros(items, np.int64),
         rows=rows,
         row_stride=1 if flips_a else terms,
         term_stride=rows if flips_a else 1,

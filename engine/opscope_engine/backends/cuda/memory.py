@@ -118,7 +118,7 @@ def on_device(tensor: Any) -> DeviceTensor:
 def table(*parts: Any) -> DeviceTensor:
     """Integers for a kernel, one part after the other, as int32."""
     numbers = np.concatenate([np.asarray(part, np.int64).reshape(-1) for part in parts])
-    if numbers.size and max(-int(numbers.min()), int(numbers.max())) >= 2**31:
+    if numbers.size and (numbers.min() < -(2**31) or numbers.max() >= 2**31):
         raise UnsupportedError("its strides or padding are too large for the GPU, whose kernels count in 32 bits")
     return on_device(numbers.astype(np.int32))
 
@@ -136,6 +136,20 @@ def constant(array: Array) -> DeviceTensor:
     return tensor
 
 
+_visitors: dict[int, DeviceTensor] = {}
+
+
+def _visiting(tensor: Any) -> DeviceTensor:
+    """A run's tensors never change, so one that several nodes read from the host goes up only for the first."""
+    if isinstance(tensor, DeviceTensor):
+        return tensor
+    key = id(tensor)
+    if key not in _visitors:
+        _visitors[key] = on_device(tensor)
+        weakref.finalize(tensor, _visitors.pop, key, None)
+    return _visitors[key]
+
+
 Inputs: TypeAlias = Sequence[Tensor | None]
 
 Fetch: TypeAlias = Callable[[Inputs], DeviceTensor]
@@ -149,4 +163,4 @@ def fixed(tensor: DeviceTensor) -> Fetch:
 def fetcher(value: Value | None, position: int) -> Fetch:
     if value is not None and value.data is not None:
         return fixed(constant(value.data))
-    return lambda inputs: on_device(inputs[position])
+    return lambda inputs: _visiting(inputs[position])

@@ -11,7 +11,7 @@ from opscope_engine.backends.cpu.operands import shape_of
 from opscope_engine.backends.cuda import nms_kernels
 from opscope_engine.backends.cuda.device import Grid
 from opscope_engine.backends.cuda.launching import ceiling, one_each, prepare
-from opscope_engine.backends.cuda.memory import INT32, INT64, DeviceTensor, Inputs, empty, table
+from opscope_engine.backends.cuda.memory import INT32, INT64, DeviceTensor, Inputs, empty, on_device, table
 from opscope_engine.backends.cuda.nms_kernels import WORD, overlap_masks, rank_scores, scan_masks
 from opscope_engine.backends.cuda.registry import input_of, is_float32, kernel
 from opscope_engine.backends.protocol import on_host
@@ -56,10 +56,10 @@ def bind_nms_keep(call: Call, outputs: tuple[Value, ...]) -> Callable[[Inputs], 
     (batch, count, _), limit = shape_of(call.inputs[0]), call.attrs["max_output"]
     if count == 0:
         return lambda inputs: (np.zeros((batch, limit), INT32), np.zeros(batch, INT32))
-    boxes, sets = input_of(call, 0), table([(0, item * count, count) for item in range(batch)])
+    sets = table([(0, item * count, count) for item in range(batch)])
     sweep = _plan_sweep(batch, count, nms_kernels.MEGENGINE, call.attrs["iou_threshold"], limit)
-    # These boxes come ranked, so no order is read.
-    return lambda inputs: sweep(boxes(inputs), sets, sets)
+    # These boxes come ranked, so no order is read. `nms_keep` passes its caller's array, which may change.
+    return lambda inputs: sweep(on_device(inputs[0]), sets, sets)
 
 
 @kernel("rank_scores, overlap_masks, scan_masks", "NonMaxSuppression", when=is_float32)

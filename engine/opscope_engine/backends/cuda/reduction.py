@@ -1,16 +1,16 @@
-"""The Reduce ops, global pools, ArgMax and ArgMin, softmax, and the normalisations that fold rows."""
+"""The Reduce ops, global pools, ArgMax and ArgMin, and softmax."""
 
 import math
 from collections.abc import Callable, Sequence
 
 from opscope_engine.backends.cpu.op_settings import reduced_axes
-from opscope_engine.backends.cpu.operands import has_type, shape_of
+from opscope_engine.backends.cpu.operands import shape_of
 from opscope_engine.backends.cuda import rows
 from opscope_engine.backends.cuda.device import Launch
-from opscope_engine.backends.cuda.epilogue import Operand, Step, mapped, operand_of, plan_program
-from opscope_engine.backends.cuda.formulas import ADD, DIVIDE_OR_ZERO, LOG, MULTIPLY
+from opscope_engine.backends.cuda.epilogue import Step, plan_program
+from opscope_engine.backends.cuda.formulas import LOG
 from opscope_engine.backends.cuda.memory import FLOAT32, INT64, DeviceTensor, Fetch, Inputs, Shape, empty
-from opscope_engine.backends.cuda.rearranging import expanded, transposed
+from opscope_engine.backends.cuda.rearranging import transposed
 from opscope_engine.backends.cuda.registry import head, input_of, is_float32, kernel
 from opscope_engine.backends.cuda.rows import prepare_rows
 from opscope_engine.ops.call import Call, Value
@@ -36,7 +36,7 @@ def _around(sizes: Shape, first: int, end: int) -> tuple[int, int, int]:
     return math.prod(sizes[:first]), math.prod(sizes[first:end]), math.prod(sizes[end:])
 
 
-def _launched(
+def launched(
     launch: Launch,
     x: Fetch,
     shape: Shape,
@@ -51,14 +51,14 @@ def _launched(
     return run
 
 
-def _reduced(x: Fetch, sizes: Shape, axes: Sequence[int], how: int, steps: Sequence[Step], shape: Shape) -> Fetch:
+def reduced(x: Fetch, sizes: Shape, axes: Sequence[int], how: int, steps: Sequence[Step], shape: Shape) -> Fetch:
     """Axes that lie apart are first brought together."""
     first = min(axes, default=0)
     later = [axis for axis in range(first, len(sizes)) if axis not in axes]
     order = [*range(first), *axes, *later]
     layout = _around(tuple(sizes[axis] for axis in order), first, first + len(axes))
     launch = prepare_rows(rows.reduce_rows, *layout, how)
-    return _launched(launch, transposed(x, sizes, order, FLOAT32), shape, program=plan_program(steps, shape))
+    return launched(launch, transposed(x, sizes, order, FLOAT32), shape, program=plan_program(steps, shape))
 
 
 @head("reduce_rows", *_FOLDS)
@@ -66,7 +66,7 @@ def bind_reduction(call: Call, shape: Shape, tail: Sequence[Step]) -> Fetch:
     sizes = shape_of(call.inputs[0])
     axes = range(2, len(sizes)) if call.op.startswith("Global") else reduced_axes(call)
     steps = [Step(LOG), *tail] if call.op == "ReduceLogSum" else tail
-    return _reduced(input_of(call, 0), sizes, axes, _FOLDS[call.op], steps, shape)
+    return reduced(input_of(call, 0), sizes, axes, _FOLDS[call.op], steps, shape)
 
 
 @kernel("search_rows", "ArgMax", "ArgMin", when=is_float32)
@@ -74,7 +74,7 @@ def bind_search(call: Call, outputs: tuple[Value, ...]) -> Fetch:
     sizes, how = shape_of(call.inputs[0]), rows.HIGHEST if call.op == "ArgMax" else rows.LOWEST
     axis, last = call.attrs["axis"] % len(sizes), bool(call.attrs.get("select_last_index"))
     launch = prepare_rows(rows.search_rows, *_around(sizes, axis, axis + 1), how, last)
-    return _launched(launch, input_of(call, 0), shape_of(outputs[0]), INT64)
+    return launched(launch, input_of(call, 0), shape_of(outputs[0]), INT64)
 
 
 @kernel("softmax_rows", "Softmax", "LogSoftmax", when=is_float32)
@@ -83,35 +83,4 @@ def bind_softmax(call: Call, outputs: tuple[Value, ...]) -> Fetch:
     axis = call.attrs["axis"] % len(shape)
     # Before opset 13 a row is everything from `axis` on.
     layout = _around(shape, axis, axis + 1 if call.opset >= 13 else len(shape))
-    return _launched(prepare_rows(rows.softmax_rows, *layout, call.op == "LogSoftmax"), input_of(call, 0), shape)
-
-
-def _normalized(call: Call, length: int, steps: Sequence[Step], shape: Shape) -> Fetch:
-    centres = call.op != "RMSNormalization"
-    launch = prepare_rows(rows.normalize_rows, math.prod(shape) // length, length, 1, centres, call.attrs["epsilon"])
-    return _launched(launch, input_of(call, 0), shape, program=plan_program(steps, shape))
-
-
-@head("normalize_rows", "LayerNormalization", "RMSNormalization", when=lambda call: has_type(call, 1, {"float32"}))
-def bind_layer_normalization(call: Call, shape: Shape, tail: Sequence[Step]) -> Fetch:
-    steps = [Step(how, operand_of(call.inputs[at], at)) for at, how in ((1, MULTIPLY), (2, ADD)) if call.input(at)]
-    return _normalized(call, math.prod(shape[call.attrs["axis"] :]), [*steps, *tail], shape)
-
-
-@head("normalize_rows", "InstanceNormalization", "GroupNormalization")
-def bind_group_normalization(call: Call, shape: Shape, tail: Sequence[Step]) -> Fetch:
-    channels, steps = shape[1], []
-    for position, how in ((1, MULTIPLY), (2, ADD)):
-        # Before opset 21 GroupNormalization has a weight for each group, not for each channel.
-        given = math.prod(shape_of(call.inputs[position]))
-        weights = expanded(input_of(call, position), (given, 1), (given, channels // given), FLOAT32)
-        steps.append(Step(how, Operand(weights, (channels, *[1] * (len(shape) - 2)))))
-    return _normalized(call, math.prod(shape[1:]) // call.attrs.get("num_groups", channels), [*steps, *tail], shape)
-
-
-@head("reduce_rows, elementwise", "LpNormalization")
-def bind_lp_normalization(call: Call, shape: Shape, tail: Sequence[Step]) -> Fetch:
-    x, axis = input_of(call, 0), call.attrs["axis"] % len(shape)
-    folded = (*shape[:axis], 1, *shape[axis + 1 :])
-    norms = _reduced(x, shape, [axis], rows.SUM_OF_SIZES if call.attrs["p"] == 1 else rows.NORM, (), folded)
-    return mapped(x, [Step(DIVIDE_OR_ZERO, Operand(norms, folded)), *tail], shape)
+    return launched(prepare_rows(rows.softmax_rows, *layout, call.op == "LogSoftmax"), input_of(call, 0), shape)
