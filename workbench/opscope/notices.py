@@ -9,13 +9,13 @@ _shown: dict[str, Any] = {}
 
 def show_notice(text: str) -> None:
     """Put `text` in the place of the last notice. An empty one leaves nothing behind."""
-    if request := _interactive_request():
+    if request := interactive_request():
         _show_in_notebook(request, text)
     elif sys.stderr is not None and sys.stderr.isatty():
         print("\r\033[K" + (text and f"opscope: {text}"), end="", file=sys.stderr, flush=True)
 
 
-def _interactive_request() -> str | None:
+def interactive_request() -> str | None:
     """Tools that run a notebook with nobody watching say that they cannot answer `input()`."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     if not hasattr(getattr(shell, "kernel", None), "get_parent"):

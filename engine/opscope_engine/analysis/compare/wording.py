@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 HEADINGS = ("node", "op", "verdict", "own abs", "rel", "SQNR", "steps", "clipped", "NaN", "inherited abs", "SQNR")
 
-_NOISE_DB = 80
+NOISE_DB = 80
 _MOST_ROWS = 20
 _MOST_NAMES = 6
 _WIDEST_NAME = 40
@@ -22,9 +22,9 @@ def headline(report: "Report") -> str:
     nodes = {name for finding in report.findings for name in finding.stretch}
     if not nodes:
         return "NOT OK: nothing was compared"
-    scope = f"{_counted(len(report.findings), 'tensor')} compared, covering {_counted(len(nodes), 'node')}"
+    scope = f"{counted(len(report.findings), 'tensor')} compared, covering {counted(len(nodes), 'node')}"
     if report.suspects:
-        return f"MISMATCH: {_counted(len(report.suspects), 'suspect')}, {_listed(report.suspects)} ({scope})"
+        return f"MISMATCH: {counted(len(report.suspects), 'suspect')}, {listed(report.suspects)} ({scope})"
     return f"ok: no suspects ({scope})" if report.ok else f"NOT OK, though no node is a suspect ({scope})"
 
 
@@ -39,12 +39,12 @@ def remarks(report: "Report") -> list[str]:
         lines += [f"{subject}: {hint}" for hint in finding.hints] or ([] if finding.node else [subject])
     for result in report.results:
         if result.kind != "values" or result.changed:
-            lines.append(f"{'CHANGED' if result.changed else 'Same'} result, {_listed(result.outputs)}: {result.text}")
+            lines.append(f"{'CHANGED' if result.changed else 'Same'} result, {listed(result.outputs)}: {result.text}")
     lines += [f"Problem: {problem}" for problem in report.problems[:_MOST_ROWS]]
     lines += [f"Note: {note}" for note in report.notes]
     for owner, names in (("ours", report.unpaired), ("the other side's", report.unpaired_other)):
         if names:
-            lines.append(f"No partner for {len(names):,} of {owner}: {_listed(names)}")
+            lines.append(f"No partner for {len(names):,} of {owner}: {listed(names)}")
     return lines
 
 
@@ -58,28 +58,28 @@ def text(report: "Report") -> str:
     lines = [report.title, headline(report)]
     shown, hidden = _shown(report)
     if shown:
-        rows = [list(HEADINGS), *([_shortened(cell) for cell in cells(finding)] for finding in shown)]
+        rows = [list(HEADINGS), *([shortened(cell) for cell in cells(finding)] for finding in shown)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines += ["", *("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
         lines += [f"  and {hidden:,} more"] if hidden else []
     further = remarks(report)
-    return "\n".join(map(_printable, [*lines, *([""] if further else []), *further]))
+    return "\n".join(map(printable, [*lines, *([""] if further else []), *further]))
 
 
 def html(report: "Report") -> str:
     shown, hidden = _shown(report)
     colour = "var(--jp-success-color1, green)" if report.ok else "var(--jp-error-color1, firebrick)"
-    parts = [f'<p>{_markup(report.title)}<br><b style="color: {colour}">{_markup(headline(report))}</b></p>']
+    parts = [f'<p>{markup(report.title)}<br><b style="color: {colour}">{markup(headline(report))}</b></p>']
     if shown:
         rows = ["".join(f"<th>{heading}</th>" for heading in HEADINGS)]
         for finding in shown:
             name, *rest = cells(finding)
             style = f' style="color: {colour}"' if finding.verdict == SUSPECT else ""
-            first = f'<td title="{_markup(name)}"{style}>{_markup(_shortened(name))}</td>'
-            rows.append(first + "".join(f"<td>{_markup(cell)}</td>" for cell in rest))
+            first = f'<td title="{markup(name)}"{style}>{markup(shortened(name))}</td>'
+            rows.append(first + "".join(f"<td>{markup(cell)}</td>" for cell in rest))
         parts.append("<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>")
         parts += [f"<p>and {hidden:,} more</p>"] if hidden else []
-    parts.append("<ul>" + "".join(f"<li>{_markup(line)}</li>" for line in remarks(report)) + "</ul>")
+    parts.append("<ul>" + "".join(f"<li>{markup(line)}</li>" for line in remarks(report)) + "</ul>")
     # The classes keep MathJax from typesetting a name that has dollar signs.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
@@ -91,7 +91,7 @@ def _failing(report: "Report") -> list[Finding]:
 def _shown(report: "Report") -> tuple[list[Finding], int]:
     """Those that fail, in run order, and then the others whose own error is more than noise, the largest first."""
     passing = [finding for finding in report.ranking if finding.verdict not in (SUSPECT, UNSURE)]
-    rows = _failing(report) + [finding for finding in passing if finding.own and finding.own.sqnr < _NOISE_DB]
+    rows = _failing(report) + [finding for finding in passing if finding.own and finding.own.sqnr < NOISE_DB]
     return rows[:_MOST_ROWS], max(len(rows) - _MOST_ROWS, 0)
 
 
@@ -99,30 +99,30 @@ def _figures(difference: Difference | None) -> list[str]:
     if difference is None:
         return ["-"] * 6
     nans = "/".join(map(str, difference.nans)) if any(difference.nans) else ""
-    if difference.sqnr >= _NOISE_DB and difference.max_rel < 0.1:
-        return ["~0", "~0", f">{_NOISE_DB} dB", "", "", nans]
+    if difference.sqnr >= NOISE_DB and difference.max_rel < 0.1:
+        return ["~0", "~0", f">{NOISE_DB} dB", "", "", nans]
     steps = "" if difference.steps is None else f"{difference.steps:.3g}"
     errors = [f"{difference.max_abs:.3g}", f"{difference.max_rel:.2g}", f"{difference.sqnr:z.1f} dB"]
     return [*errors, steps, str(difference.clipped or ""), nans]
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(repr(_shortened(name)) for name in names[:_MOST_NAMES]) + more
+    return ", ".join(repr(shortened(name)) for name in names[:_MOST_NAMES]) + more
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def _shortened(name: str) -> str:
+def shortened(name: str) -> str:
     half = _WIDEST_NAME // 2
     return name if len(name) <= _WIDEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
 
 
-def _printable(line: str) -> str:
+def printable(line: str) -> str:
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in line)
 
 
-def _markup(line: str) -> str:
-    return escape(_printable(line))
+def markup(line: str) -> str:
+    return escape(printable(line))
