@@ -90,7 +90,7 @@ def _of_value(name: str, value: Any) -> Given:
 def _of_folder(folder: Path, failures: dict[str, str]) -> dict[str, Given]:
     dumps: dict[str, Given] = {}
     files = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
-    for file in sorted(files, key=_natural_order):
+    for file in sorted(files, key=natural_order):
         if file.name == QUANTIZATION_FILE or any(part.startswith(".") for part in file.parts):
             continue
         try:
@@ -103,7 +103,7 @@ def _of_folder(folder: Path, failures: dict[str, str]) -> dict[str, Given]:
     return dumps
 
 
-def _natural_order(path: Path) -> list[tuple[str, int]]:
+def natural_order(path: Path) -> list[tuple[str, int]]:
     return [(text, int(number or -1)) for text, number in re.findall(r"(\D*)(\d*)", path.as_posix())]
 
 
