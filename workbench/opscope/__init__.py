@@ -28,9 +28,12 @@ if TYPE_CHECKING:
     from opscope.widgets.nms import NmsLab
     from opscope.widgets.round_trip import RoundTrip
     from opscope.widgets.stepper import Stepper
+    from opscope.widgets.sweep import sweep
     from opscope.widgets.workbench import Workbench
     from opscope_engine.analysis.arena import Arena, register_kernel, register_op, unregister
     from opscope_engine.analysis.compare import compare
+    from opscope_engine.analysis.pins import pin
+    from opscope_engine.formats.inputs.reading import read_input
 
 __all__ = [
     "Arena",
@@ -63,10 +66,13 @@ __all__ = [
     "nms",
     "nms_keep",
     "onnx_backend",
+    "pin",
+    "read_input",
     "register_kernel",
     "register_op",
     "save",
     "serialize",
+    "sweep",
     "to_python",
     "unregister",
 ]
@@ -86,8 +92,11 @@ _LAZY_MODULES = {
     "TensorInspector": "opscope.widgets.inspector",
     "Workbench": "opscope.widgets.workbench",
     "compare": "opscope_engine.analysis.compare",
+    "read_input": "opscope_engine.formats.inputs.reading",
+    "pin": "opscope_engine.analysis.pins",
     "register_kernel": "opscope_engine.analysis.arena",
     "register_op": "opscope_engine.analysis.arena",
+    "sweep": "opscope.widgets.sweep",
     "unregister": "opscope_engine.analysis.arena",
 }
 

@@ -1,0 +1,118 @@
+"""A sweep from start to end."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
+from dataclasses import replace
+from itertools import islice
+from numbers import Integral
+from typing import Any
+
+from opscope_engine.analysis.compare import Options
+from opscope_engine.analysis.compare.dumps import holds_dumps
+from opscope_engine.analysis.compare.peers import RUNTIMES
+from opscope_engine.analysis.sweep.examining import ClusterLost, Outcomes, Sides, examine_here
+from opscope_engine.analysis.sweep.folders import DumpFolder
+from opscope_engine.analysis.sweep.report import SweepReport
+from opscope_engine.analysis.sweep.samples import DataSet, Sample
+from opscope_engine.analysis.sweep.tally import Progress, Tally, progress_of, report_of, with_outcome
+from opscope_engine.backends import BACKENDS
+from opscope_engine.errors import InvalidError, RunStopped
+from opscope_engine.formats import load
+from opscope_engine.formats.content import Source
+from opscope_engine.formats.files import as_path
+from opscope_engine.graph import Net
+
+_ONE_SAMPLES_DUMPS = (
+    "these dumps belong to one sample. Give a folder that has a folder or an .npz file for each sample, "
+    "or leave `against` out and give each sample as (feeds, dumps)"
+)
+
+
+def run_sweep(
+    source: Net | Source,
+    samples: Any,
+    against: Any,
+    options: Options,
+    *,
+    client: Any,
+    limit: int | None,
+    worst: int,
+    cancel: threading.Event,
+    progress: Callable[[Progress], object],
+) -> SweepReport:
+    """See `opscope.sweep`. What is wrong with the sweep as a whole is raised before any sample is read."""
+    _check_arguments(client, limit, worst)
+    net = source.copy() if isinstance(source, Net) else load(source)
+    other, label = _other_side(against)
+    dumps = other if isinstance(other, DumpFolder) else None
+    sides = Sides(net, None if dumps else other, options)
+    data = DataSet(net, samples, dumps, are_paired=against is None)
+    chosen = islice(data, limit)
+    total = min((count for count in (data.total, limit) if count is not None), default=None)
+
+    tally, cancelled = Tally(worst), False
+    problems: tuple[str, ...] = ()
+    with sides.prepare() as comparer:
+        outcomes = examine_here(comparer, chosen, cancel) if client is None else _on(client, sides, chosen, cancel)
+        try:
+            with closing(outcomes):
+                progress(progress_of(tally, total))
+                for sample, outcome in outcomes:
+                    tally = with_outcome(tally, sample, outcome)
+                    progress(progress_of(tally, total))
+                    if cancel.is_set():
+                        raise RunStopped("the sweep was stopped on request")
+        except (KeyboardInterrupt, RunStopped):
+            cancelled = True
+        except ClusterLost as error:
+            problems = (str(error),)
+    return report_of(tally, net, f"{net.name!r} on {options.backend}, against {label}", cancelled, problems)
+
+
+def _check_arguments(client: Any, limit: int | None, worst: int) -> None:
+    for name, number in (("limit", 0 if limit is None else limit), ("worst", worst)):
+        if isinstance(number, bool) or not isinstance(number, Integral) or not 0 <= number <= sys.maxsize:
+            raise InvalidError(f"{name} must be a whole number from 0 up, not {number!r}")
+    if client is None:
+        return
+    if "distributed" not in sys.modules or not isinstance(client, sys.modules["distributed"].Client):
+        found = type(client).__name__
+        raise InvalidError(f'client must be a dask.distributed.Client, not a {found}; pip install "opscope[dask]"')
+    if client.status != "running" or client.asynchronous:
+        raise InvalidError("client must be running, and not asynchronous")
+
+
+def _other_side(against: Any) -> tuple[Any, str]:
+    """The side in a form that needs none of our files on a worker, dumps aside, and its name in the report."""
+    if against is None:
+        return None, "each sample's dumps"
+    if isinstance(against, Mapping):
+        raise InvalidError(_ONE_SAMPLES_DUMPS)
+    if isinstance(against, str) and (against in BACKENDS or against in RUNTIMES):
+        return against, against
+    if isinstance(against, bytes | bytearray | memoryview):
+        against = load(against)
+    if isinstance(against, Net):
+        return against, f"the net {against.name!r}"
+    if isinstance(against, str | os.PathLike) and os.fspath(against):
+        path = as_path(against, "a model's file, or a folder of dumps")
+        if path.is_dir():
+            return DumpFolder(path), f"the dumps in {path.name or str(path)!r}"
+        if os.path.exists(path):
+            if holds_dumps(path):
+                raise InvalidError(_ONE_SAMPLES_DUMPS)
+            return load(path), repr(path.name)
+    # Preparing it refuses it, and names what can be compared with.
+    return against, ""
+
+
+def _on(client: Any, sides: Sides, samples: Iterable[Sample], cancel: threading.Event) -> Outcomes:
+    from opscope_engine.analysis.sweep.cluster import examine_on
+
+    if sides.options.threads is None:
+        # The cluster already runs a task on each core.
+        sides = replace(sides, options=replace(sides.options, threads=1))
+    return examine_on(client, sides, samples, cancel)
