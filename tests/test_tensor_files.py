@@ -60,7 +60,7 @@ def test_pickled_objects_are_refused(tmp_path, save):
 
 def test_header_that_claims_a_vast_array_is_refused(tmp_path):
     header = {"descr": "<f4", "fortran_order": False, "shape": (2**55,)}
-    with pytest.raises(FormatError, match="does not fit in memory"):
+    with pytest.raises(FormatError, match="which takes 144,115 TB, but holds 0 bytes"):
         read(tmp_path, saved(np.lib.format.write_array_header_1_0, header))
 
 

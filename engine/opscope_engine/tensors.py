@@ -77,20 +77,60 @@ def frozen_copy(array: Array) -> Array:
 
 def as_array(value: Any, dtype: DType | None = None) -> Array:
     """`value` as an array. One that has a dtype keeps it; Python numbers take `dtype`, or float32, int64 or bool."""
+    array = natural_array(value)
+    if hasattr(value, "dtype") or hasattr(value, "__dlpack__") or array.dtype.kind not in "biuf":
+        return array
+    if dtype is None:
+        dtype = np.dtype(np.float32) if array.dtype.kind == "f" else array.dtype
+    if dtype.kind in "biu":
+        return converted(array, dtype)
+    with np.errstate(all="ignore"):
+        return array.astype(dtype)
+
+
+def natural_array(value: Any) -> Array:
+    """A list, or anything with `__array__` or DLPack, in the dtype that NumPy gives it. Text becomes objects."""
     try:
-        array = np.asarray(value)
-    except (ValueError, TypeError, RuntimeError) as error:
+        only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+        array = np.from_dlpack(value) if only_dlpack else np.asarray(value)
+    except (ValueError, TypeError, RuntimeError, BufferError) as error:
         raise InvalidError(f"this {type(value).__name__} is no array of numbers: {error}") from None
     if array.dtype.kind == "U":
         return array.astype(object)
     if array.dtype.kind == "O" and not all(isinstance(item, str | bytes) for item in array.flat):
         raise InvalidError(f"this {type(value).__name__} is no array of numbers")
-    if hasattr(value, "dtype") or array.dtype.kind not in "biuf":
+    return array
+
+
+def is_floating(dtype: DType) -> bool:
+    """By name, since NumPy gives bfloat16 and the 8-bit floats no kind of their own."""
+    return dtype.name.startswith(("float", "bfloat"))
+
+
+def is_integral(dtype: DType) -> bool:
+    return dtype.name.startswith(("bool", "int", "uint"))
+
+
+def converted(array: Array, dtype: DType) -> Array:
+    """Floats may round to other floats. A cast that changes an integer, drops a fraction or overflows is refused."""
+    if array.dtype == dtype:
         return array
-    if dtype is None:
-        dtype = np.dtype(np.float32) if array.dtype.kind == "f" else array.dtype
+    if array.dtype.kind == "S" and dtype.kind == "O":
+        return array.astype(object)
+    is_real = is_floating(array.dtype) or is_integral(array.dtype)
+    if dtype.kind == "c" and (is_real or array.dtype.kind == "c"):
+        return array.astype(dtype)
+    if not is_real or not (is_floating(dtype) or is_integral(dtype)):
+        raise InvalidError(f"it is {'text' if array.dtype.kind in 'OS' else array.dtype.name}")
     with np.errstate(all="ignore"):
-        cast = array.astype(dtype)
-    if dtype.kind in "biu" and not np.array_equal(cast, array):
-        raise InvalidError(f"{dtype.name} cannot hold the value {array[cast != array].flat[0]}")
+        # ml_dtypes' types cannot all be cast to one another.
+        wide = array if array.dtype.type.__module__ == "numpy" else array.astype(np.float64)
+        cast = wide.astype(dtype)
+        if is_floating(array.dtype) and is_floating(dtype):
+            changed = np.isfinite(wide) != np.isfinite(cast)
+        else:
+            # The way back shows what float64 cannot, past 2**53; float64 shows a sign that wraps round and back.
+            changed = (cast.astype(wide.dtype) != wide) | (cast.astype(np.float64) != wide.astype(np.float64))
+    if changed.any():
+        raise InvalidError(f"{dtype.name} cannot hold the value {array[changed].flat[0]}")
     return cast

@@ -170,5 +170,5 @@ def test_swapped_colours_are_told_from_the_input_or_from_the_first_node():
 def test_text_holds_whole_or_real_numbers():
     assert parse_numbers("[1, 2]\n-3; 4 # 5").tolist() == [1, 2, -3, 4]
     np.testing.assert_array_equal(parse_numbers("1 2.5e-1 -inf nan"), [1, 0.25, -np.inf, np.nan])
-    with pytest.raises(opscope.OpscopeError, match="value 2 is 'x'"):
+    with pytest.raises(opscope.OpscopeError, match="line 1, column 2: expected a number, but found 'x'"):
         parse_numbers("1 x")

@@ -18,10 +18,10 @@ def picture_net():
         ({"imag": np.zeros((1, 3, 4, 5), np.float32)}, "no input 'imag'"),
         (np.zeros((1, 3, 4, 5), np.float32), "must map input names"),
         (None, "must map input names"),
-        ({"image": np.zeros((1, 3, 4, 5), np.uint8)}, "is uint8"),
+        ({"image": np.full((1, 3, 4, 5), 2**24 + 1)}, "cannot hold the value 16777217"),
         ({"image": np.zeros((3, 4, 5), np.float32)}, "batch axis"),
         ({"image": np.zeros((1, 4, 5, 3), np.float32)}, r"transpose\(0, 3, 1, 2\)"),
-        ({"image": "cat.jpg"}, "must be"),
+        ({"image": "cat.jpg"}, "read_input"),
         ({"image": None}, "no array"),
     ],
 )

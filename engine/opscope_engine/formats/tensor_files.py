@@ -1,6 +1,7 @@
 """Tensors in NumPy's files: one in an .npy file, or several by name in an .npz file. Nothing is ever unpickled."""
 
 import io
+import math
 import os
 import zipfile
 import zlib
@@ -10,13 +11,16 @@ from typing import IO
 
 import numpy as np
 
-from opscope_engine.errors import FormatError
+from opscope_engine.errors import FormatError, UnsupportedError
 from opscope_engine.formats.atomic import replacing
 from opscope_engine.formats.files import as_path
-from opscope_engine.tensors import Array
+from opscope_engine.memory import check_fits, check_room
+from opscope_engine.tensors import Array, TensorInfo
+from opscope_engine.units import bytes_text
 
 NPY_MAGIC = b"\x93NUMPY"
 ZIP_MAGIC = b"PK"
+_NUMPYS_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
 # What NumPy's header parser, `zipfile` and its decompressors raise on a damaged file.
 _DAMAGE = (
@@ -37,14 +41,18 @@ def read_tensors(path: str | os.PathLike[str]) -> Array | dict[str, Array]:
     where = repr(os.fspath(path))
     try:
         with open(as_path(path, "an .npy or .npz file"), "rb") as file:
-            return _read(file if file.seekable() else io.BytesIO(file.read()), where)
+            return parse_tensors(file if file.seekable() else io.BytesIO(file.read()), where)
     except OSError as error:
         raise FormatError(f"cannot read {where}: {error.strerror or error}. Expected an .npy or .npz file") from error
-    except MemoryError as error:
-        raise FormatError(f"{where} declares an array that does not fit in memory: {error}") from error
+
+
+def parse_tensors(file: IO[bytes], where: str) -> Array | dict[str, Array]:
+    """`where` names the file in messages. Sizes are checked before anything is allocated."""
+    try:
+        return _read(file, where)
+    except (UnsupportedError, MemoryError) as error:
+        raise FormatError(f"{where} does not fit in memory: {error}") from error
     except _DAMAGE as error:
-        if "allow_pickle" in str(error):
-            raise FormatError(f"{where} holds pickled Python objects. Save arrays of numbers or text") from error
         raise FormatError(f"{where} is cut off or damaged: {error}") from error
 
 
@@ -70,19 +78,40 @@ def storable(array: Array) -> Array:
 
 
 def _read(file: IO[bytes], where: str) -> Array | dict[str, Array]:
-    start = file.read(len(NPY_MAGIC))
-    file.seek(0)
+    start, size = file.read(len(NPY_MAGIC)), file.seek(0, os.SEEK_END)
     if start == NPY_MAGIC:
-        return np.lib.format.read_array(file, allow_pickle=False)
+        return _read_array(file, size, where)
     if not start.startswith(ZIP_MAGIC):
         found = f"starts with {start!r}" if start else "is empty"
         raise FormatError(f"{where} {found}. Expected an .npy or .npz file, as numpy.save and numpy.savez write")
 
     tensors = {}
     with zipfile.ZipFile(file) as archive:
-        for member in archive.namelist():
-            if not member.endswith(".npy"):
-                raise FormatError(f"{where} is a zip file, but no .npz file: it holds {member!r}")
+        for member in archive.infolist():
+            # Other methods unpack a block of any size at once.
+            if not member.filename.endswith(".npy") or member.compress_type not in _NUMPYS_METHODS:
+                raise FormatError(f"{where} is a zip file, but no .npz file: it holds {member.filename!r}")
+        unpacked = sum(member.file_size for member in archive.infolist())
+        check_room(check_fits("all its arrays", (unpacked,), np.dtype(np.uint8), read=size))
+        for member in archive.infolist():
             with archive.open(member) as stream:
-                tensors[member.removesuffix(".npy")] = np.lib.format.read_array(stream, allow_pickle=False)
+                tensors[member.filename.removesuffix(".npy")] = _read_array(stream, member.file_size, where)
     return tensors
+
+
+def _read_array(file: IO[bytes], size: int, where: str) -> Array:
+    """NumPy allocates what the header asks for, however little follows it."""
+    file.seek(0)
+    major, _ = np.lib.format.read_magic(file)
+    shape, _, dtype = (np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0)(file)
+    if dtype.hasobject:
+        raise FormatError(f"{where} holds pickled Python objects. Save arrays of numbers or text")
+    needed, held = math.prod(shape) * max(dtype.itemsize, 1), size - file.tell()
+    if needed > held:
+        raise FormatError(
+            f"{where} is cut off or damaged: it declares {TensorInfo(shape, dtype)}, "
+            f"which takes {bytes_text(needed)}, but holds {bytes_text(held)}"
+        )
+    check_room(needed)
+    file.seek(0)
+    return np.lib.format.read_array(file, allow_pickle=False)

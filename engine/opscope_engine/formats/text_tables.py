@@ -22,14 +22,14 @@ _SPECIAL = r"(?i:nan|inf|infinity)"
 
 
 def _notation(mark: str, group: str) -> re.Pattern[str]:
-    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{group}'’ \xa0\u202f]\d{{3}})+)"
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{group}'\u2019 \xa0\u202f]\d{{3}})+)"
     return re.compile(rf"[-+−]?(?:(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+){_EXPONENT}|{_SPECIAL})", re.ASCII)
 
 
 _NOTATIONS = {".": _notation(".", ","), ",": _notation(",", ".")}
 _TO_PLAIN = {
-    ".": str.maketrans("−", "-", ",'’ \xa0\u202f"),
-    ",": str.maketrans("−,", "-.", ".'’ \xa0\u202f"),
+    ".": str.maketrans("−", "-", ",'\u2019 \xa0\u202f"),
+    ",": str.maketrans("−,", "-.", ".'\u2019 \xa0\u202f"),
 }
 
 

@@ -1,5 +1,7 @@
 """The checks on tensors that a user hands to a run."""
 
+import os
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -9,7 +11,7 @@ from opscope_engine.graph.inference import compatible
 from opscope_engine.graph.structure import Graph, parts_of
 from opscope_engine.ops import RESIZABLE_DOMAINS
 from opscope_engine.runtime.binding_ids import by_binding_id
-from opscope_engine.tensors import Array, TensorInfo, as_array, frozen_copy, shape_text
+from opscope_engine.tensors import Array, TensorInfo, as_array, converted, frozen_copy, natural_array, shape_text
 
 
 def check_feeds(
@@ -21,32 +23,64 @@ def check_feeds(
     """
     parts = parts_of(net)
     if not isinstance(feeds, Mapping):
-        raise FeedError(f"feeds must map input names to arrays, not be a {type(feeds).__name__}; {_takes(net)}")
+        raise FeedError(f"feeds must map input names to arrays, not be a {type(feeds).__name__}; {takes(net)}")
     checked = {}
-    numbered = by_binding_id(parts.inputs)
     for key, value in feeds.items():
-        name = key if key in parts.inputs else numbered.get(key, key)
+        name = input_name(net, key)
         if name in checked:
             raise FeedError(f"input {name!r} is fed twice: by its name, or by its binding id")
-        if name in parts.inputs:
-            expected = parts.inputs[name]
-            if expected.shape and not RESIZABLE_DOMAINS.isdisjoint(parts.opsets):
-                expected = TensorInfo((None,) * len(expected.shape), expected.dtype)
-        elif name in parts.overridable:
-            expected = TensorInfo(parts.constants[name].shape, parts.constants[name].dtype)
-        else:
-            raise FeedError(f"the net has no input {name!r}; {_takes(net)}")
-        what, resident = f"the feed for input {name!r}", adopt(value)
-        checked[name] = (
-            checked_tensor(value, expected, what) if resident is None else _fitting(resident, expected, what)
-        )
+        expected, what, resident = accepted(net, name), f"the feed for input {name!r}", adopt(value)
+        checked[name] = _fitting(_as_feed(value, expected, what) if resident is None else resident, expected, what)
     missing = [name for name in parts.inputs if name not in checked]
     if missing and not partial:
-        raise FeedError(f"there is no feed for {', '.join(map(repr, missing))}; {_takes(net)}")
+        raise FeedError(f"there is no feed for {', '.join(map(repr, missing))}; {takes(net)}")
     return checked
 
 
+def input_name(net: Graph, key: Any) -> str:
+    """The input that a feed's key stands for: a name, or a binding id."""
+    parts = parts_of(net)
+    name = key if key in parts.inputs else by_binding_id(parts.inputs).get(key, key)
+    if name not in parts.inputs and name not in parts.overridable:
+        raise FeedError(f"the net has no input {name!r}; {takes(net)}")
+    return name
+
+
+def accepted(net: Graph, name: str) -> TensorInfo:
+    """What an input can be fed. Some runtimes take other sizes than those that their files declare."""
+    parts = parts_of(net)
+    if name not in parts.inputs:
+        return TensorInfo(parts.constants[name].shape, parts.constants[name].dtype)
+    declared = parts.inputs[name]
+    if declared.shape and not RESIZABLE_DOMAINS.isdisjoint(parts.opsets):
+        return TensorInfo((None,) * len(declared.shape), declared.dtype)
+    return declared
+
+
+def _as_feed(value: Any, expected: TensorInfo, what: str) -> Array:
+    if is_file_or_picture(value, expected):
+        raise FeedError(
+            f"{what} must be {expected}, not a {type(value).__name__}. "
+            "Read a file or a picture with opscope.read_input(source, net)."
+        )
+    try:
+        array = as_array(value) if expected.dtype is None else converted(natural_array(value), expected.dtype)
+    except InvalidError as error:
+        raise FeedError(f"{what} must be {expected}, but {error}") from None
+    return frozen_copy(array)
+
+
+def is_file_or_picture(value: Any, expected: TensorInfo) -> bool:
+    """For an input of text, a string is the value itself."""
+    if isinstance(value, str | bytes):
+        return expected.dtype is not None and expected.dtype.kind != "O"
+    # Whoever has a picture has imported Pillow, and others need not wait for it.
+    pillow = sys.modules.get("PIL.Image")
+    return isinstance(value, os.PathLike) or (pillow is not None and isinstance(value, pillow.Image))
+
+
 def checked_tensor(value: Any, expected: TensorInfo, what: str) -> Array:
+    """A replacement. Unlike a feed, an array must have the right dtype already."""
     try:
         array = frozen_copy(as_array(value, expected.dtype))
     except InvalidError as error:
@@ -66,7 +100,7 @@ def _fitting(array: Any, expected: TensorInfo, what: str) -> Any:
     return array
 
 
-def _takes(net: Graph) -> str:
+def takes(net: Graph) -> str:
     return "it takes " + (", ".join(f"{name!r} {info}" for name, info in net.inputs.items()) or "no inputs")
 
 

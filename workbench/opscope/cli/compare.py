@@ -39,14 +39,14 @@ def execute(arguments: argparse.Namespace) -> int:
     for path in arguments.output:
         if path.suffix.lower() not in (".csv", ".json") or not path.parent.is_dir():
             raise FormatError(f"--output takes a .csv or .json file in a folder that exists, not {str(path)!r}")
-    net, _, feeds, note = prepared_run(arguments)
+    net, _, feeds, notes = prepared_run(arguments)
     options = {name: getattr(arguments, name) for name in ("backend", "threads", "tolerance", "precision", "layout")}
     pairs = dict(_split_pair(pair, list(net.tensors)) for pair in arguments.pair)
     report = compare(net, feeds, arguments.against, pairs=pairs, **options)
     # Saved first, so that a reader who closes the pipe early still gets the files.
     for path in arguments.output:
         report.save(path)
-    if note:
+    for note in notes:
         say(note)
     for line in repr(report).split("\n"):
         say(line)

@@ -22,12 +22,12 @@ def add_command(commands: argparse._SubParsersAction) -> None:
 def execute(arguments: argparse.Namespace) -> None:
     if arguments.trace and arguments.trace.suffix.lower() != ".json":
         raise FormatError(f"--trace writes a .json file, so {str(arguments.trace)!r} should end in .json")
-    _, session, feeds, note = prepared_run(arguments)
+    _, session, feeds, notes = prepared_run(arguments)
     profile = session.profile(feeds, runs=arguments.runs)
     if arguments.trace:
         profile.export(arguments.trace)
     say(summary(profile))
-    if note:
+    for note in notes:
         say(note)
     say_table("Slowest nodes", [HEADINGS, *slowest(profile, arguments.top)])
     if arguments.trace:

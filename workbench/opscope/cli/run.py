@@ -30,14 +30,14 @@ def add_command(commands: argparse._SubParsersAction) -> None:
 def execute(arguments: argparse.Namespace) -> None:
     if arguments.output:
         _check_destination(arguments.output)
-    net, session, feeds, note = prepared_run(arguments)
+    net, session, feeds, notes = prepared_run(arguments)
     results = session.run(feeds, keep=arguments.keep)
     # Saved first, so that a reader who closes the pipe early still gets the file.
     if arguments.output:
         write_tensors(arguments.output, results)
 
     say(f"{arguments.model}: ran {counted(len(net.nodes), 'node')} on {arguments.backend}")
-    if note:
+    for note in notes:
         say(note)
     outputs = net.outputs
     say_table("Inputs", _rows(feeds))

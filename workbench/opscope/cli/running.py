@@ -2,62 +2,81 @@
 
 import argparse
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from opscope_engine.backends import BACKENDS
-from opscope_engine.errors import FeedError
 from opscope_engine.formats import load
-from opscope_engine.formats.tensor_files import read_tensors
+from opscope_engine.formats.inputs.assigning import assign
+from opscope_engine.formats.inputs.reading import Feed, reading_of
+from opscope_engine.formats.inputs.settings import CHANNELS, FITS, LAYOUTS, PRESETS, checked_settings, typed_setting
+from opscope_engine.formats.inputs.sources import open_source
 from opscope_engine.graph import Net
 from opscope_engine.runtime import Session, seeded_feeds
 from opscope_engine.tensors import Array
 
+# `compare` has a --layout of its own, for the other side.
+_OPTIONS = {
+    "fit": ("--fit", "HOW", f"how a picture gets the input's size: {', '.join(FITS)}"),
+    "fill": ("--fill", "GREY", "the letterbox's bars, from 0 to 255"),
+    "size": ("--size", "WxH", "where the model leaves a picture's size open"),
+    "channels": ("--channels", "ORDER", ", ".join(CHANNELS)),
+    "layout": ("--input-layout", "AXES", ", ".join(LAYOUTS)),
+    "values": ("--values", "RANGE", f"{', '.join(PRESETS)}; write --values=-1..1 with the equals sign"),
+    "mean": ("--mean", "M[,M,M]", "for (pixel - mean) * scale, with pixels from 0 to 255"),
+    "scale": ("--scale", "S[,S,S]", "a number or a fraction, such as 1/128"),
+    "quantization": ("--quantization", "SCALE,ZERO", "in place of the input's own, or none"),
+    "key": ("--key", "NAME", "the array to take from an .npz file"),
+    "dtype": ("--dtype", "TYPE", "that of a raw file"),
+    "shape": ("--shape", "N,N,...", "that of the values, where the input does not decide it"),
+    "sample_rate": ("--sample-rate", "HZ", "what to resample a sound to"),
+}
+
 
 def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="the model's file")
-    parser.add_argument(
+    parser.add_argument("--seed", type=whole_number, default=0, help="for the inputs not given (default: 0)")
+    parser.add_argument("--backend", choices=BACKENDS, default="cpu", help="whose kernels to use (default: cpu)")
+    parser.add_argument("--threads", type=whole_number, metavar="N", help="default: one for each core")
+    add_input_arguments(parser)
+
+
+def add_input_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("inputs", "What the options leave open is assumed, and printed.")
+    group.add_argument(
         "--input",
         action="append",
         default=[],
         metavar="[NAME=]FILE",
-        help="an input's .npy file, or an .npz file of named inputs; may be repeated. Other inputs get seeded values",
+        help="a picture, WAV, .npy, .npz, .pb, raw or text file; may be repeated. Other inputs get seeded values",
     )
-    parser.add_argument("--seed", type=whole_number, default=0, help="for the inputs not given (default: 0)")
-    parser.add_argument("--backend", choices=BACKENDS, default="cpu", help="whose kernels to use (default: cpu)")
-    parser.add_argument("--threads", type=whole_number, metavar="N", help="default: one for each core")
+    for setting, (option, metavar, help) in _OPTIONS.items():
+        group.add_argument(option, dest=f"input_{setting}", metavar=metavar, help=help)
 
 
-def prepared_run(arguments: argparse.Namespace) -> tuple[Net, Session, dict[str, Array], str]:
-    """The last is a note on the inputs that were not given, if there are any."""
+def prepared_run(arguments: argparse.Namespace) -> tuple[Net, Session, dict[str, Array], list[str]]:
+    """The last is lines on the inputs: what was assumed of those given, and what stands in for the others."""
     net = load(arguments.model)
-    given = read_feeds(arguments.input, list(net.inputs))
+    given = given_feeds(arguments, net)
     feeds, note = seeded_feeds(net, seed=arguments.seed, given=given)
     session = Session(net, backend=arguments.backend, threads=arguments.threads)
-    return net, session, feeds, note if feeds.keys() - given.keys() else ""
+    return net, session, feeds, assumption_lines(given) + ([note] if note else [])
 
 
-def read_feeds(sources: Sequence[str], inputs: Sequence[str]) -> dict[str, Array]:
-    """The arrays that `--input` names. Those without a name go to the remaining inputs, in order."""
-    feeds: dict[str, Array] = {}
-    nameless = []
-    for source in sources:
-        name, file = _split_source(source, inputs)
-        content = read_tensors(file)
-        if name is not None:
-            content = {name: _array_for(name, file, content)}
-        if not isinstance(content, dict):
-            nameless.append((file, content))
-        elif twice := content.keys() & feeds.keys():
-            raise FeedError(f"input {min(twice)!r} is given twice")
-        else:
-            feeds |= content
+def given_feeds(arguments: argparse.Namespace, net: Net) -> dict[str, Feed]:
+    typed = {setting: getattr(arguments, f"input_{setting}") for setting in _OPTIONS}
+    settings = checked_settings({name: typed_setting(name, text) for name, text in typed.items() if text is not None})
+    files = [_split_source(source, list(net.inputs)) for source in arguments.input]
+    raw = settings.dtype is not None and len(files) == 1
+    return assign(net, [(name, open_source(file, raw=raw)) for name, file in files], settings)
 
-    remaining = [name for name in inputs if name not in feeds]
-    for file, array in nameless:
-        if not remaining:
-            raise FeedError(f"no input is left for {file!r}: the model's inputs are {list(inputs)}")
-        feeds[remaining.pop(0)] = array
-    return feeds
+
+def assumption_lines(feeds: Mapping[str, Feed]) -> list[str]:
+    lines = []
+    for reading in map(reading_of, feeds.values()):
+        if reading and reading.assumed:
+            lines.append(f"Assumed of {reading.source.label} for {reading.name!r}:")
+            lines += [f"  {text}" + (f" ({_OPTIONS[name][0]})" if name else "") for name, text in reading.assumed]
+    return lines
 
 
 def _split_source(source: str, inputs: Sequence[str]) -> tuple[str | None, str]:
@@ -65,20 +84,10 @@ def _split_source(source: str, inputs: Sequence[str]) -> tuple[str | None, str]:
     if names := [name for name in inputs if source.startswith(f"{name}=")]:
         name = max(names, key=len)
         return name, source.removeprefix(f"{name}=")
-    if "=" not in source or os.path.exists(source):
+    if "=" not in source or os.path.exists(os.path.expanduser(source)):
         return None, source
     name, _, file = source.partition("=")
     return name, file
-
-
-def _array_for(name: str, file: str, content: Array | dict[str, Array]) -> Array:
-    if not isinstance(content, dict):
-        return content
-    if name in content:
-        return content[name]
-    if len(content) == 1:
-        return next(iter(content.values()))
-    raise FeedError(f"{file!r} has no array named {name!r}; it holds {list(content)}")
 
 
 def whole_number(text: str) -> int:

@@ -23,6 +23,8 @@ from opscope.widgets.view import Buffer, View, command
 from opscope_engine.backends import BACKENDS, unavailable
 from opscope_engine.errors import InvalidError
 from opscope_engine.formats import load
+from opscope_engine.formats.inputs.assigning import assumptions_text, read_feeds
+from opscope_engine.formats.inputs.reading import reading_of
 from opscope_engine.graph import Net
 from opscope_engine.runtime import Executor, OperatorInfo, seeded_feeds
 from opscope_engine.tensors import Array
@@ -33,6 +35,7 @@ MEMORY_BUDGET = 512 * 2**20
 class Stepper(View):
     """Steps through a net, which is a `Net` or a model's path or bytes. It starts before the first node.
 
+    `feeds` maps inputs to arrays, files, PIL images or results of `read_input`, or is one of the last three alone.
     Inputs without a feed get seeded values. `before` and `after` are callbacks, as for `Session.run`. Earlier tensors
     are kept within `memory_budget` bytes, and computed again when more are needed. Methods wait until they are done.
     """
@@ -46,7 +49,7 @@ class Stepper(View):
     def __init__(
         self,
         net_or_path: Net | str | os.PathLike[str] | bytes,
-        feeds: Mapping[str, Any] | None = None,
+        feeds: Any = None,
         *,
         backend: str = "cpu",
         before: Callback | None = None,
@@ -60,9 +63,13 @@ class Stepper(View):
             raise InvalidError(f"memory_budget is a number of bytes, not {memory_budget!r}")
         net = net_or_path if isinstance(net_or_path, Net) else load(net_or_path)
         executor = Executor(net, backend)
+        feeds = read_feeds(net, feeds)
         fed, note = self._first_feeds(executor, feeds)
         # The copies that were checked, so that a later change to the caller's arrays does not reach the run.
-        given = {key: fed.get(key, value) if net.inputs else value for key, value in (feeds or {}).items()}
+        given = {
+            key: value if reading_of(value) or not net.inputs else fed.get(key, value)
+            for key, value in (feeds or {}).items()
+        }
         run = Run(executor, fed, before, after, memory_budget)
         super().__init__(_note=note)
         self._debugger = Debugger(Document(net), run, backend, given, note)
@@ -148,7 +155,8 @@ class Stepper(View):
         return self._debugger.run
 
     def _first_feeds(self, executor: Executor, given: Mapping[str, Any] | None) -> tuple[dict[str, Array], str]:
-        return seeded_feeds(executor.net, given=given, analysis_at=executor.analysis_at)
+        feeds, note = seeded_feeds(executor.net, given=given, analysis_at=executor.analysis_at)
+        return feeds, f"{assumptions_text(given or {})} {note}".strip()
 
     def _draw(self) -> None:
         with self._debugger.swapping, self.hold_sync():

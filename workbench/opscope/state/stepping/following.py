@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from opscope_engine.errors import OpscopeError
+from opscope_engine.formats.inputs.assigning import assumptions_text, read_feed
 from opscope_engine.graph import Net
 from opscope_engine.graph.editing import same_model
 from opscope_engine.graph.structure import Graph
@@ -65,14 +66,15 @@ class PendingEdits:
 def feeds_that_fit(net: Net, given: Mapping[Any, Any]) -> tuple[dict[str, Array], str]:
     """The given feeds that the net can take now, seeded values for the rest, and a note. It refuses nothing."""
     fitting: dict[str, Array] = {}
-    notes = []
+    read, notes = {}, []
     for key, value in given.items():
         try:
-            fitting |= check_feeds(net, {key: value}, partial=True)
+            read[key] = read_feed(net, key, value)
+            fitting |= check_feeds(net, {key: read[key]}, partial=True)
         except OpscopeError as error:
             notes.append(f"The feed {key!r} is set aside: {str(error).rstrip('.')}.")
     try:
         fitting, note = seeded_feeds(net, given=fitting)
     except OpscopeError as error:
         note = f"The net cannot be fed: {str(error).rstrip('.')}."
-    return fitting, " ".join(filter(None, [*notes, note]))
+    return fitting, " ".join(filter(None, [*notes, assumptions_text(read), note]))
