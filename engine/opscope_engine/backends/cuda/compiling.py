@@ -18,6 +18,7 @@ from numba import cuda
 from numba.cuda import dispatcher, types
 from numba.cuda.core.compiler_lock import global_compiler_lock
 
+from opscope_engine import progress
 from opscope_engine.backends.cuda.signatures import DeviceKernel
 
 Capability: TypeAlias = tuple[int, int]
@@ -91,6 +92,15 @@ def _cache_folder() -> Path:
     return Path(root, f"cuda-{digest.hexdigest()[:16]}")
 
 
+def _compiled(kernel: DeviceKernel, capability: Capability) -> bytes:
+    ptx = ptx_of(kernel, capability)
+    try:
+        return cubin_of(ptx, capability)
+    except nvjitlink.nvJitLinkError:
+        # A GPU that is newer than the toolkit has a driver that can compile the PTX.
+        return ptx.encode() + b"\0"
+
+
 def image_of(kernel: DeviceKernel, capability: Capability) -> bytes:
     """What the driver loads, from the disk if it was compiled before."""
     path = _cache_folder() / "{}.sm_{}{}".format(kernel.name, *capability)
@@ -99,12 +109,11 @@ def image_of(kernel: DeviceKernel, capability: Capability) -> bytes:
         # The driver is not told an image's length, so a damaged one could crash it.
         if hashlib.sha256(kept[32:]).digest() == kept[:32]:
             return kept[32:]
-    ptx = ptx_of(kernel, capability)
+    progress.report(f"Compiling the GPU kernel {kernel.name}. Later runs load it from disk.")
     try:
-        image = cubin_of(ptx, capability)
-    except nvjitlink.nvJitLinkError:
-        # A GPU that is newer than the toolkit has a driver that can compile the PTX.
-        image = ptx.encode() + b"\0"
+        image = _compiled(kernel, capability)
+    finally:
+        progress.report("")
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(hashlib.sha256(image).digest() + image)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numba import cuda
@@ -52,7 +53,7 @@ def _place(index: int, inner: int, count: int) -> int:
 
 
 @device_function
-def _holds(comparison: int, a: float, b: float) -> np.int64:
+def _holds(comparison: int, a: Any, b: Any) -> np.int64:
     return np.int64(comparison & (_LESS if a < b else _GREATER if a > b else _EQUAL if a == b else 0) != 0)
 
 

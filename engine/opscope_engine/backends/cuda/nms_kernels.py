@@ -178,14 +178,14 @@ def scan_masks(
         position = size + _ones(bits & ~(np.int64(-1) << place))
         if lane == 0 and (bits >> place) & 1 and position < limit:
             kept[own_set * limit + position] = _box_at(order, start, word * WORD + place, rules)
-        size = min(size + _ones(bits), limit)
+        size = min(size + _ones(bits), np.int64(limit))
         word += 1
     cuda.syncthreads()
     if thread == 0:
         sizes[own_set] = size
     if end == words:
-        for position in range(size + thread, limit, cuda.blockDim.x):
-            kept[own_set * limit + position] = kept[own_set * limit + size - 1]
+        for spare in range(size + thread, limit, cuda.blockDim.x):
+            kept[own_set * limit + spare] = kept[own_set * limit + size - 1]
 
 
 @device_function

@@ -71,7 +71,7 @@ class Simulator(Device):
         self._heap[address][:size] = np.frombuffer(ctypes.string_at(source, size), np.uint8)
 
     def prepare(self, kernel: DeviceKernel, grid: Grid, scalars: Sequence[float]) -> Launch:
-        narrowed = [kind(value) for kind, value in zip(kernel.scalars, scalars, strict=True)]  # type: ignore[call-arg]
+        narrowed = [kind(value) for kind, value in zip(kernel.scalars, scalars, strict=True)]
         settings = [int(value) if isinstance(value, np.integer) else value for value in narrowed]
         configured = cuda.jit(kernel.function)[grid.blocks, grid.threads, 0, grid.shared_bytes]
 
