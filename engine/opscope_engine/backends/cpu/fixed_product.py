@@ -5,41 +5,72 @@ zeros round them, so that every window lies at the same offsets from its corner.
 output channels. A matrix product is a convolution of a picture one pixel wide.
 """
 
-import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba import carray
 
 from opscope_engine.backends.cpu.channels_last import aligned_empty
-from opscope_engine.backends.cpu.context import Context
-from opscope_engine.backends.cpu.fixed_vectors import WIDTHS, dense_sums, depthwise_sums, pointer_at, rescale_to_bytes
+from opscope_engine.backends.cpu.context import Context, Launch
+from opscope_engine.backends.cpu.fixed_vectors import WIDTHS, dense_sums, depthwise_sums, rescale_to_bytes
 from opscope_engine.backends.cpu.jit import jit
+from opscope_engine.backends.cpu.layouts import Ints
 from opscope_engine.backends.cpu.operands import dtype_of, shape_of
-from opscope_engine.backends.cpu.pointers import address, ahead, pointer_to, stack_space
+from opscope_engine.backends.cpu.pointers import Address, ahead, elements, read, stack_space, words
 from opscope_engine.backends.cpu.scalars import scalar
+from opscope_engine.backends.cpu.sharing import job_entry
 from opscope_engine.memory import check_fits, check_room
 from opscope_engine.ops.call import Value
 from opscope_engine.ops.fixed.rescale import Rescale
 from opscope_engine.ops.windows import Window
-from opscope_engine.tensors import Array, DType
+from opscope_engine.tensors import Array
 
 _CHUNK = 120
 """Pixels whose sums are rescaled together, while they are still in the first cache."""
 
 _SUM_WORDS = _CHUNK * WIDTHS[-1] // 2
 _BAND_PIXELS, _BAND_ELEMENTS = 512, 1 << 16
-_BLOCKS_PER_TASK = 16
-_OBJECT_HEADER = object.__basicsize__
 _SLACK = WIDTHS[-1]
 """A block of channels, or the last pair of an odd run, may read past the staged rows. Its weights there are zero."""
 
-_FIELDS = """height line item_size flip x_zero top left staged_line stride span band bands out_height out_width filters
-    depthwise width terms blocks pieces own_weights out_size low high zero rectified rows_at blocks_at
-    tables weights channels"""
-_HEADER = np.dtype([(name, np.int64) for name in _FIELDS.split()])
+_SHORT = np.dtype(np.int16)
+
+
+class _Plan(NamedTuple):
+    """Lengths along a row count elements, not pixels."""
+
+    height: int
+    line: int
+    item_size: int
+    flip: int
+    x_zero: int
+    top: int
+    left: int
+    staged_line: int
+    staged_size: int
+    stride: int
+    span: int
+    band: int
+    bands: int
+    out_height: int
+    out_width: int
+    filters: int
+    depthwise: int
+    width: int
+    terms: int
+    blocks: int
+    pieces: int
+    own_weights: int
+    offsets: Address
+    """Of a window's terms, from its corner."""
+    windows: Address
+    """The corners of a band's windows."""
+    block_table: Address
+    out_size: int = 4
+    low: int = 0
+    high: int = 0
+    zero: int = 0
+    rectified: bool = False
 
 
 @dataclass(frozen=True)
@@ -67,6 +98,10 @@ class Layout:
         return next((width for width in WIDTHS if width >= self.filters // self.sections), WIDTHS[-1])
 
     @property
+    def depth(self) -> int:
+        return self.kernel[0] * self.kernel[1] * self.per_group
+
+    @property
     def run(self) -> int:
         return self.per_group * (self.kernel[1] if self.adjacent else 1)
 
@@ -78,40 +113,6 @@ class Layout:
         return np.stack([channel, section * share + start, np.minimum(share - start, self.width)], -1).reshape(-1, 3)
 
 
-@dataclass(frozen=True, eq=False)
-class Plan:
-    header: Array
-    tables: Array
-    """The offsets of a window's terms, then those of a band's windows, then `Layout.blocks`."""
-    tasks_per_picture: int
-
-
-def loaded(context: Context, plan: Plan, weights: Array, channels: Array, y: Value) -> Callable[..., Array]:
-    """The kernel for packed operands. It ignores all its inputs but the first."""
-    header = plan.header.copy()
-    header["tables"], header["weights"], header["channels"] = map(address, (plan.tables, weights, channels))
-    at, held, shape, dtype = address(header), (header, plan.tables, weights, channels), shape_of(y), dtype_of(y)
-    outputs, fields = math.prod(shape), header[0]
-    tasks = int(outputs // (fields["out_height"] * fields["out_width"] * fields["filters"]) * plan.tasks_per_picture)
-    work = outputs * (int(fields["terms"]) + 16) // 8
-    alone = context.threads == 1
-
-    def run(x: Array, w: Array, bias: Array | None = None) -> Array:
-        x, result = np.ascontiguousarray(x), np.empty(shape, dtype)
-        if alone:
-            _multiply(0, tasks, at, id(x), id(result))
-        else:
-            context.parallel(_multiply_holding, tasks, work, at, x, result, held)
-        return result
-
-    return run
-
-
-def _multiply_holding(start: int, stop: int, header: int, x: Array, y: Array, held: object) -> None:
-    """After an interrupt a thread may run on alone, and must itself keep alive what it reads."""
-    _multiply(start, stop, header, id(x), id(y))
-
-
 def _shifts(how: Rescale) -> tuple[Array, Array]:
     """A factor of zero may have any exponent, and one below zero allows the quick rounding."""
     mantissas, exponents = how.parts()
@@ -119,59 +120,37 @@ def _shifts(how: Rescale) -> tuple[Array, Array]:
 
 
 def plan_product(
-    layout: Layout, sizes: tuple[int, ...], dtype: DType, placed: Window, x_zero: int, how: Rescale | None, own: bool
-) -> Plan:
-    """For pictures of `sizes` (height and width) and `dtype`. With `own`, each picture has weights of its own."""
-    channels, (out_height, out_width) = layout.per_group * layout.groups, placed.output
-    staged_line = (placed.begin[1] + sizes[1] + placed.end[1]) * channels
+    context: Context, layout: Layout, x: Value, placed: Window, x_zero: int, how: Rescale | None, own: bool
+) -> tuple[Launch, Ints]:
+    """The launch takes the C-ordered `x [N, H, W, C]`, packed weights and channels, `y`, and int16 of this shape.
+
+    With `own`, each picture has weights of its own.
+    """
+    (pictures, height, width, channels), (out_height, out_width) = shape_of(x), placed.output
+    cycles = pictures * out_height * out_width * layout.filters * (layout.depth // 2 + 12) // 12
+    ways, staged_line = context.ways(cycles), (placed.begin[1] + width + placed.end[1]) * channels
     stride, span = placed.strides[0], (layout.kernel[0] - 1) * placed.dilations[0] + 1
-    most = max(min(_BAND_PIXELS // out_width, _BAND_ELEMENTS // (staged_line * stride)), 1)
-    bands = -(-out_height // most)
-    band = -(-out_height // bands)
-    staged = ((band - 1) * stride + span, staged_line)
-    check_room(check_fits("padded input", staged, np.dtype(np.int16), 2 * sizes[0] * sizes[1] * channels))
+    bands = -(-out_height // max(min(_BAND_PIXELS // out_width, _BAND_ELEMENTS // (staged_line * stride)), 1))
+    band, blocks = -(-out_height // bands), layout.blocks()
+    # Threads need a few tasks each. Pieces of a band stage it again, so they are the second choice.
+    pieces = 1 if ways == 1 else min(-(-2 * ways // max(pictures * bands, 1)), len(blocks))
+    staged_size = ((band - 1) * stride + span) * staged_line + _SLACK
+    check_room(check_fits("padded input", (ways, staged_size), _SHORT, 2 * ways * height * width * channels))
 
     runs = np.arange(1 if layout.adjacent else layout.kernel[1]) * placed.dilations[1] * channels
     corners = np.add.outer(np.arange(layout.kernel[0]) * placed.dilations[0] * staged_line, runs)
     offsets = np.add.outer(corners, np.arange(0, layout.run, 2))
-    rows = np.add.outer(np.arange(band) * stride * staged_line, np.arange(out_width) * placed.strides[1] * channels)
-    blocks = layout.blocks()
-    pieces = -(-len(blocks) // _BLOCKS_PER_TASK) if bands < 4 else 1
-    flip = 128 if dtype == np.int8 else 0
-
-    header = np.zeros(1, _HEADER)
-    fields = {
-        "height": sizes[0],
-        "line": sizes[1] * channels,
-        "item_size": dtype.itemsize,
-        "flip": flip,
-        "x_zero": x_zero + flip,
-        "top": placed.begin[0],
-        "left": placed.begin[1] * channels,
-        "staged_line": staged_line,
-        "stride": stride,
-        "span": span,
-        "band": band,
-        "bands": bands,
-        "out_height": out_height,
-        "out_width": out_width,
-        "filters": layout.filters,
-        "depthwise": layout.depthwise,
-        "width": layout.width,
-        "terms": offsets.size,
-        "blocks": len(blocks),
-        "pieces": pieces,
-        "own_weights": own,
-        "out_size": 4,
-        "rows_at": offsets.size,
-        "blocks_at": offsets.size + rows.size,
-    }
+    windows = np.add.outer(np.arange(band) * stride * staged_line, np.arange(out_width) * placed.strides[1] * channels)
+    flip = 128 if x.dtype == np.int8 else 0
+    picture = (height, width * channels, dtype_of(x).itemsize, flip, x_zero + flip)
+    staging = (placed.begin[0], placed.begin[1] * channels, staged_line, staged_size, stride, span, band, bands)
+    sums = (out_height, out_width, layout.filters, layout.depthwise, layout.width, offsets.size, len(blocks))
+    plan = _Plan(*picture, *staging, *sums, pieces, own, offsets, windows, blocks)
     if how is not None:
-        fields.update(out_size=1, low=how.low - how.zero, high=how.high - how.zero, zero=how.zero)
-        fields.update(rectified=how.low >= how.zero and bool((_shifts(how)[1] < 0).all()))
-    for name, value in fields.items():
-        header[name] = value
-    return Plan(header, np.concatenate([offsets, rows, blocks], axis=None).astype(np.int64), bands * pieces)
+        rectified = how.low >= how.zero and bool((_shifts(how)[1] < 0).all())
+        low, high = how.low - how.zero, how.high - how.zero
+        plan = plan._replace(out_size=1, low=low, high=high, zero=how.zero, rectified=rectified)
+    return context.job(job_entry(_multiply, _SHORT), pictures * bands * pieces, cycles, plan), (ways, staged_size)
 
 
 def _in_blocks(values: Array, layout: Layout) -> Array:
@@ -188,8 +167,7 @@ def pack_weights(w: Array, zero: Any, layout: Layout) -> Array:
 
     They lie as `[blocks, terms, width, 2]`, or if depthwise as `[blocks, terms, width]`.
     """
-    depth = layout.kernel[0] * layout.kernel[1] * layout.per_group
-    centred = w.reshape(-1, layout.filters, depth) - np.array(zero, np.int16).reshape(-1, 1)
+    centred = w.reshape(-1, layout.filters, layout.depth) - np.array(zero, np.int16).reshape(-1, 1)
     if layout.depthwise:
         return _aligned(_in_blocks(centred, layout))
     runs = centred.reshape(len(centred), layout.filters, -1, layout.run)
@@ -250,35 +228,27 @@ def _copy_rows(source: Any, source_step: int, target: Any, target_step: int, cou
         source, target = ahead(source, source_step), ahead(target, target_step)
 
 
-@scalar
-def _data_of(array_id: int) -> Any:
-    """`pointers.address`, in compiled code."""
-    return pointer_at(pointer_at(array_id + _OBJECT_HEADER, np.intp)[0], np.uint8)
-
-
 @jit
-def _multiply(start: int, stop: int, header: int, x_id: int, y_id: int) -> None:
-    """`x` and `y` are C-ordered, and come by `id`: on a small layer, unpacking arrays takes as long as the sums."""
-    plan = carray(pointer_at(header, _HEADER), 1)[0]
+def _multiply(start: int, stop: int, way: int, plan_at: int, arrays: int, kind: Any) -> None:
+    plan, starts = read(_Plan, plan_at, 0), words(arrays)
     width, terms, filters, out_size = plan.width, plan.terms, plan.filters, plan.out_size
-    x, y, offsets = _data_of(x_id), _data_of(y_id), pointer_at(plan.tables, np.int64)
-    w, channels = pointer_at(plan.weights, np.int16), pointer_at(plan.channels, np.int32)
-    # `staged` is used in every round of the loop, which keeps it alive for the pointers into it.
-    staged = np.empty(((plan.band - 1) * plan.stride + plan.span) * plan.staged_line + _SLACK, np.int16)
+    x, w, channels = elements(np.uint8, starts[0]), elements(kind, starts[1]), elements(np.int32, starts[2])
+    y, staged = elements(np.uint8, starts[3]), ahead(elements(kind, starts[4]), way * plan.staged_size)
+    offsets = words(plan.offsets)
     totals, spare, limits = stack_space(y, _SUM_WORDS), stack_space(y, _SUM_WORDS), (plan.low, plan.high, plan.zero)
     for task in range(start, stop):
         piece, row = task % plan.pieces, task // plan.pieces % plan.bands * plan.band
         picture, rows = task // plan.pieces // plan.bands, min(plan.band, plan.out_height - row)
         if piece == 0 or task == start:
             source = ahead(x, picture * plan.height * plan.line * plan.item_size)
-            _stage(plan, source, row * plan.stride, (rows - 1) * plan.stride + plan.span, pointer_to(staged, 0))
+            _stage(plan, source, row * plan.stride, (rows - 1) * plan.stride + plan.span, staged)
         pixels, first_pixel = rows * plan.out_width, (picture * plan.out_height + row) * plan.out_width
         blocks = range(plan.blocks * piece // plan.pieces, plan.blocks * (piece + 1) // plan.pieces)
         for done in range(0, pixels, _CHUNK):
-            count, windows = min(_CHUNK, pixels - done), ahead(offsets, plan.rows_at + done)
+            count, windows = min(_CHUNK, pixels - done), ahead(words(plan.windows), done)
             for block in blocks:
-                about, bias = ahead(offsets, plan.blocks_at + 3 * block), ahead(channels, 4 * width * block)
-                inputs, columns = pointer_to(staged, about[0]), about[2]
+                about, bias = ahead(words(plan.block_table), 3 * block), ahead(channels, 4 * width * block)
+                inputs, columns = ahead(staged, about[0]), about[2]
                 before = (picture * plan.own_weights * plan.blocks + block) * terms * width
                 if plan.depthwise:
                     depthwise_sums(width, inputs, windows, count, offsets, terms, ahead(w, before), bias, totals)

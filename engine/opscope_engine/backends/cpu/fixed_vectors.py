@@ -261,11 +261,3 @@ def rescale_to_bytes(code: _Code, rectified: Any, *operands: Any) -> None:
             _rescale(code, _rounding_up, operands)
         with general:
             _rescale(code, _rounding_twice, operands)
-
-
-@intrinsic
-def pointer_at(typing: Any, address: Any, dtype: Any) -> tuple[Any, Callable[..., Any]]:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.inttoptr(values[0], context.get_value_type(signature.return_type))
-
-    return types.CPointer(dtype.dtype)(types.intp, dtype), generate

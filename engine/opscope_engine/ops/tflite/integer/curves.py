@@ -75,13 +75,13 @@ def wide_sigmoid(is_tanh: bool, given: Steps, stored: Array) -> Array:
         x = (stored * int(min(factor, 2**31)) + (1 << count >> 1)) >> count
     bits, table = 8 if is_tanh else 9, _sigmoid_samples()
     index, past = np.minimum(abs(x) >> bits, 254), abs(x) & (2**bits - 1)
-    value: Any = (table[index] << bits) + past * (table[index + 1] - table[index])
+    value = (table[index] << bits) + past * (table[index + 1] - table[index])
     beyond = abs(x) >> bits > 254
     if is_tanh:
         value = np.where(beyond, 0xFFFF << 8, value) - 2**23
-        return np.where(x < 0, 127 - value, 128 + value) >> 8
+        return np.where(x < 0, 127 - value, 128 + value) // 2**8
     value = np.where(beyond, 0x7FFF << 10, value)
-    return np.where(x < 0, 2**25 + 511 - value, 512 + value) >> 10
+    return np.where(x < 0, 2**25 + 511 - value, 512 + value) // 2**10
 
 
 def _short_split(factor: np.float32) -> tuple[int, int]:
