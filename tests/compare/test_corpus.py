@@ -25,7 +25,7 @@ def is_padded(node):
 
 @pytest.mark.parametrize("name", CORPUS)
 def test_no_corpus_model_has_a_suspect_against_onnxruntime(name):
-    report = compare(*opened(f"onnx/{name}"), "onnxruntime")
+    report = opscope.compare(*opened(f"onnx/{name}"), "onnxruntime")
     assert (report.ok, report.suspects, report.unpaired) == (True, [], ()), report
 
 
@@ -35,7 +35,7 @@ def test_a_padding_a_scale_and_an_activation_are_found_one_two_and_three_at_a_ti
     one = shifted(net, planted[0])
     two = replaced(one, planted[1], "LeakyRelu")
     for count, faulty in enumerate((one, two, scaled(two, planted[2], 1.002)), 1):
-        assert compare(faulty, feeds, net).suspects == planted[:count]
+        assert opscope.compare(faulty, feeds, net).suspects == planted[:count]
 
 
 def test_a_scale_and_an_axis_are_found_in_a_quantised_model():
@@ -43,13 +43,13 @@ def test_a_scale_and_an_axis_are_found_in_a_quantised_model():
     planted = [nth(net, "QLinearConv", 5), nth(net, "Softmax", 0)]
     faulty = scaled(net, planted[0], 1.03, slot=4)
     faulty.set_attrs(planted[1], axis=0)
-    assert compare(net, feeds, faulty).suspects == planted
+    assert opscope.compare(net, feeds, faulty).suspects == planted
 
 
 def test_the_softmax_that_a_converter_broke_is_named_alone():
     original, feeds = opened("onnx/squeezenet")
     converted = shared_path("faults/squeezenet_softmax_axis/model.mnn")
-    for report in (compare(converted, feeds, original), compare(original, feeds, converted)):
+    for report in (opscope.compare(converted, feeds, original), opscope.compare(original, feeds, converted)):
         assert report.suspects == ["softmaxout_1"]
         assert report.finding("softmaxout_1").op == "Softmax"
         assert report.results[0].changed
@@ -78,7 +78,6 @@ def test_int8_against_float_ranks_the_layers_by_their_own_error():
         ("mnn/tiny_conv", "paddle/tiny_conv_arm"),
         ("tflite/resnet8_int8", "armnn/resnet8_int8_v2308"),
         ("armnn/resnet8_float_v2008", "tflite/resnet8_float"),
-        ("onnx/squeezenet", "onnx/squeezenet_int8_qdq"),
     ],
 )
 def test_a_sound_conversion_agrees_with_its_original(first, second):
@@ -86,6 +85,12 @@ def test_a_sound_conversion_agrees_with_its_original(first, second):
     report = compare(net, feeds, opened(second)[0])
     assert report.ok, report
     assert len(report.findings) > len(net.nodes) / 3
+
+
+def test_a_quantised_onnx_model_agrees_with_its_original_though_its_relus_are_gone():
+    net, feeds = opened("onnx/squeezenet")
+    report = opscope.compare(net, feeds, opened("onnx/squeezenet_int8_qdq")[0])
+    assert (report.ok, report.unpaired) == (True, ()), report
 
 
 def test_a_fault_in_fused_nodes_names_their_stretch():

@@ -100,6 +100,25 @@ def test_an_argmax_may_flip_between_level_values_but_not_to_a_lower_one():
     assert compare(net, feeds, {"y": np.array([2])}).suspects == ["exp", "top"]
 
 
+def test_a_wrong_nms_threshold_is_named_and_not_the_gather_that_gets_more_boxes():
+    def detector(threshold):
+        net = opscope.Net()
+        boxes, scores = net.input("boxes", (1, 3, 4), "float32"), net.input("scores", (1, 1, 3), "float32")
+        kept = net.add("NonMaxSuppression", boxes, scores, np.array([9]), np.float32([threshold]), name="nms")
+        net.output(net.add("GatherND", scores, kept, name="gather"), "kept")
+        return net
+
+    boxes = np.float32([[[0, 0, 10, 10], [0, 4, 10, 14], [20, 20, 30, 30]]])
+    feeds = {"boxes": boxes, "scores": np.float32([[[0.9, 0.8, 0.7]]])}
+    assert compare(detector(0.4), feeds, detector(0.5)).suspects == ["nms"]
+    assert compare(detector(0.4), feeds, detector(0.3)).ok
+
+
+def test_integers_must_be_equal_however_large():
+    x = np.array([2**60 + 1])
+    assert compare(one_node("Identity", x), {"x": x}, {"y": x - 1}).suspects == ["node"]
+
+
 def test_float16_dumps_pass_and_a_fault_in_them_is_still_found():
     def halved(net):
         return {name: array.astype(np.float16).astype(np.float32) for name, array in dumped(net).items()}

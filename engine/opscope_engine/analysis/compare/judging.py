@@ -13,7 +13,7 @@ import numpy as np
 from opscope_engine.analysis.compare.limits import EXACT, SUMMING, WEIGHTED, Excess, Rule, excess, is_rounded, is_within
 from opscope_engine.analysis.compare.metrics import finite_parts
 from opscope_engine.analysis.compare.runner import Runner, Watch
-from opscope_engine.analysis.compare.values import Values, is_float, peak, rms
+from opscope_engine.analysis.compare.values import Values, differing, is_float, peak, rms
 from opscope_engine.graph import Node
 from opscope_engine.tensors import Array
 
@@ -52,13 +52,13 @@ def severity(case: Case, runner: Runner, watch: Watch) -> float:
     spread = Excess(0.0, 0.0)
     worst = max(found) if found.worst <= 1 else found.worst
     is_discrete = not (case.result.is_real or case.rule.rounds) and case.result.shape == case.theirs.shape
-    unexplained = case.result.real() != case.theirs.real() if is_discrete else np.True_
+    unexplained = differing(case.result, case.theirs) if is_discrete else np.True_
     for probe in _probes(case, runner, watch):
         if is_within(excess(probe, case.theirs, case.rule), case.rule):
             return 1.0
         moved = excess(probe, case.result, case.rule)
         if is_discrete and probe.shape == case.theirs.shape:
-            unexplained = unexplained & (probe.real() != case.theirs.real())
+            unexplained = unexplained & differing(probe, case.theirs)
             if not unexplained.any():
                 return 1.0
             if moved.bulk < 1:
@@ -119,7 +119,7 @@ class _Noise:
         absolute = relative * rms(finite) if family in SUMMING else 0.0
         saturates = node.op in _SATURATING or (family == "UnaryOp" and bool(node.domain))
         if saturates or family in ("Recurrent", "Control"):
-            absolute += relative / 4
+            absolute += relative
         if precision == "int8" and not is_last:
             absolute += peak(finite) / 510 + (_WEIGHT_NOISE * rms(finite) if family in WEIGHTED else 0.0)
         return self._shaken(array, relative, absolute, spare_zeros=not saturates)

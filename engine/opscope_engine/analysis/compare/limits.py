@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opscope_engine.analysis.compare.metrics import finite_parts, is_identical
-from opscope_engine.analysis.compare.values import Values, peak, rms
+from opscope_engine.analysis.compare.values import Values, differing, peak, rms
 from opscope_engine.tensors import Array
 
 TOLERANCES = {"float32": 1e-4, "float16": 5e-3, "bfloat16": 4e-2, "int8": 5e-2}
@@ -59,8 +59,7 @@ def excess(ours: Values, theirs: Values, rule: Rule) -> Excess:
     a, b = finite
     with np.errstate(all="ignore"):
         if not ours.is_real and not rule.rounds:
-            is_comparable = ours.stored.dtype.kind in "biu" and theirs.stored.dtype.kind in "biu"
-            return _of_exact(ours.stored != theirs.stored if is_comparable else a != b)
+            return _of_exact(differing(ours, theirs))
         if rule.precision == "int8":
             return _of_quantisation(a, b, max(ours.step, theirs.step), rule)
         if rule.rounds:

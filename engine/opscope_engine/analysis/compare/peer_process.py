@@ -37,7 +37,7 @@ def open_onnxruntime(path: str, inputs: list[str], outputs: list[list[str]]) -> 
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
     def run(feeds: Tensors) -> Tensors:
-        results = zip(names, session.run(names, feeds), strict=True)
+        results = zip(names, session.run(names, feeds) if names else [], strict=True)
         return {name: array for name, array in results if isinstance(array, np.ndarray)}
 
     return run

@@ -15,6 +15,8 @@ _SAME_BOX = 0.5
 _MOST_DETECTIONS = 500
 _TOP = 5
 _FLOAT_TIE = 1e-4
+_TABLES: dict[int, list[tuple[int, int, int | None]]] = {5: [(0, 4, None)], 6: [(0, 4, 5), (2, 1, 0)], 7: [(3, 2, 1)]}
+"""By a table's width: the columns at which its box, score and class may be."""
 
 
 @dataclass(frozen=True)
@@ -115,8 +117,7 @@ def _detections(arrays: list[Array]) -> _Detections | None:
 
 def _of_table(table: Array) -> _Detections | None:
     """Rows of box, score and maybe class; or of class, score and box, maybe after the picture's index."""
-    forms = {5: [(0, 4, None)], 6: [(0, 4, 5), (2, 1, 0)], 7: [(3, 2, 1)]}
-    for box, score, label in forms.get(table.shape[1], []):
+    for box, score, label in _TABLES.get(table.shape[1], []):
         boxes = table[:, box : box + 4]
         classes = np.zeros(len(table)) if label is None else table[:, label]
         is_told_apart = label is not None or peak(boxes) > 1 or not len(table)

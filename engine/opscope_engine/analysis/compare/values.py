@@ -58,11 +58,11 @@ def is_float(dtype: DType) -> bool:
 
 def fits_float16(numbers: Array) -> bool:
     """Whether floats have been through float16: too many of them fit it for chance."""
-    some = numbers.flat[:_SAMPLES].astype(np.float32)
     with np.errstate(all="ignore"):
+        some = numbers.flat[:_SAMPLES].astype(np.float32)
         fits = np.array_equal(some.astype(np.float16), some, equal_nan=True)
     # Small whole numbers and simple fractions fit too, but leave the last of its 10 fraction bits clear.
-    return fits and np.count_nonzero(some.view(np.uint32) & (1 << 13)) >= 2
+    return fits and int(np.count_nonzero(some.view(np.uint32) & (1 << 13))) >= 2
 
 
 def rounded_to(weights: Array) -> str:
@@ -113,6 +113,12 @@ def converted(values: Values, dtype: DType, quantization: Quantization | None) -
         if dtype.kind in "iu":
             numbers = np.clip(np.rint(np.nan_to_num(numbers)), np.iinfo(dtype).min, np.iinfo(dtype).max)
         return replace(target, stored=np.asarray(numbers).astype(dtype))
+
+
+def differing(a: Values, b: Values) -> Array:
+    """Where two tensors of one shape are unequal. Large integers are not exact as floats."""
+    is_whole = a.stored.dtype.kind in "biu" and b.stored.dtype.kind in "biu" and not (a.is_real or b.is_real)
+    return a.stored != b.stored if is_whole else a.real() != b.real()
 
 
 def distance(a: Values, b: Values) -> float:

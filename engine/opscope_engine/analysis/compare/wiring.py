@@ -158,7 +158,7 @@ class Wiring:
                 yield name, None
             else:
                 axis = node.attrs.get("axis", 1) if scale.size > 1 else None
-                yield name, Quantization(scale.astype(float), zero.astype(int).tolist(), axis)
+                yield name, Quantization(scale.astype(float).tolist(), zero.astype(int).tolist(), axis)
 
     def _dequantised_steps(self) -> dict[str, float]:
         steps: dict[str, float] = {}
