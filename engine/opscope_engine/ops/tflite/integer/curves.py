@@ -66,6 +66,7 @@ def _sigmoid_samples() -> Array:
 def wide_sigmoid(is_tanh: bool, given: Steps, stored: Array) -> Array:
     """The logistic function or tanh of an int16, in steps of 2**-15."""
     power = float(np.log2(given.scale)) + 12
+    x: Array
     if abs(power - round(power)) < 1e-3 and round(power) in (0, is_tanh):
         x = stored * (3 << round(power))
     else:
@@ -74,14 +75,14 @@ def wide_sigmoid(is_tanh: bool, given: Steps, stored: Array) -> Array:
             factor, count = factor * 2, count + 1
         x = (stored * int(min(factor, 2**31)) + (1 << count >> 1)) >> count
     bits, table = 8 if is_tanh else 9, _sigmoid_samples()
-    index, past = np.minimum(abs(x) >> bits, 254), abs(x) & (2**bits - 1)
+    whole, past = np.divmod(np.abs(x), 2**bits)
+    index, beyond = np.minimum(whole, 254), whole > 254
     value = (table[index] << bits) + past * (table[index + 1] - table[index])
-    beyond = abs(x) >> bits > 254
     if is_tanh:
         value = np.where(beyond, 0xFFFF << 8, value) - 2**23
-        return np.where(x < 0, 127 - value, 128 + value) // 2**8
+        return np.where(x < 0, 127 - value, 128 + value) >> 8
     value = np.where(beyond, 0x7FFF << 10, value)
-    return np.where(x < 0, 2**25 + 511 - value, 512 + value) // 2**10
+    return np.where(x < 0, 2**25 + 511 - value, 512 + value) >> 10
 
 
 def _short_split(factor: np.float32) -> tuple[int, int]:
