@@ -1,7 +1,9 @@
 """A report and a pair of tensors, as `frontend/src/compare/messages.ts` reads them."""
 
 import math
+import shlex
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from opscope.state.comparing.grades import GRADES, TICKS_DB, grade_of, height_at, sqnr_text
@@ -12,6 +14,7 @@ from opscope.state.statistics import exact_text, is_real, is_whole, short_text
 from opscope.widgets.tensor_windows import cell_codes
 from opscope_engine.analysis.compare import Finding, Report
 from opscope_engine.analysis.compare.findings import OK, SUSPECT, UNSURE
+from opscope_engine.analysis.compare.mending import Mending
 from opscope_engine.analysis.compare.metrics import Difference
 from opscope_engine.analysis.compare.results import Result
 from opscope_engine.tensors import Array, shape_text
@@ -28,13 +31,13 @@ def report_message(report: Report) -> Json:
     compared = {name for finding in report.findings for name in finding.stretch}
     unpaired = {"of our tensors": report.unpaired, "of the other side's tensors": report.unpaired_other}
     return {
-        "title": report.title,
+        "against": f"against {report.title.partition(', against ')[2]}",
         "ok": report.ok,
         "headline": _headline(report, bool(compared)),
         "scope": f"{counted(len(report.findings), 'tensor')} compared",
         "failing": [{"row": at, "text": _charge(report.findings[at])} for at in failing[:MOST_NAMED]],
         "moreFailing": len(failing[MOST_NAMED:]),
-        "results": results_message(report.results),
+        "results": _results(report.results),
         "problems": report.problems[:MOST_NAMED],
         "notes": report.notes,
         "unpaired": [
@@ -49,7 +52,23 @@ def report_message(report: Report) -> Json:
     }
 
 
-def results_message(results: Sequence[Result]) -> list[Json]:
+def mending_message(mending: Mending) -> Json:
+    where = "here" if len(mending.replaced) == 1 else "at all suspects"
+    effect = "the outputs agree" if mending.mended else f"these differ: {_named(mending.still_wrong)}"
+    return {
+        "good": mending.mended,
+        "title": "Mended." if mending.mended else "Not mended.",
+        "text": f"With theirs {where}, {effect}.",
+        "results": _results(mending.results),
+    }
+
+
+def export_message(test: Path) -> Json:
+    code = f"pytest {shlex.quote(str(test))}"
+    return {"good": True, "title": "Exported,", "text": "with its model and inputs:", "code": code, "results": []}
+
+
+def _results(results: Sequence[Result]) -> list[Json]:
     """Plain values always differ a little, so they count only if they changed in kind."""
     telling = [result for result in results if result.kind != "values" or result.changed]
     return [
@@ -92,7 +111,7 @@ def _charge(finding: Finding) -> str:
     if len(finding.stretch) > 1 and finding.verdict == SUSPECT:
         where = f"somewhere in the {len(finding.stretch):,} nodes from {finding.stretch[0]} to here"
         return "; ".join([where, *finding.hints])
-    return "; ".join(finding.hints) or ("" if finding.node else "this input differs")
+    return "; ".join(finding.hints) or f"{finding.op or 'an input'}, at {sqnr_text(finding.own)}"
 
 
 def _row(finding: Finding) -> Json:

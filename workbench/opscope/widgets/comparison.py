@@ -1,6 +1,5 @@
 """The workbench's view of a comparison: the verdict, error along the run, both tensors, and colour on the graph."""
 
-import shlex
 import threading
 import time
 from collections.abc import Callable
@@ -21,7 +20,14 @@ from opscope.state.job import Job
 from opscope.state.planes import Cursor
 from opscope.state.stepping.debugger import Debugger
 from opscope.widgets import compare_choices
-from opscope.widgets.compare_messages import Json, detail_message, element_message, report_message, results_message
+from opscope.widgets.compare_messages import (
+    Json,
+    detail_message,
+    element_message,
+    export_message,
+    mending_message,
+    report_message,
+)
 from opscope.widgets.compare_still import comparison_still
 from opscope.widgets.stills import text_still
 from opscope.widgets.view import View, command, error_text
@@ -254,15 +260,7 @@ class Comparison(View):
                 mending = report.mend(cancel=cancel)
             else:
                 mending = narrowed(report, finding).mend(finding.tensor, cancel=cancel)
-            put_in = "the other side's tensors at all suspects" if finding is None else "the other side's tensor here"
-            effect = "the outputs agree" if mending.mended else f"these still differ: {', '.join(mending.still_wrong)}"
-            self._outcome = {
-                "row": row,
-                "good": mending.mended,
-                "title": "Mended." if mending.mended else "Not mended.",
-                "text": f"With {put_in}, {effect}.",
-                "results": results_message(mending.results),
-            }
+            self._outcome = {"row": row} | mending_message(mending)
 
         self._begin("Running on with the other side's tensor", mend)
 
@@ -272,9 +270,7 @@ class Comparison(View):
 
         def export(_cancel: threading.Event) -> None:
             test = narrowed(report, finding).export(finding.tensor, EXPORT_FOLDER)
-            text = "The model and its inputs lie beside the test:"
-            code = f"pytest {shlex.quote(str(test))}"
-            self._outcome = {"row": row, "good": True, "title": "Exported.", "text": text, "code": code, "results": []}
+            self._outcome = {"row": row} | export_message(test)
 
         self._begin("Exporting", export)
 

@@ -9,6 +9,8 @@ import type { Choices, Kind, Line, Offer } from "./messages";
 const ADVICE =
   "Each node runs again on the other side's inputs, so one at fault stands out from those that only inherit its error.";
 
+const offerRow = (...children: HTMLElement[]) => html("div", { class: "ops-offers" }, ...children);
+
 function setting(label: string, title: string): [HTMLElement, HTMLSelectElement] {
   const select = html("select", { class: "ops-input" });
   return [html("label", { title }, label, select), select];
@@ -21,7 +23,7 @@ function offerOptions(select: HTMLSelectElement, names: string[]): void {
 
 export class Chooser {
   readonly element = html("div", { class: "ops-chooser" });
-  private readonly offers = { backends: html("dd"), runtimes: html("dd"), variables: html("dd") };
+  private readonly offers = { backends: offerRow(), runtimes: offerRow(), variables: offerRow() };
   private readonly precision: HTMLSelectElement;
   private readonly layout: HTMLSelectElement;
   private shown = "";
@@ -41,7 +43,7 @@ export class Chooser {
       this.element,
       html("strong", {}, "What should this net agree with?"),
       html("p", { class: "ops-muted" }, ADVICE),
-      html("dl", {}, ...groups.flatMap(([title, content]) => [html("dt", {}, title), content])),
+      ...groups.map(([title, content]) => html("fieldset", {}, html("legend", {}, title), content)),
       html("div", { class: "ops-settings ops-muted" }, precisionLabel, layoutLabel),
     );
     // A cell may have made a variable meanwhile.
@@ -93,7 +95,7 @@ export class Chooser {
       oninput: () => completions.send(field.value),
       onkeydown: (event: KeyboardEvent) => event.key === "Enter" && start(),
     });
-    return html("dd", {}, field, found, button("Compare with this file or folder", start, "Compare"));
+    return offerRow(field, found, button("Compare with this file or folder", start, "Compare"));
   }
 
   private start(kind: Kind, name: string): void {

@@ -13,19 +13,20 @@ export function detailPanel(line: Line, row: Row, detail: Detail): Child[] {
   const look = (inherited: boolean) => () => line.send("look", { inherited });
   const what = detail.stretch > 1 ? `ends a stretch of ${detail.stretch}` : row.op;
   const figures = detail.figures.map(({ label, text, help }) =>
-    html("div", { title: help }, html("dt", {}, label), html("dd", {}, text)),
+    html("div", { title: help }, html("span", { class: "ops-muted" }, label), ` ${text}`),
   );
+  const about = `${what} ${detail.shapes[1]}`;
   const hints = detail.hints.join("; ");
   return [
     html(
       "header",
       {},
       html("b", { title: detail.pairing }, row.name),
-      html("span", { class: "ops-muted" }, `${what} ${detail.shapes[1]}`),
+      html("span", { class: "ops-muted", title: about }, about),
       toggle("Own", "Show what this node makes of the other side's inputs", !detail.inherited, look(false)),
       toggle("Inherited", "Show the tensor of our whole run", detail.inherited, look(true)),
     ),
-    html("dl", { class: "ops-figures", title: hints }, ...figures),
+    html("div", { class: "ops-figures" }, ...figures),
     !figures.length && html("small", {}, hints || "Our run did not get this far."),
     ...(detail.maps ? mapsPanel(line, detail, detail.maps) : [valuesPanel(detail, detail.values ?? [])]),
   ];

@@ -46,7 +46,7 @@ function render({ model, el }: RenderContext<State>): () => void {
   };
   const again = button("Compare with the same again", () => line.send("again", {}), icon(AGAIN), "Compare again");
   const cancel = button("Stop this work", () => line.send("cancel", {}), icon(STOP), "Cancel");
-  const change = button("Choose something else to compare against", toggleChooser, "Against…");
+  const change = button("Choose something else to compare against", toggleChooser, "Change…");
   const status = html("span", { class: "ops-state", role: "status" });
   const progress = html("div", { class: "ops-progress", role: "progressbar", "aria-label": "Progress" });
   const toolbar = html("div", { class: "ops-toolbar" }, again, cancel, status, change, progress);
@@ -79,7 +79,7 @@ function render({ model, el }: RenderContext<State>): () => void {
       ? `${working.text}…`
       : outdated
         ? OUTDATED
-        : (report?.title ?? "Nothing has been compared yet");
+        : (report?.against ?? "Nothing has been compared yet");
     fill(assign(status, { title: text }), text);
     const percent = working?.part && Math.round(100 * working.part);
     assign(progress, { "aria-valuenow": percent, style: percent ? `width:${percent}%` : null });

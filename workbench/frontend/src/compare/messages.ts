@@ -24,7 +24,7 @@ export interface Result {
 }
 
 export interface Report {
-  title: string;
+  against: string;
   ok: boolean;
   headline: string;
   scope: string;

@@ -17,7 +17,7 @@ export function verdict(report: Report, pick: (row: number) => void): Child[] {
     const { name, op, verdict } = report.rows[row] ?? {};
     const link = { type: "button", class: "ops-link", title: `Select this ${op}`, onclick: () => pick(row) };
     const remark = [verdict === "unsure" && verdict, text].filter(Boolean).join(", ");
-    return html("li", {}, html("button", link, name), remark && `: ${remark}`);
+    return html("li", {}, html("button", link, name), ` ${remark}`);
   });
   const unpaired = report.unpaired.map(({ text, names }) =>
     html("li", { class: "ops-muted" }, html("details", {}, html("summary", {}, text), names)),

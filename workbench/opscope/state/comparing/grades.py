@@ -26,7 +26,7 @@ FAULTY = Grade("Suspect", "#d1300b")
 DOUBTFUL = Grade("Unsure", "#8e5bc7")
 LARGE = Grade(f"Under {_LARGE_DB} dB", "#e69500")
 SMALL = Grade(f"Under {_NOISE_DB} dB", "#f2d382")
-SOUND = Grade("Agrees", "#86b9de")
+SOUND = Grade("No own error", "#86b9de")
 GRADES = (FAULTY, DOUBTFUL, LARGE, SMALL, SOUND)
 
 
@@ -50,7 +50,7 @@ def sqnr_text(difference: Difference | None) -> str:
         return "–"
     if math.isfinite(difference.sqnr):
         return f"{difference.sqnr:z.1f} dB"
-    return "equal" if difference.sqnr > 0 else "unlike"
+    return "equal" if difference.sqnr > 0 else "−∞ dB"
 
 
 def highlights_of(report: Report) -> dict[Selection, Highlight]:
@@ -58,8 +58,14 @@ def highlights_of(report: Report) -> dict[Selection, Highlight]:
     highlights: dict[Selection, Highlight] = {}
     for finding in sorted(report.findings, key=lambda each: (GRADES.index(grade_of(each)), -each.severity)):
         grade, own = grade_of(finding), sqnr_text(finding.own)
-        tag = finding.verdict if grade in (FAULTY, DOUBTFUL) else "" if grade is SOUND else own
         note = "; ".join([f"SQNR: own {own}, inherited {sqnr_text(finding.inherited)}", *finding.hints])
         for target in [Selection("node", name) for name in finding.stretch] or [Selection("tensor", finding.tensor)]:
-            highlights.setdefault(target, Highlight(grade.colour, tag, note, grade.label))
+            highlights.setdefault(target, Highlight(grade.colour, _tag(finding), note, grade.label))
     return highlights
+
+
+def _tag(finding: Finding) -> str:
+    grade = grade_of(finding)
+    if grade is SOUND:
+        return "inherits" if finding.inherited and finding.inherited.sqnr < _NOISE_DB else "ok"
+    return finding.verdict if grade in (FAULTY, DOUBTFUL) else sqnr_text(finding.own)

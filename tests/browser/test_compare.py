@@ -1,0 +1,84 @@
+import re
+
+from playwright.sync_api import expect
+
+from tests.browser.canvas import Canvas
+
+SUSPECT = "<b>conv</b>"
+
+CELL = f"""
+import threading
+import opscope
+
+original, feeds = opscope.examples.detector(), opscope.examples.feeds()
+original.rename("backbone/block1/depthwise", {SUSPECT!r})
+net = original.copy()
+net.set_attrs({SUSPECT!r}, pads=(1, 1, 3, 3))
+gate = threading.Event()
+
+class Gated:
+    def __array__(self, *_, **__):
+        gate.wait()
+        return feeds["image"]
+
+slow = {{"stem/conv": Gated()}}
+bench = opscope.Workbench(net, feeds, backend="reference")
+bench
+"""
+
+
+def test_a_fault_is_found_tried_exported_and_mended_on_the_canvas(open_notebook, lab):
+    notebook = open_notebook(CELL, width=900, height=1500)
+    page = notebook.page
+    page.get_by_role("tab", name="Compare").click()
+    view = page.locator(".ops-compare")
+    status, verdict = view.get_by_role("status"), view.get_by_label("Verdict")
+    node, selected = view.get_by_label("Selected node"), view.locator('.ops-row[aria-selected="true"]')
+
+    def press(name):
+        view.get_by_role("button", name=name, exact=True).click()
+
+    view.get_by_label("Path of a model").fill("absent.onnx")
+    page.keyboard.press("Enter")
+    expect(view.get_by_role("alert")).to_contain_text("no file or folder 'absent.onnx'")
+    press("slow")
+    expect(status).to_contain_text("Preparing")
+    press("Cancel")
+    expect(status).to_contain_text("Stopping")
+    notebook.evaluate("gate.set()")
+    expect(status).to_have_text("Nothing has been compared yet")
+
+    press("original")
+    expect(verdict).to_contain_text("1 suspect")
+    expect(verdict).to_contain_text(f"{SUSPECT} a shift by one pixel")
+    expect(view).to_have_attribute("aria-busy", "false")
+    expect(selected).to_contain_text(SUSPECT)
+    expect(node.get_by_role("img")).to_have_count(3)
+    expect(page.locator(".ops-graph .ops-box.ops-selected")).to_contain_text("suspect")
+    assert view.evaluate("view => view.querySelector('.ops-results').scrollWidth <= view.clientWidth")
+
+    view.get_by_role("grid").press("ArrowDown")
+    expect(node.locator("header")).to_contain_text("backbone/block1/depthwise_bn")
+    expect(node).to_contain_text("All values are equal")
+    expect(page.locator(".ops-graph .ops-box.ops-selected")).to_contain_text("inherits")
+    node.get_by_role("button", name="Inherited").click()
+    expect(node).to_contain_text("Worst [")
+    node.get_by_role("img", name="Difference").hover()
+    expect(node.locator(".ops-readout")).to_have_text(re.compile(r"^\[0, \d+, \d+, \d+\]"))
+
+    press(SUSPECT)
+    expect(node.locator("header")).to_contain_text(SUSPECT)
+    press("Try theirs")
+    expect(node).to_contain_text("Mended.")
+    expect(view).to_have_attribute("aria-busy", "false")
+    press("Export test")
+    expect(node).to_contain_text("pytest reproductions/test_b_conv_b.py")
+    assert (lab.folder / "reproductions" / "b_conv_b.onnx").exists()
+
+    page.locator(".ops-graph").get_by_role("button", name="Edit").click()
+    Canvas(notebook).type({"pads": "2, 2, 2, 2"})
+    expect(status).to_contain_text("Outdated")
+    press("Compare again")
+    expect(verdict).to_contain_text("No suspects")
+    expect(status).to_contain_text("against the net")
+    assert notebook.errors == []
