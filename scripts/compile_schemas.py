@@ -19,7 +19,8 @@ def compile_schemas(flatc: str, sources: list[Path], folder: Path) -> None:
     for source in sources:
         # Without the built-in attributes, a compiled schema says nothing of `bit_flags` and `force_align`.
         options = ["--binary", "--schema", "--bfbs-builtins", "--bfbs-filenames", source.parent]
-        subprocess.run([flatc, *options, "-o", folder, source], check=True)
+        # Fields keep the names that their formats give them, which flatc warns of where they are in camelCase.
+        subprocess.run([flatc, "--no-warnings", *options, "-o", folder, source], check=True)
 
 
 if __name__ == "__main__":

@@ -43,7 +43,7 @@ class Canvas:
         self.root.get_by_label("Find an op to add").click()
         self.page.keyboard.type(op)
         corner = self.surface.bounding_box()
-        self.drag(self.middle(self.root.locator(f'[data-op="{op}"]')), (corner["x"] + x, corner["y"] + y))
+        self.drag(self.middle(self.root.locator(f'[data-op="{op}"]').first), (corner["x"] + x, corner["y"] + y))
         self._await_form(op)
 
     def add_by_key(self, op):

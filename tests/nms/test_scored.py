@@ -166,7 +166,7 @@ def test_arguments_are_left_alone_and_later_changes_do_not_reach_an_explanation(
         ({"max_per_class": 1.5}, "whole number"),
         ({"box_format": "ltrb"}, "'xyxy'"),
         ({"rules": "caffe"}, "'megengine'"),
-        ({"soft": True}, "'linear' or 'gaussian'"),
+        ({"soft": True}, "'linear', 'gaussian' or 'gaussian_cut'"),
         ({"soft": "gaussian", "sigma": 0}, "sigma"),
         ({"soft": "linear", "scores": [1, 1, -1, 1]}, "box 2 has -1"),
         ({"soft": "linear", "eta": 0.5}, "eta"),

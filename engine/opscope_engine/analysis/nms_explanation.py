@@ -174,7 +174,7 @@ def _why_removed(explanation: NmsExplanation, box: int) -> str:
     settings, scores = explanation._settings, explanation._candidates.scores
     suppressor, overlap = int(explanation.suppressors[box]), float(explanation.ious[box])
     opening, rules = f"is removed by box {suppressor}", RULES[settings.rules]
-    if settings.soft:
+    if settings.soft and not (settings.soft == "gaussian_cut" and overlap > np.float32(settings.iou_threshold)):
         floor = settings.score_threshold or 0
         return (
             f"{opening} at IoU {overlap:.3g}: Soft-NMS has by then lowered its score from {scores[box]:.3g} to "

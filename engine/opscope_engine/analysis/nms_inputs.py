@@ -12,7 +12,7 @@ from opscope_engine.errors import InvalidError, ShapeError
 from opscope_engine.ops.nms_rules import RULES
 from opscope_engine.tensors import Array, shape_text
 
-SOFT_KINDS = ("linear", "gaussian")
+SOFT_KINDS = ("linear", "gaussian", "gaussian_cut")
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 

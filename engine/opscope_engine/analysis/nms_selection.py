@@ -49,9 +49,10 @@ def select(candidates: Candidates, settings: Settings, *, explained: bool = Fals
         enough = len(members) if explained else int(limit)
         if settings.soft:
             members = np.sort(members)[::-1] if rules.higher_index_first else np.sort(members)
-            sigma = settings.sigma if settings.soft == "gaussian" else LINEAR
+            sigma = LINEAR if settings.soft == "linear" else settings.sigma
             corners, lowered = corners_of(boxes, members, encoding, rules), scores[members]
-            swept = soft_sweep(corners, lowered, rules.formula, settings.iou_threshold, sigma, lowest, enough)
+            cuts = settings.soft == "gaussian_cut"
+            swept = soft_sweep(corners, lowered, rules.formula, settings.iou_threshold, sigma, lowest, enough, cuts)
             scores[members] = lowered
         else:
             corners = corners_of(boxes, members, encoding, rules)

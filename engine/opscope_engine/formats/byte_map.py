@@ -3,7 +3,7 @@
 A `Region` has `offset size kind path value target`. Its kind is one of `KINDS`; `text_of(region)` is its exact text.
 
     found = byte_map(source, schema=None, format=None)   # `format` overrules the content, as for a changed copy
-    found.data, found.format                # a memoryview; "opsn", "scope", "onnx", or "flatbuffer" for a user's schema
+    found.data, found.format                # a memoryview; a name in `FORMATS`, or "flatbuffer" for a user's schema
     found.regions, found.regions.damage     # all regions in order; each `Damage` (offset size path cause), worst first
     found.region_at(offset)
     found.regions_in(start, end)            # those that touch the window
@@ -78,8 +78,9 @@ class Sizes:
 def annotate(data: Source, schema: Source | None = None) -> Regions:
     """The regions that tile a file, each with its `offset`, `size`, `kind`, `path`, `value` and `target`.
 
-    `data` is the path or the bytes of an .opsn file, an ONNX model or a `Scope`. With `schema`, the path or the bytes
-    of a .bfbs file, it is any FlatBuffer. A damaged file gives what is sound, and `.damage` says where it breaks.
+    `data` is the path or the bytes of a `Scope`, or of an ONNX, TFLite, MNN, Arm NN, Paddle-Lite or .opsn model. With
+    `schema`, the path or the bytes of a .bfbs file, it is any FlatBuffer. A damaged file gives what is sound, and
+    `.damage` says where it breaks.
     """
     return byte_map(data, schema).regions
 
@@ -92,7 +93,10 @@ def byte_map(source: Source, schema: Source | None = None, format: str | None = 
     known = next((known for known in FORMATS if known.name == format), None) or format_of(marks.data)
     known.survey(marks)
     if format is None and known is FORMATS[-1] and not marks.by_keys.keys() & {("ir_version",), ("graph",)}:
-        cause = "it is no .opsn file, ONNX model or Scope, or its start is damaged. Other FlatBuffers need their schema"
+        cause = (
+            "it is no ONNX, TFLite, MNN, Arm NN, Paddle-Lite or .opsn model and no Scope, or its start is damaged. "
+            "Other FlatBuffers need their schema"
+        )
         marks = Marks(marks.data)
         marks.damage.append(Damage(0, 1, (), cause if len(marks.data) else "it is empty"))
     return ByteMap(marks, known)

@@ -28,6 +28,8 @@ class Attribute:
     names_dtype: bool = False
     """Whether the value is ONNX's number for a dtype."""
     is_flag: bool = False
+    choices: tuple[str, ...] = ()
+    """The names of an enum, which a form offers. The op itself checks the value."""
 
 
 def coerce(declared: Mapping[str, Attribute], attrs: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from opscope.cli.terminal import counted, say, say_table
+from opscope.state.quantised import scales_text
 from opscope_engine.formats import load
 from opscope_engine.graph import Analysis, Node, analyse
 from opscope_engine.tensors import Array, TensorInfo
@@ -13,7 +14,7 @@ from opscope_engine.tensors import Array, TensorInfo
 def add_command(commands: argparse._SubParsersAction) -> None:
     summary = "show a model's inputs, outputs, ops and weights, and the nodes that cannot work"
     parser = commands.add_parser("info", help=summary, description=summary)
-    parser.add_argument("model", metavar="MODEL", help="the model's file")
+    parser.add_argument("model", metavar="MODEL", help="an ONNX, TFLite, MNN, Arm NN, Paddle-Lite or .opsn file")
     parser.add_argument("--nodes", action="store_true", help="also list every node, with its shapes")
     parser.set_defaults(execute=execute)
 
@@ -42,7 +43,15 @@ def _op_name(node: Node) -> str:
 
 
 def _tensor_rows(tensors: Mapping[str, TensorInfo]) -> list[tuple[str, str]]:
-    return [(name, str(info)) for name, info in tensors.items()]
+    return [(name, ", ".join(_facts(info))) for name, info in tensors.items()]
+
+
+def _facts(info: TensorInfo) -> Iterator[str]:
+    yield str(info)
+    if info.quantization is not None:
+        yield scales_text(info.quantization)
+    if info.binding_id is not None:
+        yield f"binding id {info.binding_id}"
 
 
 def _weight_rows(scopes: list[Analysis]) -> list[tuple[str, ...]]:

@@ -46,8 +46,12 @@ class HeatMap:
     block: tuple[int, int]
 
 
-def first_cursor(shape: tuple[int, ...]) -> Cursor:
-    """Guess from the last three axes that are longer than 1."""
+def first_cursor(shape: tuple[int, ...], layout: str | None = None) -> Cursor:
+    """Follow a known layout if it gives planes worth seeing. Else guess from the last three axes longer than 1."""
+    if layout is not None:
+        known = Cursor(LAYOUTS[layout], (0,) * len(shape))
+        if min(known.size("rows", shape), known.size("columns", shape)) > 1:
+            return known
     long_axes = [axis for axis, size in enumerate(shape) if size > 1][-3:]
     parts: tuple[Role, ...] = ("rows", "columns")
     if len(long_axes) == 3:

@@ -9,7 +9,9 @@ from PIL.Image import Image
 from opscope.state.document import Document, Selection
 from opscope.state.drawing.scene import Json, counted
 from opscope.state.files.byte_cursor import Place, meaning_text, place_of_field, place_of_owner, printable
+from opscope.state.files.byte_pages import format_name
 from opscope.state.files.field_tree import FieldTree
+from opscope.state.files.net_bytes import WRITTEN_FORMATS, bytes_of, own_format
 from opscope.state.files.size_map import size_tiles
 from opscope.widgets.bytes_still import hex_still, lines_still
 from opscope.widgets.graph import GraphView
@@ -17,10 +19,11 @@ from opscope.widgets.hex_view import HexView
 from opscope.widgets.stills import stacked
 from opscope.widgets.view import command
 from opscope_engine.errors import InvalidError, OpscopeError
-from opscope_engine.formats import load, serialize
+from opscope_engine.formats import load
 from opscope_engine.formats.byte_map import ByteMap, byte_map
 from opscope_engine.formats.content import Source
 from opscope_engine.formats.scope import Scope
+from opscope_engine.formats.table import writer_named
 from opscope_engine.graph import Net, analyse
 from opscope_engine.graph.editing import observe
 
@@ -32,7 +35,8 @@ class ByteExplorer(HexView):
     """Every byte of a file: a hex view, its tree of fields, a size map and the graph, with one selection.
 
     `source` is the path or the bytes of a model or a `Scope`, damaged or not. It may also be a `Scope` itself, or a
-    `Net`, which is shown as .opsn and followed as it is edited. With `schema`, a .bfbs file, it is any FlatBuffer.
+    `Net`, which is followed as it is edited, and shown in `format`: by default its file's or its ops', or else .opsn.
+    With `schema`, a .bfbs file, it is any FlatBuffer.
     """
 
     _bundle = "bytes"
@@ -40,14 +44,20 @@ class ByteExplorer(HexView):
     _lines: traitlets.List[Json] = traitlets.List().tag(sync=True)
     _graph = anywidget.WidgetTrait().tag(sync=True)
     _problem = traitlets.Unicode().tag(sync=True)
+    _formats = traitlets.Dict().tag(sync=True)
+    """For a net: the formats on offer, the one on show, and whether the bytes are its file's."""
     _stale = traitlets.Bool().tag(sync=True)
     """The net was edited. It is written again only when a view in sight asks, so a hidden one costs edits nothing."""
 
-    def __init__(self, source: Source | Net | Scope | Document, schema: Source | None = None) -> None:
+    def __init__(
+        self, source: Source | Net | Scope | Document, schema: Source | None = None, *, format: str | None = None
+    ) -> None:
         # With a document, as in the workbench, the graph is someone else's.
         self._shared = source if isinstance(source, Document) else None
         subject = source.net if isinstance(source, Document) else source
-        found = _map_of(subject, schema)
+        _check_arguments(subject, schema, format)
+        found = None if isinstance(subject, Net) else _map_of(subject, schema)
+        self._format = format and format.lower()
         self._net = subject if isinstance(subject, Net) else None
         self._document: Document | None = None
         self._tree = FieldTree()
@@ -55,10 +65,11 @@ class ByteExplorer(HexView):
         self._unobserve = observe(self._net, self._note_edit) if self._net else None
 
         net = self._net
-        if not isinstance(subject, Net | Scope) and found.format not in ("scope", "flatbuffer"):
+        if found is None:
+            assert net is not None
+            found = self._written(net)
+        elif not isinstance(subject, Net | Scope) and found.format not in ("scope", "flatbuffer"):
             net = None if found.regions.damage else self._loaded(subject)
-        if branches := [entry for entry in found.children() if entry.children]:
-            self._tree.open(max(branches, key=lambda entry: entry.children).keys, 0)
         self._show(found, net)
 
     def go_to(self, offset: int) -> None:
@@ -89,7 +100,13 @@ class ByteExplorer(HexView):
         if self._stale and self._net is not None:
             self._stale = False
             net = self._net.copy()
-            self._show(_map_of(net, None), net)
+            self._show(self._written(self._net), net)
+
+    @command
+    def _set_format(self, format: str) -> None:
+        writer_named(format)
+        self._format, self._stale = format, True
+        self._refresh()
 
     @command
     def _pick_field(self, keys: Sequence[str | int]) -> None:
@@ -114,6 +131,20 @@ class ByteExplorer(HexView):
             if owner := size_tiles(self._found, self._links, by_op)[index][1]:
                 trail.jump(place_of_owner(self._found, owner))
 
+    def _written(self, net: Net) -> ByteMap:
+        """A format that cannot hold the net says why, and .opsn stands in."""
+        format, problem = self._format or own_format(net), ""
+        try:
+            found, file = bytes_of(net, format)
+        except OpscopeError as error:
+            problem = f"This is .opsn, since the net cannot be written as {format_name(format)}: {error}"
+            found, file = bytes_of(net, "opsn")
+        offered = [{"name": name, "label": format_name(name)} for name in WRITTEN_FORMATS]
+        with self._changing():
+            self._problem = printable(problem)
+            self._formats = {"offered": offered, "shown": found.format, "file": file and printable(file.name)}
+        return found
+
     def _loaded(self, source: Source) -> Net | None:
         try:
             return load(source)
@@ -125,7 +156,10 @@ class ByteExplorer(HexView):
         selection = self._shared.selection if self._shared else self._selected
         damage = found.regions.damage
         with self._changing():
-            self._open(found, analyse(net) if net else None, damage[0].offset if damage else self._trail.place.offset)
+            offset = self._trail.place.offset
+            if not self._version or found.format != self._found.format:
+                self._tree, offset = _first_tree(found), 0
+            self._open(found, analyse(net) if net else None, damage[0].offset if damage else offset)
             self._selected = None
             self._show_selection(selection)
             if self._shared is None and net is not None:
@@ -186,9 +220,22 @@ class ByteExplorer(HexView):
             return stacked([lines_still(text), hex_still(self._found, self._trail.place.offset)])
 
 
-def _map_of(subject: Source | Net | Scope, schema: Source | None) -> ByteMap:
-    if not isinstance(subject, Net | Scope):
-        return byte_map(subject, schema)
-    if schema is not None:
+def _first_tree(found: ByteMap) -> FieldTree:
+    """With its largest branch open."""
+    tree = FieldTree()
+    if branches := [entry for entry in found.children() if entry.children]:
+        tree.open(max(branches, key=lambda entry: entry.children).keys, 0)
+    return tree
+
+
+def _check_arguments(subject: Source | Net | Scope, schema: Source | None, format: str | None) -> None:
+    if schema is not None and isinstance(subject, Net | Scope):
         raise InvalidError(f"schema= is for a file or bytes; a {type(subject).__name__} has a format of its own")
-    return byte_map(serialize(subject)) if isinstance(subject, Net) else byte_map(subject.to_bytes(), format="scope")
+    if format is not None:
+        if not isinstance(subject, Net):
+            raise InvalidError("format= is for a Net; the content of anything else decides its format")
+        writer_named(format)
+
+
+def _map_of(subject: Source | Scope, schema: Source | None) -> ByteMap:
+    return byte_map(subject.to_bytes(), format="scope") if isinstance(subject, Scope) else byte_map(subject, schema)

@@ -27,6 +27,7 @@ from opscope_engine.analysis.nms_explanation import (
     checked_box,
     counted,
     decision_order,
+    fate_codes,
     tally,
 )
 from opscope_engine.analysis.nms_inputs import Settings, check_choice, checked_candidates
@@ -36,6 +37,7 @@ from opscope_engine.tensors import Array
 
 _UNDO_DEPTH = 50
 _LISTED = 12
+_MOST_PAST_MAXIMUM = 2000
 
 
 class NmsLab(View):
@@ -44,7 +46,7 @@ class NmsLab(View):
     `settings` are the keywords of `opscope.nms`. `image` is a PIL image, a path or an array. To map the boxes to it:
 
     - `input_size`: the `(width, height)` at which the model saw the picture, if that is not the picture's own.
-    - `letterbox`: "center" or "top_left" if the picture kept its aspect there, and was padded.
+    - `letterbox`: "center" or "top_left" if the picture kept its aspect there, and was padded; or "crop".
     - `normalized`: whether coordinates run from 0 to 1 over the input. By default the boxes' range decides.
     """
 
@@ -170,7 +172,9 @@ class NmsLab(View):
     def _load(self, case: Case, picture: Image | None) -> None:
         """Turn to other boxes."""
         with self._lock, self.hold_sync():
-            _ = case.explanations
+            # An SSD without a score threshold has tens of thousands of these, which would hide the picture.
+            if np.count_nonzero(fate_codes(case.explanations[0]) == PAST_MAXIMUM) > _MOST_PAST_MAXIMUM:
+                self._visible = self._visible - {PAST_MAXIMUM}
             self._subject += 1
             self._undoable.clear()
             self._selected: int | None = None

@@ -205,7 +205,14 @@ class RoundTrip(HexView):
             return stacked([lines_still(text), hex_still(self._found, self._trail.place.offset)])
 
 
-_STATES = {"same": "ok. ", "different": "DIFFERENT. ", "unknown": "not compared. ", "running": "running"}
+_STATES = {
+    "same": "ok. ",
+    "converted": "converted. ",
+    "close": "equal but for rounding. ",
+    "different": "DIFFERENT. ",
+    "unknown": "not compared. ",
+    "running": "running",
+}
 
 
 def _trip_of(subject: Net | Scope, format: str, feeds: Mapping[Any, Any] | None) -> NetTrip | ScopeTrip:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from opscope.state.planes import Cursor, HeatMap, colour_span, heat_map, plane_of
+from opscope.state.quantised import Quantised, range_text
 from opscope.state.statistics import Statistics, exact_text, glance_at, is_real, is_whole, short_text
 from opscope_engine.tensors import Array
 
@@ -36,8 +37,27 @@ def figures(array: Array, statistics: Statistics) -> dict[str, Any] | None:
     }
 
 
-def maps(array: Array, cursor: Cursor, shared_span: tuple[float, float] | None) -> dict[str, Any]:
-    """The large map of the cursor's channel, and the page of thumbnails that holds it."""
+def scales(quantised: Quantised, cursor: Cursor) -> dict[str, Any]:
+    """Of many scales, the cursor's, and the range of them all."""
+    pairs, (lowest, highest), (below, above) = quantised.quantization, quantised.limits, quantised.clipped
+    axis = (pairs.axis or 0) % quantised.stored.ndim if len(pairs.scale) > 1 else None
+    at = 0 if axis is None else cursor.index[axis]
+    return {
+        "scale": short_text(pairs.scale[at]),
+        "exactScale": exact_text(np.float32(pairs.scale[at])),
+        "zeroPoint": str(pairs.zero_point[at]),
+        "axis": axis,
+        "range": range_text(pairs.scale, lambda scale: short_text(scale, 2)),
+        "clipped": below + above,
+        "ends": f"{below:,} at {lowest}, and {above:,} at {highest}. An end that stands for 0 does not count.",
+    }
+
+
+def maps(array: Array, cursor: Cursor, shared_span: tuple[float, float] | None, origin: int = 0) -> dict[str, Any]:
+    """The large map of the cursor's channel, and the page of thumbnails that holds it.
+
+    With an `origin`, the array holds integers less that number, and the labels put it back.
+    """
     plane = plane_of(array, cursor)
     span = shared_span or colour_span(glance_at(plane))
     channels = cursor.size("channels", array.shape)
@@ -47,7 +67,8 @@ def maps(array: Array, cursor: Cursor, shared_span: tuple[float, float] | None) 
     return {
         "large": cell_codes(heat_map(plane, MAP_SIDE, span)),
         "span": span,
-        "labels": [f"{end:.0f}" if is_whole(array.dtype) and abs(end) < 1e6 else short_text(end, 3) for end in span],
+        "labels": [_label(end + origin, bool(origin) or is_whole(array.dtype)) for end in span],
+        "origin": str(origin),
         "first": first,
         "pageSize": GALLERY_PAGE,
         "thumbnails": [cell_codes(thumbnail) for thumbnail in thumbnails],
@@ -69,6 +90,10 @@ def cell_codes(heat: HeatMap) -> dict[str, Any]:
     levels = np.rint((np.clip(cells, -1, 1) + 1) * SHADES)
     codes = np.where(np.isnan(cells), NAN_CODE, np.where(np.isinf(cells), INF_CODE, levels))
     return {"shape": cells.shape, "block": heat.block, "cells": codes.astype(np.uint8).tobytes()}
+
+
+def _label(value: float, whole: bool) -> str:
+    return f"{value:.0f}" if whole and abs(value) < 1e6 else short_text(value, 3)
 
 
 def _clipped(text: str) -> str:

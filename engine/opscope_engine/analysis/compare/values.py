@@ -6,6 +6,7 @@ from functools import cache, lru_cache
 
 import numpy as np
 
+from opscope_engine.analysis.scales import scales_fit
 from opscope_engine.tensors import Array, DType, Quantization
 
 _SAMPLES = 8192
@@ -46,7 +47,7 @@ class Values:
 
 def described(stored: Array, quantization: Quantization | None, resolution: float = 0.0) -> Values:
     """Leaves out a quantisation that cannot apply: files state scales for floats too, and scales of zero."""
-    if quantization is None or stored.dtype.kind not in "iu" or not _fits(quantization, stored.shape):
+    if quantization is None or stored.dtype.kind not in "iu" or not scales_fit(quantization, stored.shape):
         return Values(stored, None, resolution)
     return Values(stored, quantization)
 
@@ -151,13 +152,6 @@ def _places(size: int) -> Array:
     if size <= _SAMPLES:
         return np.arange(size)
     return np.sort(np.random.default_rng(0).integers(size, size=_SAMPLES))
-
-
-def _fits(quantization: Quantization, shape: tuple[int, ...]) -> bool:
-    count, axis = len(quantization.scale), quantization.axis
-    if not count or len(quantization.zero_point) != count or not all(0 < s < np.inf for s in quantization.scale):
-        return False
-    return count == 1 or (axis is not None and -len(shape) <= axis < len(shape) and shape[axis] == count)
 
 
 def _parameters(quantization: Quantization, rank: int) -> tuple[Array, Array]:

@@ -1,26 +1,17 @@
 """What a comparison asks of a net's structure, worked out once."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Container, Iterator, Sequence
+from collections.abc import Collection, Container, Sequence
 from functools import cached_property
 
-import numpy as np
-
 from opscope_engine.analysis.compare.values import Values, described, is_float, rounded_to
+from opscope_engine.analysis.scales import QUANTISED_SLOTS, claimed_scales
 from opscope_engine.graph import Net, Node
 from opscope_engine.graph.scope import Scope
 from opscope_engine.graph.structure import parts_of
 from opscope_engine.graph.surgery import reads
 from opscope_engine.runtime.plan import Plan
 from opscope_engine.tensors import Array, Quantization
-
-_SCALE_SLOTS: dict[str, tuple[dict[int, int], int | None]] = {
-    "QuantizeLinear": ({}, 1),
-    "DequantizeLinear": ({0: 1}, None),
-    "QLinearConv": ({0: 1, 3: 4}, 6),
-    "QLinearMatMul": ({0: 1, 3: 4}, 6),
-}
-"""ONNX gives quantisation as inputs: the slot of the scale for each quantised input, and for the output."""
 
 _LAYOUT_OPS = frozenset({"ConvertTensor", "layout", "io_copy"})
 
@@ -115,7 +106,7 @@ class Wiring:
             if name in self.quantizations and not (dtype is not None and is_float(dtype)):
                 return "int8"
             dtypes.add(getattr(dtype, "name", ""))
-        if any(node.op in (*_SCALE_SLOTS, "DynamicQuantizeLinear") for node in nodes):
+        if any(node.op in (*QUANTISED_SLOTS, "DynamicQuantizeLinear") for node in nodes):
             return "int8"
         return next((name for name in ("bfloat16", "float16") if name in dtypes), "float32")
 
@@ -140,25 +131,10 @@ class Wiring:
         claims: dict[str, set[Quantization | None]] = defaultdict(set)
         problems = self.net.problems
         for node in self.nodes:
-            for name, quantization in () if node.name in problems else self._claims(node):
+            for name, quantization in () if node.name in problems else claimed_scales(node, self.net.constants.get):
                 claims[name].add(quantization)
         agreed = {name: found.pop() for name, found in claims.items() if len(found) == 1}
         return {name: quantization for name, quantization in agreed.items() if quantization}
-
-    def _claims(self, node: Node) -> Iterator[tuple[str, Quantization | None]]:
-        if node.domain or node.op not in _SCALE_SLOTS:
-            return
-        inputs, output = _SCALE_SLOTS[node.op]
-        slots = [(node.inputs[at], slot) for at, slot in inputs.items()]
-        for name, slot in slots if output is None else [*slots, (node.outputs[0], output)]:
-            scale_name, zero_name, *_ = *node.inputs[slot:], ""
-            scale = self.net.constants.get(scale_name)
-            zero = self.net.constants.get(zero_name) if zero_name else np.array(0)
-            if scale is None or zero is None or scale.ndim > 1 or is_float(zero.dtype):
-                yield name, None
-            else:
-                axis = node.attrs.get("axis", 1) if scale.size > 1 else None
-                yield name, Quantization(scale.astype(float).tolist(), zero.astype(int).tolist(), axis)
 
     def _dequantised_steps(self) -> dict[str, float]:
         steps: dict[str, float] = {}

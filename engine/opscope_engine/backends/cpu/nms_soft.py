@@ -16,11 +16,19 @@ LINEAR = 0.0
 
 
 def soft_sweep(
-    corners: Array, scores: Array, formula: int, threshold: float, sigma: float, lowest: np.float32, limit: int
+    corners: Array,
+    scores: Array,
+    formula: int,
+    threshold: float,
+    sigma: float,
+    lowest: np.float32,
+    limit: int,
+    cuts: bool = False,
 ) -> Sweep:
     """Keep the best box, lower the others' `scores` in place, and drop those that fall below `lowest`; repeat.
 
     Scores are not negative, and the earlier box wins a tie. A box's suppressor is the one that lowered it last.
+    With `cuts`, a box that overlaps by more than `threshold` is dropped whatever its score.
     """
     suppressors = np.full(len(corners), NOBODY)
     kept = np.empty(min(limit, len(corners)), np.int64)
@@ -28,7 +36,8 @@ def soft_sweep(
         return Sweep(kept, suppressors)
     index = build_index(corners, formula)
     reach = np.float32(threshold if sigma == LINEAR else 0)
-    size = _soften(corners, scores, index, formula, reach, float(sigma), lowest, kept, suppressors)
+    cut = np.float32(threshold if cuts else np.inf)
+    size = _soften(corners, scores, index, formula, reach, cut, float(sigma), lowest, kept, suppressors)
     return Sweep(kept[:size], suppressors)
 
 
@@ -70,6 +79,7 @@ def _soften(
     index: Index,
     formula: int,
     threshold: np.float32,
+    cut: np.float32,
     sigma: float,
     lowest: np.float32,
     kept: Array,
@@ -101,7 +111,7 @@ def _soften(
             weight = _weight(box, box_at(corners, other), formula, threshold, sigma)
             # An infinite score times zero would be NaN.
             scores[other] = scores[other] * weight if weight > ZERO else ZERO
-            if scores[other] < lowest:
+            if scores[other] < lowest or (cut <= ONE and suppresses(box, box_at(corners, other), formula, cut)):
                 suppressors[other] = best
                 retire(index, other)
     return size

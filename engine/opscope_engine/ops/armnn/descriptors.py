@@ -67,5 +67,6 @@ def attributes_of(op: str, defaults: Mapping[str, Any]) -> dict[str, Attribute]:
             defaults.get(field.name, default),
             help=", ".join(enum_names(op).get(field.name, ())),
             is_flag=field.type.dtype.kind == "b",
+            choices=enum_names(op).get(field.name, ()),
         )
     return attributes

@@ -135,5 +135,6 @@ def declared_attributes(op: str, table: str) -> dict[str, Attribute]:
             None if scalar is None else shown(field, field.default),
             help=f"One of {', '.join(scalar.enum.numbers)}." if scalar and scalar.enum else "",
             is_flag=scalar is not None and scalar.dtype.kind == "b",
+            choices=tuple(scalar.enum.numbers) if scalar and scalar.enum else (),
         )
     return declared

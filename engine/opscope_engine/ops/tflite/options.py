@@ -93,7 +93,8 @@ def _attribute(field: Field) -> Attribute:
     if field.name in RETIRED_OPTIONS:
         return Attribute("int", help="Not used.")
     if kind.enum:
-        return Attribute("string", kind.enum.name_of(field.default), help=f"One of {', '.join(kind.enum.numbers)}.")
+        names = tuple(kind.enum.numbers)
+        return Attribute("string", kind.enum.name_of(field.default), help=f"One of {', '.join(names)}.", choices=names)
     if kind.dtype.kind == "f":
         return Attribute("float", float(field.default))
     return Attribute("int", int(field.default), is_flag=kind.dtype.kind == "b")

@@ -8,6 +8,7 @@ const METHODS: Options = [
   ["", "Hard"],
   ["linear", "Soft, linear"],
   ["gaussian", "Soft, Gaussian"],
+  ["gaussian_cut", "Gaussian, then hard"],
 ];
 const CLASSES: Options = [
   ["", "Each on its own"],
@@ -21,6 +22,7 @@ const FITS: Options = [
   ["", "Stretched"],
   ["center", "Letterbox, centred"],
   ["top_left", "Letterbox, top left"],
+  ["crop", "Cropped to the centre"],
 ];
 
 const hundredths: Scale = {
@@ -145,7 +147,7 @@ export function settingsPanel(line: Line, curve: HTMLElement, onSide: () => void
     rules.set([Object.entries(shown.rules), settings.rules]);
     method.set([METHODS, settings.soft ?? ""]);
     sigma.set(String(settings.sigma));
-    sigma.element.hidden = settings.soft !== "gaussian";
+    sigma.element.hidden = !settings.soft?.startsWith("gaussian");
     eta.set(String(settings.eta));
     eta.element.hidden = settings.eta === 1 && (!settings.rules.startsWith("paddle") || settings.soft !== null);
     classes.set([CLASSES, settings.class_agnostic ? "agnostic" : ""]);

@@ -44,6 +44,13 @@ function render({ model, el, host }: RenderContext<State> & { host: Host }): () 
   const about = html("span", { class: "ops-about ops-muted" });
   const problem = html("div", { class: "ops-error" });
 
+  const formats = html("select", {
+    class: "ops-input",
+    "aria-label": "Format",
+    title: "The format in which to show the net",
+    onchange: () => channel.send("set_format", { format: formats.value }),
+  });
+
   let side: Side = "Fields";
   const tabs = (Object.keys(SIDES) as Side[]).map((name) => button(SIDES[name], () => showSide(name), name));
   const showSide = (chosen: Side) => {
@@ -56,16 +63,26 @@ function render({ model, el, host }: RenderContext<State> & { host: Host }): () 
   };
 
   const switcher = html("div", { class: "ops-switcher" }, ...tabs);
-  const toolbar = html("div", { class: "ops-toolbar" }, hex.back, hex.forward, hex.address, about, switcher);
+  const toolbar = html("div", { class: "ops-toolbar" }, hex.back, hex.forward, hex.address, formats, about, switcher);
   const panes = html("div", { class: "ops-panes" }, hex.grid.element, tree.element, sizes.element, hex.meaning);
   const bytes = html("div", { class: "ops-file" }, toolbar, errors.element, faults.element, problem, panes, hex.legend);
   const root = html("div", { class: "ops ops-bytes" }, html("div", { class: "ops-parts" }, bytes, graph.element));
   el.classList.add("ops-bytes-host");
   el.appendChild(root);
 
-  channel.watch("_file", (file) => {
+  const describe = () => {
+    const [file, { offered = [], shown, file: name }] = [model.get("_file"), model.get("_formats")];
+    const options = offered.map(({ name, label }) => html("option", { value: name, selected: name === shown }, label));
+    fill(formats, ...options).hidden = !offered.length;
     const state = file.faultCount ? "damaged" : "sound";
-    fill(about, `${file.format} · ${bytesText(file.size)} · ${state}`).title = `${grouped(file.size)} bytes`;
+    const words = offered.length
+      ? [bytesText(file.size), name ?? "as a save would write it"]
+      : [file.format, bytesText(file.size), state];
+    fill(about, words.join(" · ")).title = `${grouped(file.size)} bytes · ${words.at(-1)}`;
+  };
+  channel.watch("_formats", describe);
+  channel.watch("_file", (file) => {
+    describe();
     faults.show(file);
     showSide(side);
   });

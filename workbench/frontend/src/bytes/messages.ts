@@ -21,10 +21,13 @@ export interface State extends HexState {
   _graph: string | null;
   _problem: string;
   _stale: boolean;
+  /** Empty unless a net is on show. `file` names its file, if these are that file's very bytes. */
+  _formats: { offered?: { name: string; label: string }[]; shown?: string; file?: string | null };
 }
 
 interface Commands extends HexCommands {
   refresh: Command<object>;
+  set_format: Command<{ format: string }>;
   pick_field: Command<{ keys: Keys }>;
   open_field: Command<{ keys: Keys; index: number | null }>;
   sizes: Command<{ by_op: boolean }, Tile[]>;

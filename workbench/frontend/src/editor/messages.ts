@@ -35,6 +35,10 @@ export interface Entry {
   op: string;
   /** `null` for an input, an output or a constant. */
   domain: string | null;
+  /** The label of an op's domain. */
+  format?: string;
+  /** 0 if the net has ops of its format, 1 if it suits any net, and 2 if only a search shows it. */
+  standing?: number;
   summary: string;
   unavailable?: boolean;
 }

@@ -10,11 +10,16 @@ const DRAG_THRESHOLD = 4;
 const WIRE_REACH = 16;
 const RELIST_MS = 300;
 
-/** Lower is better: the whole name, its start, a part of it, and then a word of the summary. */
-function rank({ op, summary, unavailable }: Entry, query: string): number {
+const [USED, LISTED, ON_SEARCH] = [0, 1, 2];
+
+/** Lower is better, and -1 no match. Names come before summaries, and the net's own formats before foreign ones. */
+function rank({ op, format, standing = LISTED, summary, unavailable }: Entry, query: string): number {
   const name = op.toLowerCase();
-  const ranks = [name === query, name.startsWith(query), name.includes(query), summary.toLowerCase().includes(query)];
-  return ranks.includes(true) ? ranks.indexOf(true) + (unavailable ? 4 : 0) : -1;
+  const texts = [`${format ?? ""} ${name}`, summary].map((text) => text.toLowerCase().includes(query));
+  const match = [name === query, name.startsWith(query), name.includes(query), ...texts].indexOf(true);
+  if (match < 0) return -1;
+  const tier = (unavailable ? 4 : 0) + (match > 2 ? 2 : 0) + (standing === ON_SEARCH ? 1 : 0);
+  return 100 * tier + 10 * match + standing;
 }
 
 export class Palette {
@@ -59,9 +64,20 @@ export class Palette {
   private list(): void {
     clearTimeout(this.relisting);
     const query = this.field.value.trim().toLowerCase();
+    // A list of nothing but ONNX's ops need not say so on every line.
+    const isMixed = Boolean(query) || this.groups.some(({ entries }) => entries.some((e) => e.standing === USED));
     const row = (entry: Entry, { colour }: Group) => {
-      const attributes = { class: "ops-entry", role: "option", title: entry.summary, "data-op": entry.op };
-      const element = html("div", attributes, swatch(colour ?? "none"), html("span", {}, entry.op));
+      const title = `${entry.op}: ${entry.summary}`;
+      const attributes = {
+        class: "ops-entry",
+        role: "option",
+        title,
+        "data-op": entry.op,
+        "data-domain": entry.domain,
+      };
+      const format = entry.format && (isMixed || entry.domain) && html("small", {}, entry.format);
+      const name = html("span", { class: "ops-entry-name" }, entry.op);
+      const element = html("div", attributes, swatch(colour ?? "none"), name, format);
       assign(element, {
         "aria-disabled": entry.unavailable && "true",
         onmousedown: keepFocus,
@@ -70,10 +86,12 @@ export class Palette {
       });
       return { entry, element };
     };
-    const groups = this.groups.map((group) => ({ group, rows: group.entries.map((entry) => row(entry, group)) }));
+    const fits = (entry: Entry) => (query ? rank(entry, query) >= 0 : entry.standing !== ON_SEARCH);
+    const groups = this.groups
+      .map((group) => ({ group, rows: group.entries.filter(fits).map((entry) => row(entry, group)) }))
+      .filter(({ rows }) => rows.length);
     this.shown = groups.flatMap(({ rows }) => rows);
     if (query) {
-      this.shown = this.shown.filter(({ entry }) => rank(entry, query) >= 0);
       this.shown.sort((a, b) => rank(a.entry, query) - rank(b.entry, query));
       const found = this.shown.map(({ element }) => element);
       fill(this.items, ...found, !found.length && html("div", { class: "ops-group" }, "No such op"));

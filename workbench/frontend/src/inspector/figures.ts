@@ -1,7 +1,8 @@
 /** The statistics and the histogram. */
 
 import { html, svg } from "../dom";
-import type { Figures } from "./messages";
+import { toggle } from "./controls";
+import type { Figures, Line, Scales, Tensor } from "./messages";
 
 const HEIGHT = 40;
 
@@ -51,10 +52,34 @@ function histogram({ histogram: counts, edges: [low, high], numbers }: Figures):
   );
 }
 
+function percent(count: number, size: number): string {
+  const share = size && (100 * count) / size;
+  return `${share > 0 && share < 0.1 ? "<0.1" : share > 99.9 && share < 100 ? ">99.9" : +share.toFixed(1)}%`;
+}
+
+export function scalesPanel(line: Line, { real, index, shape }: Tensor, scales: Scales, size: number): HTMLElement {
+  const { axis } = scales;
+  const where = axis === null ? "" : `, at ${index[axis]} on axis ${axis}`;
+  const form = (label: string, title: string, isReal: boolean) =>
+    toggle(label, title, real === isReal, () => line.send("show_real", { real: isReal }));
+  return html(
+    "div",
+    { class: "ops-scales" },
+    figure(axis === null ? "scale" : `scale[${index[axis]}]`, scales.scale, scales.exactScale + where),
+    figure("zero point", scales.zeroPoint, `The integer that stands for 0${where}`),
+    figure("clipped", percent(scales.clipped, size), scales.ends),
+    axis !== null && figure(`${shape[axis]} scales, axis ${axis}`, scales.range, "The least and the largest scale"),
+    html(
+      "div",
+      { class: "ops-forms", role: "group", "aria-label": "Form of the values" },
+      form("Integers", "Show the integers", false),
+      form("Real", "Show real values: scale × (integer − zero point)", true),
+    ),
+  );
+}
+
 export function figuresPanel(figures: Figures, size: number): HTMLElement {
   const count = (number: number) => number.toLocaleString("en");
-  const share = (100 * figures.zeros) / size;
-  const rounded = share > 0 && share < 0.1 ? "<0.1" : share > 99.9 && share < 100 ? ">99.9" : +share.toFixed(1);
   return html(
     "div",
     { class: "ops-figures" },
@@ -62,7 +87,7 @@ export function figuresPanel(figures: Figures, size: number): HTMLElement {
       "div",
       { class: "ops-numbers" },
       ...figures.numbers.map(({ label, text, exact }) => figure(label, text, exact)),
-      figure("zeros", `${rounded}%`, `${count(figures.zeros)} of ${count(size)}`),
+      figure("zeros", percent(figures.zeros, size), `${count(figures.zeros)} of ${count(size)}`),
       figure("NaN", count(figures.nans), `${count(figures.nans)} of ${count(size)}`, figures.nans > 0),
       figure("Inf", count(figures.infs), `${count(figures.infs)} of ${count(size)}`, figures.infs > 0),
     ),

@@ -5,7 +5,7 @@ import { claimKeys } from "../keys";
 import { Channel, ignoreShown, type RenderContext } from "../messages";
 import { redraw } from "../redraw";
 import { axesRow, layoutButtons, toggle } from "./controls";
-import { figuresPanel } from "./figures";
+import { figuresPanel, scalesPanel } from "./figures";
 import { MapsFrame, mapsPanel } from "./maps";
 import { type Line, moveAlong, positionOf, type Role, type State, type Tensor } from "./messages";
 import { THEME_ATTRIBUTE } from "./palette";
@@ -56,6 +56,7 @@ function render({ model, el }: RenderContext<State>): () => void {
   function panels(tensor: Tensor) {
     const size = tensor.shape.reduce((product, length) => product * length, 1);
     return [
+      tensor.scales && scalesPanel(line, tensor, tensor.scales, size),
       size > 1 && tensor.figures && figuresPanel(tensor.figures, size),
       size === 0 && html("div", { class: "ops-nothing" }, "This tensor has no elements."),
       size > 1 && tabs(tensor),

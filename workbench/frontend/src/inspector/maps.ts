@@ -53,7 +53,7 @@ function largeMap(line: Line, { large }: Maps, frame: MapsFrame, readout: HTMLEl
   return frame.large;
 }
 
-function colourBar({ span, labels }: Maps): HTMLElement {
+function colourBar({ span, labels, origin }: Maps): HTMLElement {
   return html(
     "div",
     { class: "ops-colour-bar" },
@@ -62,7 +62,7 @@ function colourBar({ span, labels }: Maps): HTMLElement {
       "div",
       {},
       html("span", {}, labels[1]),
-      span[0] < 0 && span[1] > 0 && html("span", {}, "0"),
+      span[0] < 0 && span[1] > 0 && html("span", {}, origin),
       html("span", {}, labels[0]),
     ),
   );

@@ -24,6 +24,8 @@ export interface Maps {
   large: HeatMap;
   span: [number, number];
   labels: [string, string];
+  /** The label of the palest colour: 0, or the zero point of quantised integers. */
+  origin: string;
   first: number;
   pageSize: number;
   thumbnails: HeatMap[];
@@ -37,6 +39,17 @@ export interface Table {
   cells: string[][];
 }
 
+/** Where there is a scale for each index along `axis`, these are the cursor's, and `range` spans them all. */
+export interface Scales {
+  scale: string;
+  exactScale: string;
+  zeroPoint: string;
+  axis: number | null;
+  range: string;
+  clipped: number;
+  ends: string;
+}
+
 export interface Tensor {
   type: string;
   shape: number[];
@@ -44,6 +57,8 @@ export interface Tensor {
   index: number[];
   hasMap: boolean;
   sameScale: boolean;
+  real: boolean;
+  scales: Scales | null;
   figures: Figures | null;
   maps: Maps | null;
   table: Table | null;
@@ -55,6 +70,7 @@ export interface State {
 
 interface Commands {
   look: { args: { tab?: "map" | "table"; same_scale?: boolean; columns?: number }; reply: null };
+  show_real: { args: { real: boolean }; reply: null };
   go_to: { args: { index: string }; reply: null };
   set_role: { args: { axis: number; role: Role }; reply: null };
   set_layout: { args: { layout: string }; reply: null };

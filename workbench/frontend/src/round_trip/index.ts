@@ -14,6 +14,8 @@ import type { State, TripChannel, Verdict } from "./messages";
 const HEAD_HEIGHT = 24;
 const LOOKS = {
   same: ["the same", "M3 8.5l3.5 3.5L13 4.5"],
+  converted: ["converted", "M3 8h10M9 4l4 4-4 4"],
+  close: ["equal but for rounding", "M3 6.5c3-4 7 3 10-1M3 11c3-4 7 3 10-1"],
   different: ["different", "M4 4l8 8M12 4l-8 8"],
   unknown: ["not compared", "M4 8h8"],
   running: ["running…", "M8 2.5A5.5 5.5 0 102.5 8"],

@@ -4,7 +4,7 @@ import type { Channel } from "../messages";
 
 export interface Verdict {
   title: string;
-  state: "same" | "different" | "unknown" | "running";
+  state: "same" | "converted" | "close" | "different" | "unknown" | "running";
   text: string;
 }
 

@@ -137,11 +137,8 @@ def curve(case: Case, side: int, against: str) -> list[tuple[float, int]]:
 
     settings = case.sides[side]
     low, high = (0, 1) if against == "iou_threshold" else case.score_range
-    if (
-        against == "iou_threshold"
-        and settings.soft
-        and (settings.soft == "gaussian" or settings.score_threshold is None)
-    ):
+    ignores_iou = settings.soft == "gaussian" or (settings.soft == "linear" and settings.score_threshold is None)
+    if against == "iou_threshold" and ignores_iou:
         # Then the count does not depend on the IoU threshold, and Soft-NMS is too slow to run for nothing.
         return [(value, len(case.explanations[side].kept)) for value in (0, 1)]
     points = []
@@ -159,6 +156,7 @@ def described(settings: Settings) -> str:
         if settings.soft == "gaussian"
         else f"IoU {settings.iou_threshold:g}",
         settings.soft == "linear" and "linear soft",
+        settings.soft == "gaussian_cut" and f"Gaussian soft below that, sigma {settings.sigma:g}",
         settings.eta != 1 and f"eta {settings.eta:g}",
         settings.score_threshold is not None and f"score {settings.score_threshold:g}",
         settings.max_output and f"at most {settings.max_output}",

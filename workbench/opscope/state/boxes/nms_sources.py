@@ -1,20 +1,19 @@
-"""Finding boxes in a model: its NMS nodes, and the tensors that may be boxes or scores."""
+"""Finding boxes in a model: the tensors that may be boxes or scores, and the candidates in them."""
 
 import ast
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from opscope.state.boxes.nms_case import checked_class_names
-from opscope.state.document import GraphPath
 from opscope_engine.analysis.nms_inputs import Candidates, Settings, checked_candidates
 from opscope_engine.errors import OpscopeError, ShapeError
-from opscope_engine.graph import Analysis, Node
+from opscope_engine.graph import Analysis
 from opscope_engine.graph.structure import parts_of
+from opscope_engine.ops.nms_rules import RULES
 from opscope_engine.tensors import Array, Dim, Shape, shape_text
 
 COLUMNS = {
@@ -36,42 +35,8 @@ class Found:
     settings: Settings
     rows: Array | None = None
     note: str = ""
-
-
-def nms_nodes(analysis: Analysis) -> list[tuple[GraphPath, Node]]:
-    return [
-        (path, node)
-        for path, graph in analysis.everywhere()
-        for node in graph.net.nodes
-        if node.op in ("NonMaxSuppression", "NMSKeep") and node.name not in graph.problems
-    ]
-
-
-def from_node(node: Node, inputs: Sequence[Array | None], item: int) -> Found:
-    """The boxes of one batch item as the node sees them, with its thresholds."""
-    boxes, scores, most, iou, floor = [*inputs, None, None, None, None][:5]
-    if boxes is None or boxes.ndim != 3 or not len(boxes):
-        raise ShapeError(f"node {node.name!r} has no batch of boxes")
-    if node.op == "NMSKeep":
-        settings = Settings(node.attrs["iou_threshold"], max_output=node.attrs["max_output"], rules="megengine")
-        ranks = np.linspace(1, 0, boxes.shape[1], endpoint=False)
-        return Found(checked_candidates(boxes[item], ranks), settings, note="The scores stand for the boxes' order.")
-    if scores is None or scores.ndim != 3 or scores.shape[::2] != boxes.shape[:2]:
-        raise ShapeError(f"node {node.name!r} has no score for each of its boxes")
-    limit = max(int(_single(most) or 0), 0)
-    limits: dict[str, Any] = {"max_per_class" if scores.shape[1] > 1 else "max_output": limit or None}
-    box_format = "cxcywh" if node.attrs.get("center_point_box") else "xyxy"
-    found = _pairs(
-        boxes[item], scores[item].T, Settings(_single(iou) or 0, _single(floor), box_format=box_format, **limits)
-    )
-    if limit:
-        return found
-    return Found(found.candidates, found.settings, found.rows, "The node keeps nothing: its maximum is 0 or not given.")
-
-
-def _single(array: Array | None) -> float | None:
-    """Through its shortest text, so that a float32 0.45 reads 0.45."""
-    return None if array is None or not array.size else float(str(array.flat[0]))
+    states_axes: bool = False
+    """Whether the op itself says which axis comes first."""
 
 
 def box_tensors(analysis: Analysis) -> list[str]:
@@ -106,7 +71,7 @@ def _float_tensors(analysis: Analysis) -> dict[str, Shape]:
     return {
         name: info.shape
         for name, info in infos.items()
-        if info and info.shape is not None and info.dtype is not None and info.dtype.kind == "f"
+        if info and info.shape is not None and info.dtype is not None and (info.dtype.kind == "f" or info.quantization)
     }
 
 
@@ -152,21 +117,28 @@ def from_tables(boxes: Array, scores: Array, columns: str, settings: Settings) -
     if scores.shape[1] <= first:
         raise ShapeError(f"the scores have {scores.shape[1]} columns, too few for: {COLUMNS[columns]}")
     by_class = scores[:, first:] * scores[:, 4:5] if columns == "objectness" else scores[:, first:]
-    return _pairs(boxes, by_class, settings, first_class=int(columns == "background"))
+    return box_class_pairs(boxes, by_class, settings, first_class=int(columns == "background"))
 
 
-def _pairs(boxes: Array, scores: Array, settings: Settings, first_class: int = 0) -> Found:
-    """A candidate for each box and class of `[N, classes]` scores, but for the least of those that cannot pass."""
-    if scores.shape[1] == 1:
+def box_class_pairs(
+    boxes: Array, scores: Array, settings: Settings, first_class: int = 0, offered: Array | None = None
+) -> Found:
+    """A candidate for each box and class of `[N, classes]` scores, but for the least of those that cannot pass.
+
+    `boxes` is `[N, 4]`, or `[N, classes, 4]`. `offered` marks the scores that take part, if not all do.
+    """
+    if scores.shape[1] == 1 and offered is None:
         return Found(checked_candidates(boxes, scores[:, 0]), settings)
     flat, floor = scores.T.ravel(), settings.score_threshold
-    passing = flat.size if floor is None else np.count_nonzero(flat > floor)
-    chosen, note = np.arange(flat.size), ""
-    if (count := max(passing, _SPARE_PAIRS)) < flat.size:
-        chosen = np.sort(np.argpartition(-flat, count)[:count])
-        note = f"The best {count:,} of {flat.size:,} box–class pairs, down to a score of {np.nanmin(flat[chosen]):.2g}."
+    chosen, note = np.arange(flat.size) if offered is None else np.flatnonzero(offered.T), ""
+    passes = np.greater_equal if RULES[settings.rules].admits_equal_score else np.greater
+    passing = len(chosen) if floor is None else np.count_nonzero(passes(flat[chosen], floor))
+    if (count := max(int(passing), _SPARE_PAIRS)) < (total := len(chosen)):
+        chosen = chosen[np.sort(np.argpartition(-flat[chosen], count)[:count])]
+        note = f"The best {count:,} of {total:,} box–class pairs, down to a score of {np.nanmin(flat[chosen]):.2g}."
     classes, rows = np.divmod(chosen, max(len(boxes), 1))
-    return Found(checked_candidates(boxes[rows], flat[chosen], classes + first_class), settings, rows, note)
+    corners = boxes[rows, classes] if boxes.ndim == 3 else boxes[rows]
+    return Found(checked_candidates(corners, flat[chosen], classes + first_class), settings, rows, note)
 
 
 def stated_class_names(metadata: Mapping[str, str]) -> dict[int, str]:

@@ -10,6 +10,7 @@ import numpy as np
 from opscope.state.drawing.diagram import Box, tensors_read
 from opscope.state.drawing.palette import tint_of
 from opscope.state.drawing.scene import cause_of, counted, info_of
+from opscope.state.quantised import range_text, scales_text
 from opscope.state.statistics import exact_text, glance_at, short_text, statistics_of
 from opscope_engine.errors import OpscopeError
 from opscope_engine.graph import Analysis, Node
@@ -97,9 +98,11 @@ def tensor_details(analysis: Analysis, name: str) -> Details:
     facts = [Row("type", str(info))]
     if constant is not None:
         facts.append(Row("values", values_text(constant)))
-    if info.quantization is not None:
-        facts.append(Row("scale", _value_text(info.quantization.scale)))
-        facts.append(Row("zero point", _value_text(info.quantization.zero_point)))
+    if (pairs := info.quantization) is not None:
+        facts.append(Row("scale", range_text(pairs.scale, _value_text)))
+        facts.append(Row("zero point", range_text(pairs.zero_point, str)))
+        if len(pairs.scale) > 1:
+            facts.append(Row("channels", f"{len(pairs.scale):,} along axis {pairs.axis}"))
     sections = _sections(
         ("Summary", facts),
         ("Written by", [Row(node.op, node.name, "node") for node in net.nodes if name in node.outputs]),
@@ -161,9 +164,10 @@ def _constant(analysis: Analysis, name: str) -> Array | None:
 
 
 def _tensor_row(analysis: Analysis, label: str, name: str) -> Row:
-    constant = _constant(analysis, name)
+    constant, info = _constant(analysis, name), info_of(analysis, name)
     values = () if constant is None else (values_text(constant),)
-    return Row(label, name, "tensor", (str(info_of(analysis, name)), *values))
+    scales = () if info.quantization is None else (scales_text(info.quantization),)
+    return Row(label, name, "tensor", (str(info), *values, *scales))
 
 
 def _slot_names(analysis: Analysis, node: Node) -> tuple[list[str], list[str]]:

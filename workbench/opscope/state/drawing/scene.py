@@ -20,6 +20,7 @@ FOLD_SIZE = (180, 38)
 TENSOR_SIZE = (116, 24)
 WIDEST_BOX = 240
 TITLE_LETTER = 7.6
+CAPITAL_LETTER = 9
 LABEL_LETTER = 6
 LABEL_HEIGHT = 13
 LONGEST_LABEL = 24
@@ -111,7 +112,8 @@ def _box(analysis: Analysis, box: Box, nodes: Sequence[Node], openable: dict[str
 def box_size(box: Json) -> Size:
     width, height = {"op": OP_SIZE, "fold": FOLD_SIZE}.get(box["kind"], TENSOR_SIZE)
     # Widths come in steps, so that like blocks find each other in the layout's cache.
-    needed = 12 * round((len(box["title"]) * TITLE_LETTER + 36) / 12)
+    letter = CAPITAL_LETTER if box["kind"] == "op" and box["title"].isupper() else TITLE_LETTER
+    needed = 12 * round((len(box["title"]) * letter + 36) / 12)
     return width if box["kind"] == "fold" else min(max(width, needed), WIDEST_BOX), height
 
 

@@ -26,11 +26,18 @@ _COMMON = (
 )
 """These head their groups."""
 
+FORMAT_LABELS = {"": "ONNX", "tflite": "TFLite", "mnn": "MNN", "armnn": "Arm NN", "paddle": "Paddle"}
+
+_USED, _LISTED, _ON_SEARCH = range(3)
+"""An entry's `standing`: the net has ops of its format; it suits any net; or it is of a format foreign to the net."""
+
 
 def catalogue(net: Net) -> list[Json]:
     """Groups of entries, in the colours of the legend."""
     ends = [{"op": name, "domain": None, "summary": text} for name, text in ENDS.items()]
-    groups = [{"label": "Tensors", "colour": None, "entries": ends}, *_op_groups(tuple(_opsets(net).items()))]
+    used = frozenset(node.domain for node in net.nodes).intersection(ops.FORMAT_DOMAINS)
+    domains = tuple((name, DOMAINS[name], opset) for name, opset in _opsets(net).items())
+    groups = [{"label": "Tensors", "colour": None, "entries": ends}, *_op_groups(domains, used)]
     functions = [
         {"op": op, "domain": domain, "summary": "A function that this model defines."}
         for domain, op, overload in parts_of(net).functions
@@ -61,26 +68,28 @@ def _opsets(net: Net) -> Mapping[str, int]:
 
 
 @lru_cache(maxsize=8)
-def _op_groups(opsets: tuple[tuple[str, int], ...]) -> list[Json]:
+def _op_groups(domains: tuple[tuple[str, ops.Domain, int], ...], used: frozenset[str]) -> list[Json]:
+    """A domain is another object once an op is registered in it, so the cache follows."""
     entries: dict[str, list[Json]] = {tint.label: [] for tint in TINTS}
-    for domain, opset in opsets:
-        for op in sorted(DOMAINS[domain].names(), key=lambda op: ([*_COMMON, op].index(op), op.lower())):
+    for domain, known, opset in sorted(domains, key=lambda each: each[0] not in used):
+        standing = _USED if domain in used else _ON_SEARCH if domain in ops.FORMAT_DOMAINS else _LISTED
+        for op in sorted(known.names(), key=lambda op: ([*_COMMON, op].index(op), op.lower())):
             if not domain and op in ENDS:
                 continue
+            entry = {"op": op, "domain": domain, "format": FORMAT_LABELS.get(domain, domain), "standing": standing}
             try:
                 declaration = ops.declaration(domain, op, opset)
             except OpscopeError as error:
-                entry = {"op": op, "domain": domain, "summary": f"{error}.", "unavailable": True}
-                entries[TINTS[-1].label].append(entry)
+                entries[TINTS[-1].label].append(entry | {"summary": f"{error}.", "unavailable": True})
             else:
-                entry = {"op": op, "domain": domain, "summary": _first_sentence(declaration.help)}
-                entries[tint_of(declaration.family).label].append(entry)
+                summary = _first_sentence(declaration.help)
+                entries[tint_of(declaration.family).label].append(entry | {"summary": summary})
     return [{"label": t.label, "colour": t.colour, "entries": entries[t.label]} for t in TINTS if entries[t.label]]
 
 
 def _plain(markdown: str) -> str:
     """Without link targets, emphasis and the line breaks within a sentence."""
-    text = re.sub(r"\[([^\]]+)\]\([^)]*\.md[^)]*\)", r"\1", markdown).replace("**", "").replace("```", "")
+    text = re.sub(r"\[([^\]]+)\]\([^)]*\.md[^)]*\)", r"\1", markdown).replace("**", "").replace("`", "")
     return re.sub(r"\n{3,}", "\n\n", re.sub(r"(?<=[\w,.)]) ?\n(?=[A-Za-z(])", " ", text)).strip()
 
 

@@ -72,7 +72,9 @@ def _rename(net: Net, node: Node, name: str) -> Selection:
 
 def _change_op(net: Net, node: Node, text: str) -> None:
     entries = [entry for group in catalogue(net) for entry in group["entries"] if entry["domain"] is not None]
-    found = next((entry for entry in entries if entry["op"].lower() == text.strip().lower()), None)
+    named = [entry for entry in entries if entry["op"].lower() == text.strip().lower()]
+    # Several formats may have an op of this name. The node's own comes first, and then those of the net.
+    found = min(named, key=lambda entry: (entry["domain"] != node.domain, entry.get("standing", 0)), default=None)
     if found is None or found.get("unavailable"):
         raise InvalidError(found["summary"] if found else f"there is no op {text!r}; the palette lists them all")
     wiring.change_op(net, node.name, found["op"], found["domain"])
@@ -129,6 +131,7 @@ def _attribute_field(net: Net, node: Node, name: str, attribute: Attribute, vari
 
     hint = "required" if attribute.required else typed.list_text(attribute.default) if kind != "tensor" else ""
     words = _WORDS.get(f"{node.op}/{name}") or _WORDS.get(name) if kind == "string" and not node.domain else None
+    words = attribute.choices or words
     shown = typed.array_as_typed(value) if isinstance(value, np.ndarray) else typed.list_text(value)
     if attribute.names_dtype:
         words, shown, hint = typed.DTYPES, _dtype_name(value), _dtype_name(attribute.default) or hint

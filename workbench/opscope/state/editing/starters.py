@@ -33,7 +33,18 @@ _ATTRIBUTES: dict[str, dict[str, Any]] = {
     "SpaceToDepth": {"blocksize": 2},
     "Split": {"num_outputs": 2},
     "Unsqueeze": {"axes": (0,)},
+    **{op: {"stride_h": 2, "stride_w": 2} for op in ("MAX_POOL_2D", "AVERAGE_POOL_2D")},
+    "Convolution": {"kernelX": 3, "kernelY": 3, "padMode": "SAME", "outputCount": DEFAULT_FILTERS},
+    "Pooling": {"kernelX": 2, "kernelY": 2, "strideX": 2, "strideY": 2},
+    "Convolution2d": {"padLeft": 1, "padRight": 1, "padTop": 1, "padBottom": 1, "dataLayout": "NHWC"},
+    "Pooling2d": {"poolWidth": 2, "poolHeight": 2, "strideX": 2, "strideY": 2},
+    "conv2d": {"paddings": (1, 1)},
+    "pool2d": {"ksize": (2, 2), "strides": (2, 2)},
 }
+_FORMAT_CONVOLUTIONS = ("CONV_2D", "Convolution", "Convolution2d", "conv2d")
+_FORMAT_DENSE = ("FULLY_CONNECTED", "FullyConnected", "fc")
+_FORMAT_LAYERS = (*_FORMAT_CONVOLUTIONS, *_FORMAT_DENSE, "DEPTHWISE_CONV_2D")
+"""Of TFLite, MNN, Arm NN and Paddle-Lite. No two of them share a name."""
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 
 
@@ -95,13 +106,15 @@ def starting_inputs(declaration: Declaration, layer: Layer) -> dict[int, Array]:
 
 
 def takes_starters(node: Node) -> bool:
-    return not node.domain and node.op in _RECIPES
+    return node.op in (_FORMAT_LAYERS if node.domain else _RECIPES)
 
 
 def sizes_of(node: Node, weight: Array | None) -> Sizes:
     """The choices that a node's weight shows. They are all `None` for an op that offers none."""
-    if weight is None or node.domain:
+    if weight is None:
         return Sizes()
+    if node.domain:
+        return _format_sizes(node, weight)
     if node.op == "Conv" and weight.ndim > 2:
         return Sizes(weight.shape[0], weight.shape[2:])
     if node.op == "ConvTranspose" and weight.ndim > 2:
@@ -111,15 +124,34 @@ def sizes_of(node: Node, weight: Array | None) -> Sizes:
     return Sizes()
 
 
+def _format_sizes(node: Node, weight: Array) -> Sizes:
+    """MNN's convolution has its sizes as attributes. New weights are floats, so a quantised layer offers none."""
+    if weight.dtype.kind != "f" or node.op == "Convolution":
+        return Sizes()
+    if node.op in _FORMAT_CONVOLUTIONS and weight.ndim == 4:
+        return Sizes(len(weight), weight.shape[1:3] if _is_channels_last(node.op, node.attrs) else weight.shape[2:])
+    if node.op in _FORMAT_DENSE and weight.ndim == 2:
+        return Sizes(weight.shape[0 if _has_a_row_for_each_unit(node.op, node.attrs) else 1])
+    return Sizes()
+
+
+def _is_channels_last(op: str, attrs: Mapping[str, Any]) -> bool:
+    return op == "CONV_2D" or attrs.get("dataLayout") == "NHWC"
+
+
+def _has_a_row_for_each_unit(op: str, attrs: Mapping[str, Any]) -> bool:
+    return op == "FULLY_CONNECTED" or bool(attrs.get("transposeWeightsMatrix"))
+
+
 def keeping_shape(op: str, source: TensorInfo) -> Sizes:
     """The sizes with which a layer on an edge gives what its readers already expect."""
     shape = source.shape or ()
-    width = shape[1 if op.startswith("Conv") else -1] if len(shape) > 1 else None
+    width = shape[1 if op in ("Conv", "ConvTranspose", "conv2d") else -1] if len(shape) > 1 else None
     return Sizes(width if isinstance(width, int) else None)
 
 
 def _group(attrs: Mapping[str, Any]) -> int:
-    group = attrs.get("group", 1)
+    group = attrs.get("group", attrs.get("groups", 1))
     return group if isinstance(group, int) and group > 0 else 1
 
 
@@ -140,6 +172,42 @@ def _dense(layer: Layer) -> dict[str, Array]:
     depth, units = layer.size(0 if layer.attrs.get("transA") else -1), layer.sizes.width or DEFAULT_UNITS
     shape = (units, depth) if layer.attrs.get("transB") else (depth, units)
     return {"B": layer.weight("glorot", *shape, fan_in=depth), "C": layer.weight("zeros", units)}
+
+
+def _format_layer(layer: Layer) -> dict[str, Array]:
+    """Under each name that a format has for those slots. Nobody can guess the scales of a quantised layer."""
+    if layer.dtype.kind != "f":
+        return {}
+    if layer.op == "DEPTHWISE_CONV_2D":
+        width = layer.size(-1) * max(layer.attrs.get("depth_multiplier", 1), 1)
+        weight = layer.weight("he", 1, DEFAULT_KERNEL, DEFAULT_KERNEL, width, fan_in=DEFAULT_KERNEL**2)
+    elif layer.op in _FORMAT_DENSE:
+        weight, width = _format_matrix(layer)
+    else:
+        weight = _format_filter(layer)
+        width = len(weight)
+    weights = dict.fromkeys(("filter", "Filter", "weight", "weights", "W"), weight)
+    return weights | dict.fromkeys(("bias", "biases", "Bias"), layer.weight("zeros", width))
+
+
+def _format_filter(layer: Layer) -> Array:
+    attrs, is_last = layer.attrs, _is_channels_last(layer.op, layer.attrs)
+    filters = attrs.get("outputCount") or layer.sizes.width or DEFAULT_FILTERS
+    kernel = layer.sizes.kernel or (attrs.get("kernelY", DEFAULT_KERNEL), attrs.get("kernelX", DEFAULT_KERNEL))
+    channels = layer.size(-1 if is_last or attrs.get("inputFormat") == "NHWC" else 1) // _group(attrs)
+    if min(filters, channels, *kernel) < 1:
+        raise _UnknownSize
+    shape = (*kernel, channels) if is_last else (channels, *kernel)
+    return layer.weight("he", filters, *shape, fan_in=math.prod(shape))
+
+
+def _format_matrix(layer: Layer) -> tuple[Array, int]:
+    """These layers flatten all that follows the batch."""
+    first = layer.attrs.get("in_num_col_dims", -1 if layer.attrs.get("keep_num_dims") else 1)
+    depth = math.prod(layer.size(axis) for axis in range(len(layer.shape))[first:] or [-1])
+    units = layer.sizes.width or DEFAULT_UNITS
+    shape = (units, depth) if _has_a_row_for_each_unit(layer.op, layer.attrs) else (depth, units)
+    return layer.weight("glorot", *shape, fan_in=depth), units
 
 
 def _channel_norm(layer: Layer) -> dict[str, Array]:
@@ -176,6 +244,7 @@ _RECIPES: dict[str, Callable[[Layer], dict[str, Array]]] = {
     **dict.fromkeys(("BatchNormalization", "InstanceNormalization", "GroupNormalization"), _channel_norm),
     **dict.fromkeys(("LayerNormalization", "RMSNormalization"), _layer_norm),
     **dict.fromkeys(_GATES, _recurrent),
+    **dict.fromkeys(_FORMAT_LAYERS, _format_layer),
     "CumSum": lambda _: {"axis": np.array(-1, np.int64)},
     "DequantizeLinear": lambda _: {"x_scale": np.array(1, np.float32)},
     "Expand": lambda _: {"shape": _whole(1)},

@@ -13,11 +13,9 @@ from opscope.state.editing.recovery import Autosave, Draft
 from opscope_engine.errors import InvalidError
 from opscope_engine.formats import load, save
 from opscope_engine.formats.files import as_path
-from opscope_engine.formats.table import FORMATS, writer_named
+from opscope_engine.formats.table import writer_named
 from opscope_engine.graph import Net
 from opscope_engine.graph.editing import history_of
-
-WRITTEN_FORMATS = [known.name for known in FORMATS if known.writer]
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ import numpy as np
 
 from opscope.state.drawing.scene import counted
 from opscope.state.files.ledger import Line, array_lines, net_lines
+from opscope.state.files.net_bytes import FORMAT_OF_DOMAIN, WRITTEN_FORMATS
 from opscope_engine.analysis.trial_run import trial_run
 from opscope_engine.errors import OpscopeError
 from opscope_engine.formats import load, serialize
 from opscope_engine.formats.scope import Scope
-from opscope_engine.formats.table import FORMATS
 from opscope_engine.graph import Net
 from opscope_engine.graph.diff import Change, diff
 from opscope_engine.runtime import Session, check_feeds, seeded_feeds
@@ -23,11 +23,14 @@ from opscope_engine.tensors import Array
 SPARE_SECONDS, SLOWDOWN = 30, 10
 """A changed net may run for `SPARE_SECONDS + SLOWDOWN ×` the time that the original took."""
 
+ROUNDING = 1e-4
+"""The share of an output's largest magnitude by which a format's own ops may differ from the ONNX ops for them."""
+
 
 @dataclass(frozen=True)
 class Verdict:
     title: str
-    state: Literal["same", "different", "unknown", "running"]
+    state: Literal["same", "converted", "close", "different", "unknown", "running"]
     text: str
 
 
@@ -40,6 +43,8 @@ class Outcome:
     refusal: str | None = None
     after: Net | None = None
     changes: Sequence[Change] = ()
+    intact: bool = True
+    """Whether it is the net that was written, or that net in the format's own ops."""
 
 
 class NetTrip:
@@ -48,10 +53,11 @@ class NetTrip:
     def __init__(self, net: Net, feeds: Mapping[Any, Any] | None) -> None:
         self.net = net.copy()
         self.title = f"net {net.name!r}"
-        self.formats = [known.name for known in FORMATS if known.writer]
+        self.formats = WRITTEN_FORMATS
         self.note = ""
         self._results: dict[str, Array] = {}
         self._failure: str | None = None
+        self._converted: Net | None = None
         self._feeds = check_feeds(net, {} if feeds is None else feeds, partial=True)
         started = time.monotonic()
         try:
@@ -62,7 +68,10 @@ class NetTrip:
         self._patience = SPARE_SECONDS + SLOWDOWN * (time.monotonic() - started)
 
     def write(self, format: str) -> bytes:
-        return serialize(self.net, format)
+        data = serialize(self.net, format)
+        converts = format in FORMAT_OF_DOMAIN.values() and any(not node.domain for node in self.net.nodes)
+        self._converted = load(data) if converts else None
+        return data
 
     def refused(self, reason: str) -> Outcome:
         lines = [*array_lines("result", self._results, None), *net_lines(self.net, None, ())]
@@ -72,22 +81,26 @@ class NetTrip:
         """If the last verdict is "running", `finished` gives it."""
         after = load(data)
         changes = diff(self.net, after)
+        if self._converted is None:
+            faults = changes
+        else:
+            faults, changes = diff(self._converted, after), [one for one in changes if one.subject != "opset"]
         lines = net_lines(self.net, after, changes)
-        moved = [change for change in changes if change.subject == "constant"]
-        others = [change for change in changes if change.subject != "constant"]
-        nodes, weights = (sum(line.role == role for line in lines) for role in ("node", "weight"))
-        verdicts = [
-            _verdict("Structure", list(map(str, others)), f"{counted(nodes, 'node')}, no change"),
-            _verdict("Weights", list(map(str, moved)), _bit_for_bit(weights, "tensor")),
-            Verdict("Outputs", "unknown", self._failure) if self._failure else Verdict("Outputs", "running", ""),
-        ]
-        return Outcome(verdicts, [*array_lines("result", self._results, None), *lines], None, after, changes)
+        if self._converted is None or faults:
+            verdicts = _judged(faults, lines)
+        else:
+            ops = f"{counted(len(self.net.nodes), 'node')} became {len(after.nodes):,} of the format's own"
+            weights = f"{counted(len(after.constants), 'tensor')}, laid out as those ops take them"
+            verdicts = [Verdict("Structure", "converted", ops), Verdict("Weights", "converted", weights)]
+        outputs = Verdict("Outputs", "unknown", self._failure) if self._failure else Verdict("Outputs", "running", "")
+        lines = [*array_lines("result", self._results, None), *lines]
+        return Outcome([*verdicts, outputs], lines, None, after, changes, intact=not faults)
 
     def finished(self, outcome: Outcome, data: bytes, cancel: threading.Event) -> Outcome:
-        """An equal net runs as the original did. Any other might never end, so it runs in a process of its own."""
+        """An intact net runs as the original did. Any other might never end, so it runs in a process of its own."""
         assert outcome.after is not None
         try:
-            if outcome.changes:
+            if not outcome.intact:
                 results = trial_run(data, self._feeds, self._patience, cancel)
             else:
                 results = Session(outcome.after).run(self._feeds)
@@ -96,6 +109,8 @@ class NetTrip:
             return replace(outcome, verdicts=[*outcome.verdicts[:-1], verdict])
         lines = array_lines("result", self._results, results)
         verdict = _verdict("Outputs", _differences(lines), _bit_for_bit(len(lines), "output"))
+        if verdict.state == "different" and self._converted and outcome.intact and _are_close(self._results, results):
+            verdict = replace(verdict, state="close")
         lines += [line for line in outcome.lines if line.role != "result"]
         return replace(outcome, verdicts=[*outcome.verdicts[:-1], verdict], lines=lines)
 
@@ -136,6 +151,26 @@ class ScopeTrip:
             Verdict("Memory", "same" if as_promised else "different", memory),
         ]
         return Outcome(verdicts, lines)
+
+
+def _judged(changes: Sequence[Change], lines: Sequence[Line]) -> list[Verdict]:
+    moved = [change for change in changes if change.subject == "constant"]
+    others = [change for change in changes if change.subject != "constant"]
+    nodes, weights = (sum(line.role == role for line in lines) for role in ("node", "weight"))
+    return [
+        _verdict("Structure", list(map(str, others)), f"{counted(nodes, 'node')}, no change"),
+        _verdict("Weights", list(map(str, moved)), _bit_for_bit(weights, "tensor")),
+    ]
+
+
+def _are_close(ours: Mapping[str, Array], theirs: Mapping[str, Array]) -> bool:
+    def is_close(a: Array, b: Array) -> bool:
+        if (a.shape, a.dtype) != (b.shape, b.dtype) or a.dtype.kind != "f":
+            return a.dtype == b.dtype and np.array_equal(a, b)
+        bound = ROUNDING * np.abs(a[np.isfinite(a)]).max(initial=0)
+        return np.allclose(a, b, rtol=0, atol=bound, equal_nan=True)
+
+    return ours.keys() == theirs.keys() and all(is_close(array, theirs[name]) for name, array in ours.items())
 
 
 def _whereabouts(array: Array, buffer: Array) -> str:

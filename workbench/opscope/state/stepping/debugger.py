@@ -10,7 +10,9 @@ from typing import Any
 
 import traitlets
 
-from opscope.state.document import Document, Position, Request, Selection
+from opscope.state.document import Document, GraphPath, Position, Request, Selection
+from opscope.state.layouts import layout_of
+from opscope.state.quantised import Quantised, quantised_in
 from opscope.state.stepping.breakpoints import Breakpoint, unknown_name
 from opscope.state.stepping.following import PendingEdits, feeds_that_fit
 from opscope.state.stepping.run import Run, Standing, analysis_for
@@ -31,6 +33,8 @@ class Selected:
     name: str = ""
     array: Array | None = None
     note: str = ""
+    quantised: Quantised | None = None
+    layout: str | None = None
 
 
 class Debugger(traitlets.HasTraits):
@@ -202,8 +206,16 @@ class Debugger(traitlets.HasTraits):
         with suppress(RunStopped):
             array, note = self.run.tensor(name, selection.path, compute=compute)
         if selection == self.document.selection:
-            self.selected = Selected(name, array, _NOTES.get(note, note))
+            self.selected = self._described(Selected(name, array, _NOTES.get(note, note)), selection.path)
         return note != "forgotten"
+
+    def _described(self, selected: Selected, path: GraphPath) -> Selected:
+        """With what the net says of how to read the tensor."""
+        graph, name, array = self.run.analysis.inside(path), selected.name, selected.array
+        if array is None:
+            return selected
+        quantised = quantised_in(graph, name, array, lambda other: self.run.tensor(other, path, compute=False)[0])
+        return replace(selected, quantised=quantised, layout=layout_of(graph, name) if array.ndim == 4 else None)
 
 
 _NOTES = {
