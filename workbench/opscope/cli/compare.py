@@ -2,13 +2,18 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
-from opscope.cli.running import add_run_arguments, prepared_run
+from opscope.cli.running import add_run_arguments, given_settings, prepared_run
 from opscope.cli.terminal import say
-from opscope_engine.analysis.compare import compare
+from opscope.widgets.sweep import sweep
+from opscope_engine.analysis.compare import Report, compare
 from opscope_engine.analysis.compare.options import PRECISIONS
 from opscope_engine.analysis.compare.readings import LAYOUTS
+from opscope_engine.analysis.sweep import SweepReport
 from opscope_engine.errors import FormatError, InvalidError
+from opscope_engine.formats import load
+from opscope_engine.graph import Net
 
 # As for `opscope diff`, so that a script can tell a mismatch from a failure.
 AGREES, MISMATCH, TROUBLE = 0, 1, 2
@@ -32,6 +37,7 @@ def add_command(commands: argparse._SubParsersAction) -> None:
     parser.add_argument(
         "--output", action="append", default=[], type=Path, metavar="FILE", help="save the report as .csv or .json"
     )
+    parser.add_argument("--samples", metavar="FOLDER", help="compare on each file in it, in place of --input")
     parser.set_defaults(execute=execute, refused=TROUBLE)
 
 
@@ -39,10 +45,15 @@ def execute(arguments: argparse.Namespace) -> int:
     for path in arguments.output:
         if path.suffix.lower() not in (".csv", ".json") or not path.parent.is_dir():
             raise FormatError(f"--output takes a .csv or .json file in a folder that exists, not {str(path)!r}")
-    net, _, feeds, notes = prepared_run(arguments)
-    options = {name: getattr(arguments, name) for name in ("backend", "threads", "tolerance", "precision", "layout")}
-    pairs = dict(_split_pair(pair, list(net.tensors)) for pair in arguments.pair)
-    report = compare(net, feeds, arguments.against, pairs=pairs, **options)
+    report: Report | SweepReport
+    if arguments.samples is None:
+        net, _, feeds, notes = prepared_run(arguments)
+        report = compare(net, feeds, arguments.against, **_options(arguments, net))
+    elif arguments.input:
+        raise InvalidError("--samples gives the inputs, so leave --input out")
+    else:
+        net, notes, reading = load(arguments.model), [], given_settings(arguments)
+        report = sweep(net, arguments.samples, arguments.against, reading=reading, **_options(arguments, net))
     # Saved first, so that a reader who closes the pipe early still gets the files.
     for path in arguments.output:
         report.save(path)
@@ -50,7 +61,15 @@ def execute(arguments: argparse.Namespace) -> int:
         say(note)
     for line in repr(report).split("\n"):
         say(line)
+    if isinstance(report, SweepReport) and report.cancelled:
+        # The sweep held it back until the results so far were out.
+        raise KeyboardInterrupt
     return AGREES if report.ok else MISMATCH
+
+
+def _options(arguments: argparse.Namespace, net: Net) -> dict[str, Any]:
+    options = {name: getattr(arguments, name) for name in ("backend", "threads", "tolerance", "precision", "layout")}
+    return options | {"pairs": dict(_split_pair(pair, list(net.tensors)) for pair in arguments.pair)}
 
 
 def _split_pair(pair: str, tensors: list[str]) -> tuple[str, str]:

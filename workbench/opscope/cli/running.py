@@ -62,9 +62,13 @@ def prepared_run(arguments: argparse.Namespace) -> tuple[Net, Session, dict[str,
     return net, session, feeds, assumption_lines(given) + ([note] if note else [])
 
 
-def given_feeds(arguments: argparse.Namespace, net: Net) -> dict[str, Feed]:
+def given_settings(arguments: argparse.Namespace) -> dict[str, object]:
     typed = {setting: getattr(arguments, f"input_{setting}") for setting in _OPTIONS}
-    settings = checked_settings({name: typed_setting(name, text) for name, text in typed.items() if text is not None})
+    return {name: typed_setting(name, text) for name, text in typed.items() if text is not None}
+
+
+def given_feeds(arguments: argparse.Namespace, net: Net) -> dict[str, Feed]:
+    settings = checked_settings(given_settings(arguments))
     files = [_split_source(source, list(net.inputs)) for source in arguments.input]
     raw = settings.dtype is not None and len(files) == 1
     return assign(net, [(name, open_source(file, raw=raw)) for name, file in files], settings)

@@ -21,18 +21,25 @@ bench"""
 
 
 def shipped_notebooks() -> list[Path]:
-    """A wheel has them inside the package; an editable install leaves them at the top of the checkout."""
+    return [path for path in shipped_files() if path.suffix == ".ipynb"]
+
+
+def shipped_files() -> list[Path]:
+    """The notebooks, and beside them their pins and nbval's settings.
+
+    A wheel has them inside the package; an editable install leaves them at the top of the checkout.
+    """
     package = Path(__file__).resolve().parents[1]
     folder = package / "notebooks" if (package / "notebooks").is_dir() else package.parents[1] / "notebooks"
-    return sorted(folder.glob("*.ipynb"))
+    return sorted(path for path in folder.glob("*") if path.suffix in (".ipynb", ".npz", ".cfg"))
 
 
 def copy_shipped_notebooks(folder: Path) -> Path:
     """Copy those that are missing, and return the one to read first."""
     folder.mkdir(exist_ok=True)
-    for notebook in shipped_notebooks():
-        if not os.path.lexists(folder / notebook.name):
-            _write(folder / notebook.name, notebook.read_bytes())
+    for file in shipped_files():
+        if not os.path.lexists(folder / file.name):
+            _write(folder / file.name, file.read_bytes())
     return folder / FIRST_NOTEBOOK
 
 

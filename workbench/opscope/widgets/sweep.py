@@ -24,6 +24,7 @@ def sweep(
     samples: Iterable[Any] | str | os.PathLike[str],
     against: Any = None,
     *,
+    reading: Mapping[str, Any] | None = None,
     client: Any = None,
     limit: int | None = None,
     worst: int = 10,
@@ -41,7 +42,8 @@ def sweep(
 
     `samples` is a folder, or an iterable of feeds or files, of which at most `limit` are read, one at a time. One that
     cannot be compared is reported, and the rest go on. `against` is as for `compare`, but a folder of dumps has an
-    entry for each sample; without it, each sample is a pair `(feeds, dumps)`.
+    entry for each sample; without it, each sample is a pair `(feeds, dumps)`. `reading` holds the keywords of
+    `read_input` for the files.
 
     With a `dask.distributed.Client`, the samples are compared on its cluster, each on one thread unless `threads`
     says otherwise. `progress=False` hides the bar, and a function is called in its place. The bar's Cancel button,
@@ -55,7 +57,16 @@ def sweep(
     cancel = cancel or threading.Event()
     with _listener(progress, cancel) as tell:
         return run_sweep(
-            net, samples, against, options, client=client, limit=limit, worst=worst, cancel=cancel, progress=tell
+            net,
+            samples,
+            against,
+            options,
+            reading=reading or {},
+            client=client,
+            limit=limit,
+            worst=worst,
+            cancel=cancel,
+            progress=tell,
         )
 
 

@@ -47,9 +47,8 @@ class Checker:
             return "has NaN or infinity where it had none, or the reverse"
         values = self._runner.wiring.values(name, self._tensors[name])
         distances = _distances(now, pinned)
-        beyond = distances > self._limits(values, pinned)
-        if beyond.any():
-            beyond = distances > self._limits(values, pinned) + self._unsteadiness(name, now, values.is_real)
+        excess = np.maximum(distances - self._limits(values, pinned), 0)
+        beyond = self._unexplained(name, now, excess, values.is_real) if excess.any() else np.False_
         if not beyond.any():
             return ""
         worst = int(np.argmax(np.where(beyond, distances, 0)))
@@ -79,13 +78,17 @@ class Checker:
         share = usual if self._tolerance is None else self._tolerance
         return share * peak(size) * typical * min(np.sqrt(length), _SIGMAS)
 
-    def _unsteadiness(self, name: str, now: Sketch, is_real: bool) -> Array | float:
-        """How far noise moves a tensor. A tie excuses the indices that it leads to, and no others."""
-        moves = np.zeros(now.sums.size)
-        for probe in self._probes(name):
-            if probe.shape == now.shape:
-                moves = np.maximum(moves, _distances(probe, now))
-        return _MARGIN * peak(moves) if is_real else np.where(moves > 0, np.inf, 0.0)
+    def _unexplained(self, name: str, now: Sketch, excess: Array, is_real: bool) -> Array:
+        """Where the excess over the limits is more than noise gives, in the worst value or in all together."""
+        moves = [_distances(probe, now) for probe in self._probes(name) if probe.shape == now.shape]
+        if not moves:
+            return excess > 0
+        if not is_real:
+            # A tie excuses the indices that it leads to, and no others.
+            return (excess > 0) & ~np.any(moves, axis=0)
+        if rms(excess) > _MARGIN * max(map(rms, moves)):
+            return excess > 0
+        return excess > _MARGIN * max(map(peak, moves))
 
     def _probes(self, name: str) -> Iterator[Sketch]:
         """A tolerance of 0 asks for the same values, with no excuse."""

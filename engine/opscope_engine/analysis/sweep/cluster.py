@@ -23,7 +23,8 @@ _KILLER = "each worker that ran it died"
 _TASKS_PER_THREAD = 3
 _POLL_SECONDS = 0.005
 _CENSUS_SECONDS = 1.0
-_PATIENCE_SECONDS = 60.0
+_FETCH_SECONDS = 1.0
+_PATIENCE_SECONDS = 180.0
 """How long a cluster that has lost all its workers is given to start another."""
 
 
@@ -137,15 +138,17 @@ class _Dispatcher:
 
     def _wait(self, task: _Task) -> None:
         """Leaves the task without an outcome if Dask gave it up, because workers died that held it."""
+        seconds = _FETCH_SECONDS
         while task.future is not None:
             self._watch()
             if not task.future.done():
                 self._cancel.wait(_POLL_SECONDS)
                 continue
             try:
-                task.outcome = task.future.result(timeout=_PATIENCE_SECONDS)
+                task.outcome = task.future.result(timeout=seconds)
             except TimeoutError:
-                # Its worker died with the result, and it runs again.
+                # Its worker died with the result, so it runs again; or the network is slow.
+                seconds *= 2
                 continue
             except KilledWorker:
                 pass

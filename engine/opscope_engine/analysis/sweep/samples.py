@@ -1,18 +1,22 @@
 """A data set, read one sample at a time."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from opscope_engine.analysis.sweep.folders import DumpFolder, input_files, sample_paths
-from opscope_engine.errors import FeedError, InvalidError, OpscopeError
+from opscope_engine.errors import InvalidError, OpscopeError
 from opscope_engine.formats.files import as_path
-from opscope_engine.formats.tensor_files import read_tensors
+from opscope_engine.formats.inputs.assigning import assign
+from opscope_engine.formats.inputs.reading import Feed, reading_of
+from opscope_engine.formats.inputs.settings import Settings
+from opscope_engine.formats.inputs.sources import open_source
 from opscope_engine.graph import Net
 from opscope_engine.runtime import check_feeds
+from opscope_engine.runtime.feeds import is_file_or_picture
 from opscope_engine.tensors import Array
 
 _MOST_FAILURES_IN_A_ROW = 100
@@ -26,6 +30,7 @@ class Sample:
     """Its path in the data set's folder, or as it was given; else its index."""
     feeds: Mapping[str, Array] = field(default_factory=dict)
     dumps: Any = None
+    notes: tuple[str, ...] = ()
     error: str = ""
     """Why it could not be read."""
 
@@ -33,8 +38,8 @@ class Sample:
 class DataSet:
     """`dumps` holds each sample's dumps. With `are_paired`, the samples bring them along as `(feeds, dumps)`."""
 
-    def __init__(self, net: Net, samples: Any, dumps: DumpFolder | None, are_paired: bool) -> None:
-        self._net, self._dumps, self._are_paired = net, dumps, are_paired
+    def __init__(self, net: Net, samples: Any, settings: Settings, dumps: DumpFolder | None, are_paired: bool) -> None:
+        self._net, self._settings, self._dumps, self._are_paired = net, settings, dumps, are_paired
         self._folder: Path | None = None
         if isinstance(samples, str | os.PathLike):
             self._folder = as_path(samples, "a folder of samples")
@@ -79,25 +84,32 @@ class DataSet:
             if isinstance(dumps, str | os.PathLike):
                 # A worker has a working folder of its own.
                 dumps = as_path(dumps, "dumped tensors").absolute()
+            feeds = self._feeds(source)
+            readings = filter(None, map(reading_of, feeds.values()))
+            notes = tuple(f"assumed for {each.name!r}: {text}" for each in readings for _, text in each.assumed)
             # These are copies, so a generator may fill the same array again.
-            return replace(sample, feeds=check_feeds(self._net, self._feeds(source)), dumps=dumps)
+            return replace(sample, feeds=check_feeds(self._net, feeds), dumps=dumps, notes=notes)
         except Exception as error:
             return replace(sample, error=reason(error))
 
-    def _feeds(self, source: Any) -> Any:
-        inputs = list(self._net.inputs)
-        if isinstance(source, str | os.PathLike):
-            path = as_path(source, "a sample's file")
-            if path.is_dir():
-                return {name: read_tensors(file) for name, file in input_files(path, inputs).items()}
-            source = read_tensors(path)
-            if isinstance(source, dict) and len(source) == len(inputs) == 1:
-                [source] = source.values()
-        if isinstance(source, Mapping):
-            return source
-        if len(inputs) != 1:
-            raise FeedError(f"the sample names no input, and the net has {inputs}")
-        return {inputs[0]: source}
+    def _feeds(self, given: Any) -> Mapping[Any, Any]:
+        if isinstance(given, Mapping):
+            files = [(key, value) for key, value in given.items() if self._is_file(key, value)]
+            return {**given, **self._read(files)}
+        if reading := reading_of(given):
+            return {reading.name: given}
+        if isinstance(given, str | os.PathLike) and (path := as_path(given, "a sample's file")).is_dir():
+            return self._read(list(input_files(path, self._net.inputs).items()))
+        return self._read([(None, given)])
+
+    def _is_file(self, key: Any, value: Any) -> bool:
+        return key in self._net.inputs and is_file_or_picture(value, self._net.inputs[key])
+
+    def _read(self, files: Sequence[tuple[str | None, Any]]) -> dict[str, Feed]:
+        if not files:
+            return {}
+        raw = self._settings.dtype is not None and len(files) == 1
+        return assign(self._net, [(name, open_source(file, raw=raw)) for name, file in files], self._settings)
 
 
 def reason(error: BaseException) -> str:

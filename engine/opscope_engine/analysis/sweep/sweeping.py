@@ -23,6 +23,7 @@ from opscope_engine.errors import InvalidError, RunStopped
 from opscope_engine.formats import load
 from opscope_engine.formats.content import Source
 from opscope_engine.formats.files import as_path
+from opscope_engine.formats.inputs.settings import Settings, checked_settings
 from opscope_engine.graph import Net
 
 _ONE_SAMPLES_DUMPS = (
@@ -37,6 +38,7 @@ def run_sweep(
     against: Any,
     options: Options,
     *,
+    reading: Mapping[str, Any],
     client: Any,
     limit: int | None,
     worst: int,
@@ -49,7 +51,7 @@ def run_sweep(
     other, label = _other_side(against)
     dumps = other if isinstance(other, DumpFolder) else None
     sides = Sides(net, None if dumps else other, options)
-    data = DataSet(net, samples, dumps, are_paired=against is None)
+    data = DataSet(net, samples, _settings(reading), dumps, are_paired=against is None)
     chosen = islice(data, limit)
     total = min((count for count in (data.total, limit) if count is not None), default=None)
 
@@ -83,6 +85,13 @@ def _check_arguments(client: Any, limit: int | None, worst: int) -> None:
         raise InvalidError(f'client must be a dask.distributed.Client, not a {found}; pip install "opscope[dask]"')
     if client.status != "running" or client.asynchronous:
         raise InvalidError("client must be running, and not asynchronous")
+
+
+def _settings(reading: Mapping[str, Any]) -> Settings:
+    names = list(vars(Settings()))
+    if not isinstance(reading, Mapping) or not reading.keys() <= set(names):
+        raise InvalidError(f"reading must map some of {', '.join(names)} to values, not be {reading!r}")
+    return checked_settings(reading)
 
 
 def _other_side(against: Any) -> tuple[Any, str]:

@@ -53,7 +53,7 @@ def with_outcome(tally: Tally, sample: Sample, outcome: Outcome) -> Tally:
         suspects=tally.suspects.union(outcome.suspects),
         by_tensor={**old, **updated},
         worst=tuple(sorted((*tally.worst, compared), key=_rank)[: tally.most_worst]),
-        notes=tuple(dict.fromkeys((*tally.notes, *outcome.notes)))[:_MOST_NOTES],
+        notes=tuple(dict.fromkeys((*tally.notes, *outcome.notes, *sample.notes)))[:_MOST_NOTES],
     )
 
 
