@@ -30,9 +30,7 @@ class Builder(Workbench):
 
     _stepper_type = _PatientStepper
 
-    def __init__(
-        self, net_or_path: Net | str | os.PathLike[str] | bytes | None = None, feeds: Mapping[str, Any] | None = None
-    ) -> None:
+    def __init__(self, net_or_path: Net | str | os.PathLike[str] | bytes | None = None, feeds: Any = None) -> None:
         super().__init__(Net() if net_or_path is None else net_or_path, feeds)
         self._document.selection = None
         self.editing = True

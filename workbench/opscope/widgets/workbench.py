@@ -11,6 +11,7 @@ from opscope.widgets.byte_explorer import ByteExplorer
 from opscope.widgets.canvas import EditCanvas
 from opscope.widgets.comparison import Comparison
 from opscope.widgets.graph import GraphView
+from opscope.widgets.input_panel import InputPanel
 from opscope.widgets.inspector import TensorInspector
 from opscope.widgets.nms import NmsLab
 from opscope.widgets.nms_of_run import NmsLabOfRun
@@ -36,7 +37,7 @@ class Workbench(ipywidgets.VBox):
     def __init__(
         self,
         net_or_path: Net | str | os.PathLike[str] | bytes,
-        feeds: Mapping[str, Any] | None = None,
+        feeds: Any = None,
         *,
         backend: str = "cpu",
         before: Callback | None = None,
@@ -54,6 +55,7 @@ class Workbench(ipywidgets.VBox):
         # The styles come with the stepper's bundle.
         self._panes = ipywidgets.Box().add_class("ops-workbench-panes")
         self._tabs = Tabs("Tensor", self.inspector, self._panes)
+        self._inputs = self._tabs.add("Input", lambda: InputPanel(debugger), wide=True)
         self._tabs.add("Bytes", lambda: ByteExplorer(debugger.document))
         self._boxes = self._tabs.add("Boxes", lambda: NmsLabOfRun(debugger), wide=True)
         self._comparison = self._tabs.add("Compare", lambda: Comparison(debugger))

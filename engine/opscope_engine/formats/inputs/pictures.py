@@ -43,6 +43,8 @@ def is_picture(data: bytes) -> bool:
 
 
 def decode_picture(data: bytes, label: str) -> Picture:
+    if not is_picture(data):
+        raise FormatError(f"{label} is no JPEG, PNG, BMP, WebP, GIF, TIFF or PPM file")
     try:
         # Our own limit stands in for Pillow's warning.
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):

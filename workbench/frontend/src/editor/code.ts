@@ -6,7 +6,7 @@ import type { Line } from "./messages";
 const PAUSE_MS = 120;
 const TOKENS = /("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')|(#.*)|\b(import|from|as|del|None|True|False)\b/g;
 
-function coloured(source: string): (HTMLElement | string)[] {
+export function coloured(source: string): (HTMLElement | string)[] {
   // Split puts the three groups after each stretch of plain text.
   const kinds = [null, "string", "comment", "keyword"];
   return source.split(TOKENS).flatMap((text, at) => {
@@ -15,7 +15,7 @@ function coloured(source: string): (HTMLElement | string)[] {
   });
 }
 
-async function copyText(text: string, near: HTMLElement): Promise<void> {
+export async function copyText(text: string, near: HTMLElement): Promise<void> {
   try {
     await navigator.clipboard.writeText(text);
   } catch {

@@ -1,0 +1,67 @@
+/** What `widgets/input_panel.py` shows and takes. */
+
+import type { Options } from "../boxes/fields";
+import type { Channel } from "../messages";
+
+export interface Setting {
+  name: string;
+  label: string;
+  help: string;
+  assumed: boolean;
+  options: Options | null;
+  value: string;
+  hint: string;
+}
+
+export interface Preview {
+  type: string;
+  range: string;
+  picture: DataView | null;
+  planes: { name: string; range: string; picture: DataView }[];
+  envelope: [low: number, high: number][] | null;
+  values: string;
+}
+
+export interface Draft {
+  path: string;
+  title: string;
+  fields: Setting[];
+  hasSettings: boolean;
+  problem: string;
+  preview: Preview | null;
+  assumptions: string[];
+  code: string;
+}
+
+export interface Shown {
+  inputs: { name: string; type: string }[];
+  name: string | null;
+  pending: string[];
+  isGiven: boolean;
+  draft: Draft | null;
+}
+
+export interface Listing {
+  folder: string;
+  parent: string | null;
+  entries: { name: string; path: string; size: number | null }[];
+  more: number;
+}
+
+export interface State {
+  _shown: Shown;
+}
+
+interface Commands {
+  choose: { args: { name: string }; reply: null };
+  browse: { args: { name: string }; reply: Listing };
+  open_path: { args: { name: string; path: string }; reply: Listing | null };
+  upload: { args: { name: string; title: string; offset: number; total: number }; reply: null };
+  cancel_upload: { args: object; reply: null };
+  adjust: { args: { name: string; setting: string; text: string }; reply: null };
+  reset: { args: { name: string }; reply: null };
+  apply: { args: object; reply: null };
+  clear: { args: { name: string }; reply: null };
+}
+
+export type Line = Channel<Commands, object, State>;

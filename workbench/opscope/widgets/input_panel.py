@@ -1,0 +1,193 @@
+"""The workbench's Input tab: a file for each of the net's inputs, and how it becomes a tensor."""
+
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import traitlets
+
+from opscope.state.document import Selection
+from opscope.state.editing.storage import shown_path, typed_path
+from opscope.state.inputs import drafts
+from opscope.state.inputs.drafts import Draft
+from opscope.state.inputs.folders import listing
+from opscope.state.inputs.upload import Upload
+from opscope.state.stepping.debugger import Debugger
+from opscope.widgets.input_form import fields
+from opscope.widgets.input_preview import preview
+from opscope.widgets.view import Buffer, View, command
+from opscope_engine.errors import InvalidError, OpscopeError
+from opscope_engine.formats.inputs.assigning import readings_in
+from opscope_engine.formats.inputs.python import call_text
+from opscope_engine.formats.inputs.reading import Reading, reading_of
+from opscope_engine.formats.inputs.settings import Settings
+from opscope_engine.formats.inputs.sources import Source, open_source
+from opscope_engine.graph import Net
+
+
+class InputPanel(View):
+    """What the user changes is a draft with a preview. Applying the drafts restarts the run."""
+
+    _bundle = "input"
+    _shown = traitlets.Dict().tag(sync=True)
+
+    def __init__(self, debugger: Debugger) -> None:
+        super().__init__()
+        self._debugger, self._document = debugger, debugger.document
+        self._lock = threading.RLock()  # The run's thread reports each new net.
+        self._drafts: dict[str, Draft] = {}
+        self._name: str | None = None
+        self._upload_so_far = Upload()
+        self._document.observe(self._follow_selection, "selection")
+        self._document.observe(self._show, "analysis")
+        self._follow_selection()
+        self._show()
+
+    def close(self) -> None:
+        if self.comm is not None:
+            self._document.unobserve(self._follow_selection, "selection")
+            self._document.unobserve(self._show, "analysis")
+            self._drafts, self._upload_so_far = {}, Upload()
+        super().close()
+
+    @property
+    def _net(self) -> Net:
+        return self._document.edition.net
+
+    def _applied(self) -> dict[str, Draft]:
+        readings = readings_in(self._net, self._debugger.given)
+        return {name: Draft(reading.source, reading.given) for name, reading in readings.items()}
+
+    def _draft_for(self, name: str) -> Draft | None:
+        if name not in self._net.inputs:
+            raise InvalidError(f"the net has no input {name!r} any more")
+        return self._drafts.get(name) or self._applied().get(name)
+
+    def _follow_selection(self, _change: object = None) -> None:
+        chosen = self._document.selection
+        if chosen and chosen.kind == "tensor" and chosen.name != self._name and chosen.name in self._net.inputs:
+            self._name = chosen.name
+            self._show()
+
+    def _show(self, _change: object = None) -> None:
+        with self._lock:
+            inputs, applied = self._net.inputs, self._applied()
+            self._drafts = {
+                name: draft for name, draft in self._drafts.items() if name in inputs and draft != applied.get(name)
+            }
+            if self._name not in inputs:
+                self._name = next(iter(inputs), None)
+            name = self._name
+            draft = None if name is None else self._drafts.get(name) or applied.get(name)
+            self._shown = {
+                "inputs": [{"name": known, "type": str(info)} for known, info in inputs.items()],
+                "name": name,
+                "pending": list(self._drafts),
+                "isGiven": name in drafts.by_name(self._net, self._debugger.given),
+                "draft": None if name is None or draft is None else self._described(name, draft),
+            }
+
+    def _described(self, name: str, draft: Draft) -> dict[str, Any]:
+        try:
+            reading, problem = reading_of(draft.feed(self._net, name)), ""
+        except OpscopeError as error:
+            reading, problem = None, str(error)
+        source = draft.source
+        return {
+            "path": shown_path(source.path) if source.path else "",
+            "title": source.title or f"A {source.kind} from the notebook",
+            "fields": fields(draft, self._net.inputs[name], reading),
+            "hasSettings": bool(draft.settings.stated),
+            "problem": problem,
+            "preview": reading and preview(reading),
+            "assumptions": [text for _, text in reading.assumed] if reading else [],
+            "code": _code(reading) if reading else "",
+        }
+
+    def _take(self, name: str, source: Source) -> None:
+        with self._lock:
+            self._drafts[name] = drafts.with_source(self._draft_for(name), source)
+            self._show()
+
+    def _restart(self, given: dict[Any, Any]) -> None:
+        self._debugger.start_anew(given=given).add_done_callback(self._show_failure)
+        self._show()
+
+    def _show_failure(self, future: Future[None]) -> None:
+        if error := future.exception():
+            self._show_error(error)
+
+    @command
+    def _choose(self, name: str) -> None:
+        if name in self._net.inputs:
+            self._document.selection = Selection("tensor", name)
+            self._follow_selection()
+
+    @command
+    def _browse(self, name: str) -> dict[str, Any]:
+        draft = self._draft_for(name)
+        return listing(draft.source.path.parent if draft and draft.source.path else Path())
+
+    @command
+    def _open_path(self, name: str, path: str) -> dict[str, Any] | None:
+        """A folder is listed instead."""
+        typed = typed_path(path)
+        if typed.is_dir():
+            return listing(typed)
+        self._take(name, open_source(typed))
+        return None
+
+    @command
+    def _upload(self, name: str, title: str, offset: int, total: int, buffers: Sequence[Buffer] = (b"",)) -> None:
+        if (data := self._upload_so_far.add(offset, total, buffers[0])) is not None:
+            self._take(name, open_source(data, title=title))
+
+    @command
+    def _cancel_upload(self) -> None:
+        self._upload_so_far.drop()
+
+    @command
+    def _adjust(self, name: str, setting: str, text: str) -> None:
+        with self._lock:
+            if draft := self._draft_for(name):
+                self._drafts[name] = drafts.with_setting(draft, self._net, name, setting, text)
+                self._show()
+
+    @command
+    def _reset(self, name: str) -> None:
+        with self._lock:
+            if draft := self._draft_for(name):
+                self._drafts[name] = replace(draft, settings=Settings())
+                self._show()
+
+    @command
+    def _apply(self) -> None:
+        with self._lock:
+            feeds = {name: draft.feed(self._net, name) for name, draft in self._drafts.items()}
+        # Outside the lock, since this waits for the run's thread.
+        self._restart(drafts.by_name(self._net, self._debugger.given) | feeds)
+
+    @command
+    def _clear(self, name: str) -> None:
+        """Drop what has not been applied. If there is none, the input goes back to seeded values."""
+        with self._lock:
+            if self._drafts.pop(name, None):
+                self._show()
+                return
+        given = drafts.by_name(self._net, self._debugger.given)
+        self._restart({key: value for key, value in given.items() if key != name})
+
+    def _text(self) -> str:
+        draft = self._shown["draft"]
+        lines = [draft["problem"] or draft["code"], *draft["assumptions"]] if draft else ["No file"]
+        return "\n".join([f"Input {self._name!r}", *lines])
+
+
+def _code(reading: Reading) -> str:
+    source = reading.source
+    call = call_text(reading, shown_path(source.path) if source.path else source.title)
+    is_uploaded = source.title and not source.path
+    return "# Put the uploaded file beside the notebook.\n" * bool(is_uploaded) + f"feed = {call}"
