@@ -106,3 +106,10 @@ def test_a_wide_blur_is_planned_in_little_memory():
         assert tracemalloc.get_traced_memory()[1] < 20e6
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("taps", [3, 5, 7])
+@pytest.mark.parametrize(("channels", "stride", "dilation"), [(8, 1, 1), (20, 1, 1), (20, 2, 1), (20, 1, 2)])
+def test_wide_depthwise_images_match_onnxruntime(taps, channels, stride, dilation):
+    attrs = {"group": channels, "pads": [1, 2, 3, 1], "strides": [stride] * 2, "dilations": [dilation] * 2}
+    check("Conv", noise(2, channels, 37, 45), noise(channels, 1, 3, taps) / 9, noise(channels), **attrs)

@@ -112,20 +112,16 @@ def test_the_cache_notices_a_changed_callee_and_may_be_unwritable(tmp_path):
     assert answer_and_hits(3, str(blocked)) == "3 0"
 
 
-def test_tiles_are_right_on_a_cpu_without_vector_extensions():
-    tests = [
-        "tests/cpu/test_matmul.py::test_every_remainder_of_rows_and_columns_is_exact",
-        "tests/cpu/test_convolution.py::test_bits_depend_neither_on_threads_nor_on_constant_weights",
-    ]
-    assert "4 passed" in python("-m", "pytest", "-q", "-p", "no:cacheprovider", *tests, NUMBA_CPU_NAME="generic")
-
-
-def test_tiles_sized_for_avx512_are_right(tmp_path):
-    """LLVM cuts their vectors down to this CPU's, so the sizes can be tried anywhere."""
-    script = """
+@pytest.mark.parametrize(
+    ("cpu_name", "registers"), [("generic", None), (None, (64, 32))], ids=["no vector extensions", "sized for AVX-512"]
+)
+def test_tiles_are_right_on_other_cpus(cpu_name, registers, tmp_path):
+    """LLVM cuts wide vectors down to this CPU's, so their sizes can be tried anywhere."""
+    script = f"""
 from opscope_engine.backends.cpu import vector_code
-vector_code.VECTOR_BYTES, vector_code.REGISTERS = 64, 32
-from tests.cpu import test_matmul
+vector_code.VECTOR_BYTES, vector_code.REGISTERS = {registers} or (vector_code.VECTOR_BYTES, vector_code.REGISTERS)
+from tests.cpu import test_fusion, test_matmul
 test_matmul.test_every_remainder_of_rows_and_columns_is_exact()
+test_fusion.test_a_net_of_every_dense_kernel_fuses_and_keeps_its_bits()
 """
-    python("-c", script, NUMBA_CACHE_DIR=str(tmp_path))
+    python("-c", script, NUMBA_CACHE_DIR=str(tmp_path), **({"NUMBA_CPU_NAME": cpu_name} if cpu_name else {}))

@@ -11,7 +11,6 @@ import mmap
 import sys
 from collections import defaultdict
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -58,7 +57,7 @@ class Buffers:
         """A function that gives an array with any contents, which is the caller's own. `strides` leave no gaps."""
         size = math.prod(shape) * dtype.itemsize
         if size < _SMALLEST or dtype.hasobject:
-            return partial(np.ndarray, shape, dtype, None, 0, strides)
+            return lambda: np.ndarray(shape, dtype, None, 0, strides)
         if size > _LARGEST:
             return lambda: np.ndarray(shape, dtype, new_block(size), 0, strides)
         rounded, offset = 1 << (size - 1).bit_length(), next(self._offsets)

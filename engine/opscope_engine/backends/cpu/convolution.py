@@ -14,10 +14,10 @@ from opscope_engine.backends.cpu.context import Context, Launch
 from opscope_engine.backends.cpu.copying import plan_copy
 from opscope_engine.backends.cpu.epilogue import BARE, Epilogue, Result, Tail, plan_epilogue
 from opscope_engine.backends.cpu.layouts import Ints, by_strides, dense_strides, memory_order
-from opscope_engine.backends.cpu.operands import dtype_of, shape_of
+from opscope_engine.backends.cpu.mapping import operand_of
+from opscope_engine.backends.cpu.operands import shape_of
 from opscope_engine.backends.cpu.padding import framed_pieces
 from opscope_engine.backends.cpu.product import Product, pack_weights, plan_product
-from opscope_engine.backends.cpu.programs import Operand
 from opscope_engine.backends.cpu.registry import kernel
 from opscope_engine.backends.cpu.stencil_plan import transposed_reaches, window_reaches
 from opscope_engine.backends.protocol import Kernel, named
@@ -185,7 +185,7 @@ def _bind_winograd(call: Call, context: Context, epilogue: Epilogue, frame: Wind
 def bind_convolution(call: Call, outputs: tuple[Value, ...], context: Context, tail: Tail | None = None) -> Kernel:
     x_shape, w_shape, b = shape_of(call.inputs[0]), shape_of(call.inputs[1]), call.input(2)
     dtype = dtypes(call.inputs[0])[1]
-    bias = b and Operand(shape_of(b), dtype_of(b), 2, b.data)
+    bias = operand_of(b, 2)
     epilogue = plan_epilogue(context, convolution_result(outputs[0], dtype), bias, tail)
     if call.op == "Conv" and call.attrs["group"] == 1 and dtype == np.float32 and x_shape[0]:
         frame = window(call.attrs, x_shape[2:], w_shape[2:])

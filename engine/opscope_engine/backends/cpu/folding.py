@@ -1,7 +1,8 @@
 """Reduce a tensor along any axes, in an order that depends only on the elements' positions along those axes.
 
-Element k of a reduction goes to lane k mod 32, and the lanes are then halved down to one. Whether the reduced axes
-are innermost in memory or not, that makes every step a flat loop over neighbours, which vectorises.
+Of the whole groups of 16 elements, element k goes to lane k mod 16, and the lanes are then halved down to one. The
+rest follow one by one. Whether the reduced axes are innermost in memory or not, that makes every step a flat loop
+over neighbours, which vectorises. It is also the order of `row_sum`.
 """
 
 import functools
@@ -19,11 +20,11 @@ from opscope_engine.backends.cpu.copying import relayer
 from opscope_engine.backends.cpu.jit import jit
 from opscope_engine.backends.cpu.layouts import Ints, dense_strides, memory_order
 from opscope_engine.backends.cpu.pointers import ahead, elements, read, stack_space, words
+from opscope_engine.backends.cpu.rows import LANES, row_sum
 from opscope_engine.backends.cpu.scalars import Formula, like, scalar
 from opscope_engine.backends.cpu.sharing import job_entry
 from opscope_engine.tensors import Array, DType
 
-_LANES = 32
 _SCRATCH = 8192
 
 
@@ -55,45 +56,46 @@ class _Plan(NamedTuple):
     chunk: int
 
 
+@scalar
+def _gather(term: Formula, combine: Formula, totals: Any, source: Any, count: int, is_first: bool) -> None:
+    if is_first:
+        for i in range(count):
+            totals[i] = term(like(totals[i], source[i]))
+    else:
+        for i in range(count):
+            totals[i] = combine(totals[i], term(like(totals[i], source[i])))
+
+
 @functools.cache
 def _kernel(term: Formula, combine: Formula, wide: DType) -> Any:
+    is_float_sum = (term, combine, wide) == (_itself, operator.add, np.float64)
+
     def fold_columns(start: int, stop: int, way: int, record: int, arrays: int, dtype: DType) -> None:
         """`out[o, i] = fold(x[o, :, i])`, for at least one term. A task is one `o` and `chunk` values of `i`."""
         length, inner, chunk = read(_Plan, record, 0)
         x, out = elements(dtype, words(arrays)[0]), elements(wide, words(arrays)[1])
         chunks = (inner - 1) // chunk + 1
         scratch = stack_space(out, _SCRATCH)
+        if is_float_sum and inner == 1:
+            for row in range(start, stop):
+                out[row] = row_sum(ahead(x, row * length), length)
+            return
         for task in range(start, stop):
             outer, column = (task, 0) if chunks == 1 else (task // chunks, task % chunks * chunk)
             width = min(chunk, inner - column)
             # Whole rows follow each other in memory, so one loop can fill all lanes.
-            rows = _LANES if chunks == 1 else 1
-            done = length - length % _LANES if inner == 1 else 0
-            if done:
-                # The same steps as below, in loops of a fixed length, whose lanes stay in registers.
-                source = ahead(x, outer * length)
-                for i in range(_LANES):
-                    scratch[i] = term(like(scratch[i], source[i]))
-                for row in range(_LANES, done, _LANES):
-                    for i in range(_LANES):
-                        scratch[i] = combine(scratch[i], term(like(scratch[i], source[row + i])))
-            for row in range(done, length, rows):
+            rows, grouped = LANES if chunks == 1 else 1, length - length % LANES
+            for row in range(0, grouped, rows):
                 source = ahead(x, (outer * length + row) * inner + column)
-                totals = ahead(scratch, row % _LANES * width)
-                count = min(rows, length - row) * width
-                if row < _LANES:
-                    for i in range(count):
-                        totals[i] = term(like(totals[i], source[i]))
-                else:
-                    for i in range(count):
-                        totals[i] = combine(totals[i], term(like(totals[i], source[i])))
-            lanes = min(length, _LANES)
+                _gather(term, combine, ahead(scratch, row % LANES * width), source, rows * width, row < LANES)
+            lanes = LANES if grouped else 1
             while lanes > 1:
-                kept = (lanes + 1) >> 1
-                others = ahead(scratch, kept * width)
-                for i in range((lanes - kept) * width):
+                lanes >>= 1
+                others = ahead(scratch, lanes * width)
+                for i in range(lanes * width):
                     scratch[i] = combine(scratch[i], others[i])
-                lanes = kept
+            for row in range(grouped, length):
+                _gather(term, combine, scratch, ahead(x, (outer * length + row) * inner + column), width, row == 0)
             target = ahead(out, outer * inner + column)
             for i in range(width):
                 target[i] = scratch[i]
@@ -127,7 +129,7 @@ def _plan(
     if 0 in shape:
         return lambda x: np.full(out_shape, _empty_value(how, wide), wide)
     allocate = context.allocator(out_shape, wide, dense_strides(out_shape, arranged, wide.itemsize))
-    relay, chunk = relayer(context, shape, dtype, arranged), _SCRATCH // min(length, _LANES)
+    relay, chunk = relayer(context, shape, dtype, arranged), _SCRATCH // min(length, LANES)
     entry = job_entry(_kernel(how.term, how.combine, wide), dtype)
     launch = context.job(entry, outer * -(-inner // chunk), math.prod(shape) // 2, _Plan(length, inner, chunk))
 

@@ -42,7 +42,12 @@ def bind_gather(call: Call, outputs: tuple[Value, ...], context: Context) -> Ker
         check_indices(indices, size, axis)
         return take_in_order(context, x, indices.reshape(-1), axis).reshape(shape)
 
-    return pick_one if math.prod(shape_of(call.inputs[1])) == 1 else pick_many
+    given = call.inputs[1]
+    if given and given.data is not None and given.data.ndim == 0 and -size <= given.data < size:
+        # The ellipsis keeps a scalar an array.
+        subscript: tuple[Any, ...] = (*[slice(None)] * axis, int(given.data), ...)
+        return lambda x, indices: x[subscript]
+    return pick_one if math.prod(shape_of(given)) == 1 else pick_many
 
 
 @kernel("GatherElements")

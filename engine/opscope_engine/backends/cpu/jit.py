@@ -13,6 +13,7 @@ from typing import Any
 
 import numba
 from numba.core import caching, serialize
+from numba.core.runtime import rtsys
 
 _PACKAGE = Path(__file__).parent
 _IMPORT = re.compile(r"^from opscope_engine\.backends\.cpu(?:\.(\w+))? import (\([^)]*\)|.*)", re.MULTILINE)
@@ -20,11 +21,16 @@ _IMPORT = re.compile(r"^from opscope_engine\.backends\.cpu(?:\.(\w+))? import (\
 
 def jit(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first use. Without fastmath, so that the order of a sum is the order written."""
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
     # Numba raises this where no folder can be written. The kernel then works, but each process compiles it.
     with contextlib.suppress(RuntimeError):
-        compiled._cache = _Cache(function)
-    return compiled
+        dispatcher._cache = _Cache(function)
+    return dispatcher
+
+
+def compiled(dispatcher: Any, *argument_types: Any) -> Callable[..., Any]:
+    """A `@jit` function, compiled now for these types. Calling the result skips Numba's dispatch."""
+    return dispatcher.compile(argument_types)
 
 
 @functools.cache
@@ -86,6 +92,13 @@ class _Cache(caching.FunctionCache):
         if not source.is_file():
             raise RuntimeError(f"the source of {function.__name__} cannot be read")
         self._cache_file = _Files(Path(self.cache_path, self._impl.filename_base), source_digest(source))
+
+    def load_overload(self, signature: object, target: Any) -> object:
+        # Numba would first import all that it needs to compile, which takes a sixth of a warm start.
+        rtsys.initialize(target)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, target)
+        return None
 
     def save_overload(self, signature: object, code: object) -> None:
         # A full disk should cost the next start some time, not this run its result.

@@ -81,7 +81,7 @@ def formula_names(steps: Sequence[Step]) -> str:
     return " + ".join(step.formula.__name__.strip("_") for step in steps)
 
 
-def operand_of(value: Value | None, position: int) -> Term | None:
+def operand_of(value: Value | None, position: int) -> Operand | None:
     return None if value is None else Operand(shape_of(value), dtype_of(value), position, value.data)
 
 

@@ -12,9 +12,9 @@ from opscope_engine.backends.cpu.context import Context, Launch
 from opscope_engine.backends.cpu.copying import contiguous
 from opscope_engine.backends.cpu.epilogue import BARE, BIASED, Epilogue, Result, Tail, plan_epilogue
 from opscope_engine.backends.cpu.layouts import Ints, by_strides, dense_strides
-from opscope_engine.backends.cpu.operands import dtype_of, shape_of
+from opscope_engine.backends.cpu.mapping import operand_of
+from opscope_engine.backends.cpu.operands import shape_of
 from opscope_engine.backends.cpu.product import Product, pack_weights, plan_product
-from opscope_engine.backends.cpu.programs import Operand
 from opscope_engine.backends.cpu.registry import kernel
 from opscope_engine.backends.protocol import Kernel, named
 from opscope_engine.ops.call import Call, Value
@@ -127,7 +127,7 @@ def bind_gemm(call: Call, outputs: tuple[Value, ...], context: Context, tail: Ta
     stored, dtype = dtypes(a)
     alpha, beta, is_linear = call.attrs["alpha"], call.attrs["beta"], is_linear_layer(call, outputs[0])
     flip_a, flip_b = bool(call.attrs["transA"]), bool(call.attrs["transB"])
-    bias = Operand(shape_of(c), dtype_of(c), 2, c.data) if c and is_linear else None
+    bias = operand_of(c, 2) if is_linear else None
     epilogue = plan_epilogue(context, product_result(outputs[0], dtype), bias, tail)
     multiply = _plan(context, dtype, shape_of(a)[:: -1 if flip_a else 1], shape_of(b)[:: -1 if flip_b else 1], epilogue)
     packed = _packer(context, b, dtype, flip_b)

@@ -1,18 +1,20 @@
 """Pad."""
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from opscope_engine.backends.cpu.context import Context
-from opscope_engine.backends.cpu.copying import Piece, copy_into
-from opscope_engine.backends.cpu.layouts import Ints
+from opscope_engine.backends.cpu.context import Context, Launch
+from opscope_engine.backends.cpu.copying import SMALL, Piece, copy_into, plan_copy
+from opscope_engine.backends.cpu.layouts import Ints, by_strides, dense_strides, memory_order
 from opscope_engine.backends.cpu.op_settings import pad_sources, pad_widths
-from opscope_engine.backends.cpu.operands import is_plain, shape_of
+from opscope_engine.backends.cpu.operands import dtype_of, is_plain, shape_of
 from opscope_engine.backends.cpu.registry import kernel
-from opscope_engine.backends.protocol import Kernel
+from opscope_engine.backends.protocol import Kernel, named
 from opscope_engine.ops.call import Call, Value
-from opscope_engine.tensors import Array
+from opscope_engine.tensors import Array, DType
 
 
 def framed_pieces(sizes: Ints, strides: Ints, shape: Ints, out_strides: Ints, before: Ints) -> list[Piece]:
@@ -25,6 +27,22 @@ def framed_pieces(sizes: Ints, strides: Ints, shape: Ints, out_strides: Ints, be
             border = (*sizes[:axis], end - begin, *shape[axis + 1 :])
             pieces.append(Piece(border, out_strides, (0,) * len(shape), 2, sum(at[:axis]) + begin * step))
     return pieces
+
+
+def _framer(context: Context, shape: Ints, before: Ints, dtype: DType) -> Callable[[Array, Any], Array]:
+    @by_strides
+    def plan(sizes: Ints, strides: Ints) -> tuple[Callable[[], Array], Launch]:
+        own = dense_strides(shape, memory_order(sizes, strides), dtype.itemsize)
+        pieces = framed_pieces(sizes, strides, shape, own, before)
+        return context.allocator(shape, dtype, own), plan_copy(context, pieces, dtype.itemsize)
+
+    def frame(x: Array, fill: Any) -> Array:
+        allocate, launch = plan(x.shape, x.strides)
+        out = allocate()
+        launch(out, x, np.full(1, fill, dtype))
+        return out
+
+    return frame
 
 
 @kernel("Pad", when=is_plain)
@@ -55,12 +73,17 @@ def bind_pad(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel
     placed: tuple[Any, ...] = (*core, ...)
     default = call.attrs.get("value", 0)
 
+    def fill_of(value: Array | None) -> Any:
+        return default if value is None or value.size == 0 else value.flat[0]
+
     def run(x: Array, pads: Array | None = None, value: Array | None = None, axes: Array | None = None) -> Array:
         out = context.empty_like(x, shape)
         copy_into(context, out[placed], x[taken])
-        fill = default if value is None or value.size == 0 else value.flat[0]
         for border, source in borders:
-            out[border] = fill if source is None else out[source]
+            out[border] = fill_of(value) if source is None else out[source]
         return out
 
-    return run
+    if mode != "constant" or math.prod(shape) <= SMALL or any(part.start == part.stop for part in core):
+        return run
+    frame = _framer(context, shape, tuple(part.start for part in core), dtype_of(outputs[0]))
+    return named("copy", lambda x, pads=None, value=None, axes=None: frame(x[taken], fill_of(value)))

@@ -25,8 +25,8 @@ from opscope_engine.tensors import Array, DType
 _PASS_TERMS = 1024
 """A long sum is made in passes, whose weights fit the second-level cache. That also keeps its rounding error small."""
 
-_FIRST_LEVEL, _SECOND_LEVEL = 24 << 10, 192 << 10
-"""The bytes of each cache that a task counts on."""
+_CACHE_BYTES = 192 << 10
+"""The share of that cache for the rows of `x` that meet every panel in turn, or for results that await a program."""
 
 _TILES = (
     [(6, 4, 1.0), (8, 3, 1.05), (8, 2, 1.1), (8, 1, 1.6)]
@@ -153,12 +153,9 @@ def _cuts(product: Product, ways: int, has_program: bool) -> tuple[int, int]:
     item, rows, terms = product.dtype.itemsize, len(product.sources), len(product.offsets)
     height, width = tile_size(product.dtype, product.columns)
     tiles, panels = -(-rows // height), -(-product.columns // width)
-    if terms * panels * width * item <= _FIRST_LEVEL // 2:
-        block_tiles = min(max(_FIRST_LEVEL // 2 // ((terms + product.columns) * item * height), 4), 32)
-    else:
-        block_tiles = min(max(_SECOND_LEVEL // max(terms * item * height, 1), 16), 32)
+    block_tiles = min(max(_CACHE_BYTES // max(terms * item * height, 1), 16), 32)
     blocks = -(-tiles // block_tiles)
-    parts = -(-(rows // blocks) * product.columns * item // _SECOND_LEVEL) if has_program else 1
+    parts = -(-(rows // blocks) * product.columns * item // _CACHE_BYTES) if has_program else 1
     if ways > 1 and len(product.items) * blocks < 8 * ways:
         # Each thread reads all of the operand that is not cut, so that should be the smaller.
         if (rows < product.columns and panels >= ways) or tiles < ways:
@@ -198,7 +195,8 @@ def product_job(product: Product, epilogue: Epilogue, ways: int) -> tuple[int, i
     bounds = np.minimum(np.arange(parts + 1) * panels // parts * width, product.columns)[:, None]
     column = bounds[:-1] * item
     x, w, y, channel = np.asarray(product.items).T[..., None, None]
-    fields = _Task(
+    # Those of `_Task`, each `[item, part, block]` or what broadcasts to that.
+    fields = (
         x + product.sources[firsts],
         (w * panels * width * item + column) * terms,
         y + column + firsts * product.row_step,

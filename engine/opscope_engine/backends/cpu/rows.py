@@ -25,7 +25,7 @@ from opscope_engine.backends.cpu.layouts import (
 from opscope_engine.backends.cpu.scalars import scalar
 from opscope_engine.tensors import Array, DType
 
-_LANES = 16
+LANES = 16
 """The same on every CPU, since it decides the order of a sum."""
 
 
@@ -79,13 +79,13 @@ def bind_rows(
 
 def _fold_blocks(builder: Any, pointer: Any, blocks: Any, item: Any, start: Any, combine: Callable[..., Any]) -> Any:
     """Combine `blocks` vectors lane by lane in the type of `start`, and then halve the lanes down to one."""
-    loaded, vector = ir.VectorType(item, _LANES), ir.VectorType(start.type, _LANES)
-    slot = cgutils.alloca_once_value(builder, ir.Constant(vector, [start] * _LANES))
+    loaded, vector = ir.VectorType(item, LANES), ir.VectorType(start.type, LANES)
+    slot = cgutils.alloca_once_value(builder, ir.Constant(vector, [start] * LANES))
     with cgutils.for_range(builder, blocks) as loop:
         place = builder.gep(builder.bitcast(pointer, loaded.as_pointer()), [loop.index])
         block = builder.load(place, align=1)
         builder.store(combine(builder.load(slot), block if loaded == vector else builder.fpext(block, vector)), slot)
-    total, lanes = builder.load(slot), _LANES
+    total, lanes = builder.load(slot), LANES
     while lanes := lanes // 2:
         picks = ir.VectorType(ir.IntType(32), lanes)
         halves = [ir.Constant(picks, list(range(first, first + lanes))) for first in (0, lanes)]
@@ -97,7 +97,7 @@ def _fold_blocks(builder: Any, pointer: Any, blocks: Any, item: Any, start: Any,
 def _sum_of_blocks(typing: Any, pointer: Any, blocks: Any) -> tuple[Any, Callable[..., Any]]:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         item = context.get_value_type(pointer.dtype)
-        return _fold_blocks(builder, values[0], values[1], item, ir.DoubleType()(0), builder.fadd)
+        return _fold_blocks(builder, values[0], values[1], item, ir.DoubleType()(-0.0), builder.fadd)
 
     return types.float64(pointer, types.intp), generate
 
@@ -117,9 +117,9 @@ def _peak_of_blocks(typing: Any, pointer: Any, blocks: Any) -> tuple[Any, Callab
 @scalar
 def row_sum(row: Any, length: int) -> float:
     """The float64 sum of the floats at a pointer."""
-    blocks = length // _LANES
-    total = _sum_of_blocks(row, blocks) if blocks else 0.0
-    for i in range(blocks * _LANES, length):
+    blocks = length // LANES
+    total = _sum_of_blocks(row, blocks) if blocks else -0.0
+    for i in range(blocks * LANES, length):
         total += row[i]
     return total
 
@@ -127,8 +127,8 @@ def row_sum(row: Any, length: int) -> float:
 @scalar
 def row_peak(row: Any, length: int) -> float:
     """The highest of one or more floats at a pointer. It may miss a NaN."""
-    blocks = length // _LANES
+    blocks = length // LANES
     peak = _peak_of_blocks(row, blocks) if blocks else row[0]
-    for i in range(blocks * _LANES, length):
+    for i in range(blocks * LANES, length):
         peak = row[i] if row[i] > peak else peak
     return peak

@@ -16,7 +16,7 @@ import numpy as np
 from numba import types
 
 from opscope_engine.backends.cpu.atomics import acquire, advance, exchange, pause
-from opscope_engine.backends.cpu.jit import jit
+from opscope_engine.backends.cpu.jit import compiled, jit
 from opscope_engine.backends.cpu.pointers import (
     HEADER,
     WORD,
@@ -50,7 +50,10 @@ BOARDS = np.zeros((MAX_WAYS, _LINE_WORDS), np.int64)
 RECALL = 1
 """The column that calls a helper back to Python."""
 
-_yield = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
+if sys.platform == "win32":
+    _yield = ctypes.windll.kernel32.SwitchToThread
+else:
+    _yield = ctypes.CDLL(None).sched_yield
 YIELD = ctypes.cast(_yield, ctypes.c_void_p).value
 
 
@@ -112,7 +115,7 @@ def watch(board: int, way: int, give_way: int) -> None:
 
 
 def compile_watch() -> None:
-    watch.compile((types.intp,) * 3)
+    compiled(watch, *[types.intp] * 3)
 
 
 @jit
@@ -142,5 +145,4 @@ def _launch(job_address: int, arguments: int) -> None:
 
 @functools.cache
 def launcher() -> Callable[[int, int], None]:
-    """`_launch` without Numba's dispatch on the types of its arguments."""
-    return _launch.compile((types.intp, types.intp))
+    return compiled(_launch, types.intp, types.intp)

@@ -15,10 +15,11 @@ from opscope_engine.backends.cpu import vector_code, vectors
 from opscope_engine.backends.cpu.channels_last import channels_last_order, element_strides
 from opscope_engine.backends.cpu.context import Context, Launch
 from opscope_engine.backends.cpu.copying import relayer
-from opscope_engine.backends.cpu.epilogue import BARE, Epilogue, W, X, Y, finished, located
+from opscope_engine.backends.cpu.epilogue import BARE, Epilogue, Finish, W, X, Y, finished, located
 from opscope_engine.backends.cpu.jit import jit
 from opscope_engine.backends.cpu.layouts import Ints, by_strides, dense_strides
 from opscope_engine.backends.cpu.pointers import WORD, Address, call_at, read, words
+from opscope_engine.backends.cpu.scalars import scalar
 from opscope_engine.backends.cpu.sharing import job_entry
 from opscope_engine.backends.cpu.stencil_plan import Reach, Steps, plan_stencil
 from opscope_engine.tensors import Array, DType
@@ -36,6 +37,8 @@ class _Plan(NamedTuple):
     tiles: Address
     taps: Address
     channels: int
+    slides: int
+    x_pixel: int
     x_image: int
     y_image: int
     finish: Address
@@ -54,11 +57,34 @@ class _Taps(NamedTuple):
     last_line: int
     first: int
     last: int
+    repeats: int
 
 
 class _Tap(NamedTuple):
     x: int
     w: int
+
+
+@scalar
+def _slide_along(
+    kind: DType, plan: _Plan, taps: _Taps, finish: Finish, x: int, w: int, y: int, at: int, targets: int
+) -> None:
+    """Weighted sums for a row of tiles, in the same order as any other tile's, with fewer loads and no tables."""
+    pixels, width, item = vectors.measures(kind)
+    pixel, last = plan.channels * item, (plan.channels - width) * item
+    channel, end = 0, at + taps.repeats * pixels * pixel
+    while at < end:
+        tile, index = vectors.zeros(kind), taps.first
+        while index < taps.last:
+            tap = read(_Tap, plan.taps, index)
+            tile = vectors.slide(tile, plan.slides, x + channel + tap.x, plan.x_pixel, w + channel + tap.w, pixel)
+            index += plan.slides
+        tile = finished(kind, tile, finish, channel, at + channel, targets, width)
+        vectors.store_spaced(tile, y + at + channel + words(targets)[0], pixel)
+        if channel < last:
+            channel = min(channel + width * item, last)
+        else:
+            channel, x, at = 0, x + pixels * plan.x_pixel, at + pixels * pixel
 
 
 @functools.cache
@@ -70,8 +96,11 @@ def _kernel(how: int) -> Any:
             image, band = task // plan.band_count, read(_Band, plan.bands, task % plan.band_count)
             x, at = words(arrays)[X] + image * plan.x_image + band.x, image * plan.y_image + band.y
             for index in range(band.first_tile, band.last_tile):
-                row = plan.tiles + index * (4 + 2 * pixels) * WORD
-                taps, sources, targets = read(_Taps, row, 0), row + 4 * WORD, row + (4 + pixels) * WORD
+                row = plan.tiles + index * (5 + 2 * pixels) * WORD
+                taps, sources, targets = read(_Taps, row, 0), row + 5 * WORD, row + (5 + pixels) * WORD
+                if how == WEIGHTED_SUMS and taps.repeats:
+                    _slide_along(kind, plan, taps, finish, x + words(sources)[0], w, y, at, targets)
+                    continue
                 for step in range(0, plan.channels, width):
                     channel, tile = min(step, plan.channels - width) * item, vectors.zeros(kind)
                     if how == MAXIMA:
@@ -103,7 +132,7 @@ def _kernel(how: int) -> Any:
 def _tile_size(dtype: DType, channels: int) -> tuple[int, int]:
     """The pixels and the width of the tile that gets through this many channels soonest."""
     lanes = vector_code.VECTOR_BYTES // dtype.itemsize
-    widths = [width for width in (3 * lanes, 2 * lanes, lanes, lanes // 2, min(lanes, 4), 1) if width <= channels]
+    widths = [width for width in (2 * lanes, lanes, lanes // 2, min(lanes, 4), 1) if width <= channels]
     width = min(widths, key=lambda width: -(-channels // width) * (max(width / lanes, 1) + 0.3))
     return 4 if width > lanes else 8, width
 
@@ -128,13 +157,14 @@ def bind_stencil(
     entry = job_entry(_kernel(SUMS if how == SHARES else how), vector_code.tile_kind(dtype, pixels, width))
     taps = math.prod(int(reach.count.max()) for reach in reaches)
     cycles = math.prod(shape) * (taps + 2 + epilogue.cycles) // min(width, vector_code.VECTOR_BYTES // item)
+    slides = window[-1] * (how == WEIGHTED_SUMS and window[-1] in vectors.SLIDING_TAPS and reaches[-1].source_step == 1)
     tap_steps = [step * channels * item for step in element_strides(window)]
 
     def job(strides: Ints) -> Launch:
         steps = Steps(strides[2:], y_strides[2:], tap_steps, tap_steps if how == SHARES else [0] * len(window))
-        own = plan_stencil(reaches, steps, pixels, -(-context.ways(cycles) // shape[0]))
+        own = plan_stencil(reaches, steps, pixels, -(-context.ways(cycles) // shape[0]), slides)
         tables = len(own.bands), own.bands, own.tiles, own.taps
-        plan = _Plan(*tables, channels, strides[0], y_strides[0], epilogue.record)
+        plan = _Plan(*tables, channels, slides, strides[-1], strides[0], y_strides[0], epilogue.record)
         return context.job(entry, shape[0] * len(own.bands), cycles, plan)
 
     @by_strides

@@ -42,6 +42,8 @@ class Stencil:
     tiles: Array
     """For each tile, two ranges of rows in `taps`: its lines, and the taps of each line. A tap adds a row of each.
 
+    Then a count, if it is the first of so many that slide: their pixels are all neighbours, and use whole lines of the
+    window. The others of those are left out.
     Then for each of its pixels, where in the band its first tap lies; then where its result does.
     A short tile repeats its last pixel.
     """
@@ -127,7 +129,7 @@ def _joined_taps(axes: Sequence[_Axis]) -> tuple[Array, Array]:
     return np.stack([offsets, weights], axis=1), np.stack([counts.cumsum() - counts, counts.cumsum()], axis=1)
 
 
-def _tiles(axes: Sequence[_Axis], lines: Array, taps: Array, pixels: int) -> Array:
+def _tiles(axes: Sequence[_Axis], lines: Array, taps: Array, pixels: int, slides: int, step: int) -> Array:
     """Of one band. `lines` and `taps` are the ranges for each class of the outer and of the inner axes."""
     counts = [len(axis.real) for axis in axes]
     classes = grid(*(axis.classes * step for axis, step in zip(axes, element_strides(counts), strict=True)))
@@ -139,9 +141,15 @@ def _tiles(axes: Sequence[_Axis], lines: Array, taps: Array, pixels: int) -> Arr
     members = order[begins[owner, None] + np.minimum(first[:, None] + np.arange(pixels), sizes[owner, None] - 1)]
     outer, inner = np.divmod(present[owner], len(taps))
     sources, targets = grid(*(axis.sources for axis in axes)), grid(*(axis.targets for axis in axes))
-    table = np.concatenate([lines[outer], taps[inner], sources[members], targets[members]], axis=1)
+    sources, targets = sources[members], targets[members]
+    is_whole = (axes[-1].real.sum(axis=1)[present[owner] % counts[-1]] == slides) & (slides > 0)
+    sliding = is_whole & (np.diff(sources) == step).all(axis=1) & (np.diff(members) == 1).all(axis=1)
+    goes_on = (np.diff(owner) == 0) & (np.diff(members[:, 0]) == pixels) & (np.diff(sources[:, 0]) == pixels * step)
+    kept = np.flatnonzero(np.concatenate([[True], ~(sliding[:-1] & sliding[1:] & goes_on)]))
+    repeats = np.diff(kept, append=len(owner)) * sliding[kept]
+    table = np.column_stack([lines[outer[kept]], taps[inner[kept]], repeats, sources[kept], targets[kept]])
     # In the order of the output, so that a tile finds most of its input in the cache.
-    return table[np.argsort(members[:, 0])]
+    return table[np.argsort(members[kept, 0])]
 
 
 def _band_length(length: int, line_bytes: int, pixels: int, ways: int) -> int:
@@ -153,11 +161,15 @@ def _band_length(length: int, line_bytes: int, pixels: int, ways: int) -> int:
     return -(-length // bands)
 
 
-def plan_stencil(reaches: Sequence[Reach], steps: Steps, pixels: int, ways: int) -> Stencil:
-    """For an output that is not empty, with `pixels` in a tile, to be shared by `ways` threads."""
+def plan_stencil(reaches: Sequence[Reach], steps: Steps, pixels: int, ways: int, slides: int) -> Stencil:
+    """For an output that is not empty, with `pixels` in a tile, to be shared by `ways` threads.
+
+    `slides` is the width of the window, or 0 if the kernel has no way to slide it.
+    """
     axes = [_axis(reach, steps, axis) for axis, reach in enumerate(reaches)]
     cut = 0 if math.prod(axis.real.shape[1] for axis in axes) <= _LISTED_TAPS else len(axes) - 1
     (line_taps, lines), (taps, ranges) = _joined_taps(axes[:cut]), _joined_taps(axes[cut:])
+    slides = slides if cut == 0 else 0
     place = next((place for place, axis in enumerate(axes) if len(axis.classes) > 1), 0)
     whole, line_bytes = axes[place], steps.target[place]
     length = _band_length(len(whole.classes), line_bytes, pixels, ways)
@@ -169,7 +181,7 @@ def plan_stencil(reaches: Sequence[Reach], steps: Steps, pixels: int, ways: int)
         if key not in seen:
             targets = whole.targets[: len(classes)]
             axes[place] = replace(whole, classes=classes, sources=sources - sources[0], targets=targets)
-            tables.append(_tiles(axes, lines, ranges + len(line_taps), pixels))
+            tables.append(_tiles(axes, lines, ranges + len(line_taps), pixels, slides, steps.source[-1]))
             seen[key] = tile_count, tile_count + len(tables[-1])
             tile_count += len(tables[-1])
         bands.append((sources[0], first * line_bytes, len(classes) * line_bytes, *seen[key]))

@@ -114,7 +114,7 @@ def plan_walk(
     """`strides` are those of the output, which is dense in `order`, and of the operands. The launch takes the same."""
     if 0 in shape:
         return lambda *arrays: None
-    items = [term.dtype.itemsize for term in (steps[-1], *operands)]
+    items = [steps[-1].dtype.itemsize, *(operand.dtype.itemsize for operand in operands)]
     sizes, loops = coalesce(shape, order, strides)
     while len(sizes) < 2:
         sizes.insert(0, 1)

@@ -96,8 +96,9 @@ class Code:
     def listed_rows(self, address: Any, table: Any) -> list[Any]:
         return [self.step(self.pointer(address), self.word(table, row)) for row in range(self.tile.rows)]
 
-    def spaced_rows(self, address: Any, step: Any) -> list[Any]:
-        return [self.step(self.pointer(address), self.builder.mul(step, INDEX(row))) for row in range(self.tile.rows)]
+    def spaced_rows(self, address: Any, step: Any, count: int = 0) -> list[Any]:
+        rows = range(count or self.tile.rows)
+        return [self.step(self.pointer(address), self.builder.mul(step, INDEX(row))) for row in rows]
 
     def along(self, *rows: Any) -> list[Any]:
         """Pointers to the vectors of these rows."""

@@ -4,6 +4,7 @@ Addresses and offsets count bytes, and nothing checks a bound. Rows are found th
 tile at `(address, table)` begins at `address + table[r]`.
 """
 
+import itertools
 from typing import Any
 
 from llvmlite import ir
@@ -13,7 +14,12 @@ from numba.core import cgutils
 from opscope_engine.backends.cpu.vector_code import INDEX, LANE, Code, operation
 
 RUN = 4
+"""The terms that one turn of a product's loop takes, where they are neighbours."""
 
+SLIDING_TAPS = (3, 5, 7)
+
+_CACHE_LINE = 64
+_TAPS_AT_ONCE = 3
 _BUSY_VECTORS = 8
 """With fewer independent sums than this, multiply-adds wait for one another."""
 
@@ -125,6 +131,34 @@ def multiply_add(code: Code, total: Any, a: Any, b: Any) -> Any:
 
 
 @_gives_tile
+def slide(code: Code, total: Any, taps: Any, x: Any, x_step: Any, w: Any, w_step: Any) -> Any:
+    """Row `r` gains `Σ x[r + t] × w[t]`, in the order of `t`. Each row of `x` is loaded once for all that read it.
+
+    The rows of `x` and `w` lie a step apart. `taps` is one of `SLIDING_TAPS`.
+    """
+    builder, (rows, across) = code.builder, (code.tile.rows, code.tile.across)
+    result, done = cgutils.alloca_once(builder, code.type), builder.append_basic_block()
+    choice = builder.switch(taps, done)
+    for count in SLIDING_TAPS:
+        choice.add_case(INDEX(count), block := builder.append_basic_block())
+        builder.position_at_end(block)
+        sums = code.split(total)
+        pixels, weights = code.spaced_rows(x, x_step, rows + count - 1), code.spaced_rows(w, w_step, count)
+        # A few taps at a time, so that their weights fit the registers beside the sums.
+        for column, first in itertools.product(range(across), range(0, count, _TAPS_AT_ONCE)):
+            factors = {tap: code.load(code.along(weights[tap])[column]) for tap in range(count)[first:][:_TAPS_AT_ONCE]}
+            for pixel in range(first, max(factors) + rows):
+                value = code.load(code.along(pixels[pixel])[column])
+                for tap in (tap for tap in factors if 0 <= pixel - tap < rows):
+                    place = (pixel - tap) * across + column
+                    sums[place] = code.multiply_add(value, factors[tap], sums[place])
+        builder.store(code.join(sums), result)
+        builder.branch(done)
+    builder.position_at_end(done)
+    return builder.load(result)
+
+
+@_gives_tile
 def at_least(code: Code, tile: Any, low: Any) -> Any:
     return code.each(lambda old, new: code.replace_if(">", old, new), tile, low)
 
@@ -203,7 +237,8 @@ def product(code: Code, kind: Any, left: Any, right: Any, terms: Any) -> Any:
         with cgutils.for_range(builder, builder.udiv(terms, INDEX(run))) as loop:
             first = builder.mul(loop.index, INDEX(run))
             offset, weights = code.word(offsets, first), code.step(code.pointer(w), builder.mul(first, INDEX(line)))
-            code.prefetch(code.step(code.pointer(ahead), builder.mul(first, pace)))
+            for term in range(0, run, max(RUN * _CACHE_LINE // line, 1)):
+                code.prefetch(code.step(code.pointer(ahead), builder.mul(builder.add(first, INDEX(term)), pace)))
             for term in range(run):
                 factors = [code.load(pointer) for pointer in code.along(code.step(weights, term * line))]
                 for pointer, sums in zip(pointers[:rows], totals, strict=False):
@@ -214,7 +249,8 @@ def product(code: Code, kind: Any, left: Any, right: Any, terms: Any) -> Any:
         code.keep_rolled(last_block)
         for sums in totals[rows:]:
             for computed, total in zip(totals[rows - 1], sums, strict=True):
-                builder.store(builder.load(computed), total)
+                # As a plain copy, LLVM would make it in every turn of the loop above.
+                builder.store(code.add(builder.load(computed), code.vector(None)), total)
 
     few = min(_BUSY_VECTORS // across, code.tile.rows)
     with builder.if_else(builder.icmp_signed(">", live, INDEX(few)), likely=True) as (full, short):

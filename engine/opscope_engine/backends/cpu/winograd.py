@@ -7,6 +7,7 @@ millionths of the largest value in a patch, and whether this is used depends onl
 
 import functools
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -30,7 +31,9 @@ from opscope_engine.tensors import Array, DType
 
 _ITEM = 4
 _LINE = 64
-_INPUT_WIDTH = _LINE // _ITEM
+_FEWEST_CHANNELS = 8
+_FEWEST_PRODUCTS = 1 << 22
+"""A smaller convolution has little time to gain, and keeps the smaller error of the direct method."""
 _MOST_POINTS = 36
 _HALFWAY_WORDS = _MOST_POINTS * 64 * _ITEM // WORD
 """Room for a patch of the widest tile."""
@@ -44,9 +47,12 @@ _CACHED_WEIGHTS = 1 << 20
 
 def best_side(channels: int, filters: int, frame: Window) -> int:
     """The side of the output patch that is quickest by a rough count of cycles; 0 for the direct method."""
-    if (frame.kernel, frame.strides, frame.dilations) != ((3, 3), (1, 1), (1, 1)) or min(channels, 2 * filters) < 16:
+    if (frame.kernel, frame.strides, frame.dilations) != ((3, 3), (1, 1), (1, 1)):
         return 0
-    lanes, (height, width) = VECTOR_BYTES // _ITEM, frame.output
+    if min(channels, filters) < _FEWEST_CHANNELS or 9 * channels * filters * math.prod(frame.output) < _FEWEST_PRODUCTS:
+        return 0
+    # Not the host's own lanes, so that a net takes the same method everywhere.
+    lanes, (height, width) = 8, frame.output
 
     def cycles(rows: int, points: int, transforms: int) -> float:
         weights = points * channels * filters * _ITEM
@@ -129,16 +135,18 @@ def _scatter(start: int, stop: int, points: int, record: int, arrays: int, kind:
         strip, place = divmod(patch, plan.across)
         top, left = strip % plan.down * (size - 2) + image.top, place * (size - 2) + image.left
         corner = words(arrays)[X] + ((strip // plan.down * image.height + top) * image.width + left) * pixel
-        for column in range(size):
-            for row in range(size):
-                inside = (0 <= top + row < image.height) & (0 <= left + column < image.width)
-                words(table)[column * size + row] = (
-                    corner + (row * image.width + column) * pixel if inside else plan.zeros
-                )
+        is_inside = (0 <= top <= image.height - size) & (0 <= left <= image.width - size)
+        for index in range(0 if is_inside else size * size):
+            column, row = index // size, index % size
+            exists = (0 <= top + row < image.height) & (0 <= left + column < image.width)
+            words(table)[index] = corner + (row * image.width + column) * pixel if exists else plan.zeros
         for step in range(0, pixel, line):
             channel = min(step, pixel - line)
             for column in range(size):
-                tile = of_inputs(vectors.load(kind, channel, table + column * size * WORD))
+                if is_inside:
+                    tile = of_inputs(vectors.load_spaced(kind, corner + column * pixel + channel, image.width * pixel))
+                else:
+                    tile = of_inputs(vectors.load(kind, channel, table + column * size * WORD))
                 vectors.store_spaced(tile, halfway + column * line, size * line)
             target = points + (patch - start) * pixel + channel
             for row in range(size):
@@ -238,7 +246,7 @@ def plan_winograd(
         for first, last in blocks
         for part in itertools.pairwise(cuts)
     ]
-    kind, order = tile_kind(dtype, side + 2, _INPUT_WIDTH), channels_last_order(4)
+    kind, order = tile_kind(dtype, side + 2, 16 if channels >= 16 else _FEWEST_CHANNELS), channels_last_order(4)
     plan = _Plan(
         tasks=np.array(tasks, np.int64),
         down=down,
