@@ -12,24 +12,30 @@ interface Kernel {
 }
 
 /**
- * Hand `content` to the widget through a subshell, which runs beside the cell. A kernel without subshells is
- * interrupted instead. That comes second, since it also reaches child processes such as a local cluster's workers.
+ * Open and close a comm to `target` on a subshell, which runs beside the cell. The widget's own comm will not do, since
+ * ipykernel routes its messages to the shell that last wrote to it. A kernel without subshells is interrupted instead.
+ * That comes second, since it also reaches child processes such as a local cluster's workers.
  */
-export async function sendOrInterrupt(model: object, commId: string, content: object): Promise<void> {
+export async function knockOrInterrupt(model: object, target: string): Promise<void> {
   const kernel = (model as { widget_manager?: { kernel?: Kernel | null } }).widget_manager?.kernel;
-  if (!kernel?.supportsSubshells) return kernel?.interrupt();
+  if (!kernel) throw new Error("this host does not share its kernel");
+  if (!kernel.supportsSubshells) return kernel.interrupt();
   const { subshell_id } = (await kernel.requestCreateSubshell({}).done).content;
-  const header = {
-    msg_id: `${commId}-${subshell_id}`,
-    msg_type: "comm_msg",
-    session: kernel.clientId,
-    username: kernel.username,
-    date: new Date().toISOString(),
-    version: "5.3",
-    subshell_id,
+  const send = (msg_type: string, more: object) => {
+    const header = {
+      msg_id: `${subshell_id}-${msg_type}`,
+      msg_type,
+      session: kernel.clientId,
+      username: kernel.username,
+      date: new Date().toISOString(),
+      version: "5.3",
+      subshell_id,
+    };
+    const content = { comm_id: subshell_id, data: {}, ...more };
+    const message = { channel: "shell", header, parent_header: {}, metadata: {}, content, buffers: [] };
+    return kernel.sendShellMessage(message, false).done;
   };
-  const body = { comm_id: commId, data: { method: "custom", content } };
-  const message = { channel: "shell", header, parent_header: {}, metadata: {}, content: body, buffers: [] };
-  await kernel.sendShellMessage(message, false).done;
+  await send("comm_open", { target_name: target });
+  await send("comm_close", {});
   kernel.requestDeleteSubshell({ subshell_id });
 }

@@ -2,14 +2,14 @@ import "../theme.css";
 import "./sweep.css";
 import { assign, button, errorBanner, fill, html, icon } from "../dom";
 import { Channel, type RenderContext } from "../messages";
-import { sendOrInterrupt } from "./busy_kernel";
+import { knockOrInterrupt } from "./busy_kernel";
 
 const STOP = "M4 4h8v8H4z";
 
 interface State {
   _status: { text: string; share: number | null };
-  /** Set if the sweep keeps the kernel busy. */
-  _busy_comm: string;
+  /** A comm to this target cancels the sweep. It is set if the sweep keeps the kernel busy. */
+  _cancel_target: string;
 }
 
 type Commands = { cancel: { args: Record<string, never>; reply: null } };
@@ -20,10 +20,10 @@ function render({ model, el }: RenderContext<State>): () => void {
   const stop = () => {
     fill(cancel, icon(STOP), "Cancelling…").disabled = true;
     line.send("cancel", {});
-    const comm = model.get("_busy_comm");
-    if (!comm) return;
-    sendOrInterrupt(model, comm, { command: "cancel", quiet: true }).catch(() =>
-      errors.show("The kernel did not answer. Interrupt it: that keeps the results so far too."),
+    const target = model.get("_cancel_target");
+    if (!target) return;
+    knockOrInterrupt(model, target).catch(() =>
+      errors.show("The kernel is too busy to hear this. Interrupt it: that keeps the results so far too."),
     );
   };
   const cancel = button("Stop, and keep the results so far", stop, icon(STOP), "Cancel");
