@@ -20,6 +20,7 @@ from opscope_engine.tensors import Quantization, TensorInfo
 
 if TYPE_CHECKING:
     from opscope import examples, onnx_backend
+    from opscope.widgets.arena import ArenaView
     from opscope.widgets.builder import Builder
     from opscope.widgets.byte_explorer import ByteExplorer
     from opscope.widgets.diff_view import DiffView
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Arena",
+    "ArenaView",
     "Builder",
     "ByteExplorer",
     "DiffView",
@@ -82,6 +84,7 @@ _progress.listen_by_default(_show_notice)
 # These load when one is asked for, so that a script starts quickly and needs no Jupyter.
 _LAZY_MODULES = {
     "Arena": "opscope_engine.analysis.arena",
+    "ArenaView": "opscope.widgets.arena",
     "Builder": "opscope.widgets.builder",
     "ByteExplorer": "opscope.widgets.byte_explorer",
     "DiffView": "opscope.widgets.diff_view",

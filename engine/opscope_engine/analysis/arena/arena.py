@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,7 +14,8 @@ import numpy as np
 from opscope_engine import ops
 from opscope_engine.analysis.arena import cases
 from opscope_engine.analysis.arena.cases import LAYOUTS, Case, Filler
-from opscope_engine.analysis.arena.shrinking import Arrays, shrunk
+from opscope_engine.analysis.arena.scales import checked_scales, state_scales
+from opscope_engine.analysis.arena.shrinking import Arrays, cut_while_failing
 from opscope_engine.analysis.arena.verdict import judged
 from opscope_engine.backends import unavailable
 from opscope_engine.errors import InvalidError, OpscopeError, UnsupportedError
@@ -56,7 +58,8 @@ class Arena:
 
     An entry of `shapes` is a shape, or a list with a shape, an array or `None` for each input. `baseline` is a
     backend's name, or a function of the inputs and, by keyword, the attributes that it names. The inputs at the
-    positions in `constants` are weights. `data(generator, shape, dtype)` makes the values for a shape.
+    positions in `constants` are weights. `data(generator, shape, dtype)` makes the values for a shape. `quantization`
+    maps inputs ("x0", ...) and outputs ("y0", ...) to a `Quantization`, or an output to a dtype and one.
     """
 
     def __init__(
@@ -72,6 +75,7 @@ class Arena:
         layouts: Iterable[str] = ("dense",),
         constants: Iterable[int] = (),
         outputs: int | None = None,
+        quantization: Mapping[str, Any] | None = None,
         data: Filler = cases.seeded_values,
         domain: str = "",
         opset: int = ops.NEWEST_OPSET,
@@ -88,6 +92,7 @@ class Arena:
         self.op, self.backend, self.tolerance = checked_name(op, "an op"), backend, float(tolerance)
         self._baseline, self._data, self._seed, self._threads = baseline, data, seed, threads
         self._constants, self._outputs, self._domain, self._opset = frozenset(constants), outputs, domain, opset
+        self._scales = checked_scales(quantization or {})
         self.cases = _grid(shapes, dtypes, attrs or {}, layouts)
 
     def run(self, case: Case | None = None, *, timed: bool = True) -> list[Result]:
@@ -108,21 +113,34 @@ class Arena:
 
     def shrink(self, failure: Result) -> Result:
         """The smallest case that was found to fail in the same way, cut from the tensors of this one."""
-        case = failure.case
-        if failure.outcome not in ("wrong", "crashed"):
-            return failure
-        free = [position for position, given in enumerate(case.inputs) if isinstance(given, tuple)]
-        small = shrunk(failure.inputs, free, lambda arrays: self._result(case, arrays).outcome == failure.outcome)
-        if small is failure.inputs:
-            return failure
-        arrays = tuple(None if array is None else frozen_copy(array) for array in small)
-        return self._result(replace(case, inputs=arrays), arrays)
+        return self._shrunk(failure, threading.Event())
 
     def __repr__(self) -> str:
-        baseline = (
-            self._baseline if isinstance(self._baseline, str) else getattr(self._baseline, "__name__", "a function")
-        )
-        return f"<Arena of {self.op} on {self.backend} against {baseline}: {len(self.cases):,} cases>"
+        return f"<Arena of {self._title}: {len(self.cases):,} case{'s' * (len(self.cases) > 1)}>"
+
+    @property
+    def _title(self) -> str:
+        name = self._baseline if isinstance(self._baseline, str) else getattr(self._baseline, "__name__", "")
+        return f"{self.op} on {self.backend} against {name if name.isidentifier() else 'a function'}"
+
+    def _shrunk(self, failure: Result, cancel: threading.Event) -> Result:
+        """The last failure that was seen is kept, since a kernel that reads stray memory may not fail twice."""
+        smallest = failure
+
+        def fails(cut: Arrays) -> bool:
+            nonlocal smallest
+            if cancel.is_set():
+                return False
+            arrays = tuple(None if array is None else frozen_copy(array) for array in cut)
+            result = self._result(replace(failure.case, inputs=arrays), arrays)
+            if result.outcome == failure.outcome:
+                smallest = result
+            return result is smallest
+
+        if failure.outcome in ("wrong", "crashed"):
+            free = [position for position, given in enumerate(failure.case.inputs) if isinstance(given, tuple)]
+            cut_while_failing(failure.inputs, free, fails)
+        return smallest
 
     def _result(self, case: Case, arrays: Arrays, timed: bool = False) -> Result:
         try:
@@ -151,12 +169,23 @@ class Arena:
 
     def _net(self, case: Case, arrays: Arrays) -> tuple[Net, dict[str, Array]]:
         net, feeds = Net(opset=self._opset), {}
-        inputs: list[Any] = list(arrays)
+        names = [None if array is None else f"x{position}" for position, array in enumerate(arrays)]
         for position, array in enumerate(arrays):
-            if array is not None and position not in self._constants:
-                inputs[position] = name = net.input(f"x{position}", array.shape, array.dtype)
-                feeds[name] = frozen_copy(array)
-        net.add(self.op, *inputs, name="case", domain=self._domain, outputs=self._outputs, **case.attrs)
+            if array is not None and position in self._constants:
+                net.constant(f"x{position}", array)
+            elif array is not None:
+                feeds[net.input(f"x{position}", array.shape, array.dtype)] = frozen_copy(array)
+        # A quantised op can be checked only once its outputs have their scales.
+        outputs = net.add(
+            self.op,
+            *names,
+            name="case",
+            domain=self._domain,
+            outputs=self._outputs,
+            check=not self._scales,
+            **case.attrs,
+        )
+        state_scales(net, names, [outputs] if isinstance(outputs, str) else outputs, self._scales)
         return net, feeds
 
     def _baseline_for(self, net: Net, feeds: Mapping[str, Array], arrays: Arrays) -> "LoneNode | _Function":

@@ -38,7 +38,7 @@ def inputs_text(case: Case) -> str:
             return "–" if given is None else shape_text(given)
         return f"={given.tolist()}" if given.size <= 6 and given.dtype.kind in "biu" else shape_text(given.shape)
 
-    return " ".join(map(text, case.inputs))
+    return " ".join(map(text, case.inputs)) or "no inputs"
 
 
 def variant_text(case: Case) -> str:
@@ -47,8 +47,8 @@ def variant_text(case: Case) -> str:
 
 
 def checked_inputs(entry: Any) -> tuple[Input, ...]:
-    """An entry of the grid: one input, or a sequence with one for each."""
-    if isinstance(entry, np.ndarray) or _is_shape(entry):
+    """An entry of the grid: one input, or a sequence with one for each. `()` is a scalar's shape, and `[]` no input."""
+    if isinstance(entry, np.ndarray) or (_is_shape(entry) and entry != []):
         entry = [entry]
     if not isinstance(entry, Sequence) or isinstance(entry, str):
         raise InvalidError(

@@ -9,19 +9,19 @@ _MOST_TRIES = 400
 Arrays = Sequence[Array | None]
 
 
-def shrunk(arrays: Arrays, free: Collection[int], fails: Callable[[Arrays], bool]) -> Arrays:
-    """Only the inputs at the positions in `free` are cut."""
+def cut_while_failing(arrays: Arrays, free: Collection[int], fails: Callable[[Arrays], bool]) -> None:
+    """The last arrays that `fails` accepts are the smallest. Only the inputs at the positions in `free` are cut."""
     tries = 0
     while True:
         for smaller in _smaller(arrays, free):
             tries += 1
             if tries > _MOST_TRIES:
-                return arrays
+                return
             if fails(smaller):
                 arrays = smaller
                 break
         else:
-            return arrays
+            return
 
 
 def _smaller(arrays: Arrays, free: Collection[int]) -> Iterator[Arrays]:
