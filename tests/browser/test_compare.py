@@ -41,6 +41,7 @@ def test_a_fault_is_found_tried_exported_and_mended_on_the_canvas(open_notebook,
     view.get_by_label("Path of a model").fill("absent.onnx")
     page.keyboard.press("Enter")
     expect(view.get_by_role("alert")).to_contain_text("no file or folder 'absent.onnx'")
+    expect(view).to_have_attribute("aria-busy", "false")
     press("slow")
     expect(status).to_contain_text("Preparing")
     press("Cancel")

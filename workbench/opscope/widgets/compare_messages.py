@@ -4,11 +4,10 @@ import math
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from opscope.state.comparing.grades import GRADES, TICKS_DB, grade_of, height_at, sqnr_text
 from opscope.state.comparing.pair import Index, TensorPair, heat_maps, listed_indices
-from opscope.state.drawing.scene import counted
+from opscope.state.drawing.scene import Json, counted
 from opscope.state.planes import Cursor
 from opscope.state.statistics import exact_text, is_real, is_whole, short_text
 from opscope.widgets.tensor_windows import cell_codes
@@ -18,8 +17,6 @@ from opscope_engine.analysis.compare.mending import Mending
 from opscope_engine.analysis.compare.metrics import Difference
 from opscope_engine.analysis.compare.results import Result
 from opscope_engine.tensors import Array, shape_text
-
-Json = dict[str, Any]
 
 MAP_SIDE = 160
 MOST_NAMED = 40
@@ -104,7 +101,9 @@ def _headline(report: Report, compared_any: bool) -> str:
         return counted(len(report.suspects), "suspect")
     if report.ok:
         return "No suspects"
-    return "No suspect, but not all is well" if compared_any else "Nothing was compared"
+    if any(result.changed for result in report.results):
+        return "No suspects, but another result"
+    return "Inconclusive" if compared_any else "Nothing was compared"
 
 
 def _charge(finding: Finding) -> str:

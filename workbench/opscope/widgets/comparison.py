@@ -16,12 +16,13 @@ from opscope.state import planes
 from opscope.state.comparing.grades import highlights_of
 from opscope.state.comparing.pair import TensorPair, cursor_at_worst, narrowed, pair_of
 from opscope.state.comparing.rows import row_of, selection_of
+from opscope.state.drawing.scene import Json
 from opscope.state.job import Job
+from opscope.state.layouts import layout_of
 from opscope.state.planes import Cursor
 from opscope.state.stepping.debugger import Debugger
 from opscope.widgets import compare_choices
 from opscope.widgets.compare_messages import (
-    Json,
     detail_message,
     element_message,
     export_message,
@@ -58,8 +59,8 @@ class Comparison(View):
     _bundle = "compare"
     _report = traitlets.Dict(default_value=None, allow_none=True).tag(sync=True)
     _detail = traitlets.Dict().tag(sync=True)
-    _outcome = traitlets.Dict(default_value=None, allow_none=True).tag(sync=True)
-    _working = traitlets.Dict(default_value=None, allow_none=True).tag(sync=True)
+    _outcome = traitlets.Any().tag(sync=True)
+    _working = traitlets.Any().tag(sync=True)
     _failure = traitlets.Unicode().tag(sync=True)
     _outdated = traitlets.Bool().tag(sync=True)
 
@@ -178,8 +179,10 @@ class Comparison(View):
         if row is None:
             self._pair, self._detail = None, {}
             return
-        self._pair = pair_of(self._current, self._current.findings[row], self._shows_inherited)
-        self._cursor = cursor_at_worst(self._pair)
+        finding = self._current.findings[row]
+        self._pair = pair_of(self._current, finding, self._shows_inherited)
+        layout = None if self._compared is None else layout_of(self._compared, finding.tensor)
+        self._cursor = cursor_at_worst(self._pair, layout)
         self._draw()
 
     def _draw(self) -> None:

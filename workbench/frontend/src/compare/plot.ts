@@ -5,6 +5,8 @@ import type { Report, Row } from "./messages";
 
 /** How near the pointer must come to a bar that is thinner than it can aim at. */
 const REACH_PX = 3;
+/** A suspect's bar is at least this wide, however long the run. */
+const SUSPECT_PX = 3;
 const LEAST_HEIGHT = 0.02;
 const MOST_WITH_GAPS = 150;
 
@@ -57,7 +59,7 @@ export class ErrorPlot {
     this.rows = rows;
     const rules = ticks.map(({ height }) => `M0 ${1 - height}H${rows.length}`).join("");
     const graded = grades.map(({ colour }, grade) =>
-      svg("path", { d: bars(rows, grade), fill: colour, stroke: colour }),
+      svg("path", { d: bars(rows, grade), fill: colour, stroke: colour, "stroke-width": grade === 0 ? SUSPECT_PX : 1 }),
     );
     fill(
       assign(this.chart, { viewBox: `0 0 ${rows.length || 1} 1` }),

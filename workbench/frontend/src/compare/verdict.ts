@@ -6,6 +6,9 @@ import type { Report, Result } from "./messages";
 const TICK = "M3 8.5l3.2 3.2L13 4.8";
 const ALERT = "M8 2L14.5 13.5h-13zM8 6.5v3M8 11.5v.01";
 
+/** Converters make names of hundreds of letters, which would bury the sentence around them. */
+const shortened = (text = "") => text.replace(/(\S{20})\S{6,}(\S{20})/g, "$1…$2");
+
 export const sign = (good: boolean) => icon(good ? TICK : ALERT);
 
 export function resultLine({ changed, text, outputs }: Result): HTMLElement {
@@ -15,9 +18,9 @@ export function resultLine({ changed, text, outputs }: Result): HTMLElement {
 export function verdict(report: Report, pick: (row: number) => void): Child[] {
   const charges = report.failing.map(({ row, text }) => {
     const { name, op, verdict } = report.rows[row] ?? {};
-    const link = { type: "button", class: "ops-link", title: `Select this ${op}`, onclick: () => pick(row) };
+    const link = { type: "button", class: "ops-link", title: `Select ${name} (${op})`, onclick: () => pick(row) };
     const remark = [verdict === "unsure" && verdict, text].filter(Boolean).join(", ");
-    return html("li", {}, html("button", link, name), ` ${remark}`);
+    return html("li", {}, html("button", link, shortened(name)), ` ${shortened(remark)}`);
   });
   const unpaired = report.unpaired.map(({ text, names }) =>
     html("li", { class: "ops-muted" }, html("details", {}, html("summary", {}, text), names)),

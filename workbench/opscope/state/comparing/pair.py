@@ -53,8 +53,8 @@ def pair_of(report: Report, finding: Finding, inherited: bool) -> TensorPair:
     return TensorPair(ours, theirs, difference, None if worst is None else tuple(map(int, worst)))
 
 
-def cursor_at_worst(pair: TensorPair) -> Cursor:
-    cursor = first_cursor(pair.theirs.shape)
+def cursor_at_worst(pair: TensorPair, layout: str | None) -> Cursor:
+    cursor = first_cursor(pair.theirs.shape, layout if pair.theirs.ndim == 4 else None)
     return cursor if pair.worst is None else replace(cursor, index=pair.worst)
 
 
@@ -90,6 +90,6 @@ def _subtracted(ours: Array, theirs: Array) -> Array:
 def _plane(array: Array, cursor: Cursor, pair: TensorPair) -> Array:
     """A tensor of another shape than the other side's shows its nearest channel."""
     if array.shape != pair.theirs.shape:
-        own = first_cursor(array.shape)
+        own = Cursor(cursor.roles, (0,) * array.ndim) if array.ndim == pair.theirs.ndim else first_cursor(array.shape)
         cursor = own.moved(channels=min(cursor.at("channels"), own.size("channels", array.shape) - 1))
     return plane_of(array, cursor)
