@@ -11,9 +11,9 @@ from typing import IO
 
 import numpy as np
 
+from opscope_engine.atomic import replacing
 from opscope_engine.errors import FormatError, UnsupportedError
-from opscope_engine.formats.atomic import replacing
-from opscope_engine.formats.files import as_path
+from opscope_engine.files import as_path
 from opscope_engine.memory import check_fits, check_room
 from opscope_engine.tensors import Array, TensorInfo
 from opscope_engine.units import bytes_text

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from opscope_engine.errors import FormatError
-from opscope_engine.formats.files import as_path, read_file
+from opscope_engine.files import as_path, read_file
 from opscope_engine.formats.text_tables import Table, decode_text, parse_table
 from opscope_engine.tensors import Array
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
+from opscope_engine.atomic import replacing
+from opscope_engine.files import as_path
 from opscope_engine.runtime.measuring import FOLDED, NodeProfile
 from opscope_engine.units import bytes_text, flops_text, seconds_text
 
@@ -37,9 +39,6 @@ class Profile:
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write a Chrome trace, which `chrome://tracing` and Perfetto open."""
-        from opscope_engine.formats.atomic import replacing
-        from opscope_engine.formats.files import as_path
-
         with replacing(as_path(path, "a path to save to")) as file:
             file.write(chrome_trace(self))
 

@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from opscope_engine.formats.atomic import replacing
+from opscope_engine.atomic import replacing
 
 FOLDER = "opscope-notebooks"
 FIRST_NOTEBOOK = "step_through.ipynb"

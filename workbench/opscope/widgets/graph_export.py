@@ -12,9 +12,9 @@ from PIL import Image, ImageColor
 
 from opscope.state.drawing.scene import LABEL_LETTER, TITLE_LETTER, Json, Scene, info_of, shape_label
 from opscope.widgets.graph_still import DANGER, INK, LINE, MARGIN, MUTED, OVERSAMPLING, PAPER, WIDTH, Sheet
+from opscope_engine.atomic import replacing
 from opscope_engine.errors import FormatError
-from opscope_engine.formats.atomic import replacing
-from opscope_engine.formats.files import as_path
+from opscope_engine.files import as_path
 from opscope_engine.formats.python import to_python
 from opscope_engine.graph import Analysis, Net
 

@@ -5,10 +5,10 @@ import re
 from pathlib import Path
 
 from opscope_engine.analysis.compare.evidence import Evidence
+from opscope_engine.atomic import replacing
 from opscope_engine.errors import FormatError, InvalidError
+from opscope_engine.files import as_path
 from opscope_engine.formats import serialize
-from opscope_engine.formats.atomic import replacing
-from opscope_engine.formats.files import as_path
 from opscope_engine.formats.tensor_files import write_tensors
 from opscope_engine.graph import Net
 from opscope_engine.graph.structure import copied, unused_name

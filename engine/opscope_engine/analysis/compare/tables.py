@@ -10,9 +10,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from opscope_engine.analysis.compare.findings import Finding
+from opscope_engine.atomic import replacing
 from opscope_engine.errors import FormatError
-from opscope_engine.formats.atomic import replacing
-from opscope_engine.formats.files import as_path
+from opscope_engine.files import as_path
 
 _PLAIN = ("node", "op", "tensor", "partner", "paired_by", "layout", "verdict", "severity")
 _FIGURES = ("max_abs", "max_rel", "sqnr", "cosine", "steps", "clipped")

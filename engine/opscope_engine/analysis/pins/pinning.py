@@ -14,9 +14,9 @@ from opscope_engine.analysis.pins.checking import Checker
 from opscope_engine.analysis.pins.pin_file import read_pins, write_pins
 from opscope_engine.analysis.pins.sketches import Sketch, sketch
 from opscope_engine.errors import FormatError, InvalidError, OpscopeError
+from opscope_engine.files import as_path
 from opscope_engine.formats import load
 from opscope_engine.formats.content import Source
-from opscope_engine.formats.files import as_path
 from opscope_engine.graph import Net
 from opscope_engine.graph.arguments import listed_names
 from opscope_engine.runtime import check_feeds

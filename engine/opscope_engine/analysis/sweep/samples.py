@@ -9,7 +9,7 @@ from typing import Any
 
 from opscope_engine.analysis.sweep.folders import DumpFolder, input_files, sample_paths
 from opscope_engine.errors import InvalidError, OpscopeError
-from opscope_engine.formats.files import as_path
+from opscope_engine.files import as_path
 from opscope_engine.formats.inputs.assigning import assign
 from opscope_engine.formats.inputs.reading import Feed, reading_of
 from opscope_engine.formats.inputs.settings import Settings

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from opscope_engine.atomic import replacing
 from opscope_engine.errors import FormatError
 from opscope_engine.flat import Buffer
 from opscope_engine.flat.marks import Marks
 from opscope_engine.formats.armnn.header import recognises
-from opscope_engine.formats.atomic import replacing
 from opscope_engine.formats.owners import Owners
 from opscope_engine.graph import Net
 

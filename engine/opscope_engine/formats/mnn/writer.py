@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from opscope_engine import flat
+from opscope_engine.atomic import replacing
 from opscope_engine.errors import FormatError, placed
-from opscope_engine.formats.atomic import replacing
 from opscope_engine.formats.mnn.blobs import blob_of, type_name
 from opscope_engine.formats.mnn.husk import DOMAIN, HUSK, LAYOUTS, UNKNOWN, Fields, opened
 from opscope_engine.formats.mnn.layouts import PLAIN, agrees, demanded, layout_attrs, propagated

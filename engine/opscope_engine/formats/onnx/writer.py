@@ -10,8 +10,8 @@ import numpy as np
 from google.protobuf.message import DecodeError, EncodeError
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto, helper
 
+from opscope_engine.atomic import replacing
 from opscope_engine.errors import FormatError, OpscopeError, placed
-from opscope_engine.formats.atomic import replacing
 from opscope_engine.formats.onnx.external import WeightFile
 from opscope_engine.formats.onnx.notes import put_notes
 from opscope_engine.formats.onnx.reader import HUSK, MODEL_HUSK, OVERRIDES_SINCE_IR

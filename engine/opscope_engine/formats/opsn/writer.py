@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from opscope_engine import flat
+from opscope_engine.atomic import replacing
 from opscope_engine.errors import FormatError, placed
 from opscope_engine.flat.build import BLOB_ALIGNMENT, aligned
 from opscope_engine.flat.schema import U64
 from opscope_engine.flat.walk import MAX_DEPTH
-from opscope_engine.formats.atomic import replacing
 from opscope_engine.formats.opsn.dtypes import name_of
 from opscope_engine.formats.opsn.header import VERSION, schema
 from opscope_engine.formats.opsn.invariants import first_flaw

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from opscope_engine import flat
+from opscope_engine.atomic import replacing
 from opscope_engine.errors import FormatError, placed
-from opscope_engine.formats.atomic import replacing
 from opscope_engine.formats.paddle import container, husks, notes, scales
 from opscope_engine.formats.paddle.kernels import is_accelerated, kernel_for
 from opscope_engine.formats.paddle.lowering import lowered

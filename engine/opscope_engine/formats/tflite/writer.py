@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from opscope_engine.atomic import replacing
 from opscope_engine.errors import FormatError
-from opscope_engine.formats.atomic import replacing
 from opscope_engine.formats.tflite import notes
 from opscope_engine.formats.tflite.header import VERSION
 from opscope_engine.formats.tflite.husk import EXTRA, UNKNOWN_FIELD, VACANT, file_chunks, opened

@@ -14,10 +14,10 @@ from pathlib import Path
 import platformdirs
 import psutil
 
+from opscope_engine.atomic import replacing
 from opscope_engine.errors import FormatError, OpscopeError
+from opscope_engine.files import read_file
 from opscope_engine.formats import load, save
-from opscope_engine.formats.atomic import replacing
-from opscope_engine.formats.files import read_file
 from opscope_engine.graph import Net
 
 PAUSE_SECONDS = 1.0

@@ -14,7 +14,7 @@ from opscope.state.drawing.scene import info_of
 from opscope.state.editing import typed
 from opscope.state.editing.forms import Field, Form, button, choices
 from opscope_engine.errors import InvalidError
-from opscope_engine.formats.files import as_path
+from opscope_engine.files import as_path
 from opscope_engine.formats.tensor_files import read_tensors
 from opscope_engine.graph import Net
 from opscope_engine.graph.editing import current_analysis
