@@ -18,7 +18,7 @@ def find_flatc() -> str | None:
 def compile_schemas(flatc: str, sources: list[Path], folder: Path) -> None:
     for source in sources:
         # Without the built-in attributes, a compiled schema says nothing of `bit_flags` and `force_align`.
-        options = ["--binary", "--schema", "--bfbs-builtins", "--bfbs-filenames", source.parent]
+        options = ["--binary", "--schema", "--bfbs-builtins", "--bfbs-filenames", str(source.parent)]
         # Fields keep the names that their formats give them, which flatc warns of where they are in camelCase.
         subprocess.run([flatc, "--no-warnings", *options, "-o", folder, source], check=True)
 

@@ -83,3 +83,13 @@ def test_a_typed_op_is_of_the_nodes_own_format(hand_on):
     hand.choose(pool)
     hand.type("Node/op", "relu")
     assert [(node.domain, node.op) for node in hand.net.nodes if node.name == pool[1]] == [("tflite", "RELU")]
+
+
+@pytest.mark.parametrize("wire", ["x", "y"])
+def test_an_op_put_on_a_quantised_wire_runs_at_that_wires_scale(hand_on, wire):
+    net, pairs = opscope.Net(), opscope.Quantization(0.5, 2)
+    x = net.input("x", (1, 3), "int8", quantization=pairs)
+    net.output(net.add("RESHAPE", x, [3], domain="tflite", check=False), "y", quantization=pairs)
+    hand = hand_on(net)
+    hand.send("insert", op="RELU", domain="tflite", at=[0, 0], tensor=wire, into=None)
+    assert opscope.Session(hand.net, backend="reference").run({"x": np.int8([[-9, 2, 7]])})["y"].tolist() == [2, 2, 7]

@@ -114,6 +114,15 @@ def test_mnn_floats_that_lie_on_int8_steps_show_as_integers_too(inspect):
     assert shown(inspector)["scales"]["clipped"] == 1
 
 
+def test_mnn_int8_tensors_take_their_scales_from_the_op_that_makes_them(inspect):
+    net = opscope.Net()
+    x = net.input("x", (1, 3, 1, 1))
+    net.output(net.add("FloatToInt8", x, np.float32([2, 4, 8, 0]), domain="mnn"), "y")
+    inspector = inspect(net, {"x": np.float32([1.5, -2.25, 100]).reshape(1, 3, 1, 1)})("y")
+    inspector.real_values = True
+    assert inspector.array.ravel().tolist() == [1.5, -2.25, 127 / 8]
+
+
 @pytest.mark.parametrize(
     ("op", "attrs", "axis"),
     [

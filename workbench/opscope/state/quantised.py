@@ -115,8 +115,27 @@ def quantised_in(graph: Analysis, name: str, array: Array, value_of: Callable[[s
     if stated and writer and writer.domain == "mnn" and array.dtype.kind == "f":
         limits = writer.attrs.get("int8Range", ())
         return Quantised(array, stated, limits) if len(limits) == 2 and scales_fit(stated, array.shape) else None
-    symmetric = name in graph.net.constants or (writer is not None and writer.domain == "paddle")
-    return quantised(array, stated or _claimed(graph, name, value_of), symmetric)
+    symmetric = name in graph.net.constants or (writer is not None and writer.domain in ("paddle", "mnn"))
+    return quantised(array, stated or _claimed(graph, name, value_of) or _of_mnn(graph, name, array), symmetric)
+
+
+def _of_mnn(graph: Analysis, name: str, array: Array) -> Quantization | None:
+    """In MNN's older int8 form the ops at a tensor's ends may know its scale. Between two `ConvInt8` none may."""
+    for node in graph.net.nodes:
+        is_written, is_read = name in node.outputs, name in node.inputs[:1]
+        if node.domain != "mnn" or node.name in graph.problems or not (is_written or is_read):
+            continue
+        if scale := node.attrs.get("scaleOut" if is_written else "scaleIn"):
+            return Quantization(scale, node.attrs.get("outputZeroPoint" if is_written else "zeroPoint", 0))
+        if node.op != ("FloatToInt8" if is_written else "Int8ToFloat") or node.attrs.get("floatzeros"):
+            continue
+        if (factors := graph.net.constants.get(node.inputs[1])) is not None and factors.size:
+            axis = min(-1 if node.attrs.get("inputFormat") == "NHWC" else 1, array.ndim - 1)
+            # Old files round the number of scales up to a multiple of four, and give a dead channel 0.
+            factors = factors.ravel()[: array.shape[axis] if array.ndim else 1].astype(np.float64)
+            factors = np.where(factors > 0, factors, factors.max() or 1)
+            return Quantization((1 / factors if is_written else factors).tolist(), node.attrs.get("zeroPoint", 0), axis)
+    return None
 
 
 def _writer(graph: Analysis, name: str) -> Node | None:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opscope.state.boxes.nms_case import checked_class_names
 from opscope_engine.analysis.nms_inputs import Candidates, Settings, checked_candidates
 from opscope_engine.errors import OpscopeError, ShapeError
+from opscope_engine.formats.boxes.labels import checked_class_names
 from opscope_engine.graph import Analysis
 from opscope_engine.graph.structure import parts_of
 from opscope_engine.ops.nms_rules import RULES
@@ -45,7 +45,9 @@ def box_tensors(analysis: Analysis) -> list[str]:
     return [
         name
         for name, shape in _float_tensors(analysis).items()
-        if len(shape) in (2, 3) and (4 in shape[-2:] or (name in outputs and _has_joined_rows(shape)))
+        if len(shape) in (2, 3)
+        and shape != (1, 4)
+        and (4 in shape[-2:] or (name in outputs and _has_joined_rows(shape)))
     ]
 
 

@@ -10,7 +10,10 @@ from opscope_engine.formats.table import FORMATS
 from opscope_engine.graph import Net
 from opscope_engine.graph.editing import history_of
 
-WRITTEN_FORMATS = [known.name for known in FORMATS if known.writer]
+WRITTEN_FORMATS = sorted(
+    (known.name for known in FORMATS if known.writer), key=lambda name: name not in ("opsn", "onnx")
+)
+"""As menus list them: first the two that hold any net of ONNX ops."""
 
 FORMAT_OF_DOMAIN = {"tflite": "tflite", "mnn": "mnn", "armnn": "armnn", "paddle": "nb"}
 
