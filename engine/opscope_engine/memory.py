@@ -6,7 +6,10 @@ Linux grants any allocation and kills the process later, so waiting for a `Memor
 import math
 import os
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
 
 from opscope_engine.errors import InvalidError, UnsupportedError
@@ -26,6 +29,15 @@ _WORTH_ASKING = 16 << 20
 _RESERVE = 256 << 20
 
 
+@dataclass
+class _Tally:
+    size: int = 0
+    room: float | None = None
+
+
+_tally: ContextVar[_Tally | None] = ContextVar("tally", default=None)
+
+
 def check_fits(name: str, shape: Shape | None, dtype: DType | None, read: int = 0) -> int:
     """The tensor's size in bytes, if it is within the limit. `read` is the size of what it is computed from."""
     if shape is None or dtype is None:
@@ -36,7 +48,32 @@ def check_fits(name: str, shape: Shape | None, dtype: DType | None, read: int = 
             f"tensor {name!r} {shape_text(shape)} would take {_size_text(size)}, over the limit of {limit:,} MB. "
             f"If that is meant, set the environment variable {LIMIT_VARIABLE}."
         )
+    check_kept(size)
     return size
+
+
+@contextmanager
+def keeping_all() -> Iterator[None]:
+    """The tensors that are checked in here all stay, as a file's weights do, so they must also fit together."""
+    token = _tally.set(_Tally())
+    try:
+        yield
+    finally:
+        _tally.reset(token)
+
+
+def check_kept(size: int) -> None:
+    """Count `size` bytes towards `keeping_all`. Unused zeros take no memory, so asking anew would not do."""
+    tally = _tally.get()
+    if tally is None:
+        return
+    tally.size += size
+    if tally.size >= _WORTH_ASKING:
+        tally.room = _free_bytes() if tally.room is None else tally.room
+        if tally.size + _RESERVE > tally.room:
+            raise UnsupportedError(
+                f"the weights would take {_size_text(tally.size)} or more, but only {_size_text(tally.room)} is free"
+            )
 
 
 def check_room(size: int) -> None:
@@ -56,7 +93,7 @@ def _limit_mb() -> int:
 
 
 def _free_bytes() -> float:
-    """What the machine and the container have left. Other systems than Linux page out or fail cleanly instead."""
+    """What the machine, the container and `ulimit -v` leave. Systems other than Linux page out or fail cleanly."""
     free = math.inf
     with suppress(OSError):
         if found := re.search(r"MemAvailable: *(\d+) kB", Path("/proc/meminfo").read_text()):
@@ -65,6 +102,10 @@ def _free_bytes() -> float:
         group = Path("/sys/fs/cgroup")
         if found := re.search(r"^anon (\d+)", (group / "memory.stat").read_text(), re.MULTILINE):
             free = min(free, int((group / "memory.max").read_text()) - int(found[1]))
+    with suppress(OSError):
+        if found := re.search(r"Max address space +(\d+)", Path("/proc/self/limits").read_text()):
+            pages = int(Path("/proc/self/statm").read_text().split()[0])
+            free = min(free, max(int(found[1]) - pages * os.sysconf("SC_PAGE_SIZE"), 0))
     return free
 
 

@@ -163,7 +163,7 @@ def test_bad_place_to_save_is_refused(tmp_path, name, cause):
     [
         (None, "there is no file"),
         (b"", "empty"),
-        (b"<!DOCTYPE html><html></html>", "begins with b'<!DOCTYPE"),
+        (b"<!DOCTYPE html><html></html>", "HTML page"),
         (b"\x89PNG\r\n\x1a\n" + bytes(64), "PNG"),
         (numpy_helper.from_array(WEIGHTS).SerializeToString(), "begins with"),
     ],
@@ -176,7 +176,7 @@ def test_file_that_is_no_model_is_refused_with_what_was_expected(tmp_path, conte
     with pytest.raises(opscope.OpscopeError, match=cause) as raised:
         opscope.load(path)
     assert "m.onnx" in str(raised.value)
-    assert "expected an ONNX model" in str(raised.value)
+    assert "expected an ONNX, TFLite" in str(raised.value)
 
 
 def test_every_cut_of_a_file_is_called_cut_off():

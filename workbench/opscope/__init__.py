@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from opscope_engine.analysis.arena import Arena, register_kernel, register_op, unregister
     from opscope_engine.analysis.compare import compare
     from opscope_engine.analysis.pins import pin
+    from opscope_engine.formats.boxes.reading import read_boxes
     from opscope_engine.formats.inputs.reading import read_input
 
 __all__ = [
@@ -69,6 +70,7 @@ __all__ = [
     "nms_keep",
     "onnx_backend",
     "pin",
+    "read_boxes",
     "read_input",
     "register_kernel",
     "register_op",
@@ -95,6 +97,7 @@ _LAZY_MODULES = {
     "TensorInspector": "opscope.widgets.inspector",
     "Workbench": "opscope.widgets.workbench",
     "compare": "opscope_engine.analysis.compare",
+    "read_boxes": "opscope_engine.formats.boxes.reading",
     "read_input": "opscope_engine.formats.inputs.reading",
     "pin": "opscope_engine.analysis.pins",
     "register_kernel": "opscope_engine.analysis.arena",

@@ -1,34 +1,53 @@
 """Model files: the content decides how one is read, and the suffix how one is written."""
 
 import os
+import re
 
-from opscope_engine.errors import FormatError
-from opscope_engine.formats.content import Source, content_of, release_pages
-from opscope_engine.formats.files import as_path
+from opscope_engine.errors import FormatError, UnsupportedError
+from opscope_engine.files import as_path
+from opscope_engine.formats.content import Content, Source, content_of, release_pages
+from opscope_engine.formats.foreign import MODEL_FORMATS, foreign_kind
+from opscope_engine.formats.node_limit import check_node_count
 from opscope_engine.formats.table import format_of, writer_named
 from opscope_engine.graph import Net
 from opscope_engine.graph.editing import note_loaded, note_saved
-
-_EXPECTED = "an ONNX model or an .opsn file"
+from opscope_engine.memory import keeping_all
 
 
 def load(source: Source) -> Net:
-    """Open a model from its path or its bytes.
+    """Open a model from its path, its bytes, or its name on Hugging Face, `hf://OWNER/REPO/FILE`.
 
     The weights of an .opsn file of 1 MB or more are mapped, not read. While the net lives, that file may be deleted or
     replaced, as `save` does, but must not be overwritten in place.
     """
-    content = content_of(source, _EXPECTED)
+    try:
+        return read_model(content_of(source, MODEL_FORMATS))
+    except MemoryError:
+        raise UnsupportedError("there is not enough memory to open the model") from None
+
+
+def read_model(content: Content) -> Net:
     try:
         if not len(content.data):
-            raise FormatError(f"it is empty; expected {_EXPECTED}")
-        net = format_of(content.data).read(content)
-    except FormatError as error:
-        raise FormatError(f"cannot open {content.label}: {error}") from error.__cause__
+            raise FormatError(f"it is empty; expected {MODEL_FORMATS}")
+        if kind := foreign_kind(content.data):
+            raise FormatError(f"expected {MODEL_FORMATS}, but it is {kind}")
+        with keeping_all():
+            net = format_of(content.data).read(content)
+    except (FormatError, UnsupportedError) as error:
+        kind_of_error = FormatError if isinstance(error, FormatError) else UnsupportedError
+        raise kind_of_error(f"cannot open {content.label}: {_with_advice(str(error))}") from error.__cause__
     release_pages(content)
     if content.path is not None:
         note_loaded(net, content.path)
     return net
+
+
+def _with_advice(cause: str) -> str:
+    """Each format notices in its own way that a file ends too soon."""
+    if not re.search(r"cut (off|short)", cause):
+        return cause
+    return f"{cause}{'' if cause.endswith(('.', '?')) else '.'} If a download or a copy stopped early, make it again"
 
 
 def serialize(net: Net, format: str = "opsn") -> bytes:
@@ -49,4 +68,5 @@ def save(net: Net, path: str | os.PathLike[str], *, external_data: bool = False)
 def _checked(net: Net) -> Net:
     if not isinstance(net, Net):
         raise FormatError(f"only a Net can be saved, not a {type(net).__name__}")
+    check_node_count(len(net.nodes))
     return net

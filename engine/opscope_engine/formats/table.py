@@ -6,15 +6,18 @@ from pathlib import Path
 from typing import NoReturn
 
 from opscope_engine.errors import FormatError
+from opscope_engine.files import read_file
 from opscope_engine.flat import Buffer
 from opscope_engine.flat.marks import Marks
 from opscope_engine.formats import armnn, mnn, onnx, opsn, paddle, parameters, tflite
 from opscope_engine.formats.content import Content
-from opscope_engine.formats.files import read_file
+from opscope_engine.formats.foreign import MODEL_FORMATS
 from opscope_engine.formats.onnx import marks as onnx_marks
 from opscope_engine.formats.opsn import marks as opsn_marks
 from opscope_engine.formats.owners import Owners
 from opscope_engine.graph import Net
+
+_MOST_PROTOBUF_BYTES = 2**31
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,8 @@ def _write_opsn(net: Net, path: Path, external_data: bool) -> None:
 
 
 def _read_onnx(content: Content) -> Net:
+    if len(content.data) > _MOST_PROTOBUF_BYTES:
+        raise FormatError(f"expected {MODEL_FORMATS}, but only ONNX could begin so, and no ONNX file passes 2 GB")
     # Protobuf needs bytes. Copying them out of a mapping would make the file resident twice.
     if isinstance(content.data, bytes) or content.path is None:
         return onnx.read(bytes(content.data), content.path)

@@ -16,6 +16,7 @@ from opscope_engine.graph.history import History
 from opscope_engine.graph.inference import analyse, compatible, completed
 from opscope_engine.graph.mends import Mend, current_fits, find_mends
 from opscope_engine.graph.structure import Node, Parts, copied, parts_of
+from opscope_engine.graph.summary import summary_html
 from opscope_engine.tensors import Dim, Quantization, TensorInfo
 
 DEFAULT_OPSET = 21
@@ -279,6 +280,9 @@ class Net(Growing):
         graph = surgery.without_tensors(draft.joined(self), {*filter(None, old.outputs)} - {*draft.node.outputs})
         surgery.refuse_cycle(graph, draft.node)
         self._commit(surgery.without_orphans(graph, old), old.name if check else None)
+
+    def _repr_html_(self) -> str:
+        return summary_html(self._analysis)
 
     def __repr__(self) -> str:
         def listed(ends: Mapping[str, TensorInfo]) -> str:

@@ -8,6 +8,7 @@ from opscope.cli.starter_notebooks import FOLDER, copy_shipped_notebooks, write_
 from opscope.cli.terminal import say
 from opscope_engine.errors import InvalidError
 from opscope_engine.formats import load
+from opscope_engine.formats.content import local_path
 
 
 def add_command(commands: argparse._SubParsersAction) -> None:
@@ -41,7 +42,7 @@ def execute(arguments: argparse.Namespace) -> None:
         if model is None:
             notebook = copy_shipped_notebooks(root / FOLDER)
         else:
-            notebook = write_starter_notebook(root / FOLDER, Path(model).absolute())
+            notebook = write_starter_notebook(root / FOLDER, local_path(model).absolute())
     except OSError as error:
         raise InvalidError(
             f"cannot put a notebook in {str(root / FOLDER)!r}: {error.strerror}. Choose a place with --notebook-dir=DIR"

@@ -1,34 +1,35 @@
 """The workbench's Input tab: a file for each of the net's inputs, and how it becomes a tensor."""
 
 import threading
-from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import traitlets
 
 from opscope.state.document import Selection
-from opscope.state.editing.storage import shown_path, typed_path
+from opscope.state.editing.storage import shown_path
 from opscope.state.inputs import drafts
 from opscope.state.inputs.drafts import Draft
-from opscope.state.inputs.folders import listing
-from opscope.state.inputs.upload import Upload
 from opscope.state.stepping.debugger import Debugger
+from opscope.widgets.file_picking import FilePicking
 from opscope.widgets.input_form import fields
 from opscope.widgets.input_preview import preview
-from opscope.widgets.view import Buffer, View, command
+from opscope.widgets.view import command
 from opscope_engine.errors import InvalidError, OpscopeError
 from opscope_engine.formats.inputs.assigning import readings_in
-from opscope_engine.formats.inputs.python import call_text
+from opscope_engine.formats.inputs.picture_shapes import takes_picture
+from opscope_engine.formats.inputs.python import call_text, values_text
 from opscope_engine.formats.inputs.reading import Reading, reading_of
 from opscope_engine.formats.inputs.settings import Settings
-from opscope_engine.formats.inputs.sources import Source, open_source
+from opscope_engine.formats.inputs.sources import Source, open_source, open_typed
 from opscope_engine.graph import Net
+from opscope_engine.runtime.feeds import accepted
 
 
-class InputPanel(View):
+class InputPanel(FilePicking):
     """What the user changes is a draft with a preview. Applying the drafts restarts the run."""
 
     _bundle = "input"
@@ -40,17 +41,15 @@ class InputPanel(View):
         self._lock = threading.RLock()  # The run's thread reports each new net.
         self._drafts: dict[str, Draft] = {}
         self._name: str | None = None
-        self._upload_so_far = Upload()
         self._document.observe(self._follow_selection, "selection")
         self._document.observe(self._show, "analysis")
-        self._follow_selection()
         self._show()
 
     def close(self) -> None:
         if self.comm is not None:
             self._document.unobserve(self._follow_selection, "selection")
             self._document.unobserve(self._show, "analysis")
-            self._drafts, self._upload_so_far = {}, Upload()
+            self._drafts = {}
         super().close()
 
     @property
@@ -79,7 +78,8 @@ class InputPanel(View):
                 name: draft for name, draft in self._drafts.items() if name in inputs and draft != applied.get(name)
             }
             if self._name not in inputs:
-                self._name = next(iter(inputs), None)
+                pictures = (name for name, info in inputs.items() if takes_picture(info))
+                self._name = next(chain((name for name in inputs if name in applied), pictures, inputs), None)
             name = self._name
             draft = None if name is None else self._drafts.get(name) or applied.get(name)
             self._shown = {
@@ -97,9 +97,9 @@ class InputPanel(View):
             reading, problem = None, str(error)
         source = draft.source
         return {
-            "path": shown_path(source.path) if source.path else "",
+            "path": shown_path(source.path) if source.path else values_text(source),
             "title": source.title or f"A {source.kind} from the notebook",
-            "fields": fields(draft, self._net.inputs[name], reading),
+            "fields": fields(draft, self._net.inputs[name], accepted(self._net, name), reading),
             "hasSettings": bool(draft.settings.stated),
             "problem": problem,
             "preview": reading and preview(reading),
@@ -123,31 +123,19 @@ class InputPanel(View):
     @command
     def _choose(self, name: str) -> None:
         if name in self._net.inputs:
+            self._name = name
             self._document.selection = Selection("tensor", name)
-            self._follow_selection()
+            self._show()
 
-    @command
-    def _browse(self, name: str) -> dict[str, Any]:
+    def _first_folder(self, name: str) -> Path:
         draft = self._draft_for(name)
-        return listing(draft.source.path.parent if draft and draft.source.path else Path())
+        return draft.source.path.parent if draft and draft.source.path else Path()
 
-    @command
-    def _open_path(self, name: str, path: str) -> dict[str, Any] | None:
-        """A folder is listed instead."""
-        typed = typed_path(path)
-        if typed.is_dir():
-            return listing(typed)
-        self._take(name, open_source(typed))
-        return None
+    def _take_path(self, name: str, path: str) -> None:
+        self._take(name, open_typed(path))
 
-    @command
-    def _upload(self, name: str, title: str, offset: int, total: int, buffers: Sequence[Buffer] = (b"",)) -> None:
-        if (data := self._upload_so_far.add(offset, total, buffers[0])) is not None:
-            self._take(name, open_source(data, title=title))
-
-    @command
-    def _cancel_upload(self) -> None:
-        self._upload_so_far.drop()
+    def _take_upload(self, name: str, title: str, data: bytes) -> None:
+        self._take(name, open_source(data, title=title))
 
     @command
     def _adjust(self, name: str, setting: str, text: str) -> None:

@@ -13,11 +13,12 @@ from PIL.Image import Image
 
 from opscope.state.boxes import nms_case
 from opscope.state.boxes.nms_case import Case
-from opscope.state.boxes.nms_doubts import looks_normalised, telling_boxes
+from opscope.state.boxes.nms_files import OpenFiles, given_files, on_picture
 from opscope.state.boxes.nms_picture import Placement, as_picture
 from opscope.widgets import nms_messages
+from opscope.widgets.nms_opening import BoxOpening
 from opscope.widgets.nms_still import still
-from opscope.widgets.view import Reply, View, command
+from opscope.widgets.view import Reply, command
 from opscope_engine.analysis.nms import own_copy
 from opscope_engine.analysis.nms_explanation import (
     KEPT,
@@ -31,8 +32,9 @@ from opscope_engine.analysis.nms_explanation import (
     tally,
 )
 from opscope_engine.analysis.nms_inputs import Settings, check_choice, checked_candidates
+from opscope_engine.atomic import replacing
 from opscope_engine.errors import InvalidError
-from opscope_engine.formats.atomic import replacing
+from opscope_engine.formats.boxes.found import Boxes
 from opscope_engine.tensors import Array
 
 _UNDO_DEPTH = 50
@@ -40,8 +42,11 @@ _LISTED = 12
 _MOST_PAST_MAXIMUM = 2000
 
 
-class NmsLab(View):
+class NmsLab(BoxOpening):
     """Shows what NMS does to `[N, 4]` boxes, and why. Without boxes, it is a sheet to draw some on.
+
+    `boxes` may be the path of a CSV, COCO JSON or YOLO text file, in which `image_id` chooses among several images.
+    `class_names` may be the path of a labels file.
 
     `settings` are the keywords of `opscope.nms`. `image` is a PIL image, a path or an array. To map the boxes to it:
 
@@ -56,6 +61,9 @@ class NmsLab(View):
     _shown = traitlets.Dict().tag(sync=True)
     _source = traitlets.Any(None).tag(sync=True)
 
+    _selected: int | None
+    _undoable: deque[Case]
+
     def __init__(
         self,
         boxes: Any = (),
@@ -65,30 +73,42 @@ class NmsLab(View):
         classes: Any = None,
         class_names: Any = None,
         image: Any = None,
+        image_id: int | str | None = None,
         input_size: Any = None,
         letterbox: str | None = None,
         normalized: bool | None = None,
         **settings: Any,
     ) -> None:
-        if scores is None and not (isinstance(boxes, tuple) and not boxes):
+        files = given_files(boxes, class_names, image, image_id, settings.get("box_format"))
+        found = boxes if isinstance(boxes, Boxes) else files.boxes
+        if found:
+            if scores is not None or classes is not None:
+                raise InvalidError("a file of boxes has its own scores and classes. Give iou_threshold= by name")
+            boxes, scores, classes = found.boxes, found.scores, found.classes
+            settings["box_format"] = found.box_format
+            normalized = found.normalized if normalized is None else normalized
+        elif scores is None and not (isinstance(boxes, tuple) and not boxes):
             raise InvalidError(
                 "boxes need scores. If they are already best first, give np.linspace(1, 0.1, len(boxes))"
             )
         candidates = own_copy(checked_candidates(boxes, () if scores is None else scores, classes))
         picture = None if image is None else as_picture(image)
-        placement = Placement(picture.size if picture else None, False, input_size, letterbox)
-        case = Case(candidates, placement, (Settings(iou_threshold),), nms_case.checked_class_names(class_names))
-        case = nms_case.with_settings(case, 0, settings)
-        if normalized is None:
-            normalized = bool(picture) and looks_normalised(telling_boxes(candidates, case.sides[0].score_threshold))
-        case = nms_case.with_settings(case, 0, {"normalized": normalized})
+        names = {**(found.class_names if found else {}), **files.class_names}
+        case = Case(candidates, Placement(None, False, input_size, letterbox), (Settings(iou_threshold),), names)
+        case = on_picture(nms_case.with_settings(case, 0, settings), picture, normalized)
         super().__init__()
         self._lock = threading.RLock()  # Commands may come on another thread than the cells'.
-        self._case = case
+        self._case, self._files, self._file = case, files, files.message()
         self._subject = self._revision = 0
         self._visible = {KEPT, REMOVED, PAST_MAXIMUM}
-        self._undoable: deque[Case] = deque(maxlen=_UNDO_DEPTH)
+        self._undoable = deque(maxlen=_UNDO_DEPTH)
         self._load(case, picture)
+
+    def close(self) -> None:
+        """Let go of the boxes and the picture."""
+        self._case = Case(checked_candidates((), ()), Placement(), (Settings(0.5),))
+        self._files, self._backdrop, self._selected, self._undoable = OpenFiles(), None, None, deque()
+        super().close()
 
     @property
     def kept(self) -> Array:
@@ -177,7 +197,7 @@ class NmsLab(View):
                 self._visible = self._visible - {PAST_MAXIMUM}
             self._subject += 1
             self._undoable.clear()
-            self._selected: int | None = None
+            self._selected = None
             self._step: int | None = None
             self._backdrop = picture
             self._image = nms_messages.image_bytes(picture)
@@ -300,6 +320,7 @@ class NmsLab(View):
             lines.append(f"Kept by one only: {_listed(case.differences)}")
         if self._selected is not None:
             lines += [told.why(self._selected) for told in case.explanations]
+        lines += self._files.message()["assumptions"]
         return "\n".join(lines + [f"Warning: {text}" for text in self.warnings])
 
     def _picture(self) -> Image | None:

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from opscope.state.boxes import nms_sources
+from opscope.state.boxes import nms_nodes, nms_sources
 from opscope.state.boxes.nms_case import Case
 from opscope.state.boxes.nms_doubts import likely_formats, looks_normalised, telling_boxes
 from opscope.state.boxes.nms_picture import Placement, as_picture, is_picture_shape
 from opscope.state.boxes.nms_sources import Found
 from opscope.state.document import GraphPath
+from opscope.state.inputs.backdrop import backdrop, picture_reading
+from opscope.state.quantised import quantised
 from opscope.state.stepping.breakpoints import Breakpoint
 from opscope.state.stepping.debugger import Debugger
 from opscope.widgets.nms import NmsLab
@@ -39,7 +41,7 @@ class NmsLabOfRun(NmsLab):
 
     def __init__(self, debugger: Debugger) -> None:
         super().__init__()
-        self._debugger = debugger
+        self._debugger, self._file = debugger, None
         self._choices: dict[str, str] = {}
         self._pickers: list[dict[str, Any]] = []
         self._target: tuple[GraphPath, Node] | None = None
@@ -110,26 +112,28 @@ class NmsLabOfRun(NmsLab):
 
     def _look(self) -> None:
         analysis = self._debugger.run.analysis
-        nodes = nms_sources.nms_nodes(analysis)
+        nodes = nms_nodes.nms_nodes(analysis)
         sources = {str(place): node.name for place, (_, node) in enumerate(nodes)} | {_PICKED: "tensors of my choice"}
         source = self._pick("from", "From", sources, next(iter(sources)))
         self._target = None if source == _PICKED else nodes[int(source)]
         path, names = (self._target[0], self._target[1].inputs) if self._target else ((), self._picked_tensors())
         arrays = self._tensors(names, path)
-        boxes = arrays[0]
-        assert boxes is not None
-        items = {str(item): str(item) for item in range(len(boxes) if boxes.ndim == 3 else 1)}
+        real = [self._real(name, path, array) for name, array in zip(names, arrays, strict=True)]
+        items = {str(item): str(item) for item in range(nms_nodes.batch_size(real))}
         item = int(self._pick("item", "Batch item", items, "0"))
-        found = (
-            nms_sources.from_node(self._target[1], arrays, item) if self._target else self._from_picked(arrays, item)
-        )
-        fed = self._fed_picture(item)
-        picture = None if fed is None else self._in_true_colours(fed)
+        if self._target:
+            found = nms_nodes.from_node(analysis.inside(path), self._target[1], real, item)
+        else:
+            found = self._from_picked(real, names[0] == names[1], item)
+        fed, own = self._fed_picture(item), picture_reading(self._debugger.run, self._debugger.given)
+        picture = None if own or fed is None else self._in_true_colours(fed)
 
-        # What the user has set or drawn stays for as long as the boxes are the same.
+        # What the user has set or drawn stays for as long as the boxes and the picture are the same.
+        arrays.append(own.array if own else None)
         choices = {picker["name"]: picker["value"] for picker in self._pickers}
         if choices != self._seen[0] or not _same(arrays, self._seen[1]):
-            self._load(self._case_of(found, picture, fed is not None and fed.shape[-1] <= 4), picture)
+            picture, placement = backdrop(own) if own else (picture, Placement(picture.size if picture else None))
+            self._load(self._case_of(found, placement, fed is not None and fed.shape[-1] <= 4), picture)
             self._seen, self._note = (choices, arrays), found.note
 
     def _picked_tensors(self) -> tuple[str, str]:
@@ -165,9 +169,14 @@ class NmsLabOfRun(NmsLab):
                 raise _Lacking("The run has not reached the boxes", f"{name!r} is yet to be computed.", offer)
         return arrays
 
-    def _from_picked(self, arrays: Sequence[Any], item: int) -> Found:
+    def _real(self, name: str, path: GraphPath, array: Array | None) -> Array | None:
+        info = self._debugger.run.analysis.inside(path).tensors.get(name)
+        both = quantised(array, info.quantization) if info and array is not None else None
+        return both.real if both else array
+
+    def _from_picked(self, arrays: Sequence[Any], joined: bool, item: int) -> Found:
         boxes, scores = nms_sources.tables(arrays[0], arrays[1], item)
-        columns = nms_sources.likely_columns(scores, joined=arrays[0] is arrays[1])
+        columns = nms_sources.likely_columns(scores, joined)
         if scores.shape[1] > 1:
             columns = self._pick("columns", "Columns", nms_sources.COLUMNS, columns)
         return nms_sources.from_tables(boxes, scores, columns, _PICKED_SETTINGS)
@@ -190,17 +199,18 @@ class NmsLabOfRun(NmsLab):
         order = self._pick("colours", "Picture", {"RGB": "RGB", "BGR": "BGR"}, likely)
         return picture if order == "RGB" else Image.merge("RGB", picture.split()[::-1])
 
-    def _case_of(self, found: Found, picture: Image.Image | None, channels_last: bool) -> Case:
+    def _case_of(self, found: Found, placement: Placement, channels_last: bool) -> Case:
         candidates: Candidates = own_copy(found.candidates)
         telling = telling_boxes(candidates, found.settings.score_threshold)
-        placement = Placement(picture.size, looks_normalised(telling)) if picture else Placement()
+        if placement.picture_size:
+            placement = replace(placement, normalized=looks_normalised(telling))
         # NMS works whichever axis is first. Models from TensorFlow, which are fed NHWC, have y first.
         box_format = found.settings.box_format
-        if channels_last and box_format == "xyxy":
-            box_format = "yxyx"
-        likely = likely_formats(telling, box_format, placement.frame)[0]
-        if self._target is None or sorted(likely) == sorted(box_format):
-            box_format = likely
+        if not found.states_axes:
+            box_format = "yxyx" if channels_last and box_format == "xyxy" else box_format
+            likely = likely_formats(telling, box_format, placement.frame)[0]
+            if self._target is None or sorted(likely) == sorted(box_format):
+                box_format = likely
         names = nms_sources.stated_class_names(parts_of(self._debugger.run.analysis.net).metadata)
         return Case(candidates, placement, (replace(found.settings, box_format=box_format),), names, found.rows)
 

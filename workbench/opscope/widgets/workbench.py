@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import ipywidgets
 
@@ -15,12 +16,14 @@ from opscope.widgets.input_panel import InputPanel
 from opscope.widgets.inspector import TensorInspector
 from opscope.widgets.nms import NmsLab
 from opscope.widgets.nms_of_run import NmsLabOfRun
+from opscope.widgets.opener import Opener
 from opscope.widgets.profiler import Profiler
 from opscope.widgets.stepper import MEMORY_BUDGET, Stepper
 from opscope.widgets.stills import stacked
 from opscope.widgets.tabs import Slot, Tabs
 from opscope.widgets.view import png_text
 from opscope_engine.analysis.compare import Options, Report
+from opscope_engine.errors import InvalidError
 from opscope_engine.graph import Net
 from opscope_engine.runtime.profile import Profile
 from opscope_engine.tensors import Quantization
@@ -28,15 +31,20 @@ from opscope_engine.tensors import Quantization
 GRAPH_HEIGHT = 420
 CANVAS_HEIGHT = 480
 
+_PARTS = ("stepper", "inspector", "graph", "_tabs")
+
 
 class Workbench(ipywidgets.VBox):
-    """A net's `graph`, a `stepper` that runs it, and an `inspector`. It takes `Stepper`'s arguments."""
+    """A net's `graph`, a `stepper` that runs it, and an `inspector`. It takes `Stepper`'s arguments.
+
+    Without a net, it offers to open one.
+    """
 
     _stepper_type = Stepper
 
     def __init__(
         self,
-        net_or_path: Net | str | os.PathLike[str] | bytes,
+        net_or_path: Net | str | os.PathLike[str] | bytes | None = None,
         feeds: Any = None,
         *,
         backend: str = "cpu",
@@ -44,9 +52,21 @@ class Workbench(ipywidgets.VBox):
         after: Callback | None = None,
         memory_budget: int = MEMORY_BUDGET,
     ) -> None:
-        self.stepper = self._stepper_type(
-            net_or_path, feeds, backend=backend, before=before, after=after, memory_budget=memory_budget
-        )
+        super().__init__()
+        self.add_class("ops-workbench")
+        options = {"backend": backend, "before": before, "after": after, "memory_budget": memory_budget}
+        self._opener = Opener(partial(self._start, **options), feeds) if net_or_path is None else None
+        if self._opener:
+            self.children = [self._opener]
+            return
+        try:
+            self._start(net_or_path, feeds, **options)
+        except BaseException:
+            self.close()
+            raise
+
+    def _start(self, net_or_path: Any, feeds: Any, **options: Any) -> None:
+        self.stepper = self._stepper_type(net_or_path, feeds, **options)
         self._document = self.stepper._debugger.document
         self._document.editing = False
         self._canvas: EditCanvas | None = None
@@ -65,9 +85,18 @@ class Workbench(ipywidgets.VBox):
         self._canvas_slot, self._graph_slot = Slot(), Slot(self.graph)
         self._panes.children = [self._graph_slot, self._tabs]
         # The canvas goes on top, where the stepper's changes of height cannot move it under the pointer.
-        super().__init__([self._canvas_slot, self.stepper, self._panes])
-        self.add_class("ops-workbench")
+        self.children = [self._canvas_slot, self.stepper, self._panes]
         self._document.observe(self._switch_mode, "editing")
+        if self._opener:
+            self._opener.close()
+            self._opener = None
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name in (*_PARTS, "_profiler") and vars(self).get("_opener"):
+                raise InvalidError("this workbench has no model yet. Open one in it, or give Workbench a path")
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     @property
     def net(self) -> Net:
@@ -87,11 +116,11 @@ class Workbench(ipywidgets.VBox):
     @property
     def editing(self) -> bool:
         """Whether the canvas, on which the net can be edited, stands in for the graph. Set it to switch."""
-        return bool(self._document.editing)
+        return not self._opener and bool(self._document.editing)
 
     @editing.setter
     def editing(self, editing: bool) -> None:
-        self._document.editing = bool(editing)
+        self.graph._document.editing = bool(editing)
 
     def compare(
         self,
@@ -122,20 +151,14 @@ class Workbench(ipywidgets.VBox):
 
     def close(self) -> None:
         """End the run's thread and free its tensors."""
-        if canvas := vars(self).get("_canvas"):
-            canvas.close()
-        for part in ("stepper", "inspector", "graph", "_tabs", "_canvas_slot", "_graph_slot", "_panes"):
-            if part in vars(self):
-                getattr(self, part).close()
+        for name in ("_opener", "_canvas", *_PARTS, "_canvas_slot", "_graph_slot", "_panes"):
+            if part := vars(self).get(name):
+                part.close()
         super().close()
 
     @property
     def _graph_on_show(self) -> GraphView:
-        return self._canvas if self._canvas and self.editing else self.graph
-
-    @property
-    def _tab_in_print(self) -> TensorInspector | Comparison:
-        return self._comparison.view if self._tabs.is_open(self._comparison) else self.inspector
+        return self._canvas if self.editing and self._canvas else self.graph
 
     def _switch_mode(self, _change: object) -> None:
         if self.editing:
@@ -145,14 +168,18 @@ class Workbench(ipywidgets.VBox):
         self._canvas_slot.show(self._canvas if self.editing else None)
 
     def __repr__(self) -> str:
-        parts = [self._canvas] * self.editing + [self.stepper, self._tab_in_print]
+        if self._opener:
+            return f"{type(self).__name__}\n{self._opener!r}"
+        parts = [self._canvas] * self.editing + [self.stepper, self._tabs.open_view]
         return "\n".join([type(self).__name__, *map(repr, parts)])
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         data = super()._repr_mimebundle_(**options)
         data["text/plain"] = repr(self)
-        pictures = [self.stepper._picture(), self._tab_in_print._picture(), self._graph_on_show._picture()]
+        if self._opener:
+            return data
+        pictures = [self.stepper._picture(), self._tabs.open_view._picture(), self._graph_on_show._picture()]
         if self.editing:
-            pictures = [pictures[2], pictures[0], pictures[1] if self._tabs.is_open(self._comparison) else None]
+            pictures = [pictures[2], pictures[0], None if self._tabs.open_view is self.inspector else pictures[1]]
         data["image/png"] = png_text(stacked([picture for picture in pictures if picture]))
         return data

@@ -17,7 +17,7 @@ from opscope_engine.analysis.compare.wiring import Wiring
 from opscope_engine.backends import BACKENDS
 from opscope_engine.errors import FeedError, InvalidError
 from opscope_engine.formats import load
-from opscope_engine.formats.files import as_path
+from opscope_engine.formats.content import local_path
 from opscope_engine.graph import Net
 from opscope_engine.graph.inference import compatible
 from opscope_engine.graph.structure import parts_of
@@ -95,7 +95,7 @@ def open_side(ours: Wiring, against: Any, options: Options) -> Dumps | Model:
         return Dumps("dumped tensors", ours, *read_dumps(against, options.quantization))
     label = None
     if isinstance(against, str | os.PathLike):
-        path = as_path(against, _EXPECTED)
+        path = local_path(against)
         if not os.fspath(against) or not os.path.exists(path):
             raise InvalidError(f"there is no file or folder {os.fspath(against)!r}; compare with {_EXPECTED}")
         label = repr(path.name or str(path))

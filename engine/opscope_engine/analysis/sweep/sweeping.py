@@ -21,8 +21,7 @@ from opscope_engine.analysis.sweep.tally import Progress, Tally, progress_of, re
 from opscope_engine.backends import BACKENDS
 from opscope_engine.errors import InvalidError, RunStopped
 from opscope_engine.formats import load
-from opscope_engine.formats.content import Source
-from opscope_engine.formats.files import as_path
+from opscope_engine.formats.content import Source, local_path
 from opscope_engine.formats.inputs.settings import Settings, checked_settings
 from opscope_engine.graph import Net
 
@@ -107,7 +106,7 @@ def _other_side(against: Any) -> tuple[Any, str]:
     if isinstance(against, Net):
         return against, f"the net {against.name!r}"
     if isinstance(against, str | os.PathLike) and os.fspath(against):
-        path = as_path(against, "a model's file, or a folder of dumps")
+        path = local_path(against)
         if path.is_dir():
             return DumpFolder(path), f"the dumps in {path.name or str(path)!r}"
         if os.path.exists(path):

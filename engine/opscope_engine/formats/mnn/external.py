@@ -5,15 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from opscope_engine.errors import FormatError
 from opscope_engine.formats.mnn.blobs import storage_of
 from opscope_engine.formats.mnn.husk import Fields, put
+from opscope_engine.formats.weight_files import WeightFileError, weight_file
+from opscope_engine.memory import check_kept
 from opscope_engine.ops.mnn.parameters import FieldPath, weight_fields
 from opscope_engine.tensors import Array
-
-
-class WeightFileError(FormatError):
-    """The fault lies beside the model, not in its bytes."""
 
 
 def take_in(op: Fields, model: Path | None) -> None:
@@ -41,20 +38,18 @@ def _parts(table: str, main: Fields) -> list[tuple[FieldPath, str]]:
 
 
 def _read(model: Path | None, offset: int, size: int, dtype: np.dtype) -> Array:
-    if model is None:
-        raise WeightFileError("its weights lie in a file beside it; load the model by its path, so that it is found")
-    path = model.with_name(f"{model.name}.weight")
-    if not path.is_file():
-        raise WeightFileError(f"its weights are expected in the file {path.name!r} beside it, which is missing")
+    name = f"{model.name if model else 'MODEL'}.weight"
+    path = weight_file(name, model)
     try:
         with path.open("rb") as file:
             length = os.fstat(file.fileno()).st_size
             if min(offset, size) < 0 or offset + size > length or size % dtype.itemsize:
                 raise WeightFileError(
-                    f"{dtype.name} weights are expected at bytes {offset:,} to {offset + size:,} of {path.name!r}, "
+                    f"{dtype.name} weights are expected at bytes {offset:,} to {offset + size:,} of {name!r}, "
                     f"which has {length:,}. Is that file cut off?"
                 )
+            check_kept(size)
             file.seek(offset)
             return np.frombuffer(file.read(size), dtype)
     except OSError as error:
-        raise WeightFileError(f"its weights cannot be read from {path.name!r}: {error.strerror}") from None
+        raise WeightFileError(f"its weights cannot be read from {name!r}: {error.strerror}") from None

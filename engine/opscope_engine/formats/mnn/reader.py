@@ -16,7 +16,9 @@ from opscope_engine.formats.mnn.husk import HUSK, LAYOUTS, UNKNOWN, Fields, pack
 from opscope_engine.formats.mnn.layouts import GROUPED, PLAIN, layout_attrs, propagated
 from opscope_engine.formats.mnn.nodes import Read, op_name, read_node, usual_weight_name
 from opscope_engine.formats.mnn.notes import NodeNote, Notes, apply_notes, take_metadata
-from opscope_engine.formats.mnn.steps import int8_range, quantization_of
+from opscope_engine.formats.mnn.steps import handed_on, int8_range, quantization_of
+from opscope_engine.formats.node_limit import check_listed_nodes
+from opscope_engine.formats.weight_files import WeightFileError
 from opscope_engine.graph import Net
 from opscope_engine.graph.diff import array_change
 from opscope_engine.graph.order import in_run_order, with_unique_names
@@ -29,6 +31,7 @@ SOURCES = ("Input", "Const", "TrainableParam")
 
 
 def read(data: flat.Buffer, path: Path | None) -> Net:
+    check_listed_nodes(data, schema(), ["oplists"])
     return from_parts(Net, Reader(flat.view(data, schema()), path).parts())
 
 
@@ -57,7 +60,7 @@ def _blaming(table: flat.Table, field: str, what: str) -> Iterator[None]:
     """Gives a cause its place in the file."""
     try:
         yield
-    except external.WeightFileError as error:
+    except WeightFileError as error:
         raise FormatError(f"{what}: {error}") from None
     except flat.DamageError:
         raise
@@ -85,7 +88,7 @@ class Reader:
         if not root.listed("oplists"):
             raise root.refusal("oplists", "the net has no ops")
         reads = [read for table in root["oplists"] if (read := self._read_op(table, unknown))]
-        infos = self._quant_infos(husk)
+        infos = self._quant_infos(husk, [read.node for read in reads])
         self._add_nodes(reads, notes, infos)
         parts.outputs = self._outputs(husk.pop("outputName", []))
         apply_notes(notes, parts)
@@ -129,14 +132,15 @@ class Reader:
             self._parts.constants[name], self._layouts[name] = take_array(main), str(main.get("dataFormat", PLAIN))
         self._sources.append(op)
 
-    def _quant_infos(self, husk: Fields) -> dict[str, Fields]:
+    def _quant_infos(self, husk: Fields, nodes: list[Node]) -> dict[str, Fields]:
         infos = {}
         for described in husk.get("extraTensorDescribe", ()):
             if not 0 <= (index := described.get("index", 0)) < len(self._names):
                 raise self._root.refusal("extraTensorDescribe", f"there is no tensor {index}")
-            name = self._names[index]
-            infos[name] = described.get("quantInfo", {})
-            if quantization := quantization_of(infos[name]):
+            infos[self._names[index]] = described.get("quantInfo", {})
+        infos = handed_on(nodes, infos)
+        for name, info in infos.items():
+            if quantization := quantization_of(info):
                 stated = self._parts.inputs if name in self._parts.inputs else self._parts.declared
                 stated[name] = replace(stated.get(name, TensorInfo()), quantization=quantization)
         return infos

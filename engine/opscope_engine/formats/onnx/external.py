@@ -6,9 +6,11 @@ from pathlib import Path
 
 from onnx import TensorProto
 
+from opscope_engine.atomic import replacing
 from opscope_engine.errors import FormatError
-from opscope_engine.formats.atomic import replacing
 from opscope_engine.formats.onnx.wire import text
+from opscope_engine.formats.weight_files import weight_file
+from opscope_engine.memory import check_kept
 from opscope_engine.tensors import Array
 
 _ALIGNMENT = 4096
@@ -19,12 +21,10 @@ def read_external(tensor: TensorProto, model: Path | None, most: int) -> bytes:
     """The tensor's bytes; `most` bounds them where the file states no length."""
     entries = {entry.key: text(entry.value) for entry in tensor.external_data}
     location = entries.get("location", "")
-    if model is None:
-        raise FormatError(f"its values lie in the file {location!r}; load the model by its path, so that it is found")
     try:
         offset = int(entries.get("offset", 0))
         length = int(entries["length"]) if "length" in entries else None
-        with _resolve(location, model).open("rb") as file:
+        with weight_file(location, model).open("rb") as file:
             size = os.fstat(file.fileno()).st_size
             length = min(most, size - offset) if length is None else length
             if offset < 0 or length < 0 or offset + length > size:
@@ -32,21 +32,11 @@ def read_external(tensor: TensorProto, model: Path | None, most: int) -> bytes:
                     f"its values are expected at bytes {offset:,} to {offset + length:,} of {location!r}, "
                     f"which has {size:,}. Is that file cut off?"
                 )
+            check_kept(length)
             file.seek(offset)
             return file.read(length)
     except (OSError, ValueError) as error:
         raise FormatError(f"its values cannot be read from {location!r}: {error}") from None
-
-
-def _resolve(location: str, model: Path) -> Path:
-    target = Path(os.path.realpath(model.parent / location))
-    # In a download cache the model and its weights are both links, into one folder elsewhere.
-    folders = [Path(os.path.realpath(model.parent)), Path(os.path.realpath(model)).parent]
-    if not any(target.is_relative_to(folder) for folder in folders):
-        raise FormatError(f"its values lie in {location!r}, which is outside the model's folder")
-    if not target.is_file():
-        raise FormatError(f"its values are expected in the file {location!r} beside the model, which is missing")
-    return target
 
 
 class WeightFile:

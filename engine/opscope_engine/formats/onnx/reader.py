@@ -1,6 +1,6 @@
 """From an ONNX model to a `Net`."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from google.protobuf.message import Message
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto
 
 from opscope_engine.errors import FormatError, placed
+from opscope_engine.formats.node_limit import check_node_count
 from opscope_engine.formats.onnx.notes import take_notes
 from opscope_engine.formats.onnx.tensors import info_of, take_array, take_sparse_array, value_info
 from opscope_engine.formats.onnx.wire import parse, text
@@ -91,7 +92,8 @@ class _Reader:
         parts.extras[HUSK] = _husk(function, *handled)
         return Function(from_parts(Net, parts), attributes)
 
-    def _add_nodes(self, parts: Parts, protos: Iterable[NodeProto]) -> None:
+    def _add_nodes(self, parts: Parts, protos: Collection[NodeProto]) -> None:
+        check_node_count(len(protos))
         defined = {*parts.inputs, *parts.constants}
         nodes = []
         for node in map(self._node, protos):

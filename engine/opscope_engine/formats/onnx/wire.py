@@ -4,6 +4,7 @@ from google.protobuf.message import DecodeError
 from onnx import ModelProto
 
 from opscope_engine.errors import FormatError
+from opscope_engine.formats.foreign import MODEL_FORMATS
 
 _VARINT, _SIZED = 0, 2
 _IR_VERSION_TAG = 0x08
@@ -28,7 +29,7 @@ def parse(data: bytes) -> ModelProto:
 
 
 def _foreign(data: bytes) -> str:
-    return f"expected an ONNX model or an .opsn file, but it begins with {data[:16]!r}"
+    return f"expected {MODEL_FORMATS}, but it begins with {data[:16]!r}"
 
 
 def _damage(data: bytes) -> str:

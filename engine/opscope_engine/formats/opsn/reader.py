@@ -9,6 +9,7 @@ import numpy as np
 
 from opscope_engine import flat
 from opscope_engine.flat import Table
+from opscope_engine.formats.node_limit import check_listed_nodes
 from opscope_engine.formats.opsn.dtypes import dtype_named
 from opscope_engine.formats.opsn.header import check_version, schema
 from opscope_engine.formats.opsn.invariants import first_flaw
@@ -33,6 +34,7 @@ _MOST_DIMS = 64
 
 def read(data: flat.Buffer) -> Net:
     check_version(data)
+    check_listed_nodes(data, schema(), ["graph", "nodes"])
     return net_of(data, flat.view(data, schema()))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from opscope_engine import flat
 from opscope_engine.errors import FormatError
 from opscope_engine.formats import parameters
+from opscope_engine.formats.node_limit import check_listed_nodes
 from opscope_engine.formats.paddle import container, husks, notes, scales, slots
 from opscope_engine.formats.paddle.bookkeeping import is_bookkeeping
 from opscope_engine.formats.paddle.kernels import decides_result, is_for_arm, kernel_alias
@@ -27,6 +28,8 @@ _MOST_DIMS = 64
 
 
 def read(data: flat.Buffer) -> Net:
+    program = next(container.sections(data))
+    check_listed_nodes(data, program.schema, ["blocks", "ops"], program.start)
     return from_parts(Net, read_parts(data))
 
 

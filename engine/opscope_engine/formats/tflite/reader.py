@@ -8,6 +8,7 @@ from typing import Any
 from opscope_engine import flat
 from opscope_engine.flat import Table
 from opscope_engine.flat.damage import path_text
+from opscope_engine.formats.node_limit import check_listed_nodes
 from opscope_engine.formats.tflite import notes
 from opscope_engine.formats.tflite.header import VERSION
 from opscope_engine.formats.tflite.husk import EXTRA, UNKNOWN_FIELD, VACANT, Source, file_bytes
@@ -27,6 +28,7 @@ _MOST_UNFOLDED = 20_000
 
 
 def read(data: flat.Buffer) -> Net:
+    check_listed_nodes(data, flat.bundled_schema("tflite"), ["subgraphs", "operators"])
     reader = Reader(Source.of(data))
     parts = reader.parts()
     for warning in reader.warnings():

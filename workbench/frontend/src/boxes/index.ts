@@ -6,6 +6,7 @@ import { claimKeys } from "../keys";
 import { aligned, Channel, ignoreShown, type RenderContext } from "../messages";
 import { Camera } from "./camera";
 import { Curve } from "./curve";
+import { FileBar } from "./files";
 import { integers, type Line, type State } from "./messages";
 import { showDoubts, showSource } from "./notices";
 import { Pane, type Stage } from "./pane";
@@ -92,7 +93,9 @@ function render({ model, el }: RenderContext<State>): () => void {
   const doubts = html("div");
   const sheets = html("div", { class: "ops-panes" }, ...panes.map(({ element }) => element));
   const body = html("div", { class: "ops-lab" }, html("main", {}, sheets, verdict.element), settings.element);
-  root.append(sourceBar, toolbar, errors.element, doubts, body, blank);
+  const files = new FileBar(line, errors);
+  const releaseFolderKeys = files.picker.attach(root);
+  root.append(files.element, sourceBar, toolbar, errors.element, doubts, body, blank);
 
   let subject = "";
   function show(): void {
@@ -161,6 +164,7 @@ function render({ model, el }: RenderContext<State>): () => void {
   sizes.observe(surface);
   // A canvas does not follow the theme by itself. The new colours have loaded when this transition on them ends.
   root.addEventListener("transitionend", (event) => event.target === root && repaint());
+  line.watch("_file", (file) => files.show(file));
   line.watch("_image", loadImage);
   line.watch("_shown", show);
   line.watch("_source", (source) => {
@@ -175,6 +179,7 @@ function render({ model, el }: RenderContext<State>): () => void {
     curve.close();
     sizes.disconnect();
     releaseKeys();
+    releaseFolderKeys();
     line.close();
   };
 }

@@ -1,5 +1,6 @@
 /** What `widgets/nms_messages.py` sends, and the commands of `widgets/nms.py`. */
 
+import type { FileCommands } from "../input/messages";
 import { aligned, type Channel, ignoreShown } from "../messages";
 
 export type Box = [x0: number, y0: number, x1: number, y1: number];
@@ -88,7 +89,15 @@ export interface Source {
   lacking: { title: string; text: string; offer: string } | null;
 }
 
+export interface OpenFile {
+  titles: string[];
+  images: [id: string, title: string][];
+  image: string;
+  assumptions: string[];
+}
+
 export interface State {
+  _file: OpenFile | null;
   _image: DataView;
   _scene: Scene;
   _shown: Shown;
@@ -97,7 +106,8 @@ export interface State {
 
 type Does<Args> = { args: Args; reply: null };
 
-export interface Commands {
+export interface Commands extends FileCommands {
+  choose_image: Does<{ image: string }>;
   adjust: Does<{ side: number; changes: Changes }>;
   split: Does<{ on: boolean }>;
   select: Does<{ box: number | null }>;

@@ -1,17 +1,16 @@
 import "../theme.css";
 import "./input.css";
-import { entry, menu, type Options } from "../boxes/fields";
+import { menu, type Options } from "../boxes/fields";
 import { assign, button, errorBanner, fill, html, icon } from "../dom";
 import { coloured, copyText } from "../editor/code";
 import { claimKeys } from "../keys";
-import { Channel, ignoreShown, type RenderContext } from "../messages";
-import { CLOSE, FOLDER, FolderList } from "./folder";
+import { Channel, type RenderContext } from "../messages";
+import { CLOSE } from "./folder";
 import { SettingsForm } from "./form";
-import type { Line, Listing, Shown, State } from "./messages";
+import type { Line, Shown, State } from "./messages";
+import { FilePicker } from "./picker";
 import { PreviewPane } from "./preview";
-import { takeDrops, Uploader } from "./upload";
 
-const UPLOAD = "M8 10.5V2.5M4.5 5.8L8 2.3l3.5 3.5M3 13.5h10";
 const PICTURE = "M1.5 2.5h13v11h-13zM1.5 11.5l4-4l3 3l2-2l4 4M10.8 5.2h.01";
 
 function emptyState({ name, isGiven }: Shown): (HTMLElement | SVGElement)[] {
@@ -37,50 +36,18 @@ function statusOf({ name, pending, draft }: Shown): string {
 function render({ model, el }: RenderContext<State>): () => void {
   const errors = errorBanner();
   const line: Line = new Channel(model, errors.show);
-  let uploading = "";
   /** The input that a command is for. What went wrong before it is past. */
   const afresh = () => {
     errors.element.hidden = true;
     return { name: model.get("_shown").name ?? "" };
   };
 
-  const list = (listing: Listing | null) => {
-    const hadFocus = folder.element.contains(document.activeElement);
-    if (listing) folder.show(listing);
-    else folder.element.hidden = true;
-    if (!listing && hadFocus) browse.focus({ preventScroll: true });
-    show();
-  };
-  const open = (typed: string) => {
-    if (typed) line.request("open_path", { ...afresh(), path: typed }).then(({ data }) => list(data), ignoreShown);
-  };
-  const folder: FolderList = new FolderList(open, () => list(null));
-  const toggleFolder = () => {
-    if (folder.element.hidden) line.request("browse", afresh()).then(({ data }) => list(data), ignoreShown);
-    else list(null);
-  };
-  const uploader = new Uploader(line, (text) => {
-    uploading = text;
-    showStatus();
-  });
-  const upload = (file: File | undefined) => {
-    if (!file || model.get("_shown").name === null) return;
-    list(null);
-    uploader.send(afresh().name, file).catch((error) => {
-      if (error instanceof DOMException) errors.show(`The browser cannot read ${file.name}. Is it a folder?`);
-      else ignoreShown(error);
-    });
-  };
-  const dialog = html("input", { type: "file", hidden: true });
-  dialog.addEventListener("change", () => {
-    upload(dialog.files?.[0]);
-    dialog.value = "";
-  });
+  const picker = new FilePicker(line, { errors, purpose: () => model.get("_shown").name, changed: show });
+  const { path, folder, browse, upload, cancel, dialog } = picker;
 
   const inputs = menu("Input", (name) => line.send("choose", { name }));
-  const onlyInput = html("span", { class: "ops-name" });
+  const named = html("span", { class: "ops-name" });
   const status = html("span", { class: "ops-state", role: "status" });
-  const cancel = button("Stop the upload", () => uploader.cancel(), "Cancel");
   const restart = () => {
     afresh();
     line.send("apply", {});
@@ -88,14 +55,13 @@ function render({ model, el }: RenderContext<State>): () => void {
   const apply = assign(button("Restart the run with this input", restart, "Apply"), {
     class: "ops-button ops-primary",
   });
-  const toolbar = html("div", { class: "ops-toolbar" }, inputs.element, onlyInput, status, cancel, apply);
+  const toolbar = html("div", { class: "ops-toolbar" }, inputs.element, named, status, cancel, apply);
 
-  const path = entry("Path", "", open);
-  assign(path.element, { title: "The path of a file on the machine that runs the notebook. Enter opens it" });
+  assign(path.element, {
+    title: "The path of a file on the machine that runs the notebook, or a few numbers. Press Enter",
+  });
   const clear = button("", () => line.send("clear", afresh()), icon(CLOSE));
-  const browse = button("Pick a file on the machine that runs the notebook", toggleFolder, icon(FOLDER), "Browse");
-  const send = button("Send a file from this computer", () => dialog.click(), icon(UPLOAD), "Upload");
-  const files = html("div", { class: "ops-toolbar ops-file" }, path.element, clear, browse, send, dialog);
+  const files = html("div", { class: "ops-toolbar ops-file" }, path.element, clear, browse, upload, dialog);
 
   const preview = new PreviewPane();
   const form = new SettingsForm(
@@ -120,28 +86,28 @@ function render({ model, el }: RenderContext<State>): () => void {
 
   function showStatus() {
     const shown = model.get("_shown");
-    status.textContent = uploading || statusOf(shown);
-    cancel.hidden = !uploading;
+    status.textContent = picker.busy || statusOf(shown);
     // It stays enabled while all is applied: a click on it may be what ends the typing in a field.
-    apply.disabled = Boolean(uploading || shown.draft?.problem) || !(shown.draft || shown.pending.length);
+    apply.disabled = Boolean(!cancel.hidden || shown.draft?.problem) || !(shown.draft || shown.pending.length);
     root.classList.toggle("ops-pending", shown.pending.length > 0);
   }
   function show() {
     const shown = model.get("_shown");
     const { name, draft } = shown;
-    const options: Options = shown.inputs.map((input) => [input.name, `${input.name}  ${input.type}`]);
+    const options: Options = shown.inputs.map((input) => [input.name, input.name]);
     inputs.set([options, name ?? ""]);
-    [inputs.element.hidden, onlyInput.hidden, files.hidden] = [options.length < 2, options.length !== 1, name === null];
-    fill(onlyInput, html("b", {}, name), html("span", { class: "ops-mono" }, shown.inputs[0]?.type));
+    [inputs.element.hidden, files.hidden] = [options.length < 2, name === null];
+    const type = shown.inputs.find((input) => input.name === name)?.type;
+    fill(named, options.length === 1 && html("b", {}, name), html("span", { class: "ops-mono" }, type));
+    named.title = type ? `${name}: ${type}` : "";
     path.set(draft?.path ?? "");
     assign(path.element, {
-      placeholder: draft?.title ?? "The path of a file",
+      placeholder: draft?.title ?? "The path of a file, or a few numbers",
       class: `ops-input ${draft ? "ops-named" : ""}`,
     });
     const undoing = shown.pending.includes(name ?? "") ? "Discard the changes" : "Go back to seeded values";
     assign(clear, { title: undoing, "aria-label": undoing, hidden: !draft });
-    const isBrowsing = !folder.element.hidden;
-    assign(browse, { "aria-pressed": `${isBrowsing}` });
+    const { isBrowsing } = picker;
     [empty.hidden, body.hidden] = [isBrowsing || Boolean(draft), isBrowsing || !draft];
     showStatus();
     if (!draft) {
@@ -157,13 +123,7 @@ function render({ model, el }: RenderContext<State>): () => void {
     assumed.hidden = code.hidden = Boolean(draft.problem);
   }
   line.watch("_shown", show);
-  takeDrops(root, upload);
-  const steps = { ArrowUp: -1, ArrowDown: 1, PageUp: -10, PageDown: 10, Home: -Infinity, End: Infinity };
-  const moves = Object.entries(steps).map(([key, by]) => [key, () => folder.move(by)]);
-  const releases = [
-    claimKeys(root),
-    claimKeys(folder.element, { ...Object.fromEntries(moves), Escape: () => list(null) }),
-  ];
+  const releases = [claimKeys(root), picker.attach(root)];
   return () => {
     for (const release of releases) release();
     preview.close();

@@ -52,12 +52,18 @@ export interface State {
   _shown: Shown;
 }
 
-interface Commands {
-  choose: { args: { name: string }; reply: null };
+/** What `widgets/file_picking.py` takes. */
+export interface FileCommands {
   browse: { args: { name: string }; reply: Listing };
   open_path: { args: { name: string; path: string }; reply: Listing | null };
   upload: { args: { name: string; title: string; offset: number; total: number }; reply: null };
   cancel_upload: { args: object; reply: null };
+}
+
+export type FileLine = Pick<Channel<FileCommands>, "request" | "send">;
+
+interface Commands extends FileCommands {
+  choose: { args: { name: string }; reply: null };
   adjust: { args: { name: string; setting: string; text: string }; reply: null };
   reset: { args: { name: string }; reply: null };
   apply: { args: object; reply: null };

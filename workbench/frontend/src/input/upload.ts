@@ -1,6 +1,6 @@
 /** Files from the browser's machine: chosen in its dialog, or dropped. */
 
-import type { Line } from "./messages";
+import type { FileLine } from "./messages";
 
 /** Jupyter closes the connection on a message of over 10 MB. */
 const CHUNK = 4 << 20;
@@ -10,7 +10,7 @@ export class Uploader {
 
   /** `report` gets the words on an upload under way, and an empty text at its end. */
   constructor(
-    private readonly line: Line,
+    private readonly line: FileLine,
     private readonly report: (text: string) => void,
   ) {}
 

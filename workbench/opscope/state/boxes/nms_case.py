@@ -67,16 +67,6 @@ class Case:
         return self.class_names.get(label, f"class {label}")
 
 
-def checked_class_names(given: Any) -> dict[int, str]:
-    if given is None:
-        return {}
-    if isinstance(given, Mapping) and all(isinstance(label, int | np.integer) for label in given):
-        return {int(label): str(name) for label, name in given.items()}
-    if isinstance(given, Sequence | np.ndarray) and not isinstance(given, str):
-        return {label: str(name) for label, name in enumerate(given)}
-    raise InvalidError(f"class_names must be a list of names, or a dict of them by number, not {given!r}")
-
-
 def with_settings(case: Case, side: int, changes: Mapping[str, Any]) -> Case:
     """What describes the boxes themselves, such as their format, changes on both sides."""
     for name in changes:

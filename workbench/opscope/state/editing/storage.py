@@ -11,8 +11,10 @@ from opscope.state.editing import recovery
 from opscope.state.editing.editor import Editor
 from opscope.state.editing.recovery import Autosave, Draft
 from opscope_engine.errors import InvalidError
+from opscope_engine.files import as_path
 from opscope_engine.formats import load, save
-from opscope_engine.formats.files import as_path
+from opscope_engine.formats.content import local_path
+from opscope_engine.formats.hub import is_in_cache
 from opscope_engine.formats.table import writer_named
 from opscope_engine.graph import Net
 from opscope_engine.graph.editing import history_of
@@ -30,7 +32,7 @@ class Storage:
 
     def __init__(self, editor: Editor, warn: Callable[[str], None]) -> None:
         origin = history_of(editor.net).origin
-        self.file = origin.path if origin else None
+        self.file = _place_to_save(origin.path) if origin else None
         self.offers = recovery.offers(self.file)
         self.autosave = Autosave(warn)
         self._editor = editor
@@ -50,7 +52,7 @@ class Storage:
         return None
 
     def open(self, path: str, sure: bool) -> Question | None:
-        source = typed_path(path)
+        source = local_path(typed_path(path))
         net = load(source)
         if question := self._dropping(sure):
             return question
@@ -87,9 +89,13 @@ class Storage:
         return None if sure or self._editor.history.is_saved else Question("This net has unsaved changes. Drop them?")
 
     def _now_saved_in(self, path: Path) -> None:
-        self.file = path.absolute()
+        self.file = _place_to_save(path)
         self._editor.history.mark_saved()
         self.autosave.note(None, None)
+
+
+def _place_to_save(path: Path) -> Path:
+    return Path(path.name if is_in_cache(path) else path).absolute()
 
 
 def typed_path(text: str) -> Path:

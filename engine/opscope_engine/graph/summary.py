@@ -1,0 +1,64 @@
+"""A net in a few tables, for the end of a notebook's cell."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from html import escape
+from itertools import islice
+
+from opscope_engine.graph.inference import Analysis
+from opscope_engine.graph.structure import Node
+from opscope_engine.units import bytes_text
+
+_MOST_ROWS = 12
+_MOST_OPS = 24
+_LONGEST_CELL = 200
+
+
+def summary_html(analysis: Analysis) -> str:
+    """Its size does not grow with the net's."""
+    net = analysis.net
+    graphs = [inner.net for _, inner in analysis.everywhere()]
+    ops = Counter(node.op for graph in graphs for node in graph.nodes)
+    weights = {id(array): array for graph in graphs for array in graph.constants.values()}.values()
+    inside = ops.total() - len(net.nodes)
+    figures = [
+        f"{len(net.nodes):,} node{'s' * (len(net.nodes) != 1)}" + (f" and {inside:,} inside them" if inside else ""),
+        f"{sum(array.size for array in weights):,} weights in {bytes_text(sum(array.nbytes for array in weights))}",
+    ]
+    counts = [f"{_text(op)}&nbsp;×{count:,}" for op, count in ops.most_common(_MOST_OPS)]
+
+    def described(names: Iterable[str]) -> Mapping[str, str]:
+        return {name: str(analysis.tensors.get(name, "")) for name in names}
+
+    def result(node: Node) -> str:
+        return f"{node.op} → {', '.join(described(filter(None, node.outputs)).values())}"
+
+    rows = [
+        *_rows("Inputs", described(net.inputs), len(net.inputs)),
+        *_rows("Nodes", {node.name: result(node) for node in net.nodes[:_MOST_ROWS]}, len(net.nodes)),
+        *_rows("Outputs", described(net.outputs), len(net.outputs)),
+        *_rows("Cannot work", analysis.problems, len(analysis.problems)),
+    ]
+    return (
+        '<div class="tex2jax_ignore mathjax_ignore">'
+        f"<p><b>{_text(net.name)}</b>: {', '.join(figures)}<br>{', '.join(counts + ['…'] * (len(ops) > _MOST_OPS))}</p>"
+        f'<table style="margin-left:0"><tbody>{"".join(rows)}</tbody></table></div>'
+    )
+
+
+def _rows(title: str, entries: Mapping[str, object], count: int) -> list[str]:
+    """`entries` are the first of `count`."""
+    shown = [(name, str(said)) for name, said in islice(entries.items(), _MOST_ROWS)]
+    if count > len(shown):
+        shown.append(("…", f"and {count - len(shown):,} more"))
+    return [_row("" if index else title, cells) for index, cells in enumerate(shown)]
+
+
+def _row(title: str, cells: Sequence[str]) -> str:
+    style = 'style="text-align:left;padding:2px 10px"'
+    return f"<tr><th {style}>{title}</th>{''.join(f'<td {style}>{_text(cell)}</td>' for cell in cells)}</tr>"
+
+
+def _text(text: str) -> str:
+    cut = text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL]}…"
+    return escape(cut.encode(errors="replace").decode())

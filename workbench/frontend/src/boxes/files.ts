@@ -1,0 +1,42 @@
+/** The bar of a lab that stands alone, in which files of boxes, class names and pictures are opened. */
+
+import { assign, html } from "../dom";
+import { FilePicker, type PickerHost } from "../input/picker";
+import { menu } from "./fields";
+import type { Line, OpenFile } from "./messages";
+
+export class FileBar {
+  readonly element = html("div", { class: "ops-opened", hidden: true });
+  readonly picker: FilePicker;
+  private readonly images;
+  private readonly chooser: HTMLElement;
+  private readonly status = html("span", { class: "ops-muted", role: "status" });
+  private readonly assumed = html("p", { class: "ops-muted" });
+
+  constructor(line: Line, errors: PickerHost["errors"]) {
+    const changed = () => {
+      this.status.textContent = this.picker.busy;
+    };
+    this.picker = new FilePicker(line, { errors, purpose: () => (this.element.hidden ? null : "boxes"), changed });
+    this.images = menu("Image", (image) => line.send("choose_image", { image }));
+    this.chooser = html("label", {}, "Image", assign(this.images.element, { title: "Whose boxes to show" }));
+    const { path, cancel, browse, upload, dialog, folder } = this.picker;
+    assign(path.element, {
+      title: "The path of boxes, a labels file or a picture. Press Enter, or drop the file here",
+    });
+    const controls = [path.element, this.status, cancel, this.chooser, browse, upload, dialog];
+    this.element.append(html("div", { class: "ops-toolbar ops-file" }, ...controls), this.assumed, folder.element);
+  }
+
+  show(file: OpenFile | null): void {
+    this.element.hidden = !file;
+    if (!file) return;
+    const invitation = "Open boxes (CSV, COCO JSON, YOLO text), a labels file or a picture";
+    assign(this.picker.path.element, { placeholder: file.titles.join(", ") || invitation });
+    this.picker.path.set("");
+    this.images.set([file.images, file.image]);
+    this.chooser.hidden = file.images.length < 2;
+    this.assumed.textContent = file.assumptions.join(" ");
+    this.assumed.hidden = !file.assumptions.length;
+  }
+}

@@ -1,0 +1,77 @@
+"""The part of an NMS lab that opens files. What a file holds decides whether it is boxes, names or a picture."""
+
+import threading
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import traitlets
+from PIL.Image import Image
+
+from opscope.state.boxes.nms_case import Case
+from opscope.state.boxes.nms_files import OpenFiles, on_picture, with_file_boxes
+from opscope.widgets.file_picking import FilePicking
+from opscope.widgets.view import command
+from opscope_engine.formats.boxes.found import NoBoxes
+from opscope_engine.formats.boxes.labels import parse_labels
+from opscope_engine.formats.boxes.reading import box_file
+from opscope_engine.formats.content import content_of
+from opscope_engine.formats.inputs.pictures import decode_picture, is_picture
+from opscope_engine.formats.text_tables import decode_text
+from opscope_engine.memory import check_room
+
+
+class BoxOpening(FilePicking):
+    _file = traitlets.Any(None).tag(sync=True)
+    """`None` where the boxes come from a run."""
+
+    _lock: threading.RLock
+    _case: Case
+    _backdrop: Image | None
+    _files: OpenFiles
+
+    def _load(self, case: Case, picture: Image | None) -> None:
+        raise NotImplementedError
+
+    def _first_folder(self, name: str) -> Path:
+        return self._files.folder
+
+    def _take_path(self, name: str, path: str) -> None:
+        content = content_of(path, "boxes, a labels file or a picture")
+        check_room(len(content.data))
+        assert content.path is not None
+        self._take_upload(name, content.path.name, bytes(content.data))
+        self._files = replace(self._files, folder=content.path.parent)
+
+    def _take_upload(self, name: str, title: str, data: bytes) -> None:
+        label, files, picture = repr(title), self._files, self._backdrop
+        if is_picture(data):
+            picture = decode_picture(data, label).opaque().convert("RGB")
+            self._turn_to(files.with_title("picture", title).at_picture(), picture)
+            return
+        text = decode_text(data, label)
+        try:
+            files = files.with_boxes(box_file(text, label), title)
+        except NoBoxes:
+            files = replace(files, class_names=parse_labels(text, label)).with_title("labels", title)
+        self._turn_to(files, picture)
+
+    @command
+    def _choose_image(self, image: str) -> None:
+        if file := self._files.file:
+            self._turn_to(replace(self._files, image=file.chosen(image)), self._backdrop)
+
+    def _turn_to(self, files: OpenFiles, picture: Image | None) -> None:
+        """What was drawn or moved by hand stays until the file's boxes are others."""
+        with self._lock, self.hold_sync():
+            old, boxes = self._files, files.boxes
+            case = replace(self._case, class_names=boxes.class_names if boxes else files.class_names)
+            # A labels file numbers the classes that the boxes give as words.
+            is_renumbered = boxes and old.boxes and not np.array_equal(boxes.classes, old.boxes.classes)  # type: ignore[arg-type]
+            is_new = files.file is not old.file or files.image != old.image or is_renumbered
+            if boxes and is_new:
+                case = with_file_boxes(case, boxes)
+            if is_new or picture is not self._backdrop:
+                case = on_picture(case, picture, boxes.normalized if boxes else None)
+            self._load(case, picture)
+            self._files, self._file = files, files.message()
