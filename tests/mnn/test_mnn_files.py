@@ -71,6 +71,14 @@ def int8_file():
     return file_of(op("TanH", [0], 1), convolution, op("Sigmoid", [2], 3), extraTensorDescribe=scales)
 
 
+def int8_file_with_one_scale(at):
+    """The scale is so fine that it clips, and the file states it on only one side of the ops that hand it on."""
+    pool = op("Pooling", [2], 3, "Pool", kernelX=2, kernelY=2, strideX=1, strideY=1, type="AVEPOOL", padType="VALID")
+    scales = [{"index": at, "quantInfo": {"scale": 0.0004, "zero": 3, "type": "DT_INT8"}}]
+    ops = op("TanH", [0], 1), op("ReLU6", [1], 2, "Relu6"), pool, op("Sigmoid", [3], 4)
+    return file_of(*ops, extraTensorDescribe=scales)
+
+
 def int8_file_with_real_weights():
     packing, zeros = INDEXED | {"scaleIn": 0.05, "scaleOut": 0.1}, {"zeroPoint": 2, "outputZeroPoint": -3}
     return file_of(
@@ -92,6 +100,7 @@ def grouped_constant_file():
 
 FILES = {name: file_of(packed_convolution(packing)) for name, (packing, _) in PACKINGS.items()}
 FILES |= {"int8": int8_file(), "int8, real weights": int8_file_with_real_weights(), "grouped": grouped_constant_file()}
+FILES |= {"int8, handed on": int8_file_with_one_scale(1), "int8, handed back": int8_file_with_one_scale(3)}
 
 
 @pytest.mark.parametrize("name", PACKINGS)
@@ -117,6 +126,21 @@ def test_rare_forms_run_as_in_mnn_before_and_after_a_save(tmp_path):
             np.testing.assert_allclose(ours["y"], right["y"], atol=0.101)
         else:
             assert_agree(ours, right)
+
+
+def test_scale_that_was_handed_on_survives_a_cut_and_an_edit():
+    net = opscope.load(FILES["int8, handed back"])
+    assert "int8Range" in net.nodes[2].attrs
+    edited = net.copy()
+    edited.insert("t1", "ReLU6", domain="mnn")
+    for changed in (net.cut(outputs=["t2"]), net.cut(inputs=["t2"]), edited):
+        assert opscope.diff(changed, reloaded(changed)) == []
+
+
+def test_depthwise_convolution_with_more_filters_than_channels_is_marked():
+    common = {"inputCount": 6, "outputCount": 12, "group": 12}
+    doubling = op("ConvolutionDepthwise", [0], 1, "Convolution2D", common=common, weight=noise(12), bias=noise(12))
+    assert "12 filters" in opscope.load(file_of(doubling)).problems["op1"]
 
 
 def test_edited_weight_of_an_int8_op_is_never_quantised_again():

@@ -150,6 +150,14 @@ def test_a_product_of_two_activations_equals_litert(left, right, attrs, dtype):
     assert_equals_litert("BATCH_MATMUL", a, b, **result(rng, dtype, 17), **attrs)
 
 
+def test_a_product_with_a_scale_for_each_column_is_the_real_product_although_litert_gives_zeros():
+    rng = np.random.default_rng(13)
+    x, w = fed(rng, "int16", (9, 17)), weights(rng, "int8", (17, 20), 1)
+    net, feeds = one_op("BATCH_MATMUL", x, w, dtype="int16", quantization=Quantization(0.001))
+    real = (x.array * x.quantization.scale[0]) @ (w.array * np.array(w.quantization.scale))
+    np.testing.assert_allclose(opscope.Session(net, backend="reference").run(feeds)["y0"], real / 0.001, atol=1)
+
+
 @pytest.mark.parametrize("asymmetric", [0, 1])
 def test_a_product_of_floats_and_quantised_weights_equals_litert(asymmetric):
     rng = np.random.default_rng(8)

@@ -1,7 +1,7 @@
 """The newer int8 form: plain ops, between float tensors that the net's `extraTensorDescribe` gives a scale."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -10,11 +10,42 @@ from opscope_engine.graph.structure import Node, Parts
 from opscope_engine.ops.mnn.table import INT8_OPS
 from opscope_engine.tensors import Quantization
 
+_HANDING_ON = (
+    *("ConvertTensor", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "ExpandDims", "Permute", "Transpose", "Identity"),
+    *("Concat", "Pack", "Unpack", "Slice", "SliceTf", "StridedSlice", "ReLU", "ReLU6", "Pooling", "Interp"),
+)
+_GIVING_INT8 = ("FloatToInt8", "ConvInt8", "DepthwiseConvInt8")
+_PASSES = 3
+
 
 def quantization_of(info: Fields) -> Quantization | None:
     scale, zero = info.get("scale", 0.0), info.get("zero", 0.0)
     is_usable = info.get("type") == "DT_INT8" and 0 < scale < math.inf and abs(zero) <= 255
     return Quantization(scale, round(zero)) if is_usable else None
+
+
+def _links(nodes: Sequence[Node]) -> list[tuple[Sequence[str], Sequence[str]]]:
+    """The data inputs and the outputs of the ops that can share one scale. Those of the older form have their own."""
+    links: list[tuple[Sequence[str], Sequence[str]]] = []
+    whole: set[str] = set()
+    for node in nodes:
+        data = node.inputs if node.op in ("Concat", "Pack") else node.inputs[:1]
+        hands_on = node.domain == DOMAIN and node.op in _HANDING_ON
+        if node.op in _GIVING_INT8 or (hands_on and whole.intersection(data)):
+            whole.update(node.outputs)
+        elif hands_on:
+            links.append((data, node.outputs))
+    return links
+
+
+def handed_on(nodes: Sequence[Node], stated: Mapping[str, Fields]) -> dict[str, Fields]:
+    """MNN gives a tensor without a scale that of its neighbour: the one before it, or else the one after it."""
+    infos, links = dict(stated), _links(nodes)
+    backward = [(outputs, data) for data, outputs in reversed(links)]
+    for sources, targets in (links + backward) * _PASSES:
+        if len(sources) == 1 and quantization_of(infos.get(sources[0], {})):
+            infos |= {name: infos[sources[0]] for name in targets if name and not infos.get(name)}
+    return infos
 
 
 def int8_range(node: Node, is_packed: bool, infos: Mapping[str, Fields]) -> dict[str, tuple[int, int]]:

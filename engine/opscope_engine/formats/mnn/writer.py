@@ -17,7 +17,7 @@ from opscope_engine.formats.mnn.lowering import lowered
 from opscope_engine.formats.mnn.nodes import write_node
 from opscope_engine.formats.mnn.notes import USUAL_OPSETS, NodeNote, Notes, put_metadata
 from opscope_engine.formats.mnn.reader import input_info
-from opscope_engine.formats.mnn.steps import int8_range, quant_infos, quantization_of
+from opscope_engine.formats.mnn.steps import handed_on, int8_range, quant_infos, quantization_of
 from opscope_engine.graph import Net
 from opscope_engine.graph.structure import Node, Parts, names_in_use, parts_of, unused_name
 from opscope_engine.ops.mnn.parameters import dtype_named, schema
@@ -75,7 +75,8 @@ class _Writer:
             old_names.get(entry.get("index", 0), ""): entry for entry in self._husk.get("extraTensorDescribe", [])
         }
         kept = {name: entry["quantInfo"] for name, entry in self._described.items() if "quantInfo" in entry}
-        self._infos = quant_infos(self._parts, kept)
+        self._infos = quant_infos(self._parts, handed_on(self._parts.nodes, kept))
+        self._as_read = handed_on(self._parts.nodes, self._infos)
         self._taken = names_in_use(net)
         self._indices: dict[str, int] = {}
         self._node_notes: dict[str, NodeNote] = {}
@@ -138,10 +139,11 @@ class _Writer:
     def _op(self, node: Node) -> Fields:
         try:
             written = write_node(node, self._parts.constants)
-            if int8_range(node, written.is_packed, self._infos).get("int8Range") != node.attrs.get("int8Range"):
+            if int8_range(node, written.is_packed, self._as_read).get("int8Range") != node.attrs.get("int8Range"):
                 raise FormatError(
-                    "MNN runs it in int8 exactly if its tensors are quantised and any weight is packed and unedited, "
-                    "which its attribute int8Range does not match. After editing the weight, take int8Range away."
+                    "MNN runs it in int8 exactly if its tensors have or inherit a scale and any weight is packed and "
+                    "unedited, which its attribute int8Range does not match. After editing the weight, take int8Range "
+                    "away. A new node needs it, and a quantisation on its output."
                 )
             outputs = [name or self._spare(f"{node.name}/unused") for name in node.outputs]
             op = {
@@ -178,8 +180,8 @@ class _Writer:
     def _tensor_notes(self) -> dict[str, TensorInfo]:
         parts, noted = self._parts, {}
         inferred, outputs = self._net.tensors, self._net.outputs
-        for name, info in (parts.declared | parts.inputs).items():
-            in_file = quantization_of(self._infos.get(name, {})) if name in self._indices else None
+        for name, info in (dict.fromkeys(self._as_read, TensorInfo()) | parts.declared | parts.inputs).items():
+            in_file = quantization_of(self._as_read.get(name, {})) if name in self._indices else None
             as_read = TensorInfo(quantization=in_file)
             if name in parts.inputs:
                 as_read = replace(input_info(self._input(name, info)["main"]), quantization=in_file)

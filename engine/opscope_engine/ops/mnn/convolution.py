@@ -6,6 +6,7 @@ from opscope_engine.errors import InvalidError, ShapeError, UnsupportedError
 from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.ops.mnn.operands import image_shape, integers, shape_of
 from opscope_engine.ops.mnn.table import choice, mnn_op
+from opscope_engine.ops.rules.operands import differ
 from opscope_engine.tensors import shape_text
 
 _PAD_MODES = {"CAFFE": "NOTSET", "VALID": "VALID", "SAME": "SAME_UPPER"}
@@ -31,6 +32,9 @@ def convolved(g: Expansion, op: str, x: Term, w: Term, third: Any) -> Term:
     group = g.attrs["group"]
     if "Depthwise" in g.op:
         group = channels if isinstance(channels, int) else filters
+        if differ(channels, filters):
+            # MNN would read channels that the input lacks. Its converter makes such ops of int8 TFLite models.
+            raise ShapeError(f"weight {w.name!r} has {filters} filters, but needs one for each of {channels} channels")
     mode = choice(g, "padMode", _PAD_MODES)
     padding: dict[str, Any] = {"pads": stated_pads(g)} if mode == "NOTSET" else {"auto_pad": mode}
     x = _centred(g, x, w) if mode == "SAME_UPPER" else x
