@@ -13,6 +13,7 @@ from opscope_engine.backends.cpu.channels_last import aligned_empty, channels_la
 from opscope_engine.backends.cpu.context import Context, Launch
 from opscope_engine.backends.cpu.copying import plan_copy
 from opscope_engine.backends.cpu.epilogue import BARE, Epilogue, Result, Tail, plan_epilogue
+from opscope_engine.backends.cpu.heads import Head, head_kernel
 from opscope_engine.backends.cpu.layouts import Ints, by_strides, dense_strides, memory_order
 from opscope_engine.backends.cpu.mapping import operand_of
 from opscope_engine.backends.cpu.operands import shape_of
@@ -94,12 +95,7 @@ def _plan_dense(
 
         return pad_and_multiply
 
-    def run(x: Array, w: Array, *operands: Array) -> Array:
-        y, x = allocate(), x.astype(dtype, copy=False)
-        plan(x.strides)(x, w, y, *operands)
-        return y
-
-    return run
+    return Head(dtype, allocate, plan)
 
 
 def _plan_depthwise(
@@ -152,17 +148,11 @@ def convolution_result(output: Value, dtype: DType) -> Result:
 def _bind_plain(call: Call, context: Context, epilogue: Epilogue) -> Kernel:
     x, w = call.inputs[:2]
     assert w is not None
-    stored, dtype = dtypes(x)
+    dtype = dtypes(x)[1]
     planner = plan_convolution if call.op == "Conv" else _plan_transposed
     plan = planner(context, dtype, shape_of(x), shape_of(w), call.attrs, epilogue)
     filters = context.prepared(w, plan.pack_filters, dtype, call.attrs["group"])
-    run, operands = plan.run, epilogue.operands
-
-    def convolve(*inputs: Array) -> Array:
-        y = run(inputs[0], filters(inputs[1]), *operands(inputs))
-        return y if stored is dtype else y.astype(stored, copy=False)
-
-    return named(plan.name + epilogue.name, convolve)
+    return named(plan.name + epilogue.name, head_kernel(call, plan.run, filters, epilogue))
 
 
 def _bind_winograd(call: Call, context: Context, epilogue: Epilogue, frame: Window, side: int) -> Kernel:

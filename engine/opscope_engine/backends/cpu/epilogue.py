@@ -158,6 +158,8 @@ class Epilogue:
     count: int = 0
     operands: Callable[[Sequence[Array]], Sequence[Array]] = lambda inputs: ()
     """From the inputs of the whole kernel, the `count` arrays that follow `y` in a launch."""
+    constants: Sequence[Array] | None = None
+    """The same arrays, if they are the same in every run."""
 
     @functools.cached_property
     def record(self) -> Record:
@@ -170,8 +172,9 @@ BARE, BIASED = Epilogue(Finish()), Epilogue(Finish(bias=_FIRST_OPERAND), count=1
 
 def pack_bias(bias: Array, dtype: DType, length: int = 0) -> Array:
     """The elements of `bias`, repeated up to `length` and somewhat beyond."""
-    packed = aligned_empty((max(length, bias.size) + _SLACK,), dtype)
-    packed[:] = np.resize(bias, len(packed))
+    period = max(bias.size, 1)
+    packed = aligned_empty((-(-(max(length, period) + _SLACK) // period), bias.size), dtype)
+    packed[:] = bias.reshape(-1)
     return packed
 
 
@@ -241,7 +244,9 @@ def plan_epilogue(context: Context, result: Result, bias: Operand | None, tail: 
         finish = finish._replace(entry=job_entry(_run_on_stretch, result.dtype), program=program)
         repeats = {SINGLE: 1, CHANNELS: result.channels + _STRETCH, TENSOR: 0}
         feeders += [(own, _feeder(context, own, result, repeats[result.spread(own) or SINGLE])) for own in others]
-    return Epilogue(finish, name, len(roles) + 6 * len(steps), len(feeders), _operands(feeders))
+    operands = _operands(feeders)
+    constants = operands(()) if all(operand.data is not None for operand, _ in feeders) else None
+    return Epilogue(finish, name, len(roles) + 6 * len(steps), len(feeders), operands, constants)
 
 
 @jit

@@ -38,12 +38,12 @@ def _longest_expression(
         ]
         if (step := EXPRESSIONS[call.op](call, FLOAT32, *reads)) is None:
             break
-        operands, steps = terms_under(step)
+        operands, steps = terms_under(root := _merged(step))
         if not all(operand.dtype == FLOAT32 and accepts(operand) for operand in operands) or not _fits(operands, steps):
             break
         terms.append(step)
         if link.can_end and len(terms) > 1:
-            longest = len(terms), _merged(step)
+            longest = len(terms), root
     return longest
 
 

@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from opscope_engine.backends.cpu.channels_last import dtypes, grid
 from opscope_engine.backends.cpu.context import Context, Launch
 from opscope_engine.backends.cpu.copying import contiguous
 from opscope_engine.backends.cpu.epilogue import BARE, BIASED, Epilogue, Result, Tail, plan_epilogue
+from opscope_engine.backends.cpu.heads import Head, head_kernel
 from opscope_engine.backends.cpu.layouts import Ints, by_strides, dense_strides
 from opscope_engine.backends.cpu.mapping import operand_of
 from opscope_engine.backends.cpu.operands import shape_of
@@ -61,12 +61,7 @@ def _plan(context: Context, dtype: DType, a_shape: Ints, b_shape: Ints, epilogue
         launch = plan_product(context, _product(dtype, a_shape, dense, b_shape, epilogue is BIASED), epilogue)
         return lambda a, *others: launch(contiguous(context, a), *others)
 
-    def multiply(a: Array, packed: Array, *operands: Array) -> Array:
-        y, a = allocate(), a.astype(dtype, copy=False)
-        plan(a.strides)(a, packed, y, *operands)
-        return y
-
-    return multiply
+    return Head(dtype, allocate, plan)
 
 
 def plan_matmul(context: Context, dtype: DType, a_shape: Sequence[int], b_shape: Sequence[int]) -> Callable[..., Array]:
@@ -96,15 +91,11 @@ def _packer(context: Context, b: Value | None, dtype: DType, transposed: bool) -
 
 @kernel("MatMul")
 def bind_matmul(call: Call, outputs: tuple[Value, ...], context: Context, tail: Tail | None = None) -> Kernel:
-    stored, dtype = dtypes(call.inputs[0])
+    dtype = dtypes(call.inputs[0])[1]
     epilogue = plan_epilogue(context, product_result(outputs[0], dtype), None, tail)
     multiply = _plan(context, dtype, shape_of(call.inputs[0]), shape_of(call.inputs[1]), epilogue)
-    packed, operands = _packer(context, call.inputs[1], dtype, False), epilogue.operands
-
-    def run(*inputs: Array) -> Array:
-        return multiply(inputs[0], packed(inputs[1]), *operands(inputs)).astype(stored, copy=False)
-
-    return named(f"matrix product{epilogue.name}", run)
+    packed = _packer(context, call.inputs[1], dtype, False)
+    return named(f"matrix product{epilogue.name}", head_kernel(call, multiply, packed, epilogue))
 
 
 def _is_matrix(call: Call) -> bool:
@@ -132,12 +123,10 @@ def bind_gemm(call: Call, outputs: tuple[Value, ...], context: Context, tail: Ta
     multiply = _plan(context, dtype, shape_of(a)[:: -1 if flip_a else 1], shape_of(b)[:: -1 if flip_b else 1], epilogue)
     packed = _packer(context, b, dtype, flip_b)
 
-    def linear(*inputs: Any) -> Array:
-        y = multiply(inputs[0].T if flip_a else inputs[0], packed(inputs[1]), *epilogue.operands(inputs))
-        return y.astype(stored, copy=False)
+    times = (lambda a, *others: multiply(a.T, *others)) if flip_a else multiply
 
     def gemm(a: Array, b: Array, c: Array | None = None) -> Array:
-        y = multiply(a.T if flip_a else a, packed(b))
+        y = times(a, packed(b))
         if stored.kind == "u":
             y = y.astype(stored)
         if alpha != 1:
@@ -147,4 +136,4 @@ def bind_gemm(call: Call, outputs: tuple[Value, ...], context: Context, tail: Ta
             y = np.add(y, addend if beta == 1 else addend * beta, order="C")
         return y.astype(stored, copy=False)
 
-    return named(f"matrix product{epilogue.name}", linear if is_linear else gemm)
+    return named(f"matrix product{epilogue.name}", head_kernel(call, times, packed, epilogue) if is_linear else gemm)

@@ -10,10 +10,11 @@ from opscope_engine.backends.cpu import folding, transcendental
 from opscope_engine.backends.cpu.cast import convert
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.folding import fold
-from opscope_engine.backends.cpu.layouts import along
-from opscope_engine.backends.cpu.mapping import apply
+from opscope_engine.backends.cpu.layouts import Ints, along
+from opscope_engine.backends.cpu.mapping import apply, expression_kernel
 from opscope_engine.backends.cpu.op_settings import reduced_axes
 from opscope_engine.backends.cpu.operands import FLOAT64, dtype_of, numeric, shape_of
+from opscope_engine.backends.cpu.programs import Operand, Step, constant
 from opscope_engine.backends.cpu.scalars import Formula, like, scalar
 from opscope_engine.backends.protocol import Kernel
 from opscope_engine.ops.call import Call, Value
@@ -35,8 +36,8 @@ _FOLDS = {
 }
 
 
-def _finisher(op: str, count: int, dtype: DType, context: Context) -> Callable[[Array], Array]:
-    """From the fold of `count` elements to the op's result."""
+def _finisher(op: str, count: int, shape: Ints, dtype: DType, context: Context) -> Callable[[Array], Array]:
+    """From the fold of `count` elements, which has this shape, to the op's result."""
     if op in ("ReduceMax", "ReduceMin"):
         return lambda total: total
     if op in ("ReduceL2", "ReduceLogSum"):
@@ -44,8 +45,8 @@ def _finisher(op: str, count: int, dtype: DType, context: Context) -> Callable[[
         return lambda total: convert(context, apply(context, formula, FLOAT64, total), dtype)
     divisor = count if op == "ReduceMean" else 1
     if dtype.kind == "f":
-        wide_divisor = np.array(divisor, FLOAT64)
-        return lambda total: apply(context, operator.truediv, dtype, total, wide_divisor)
+        quotient = Step(operator.truediv, dtype, (Operand(shape, FLOAT64, 0), constant(divisor, FLOAT64)))
+        return expression_kernel(context, quotient, shape)
     if divisor <= 1:
         return lambda total: total.astype(dtype)
     return lambda total: np.asarray((total - np.fmod(total, divisor)) // divisor).astype(dtype)
@@ -55,7 +56,8 @@ def _finisher(op: str, count: int, dtype: DType, context: Context) -> Callable[[
 def bind_reduce(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
     how, axes, shape = _FOLDS[call.op], reduced_axes(call), shape_of(outputs[0])
     count = math.prod(shape_of(call.inputs[0])[axis] for axis in axes)
-    finish = _finisher(call.op, count, dtype_of(outputs[0]), context)
+    kept = tuple(1 if axis in axes else size for axis, size in enumerate(shape_of(call.inputs[0])))
+    finish = _finisher(call.op, count, kept, dtype_of(outputs[0]), context)
     return lambda x, given=None: finish(fold(context, how, x, axes)).reshape(shape)
 
 

@@ -16,6 +16,7 @@ from opscope_engine.backends.cpu.channels_last import channels_last_order, eleme
 from opscope_engine.backends.cpu.context import Context, Launch
 from opscope_engine.backends.cpu.copying import relayer
 from opscope_engine.backends.cpu.epilogue import BARE, Epilogue, Finish, W, X, Y, finished, located
+from opscope_engine.backends.cpu.heads import Head
 from opscope_engine.backends.cpu.jit import jit
 from opscope_engine.backends.cpu.layouts import Ints, by_strides, dense_strides
 from opscope_engine.backends.cpu.pointers import WORD, Address, call_at, read, words
@@ -168,15 +169,10 @@ def bind_stencil(
         return context.job(entry, shape[0] * len(own.bands), cycles, plan)
 
     @by_strides
-    def plan(strides: Ints, given: DType) -> Launch:
-        if given == dtype and (strides[1] == item or x_shape[1] == 1):
+    def plan(strides: Ints) -> Launch:
+        if strides[1] == item or x_shape[1] == 1:
             return job(strides)
         launch = job(dense_strides(x_shape, order, item))
         return lambda x, *others: launch(relay(x), *others)
 
-    def run(x: Array, w: Array, *operands: Array) -> Array:
-        y = allocate()
-        plan(x.strides, x.dtype)(x, w, y, *operands)
-        return y
-
-    return run
+    return Head(dtype, allocate, plan)
