@@ -110,6 +110,19 @@ def test_a_value_that_rounding_tips_over_an_edge_passes_unless_the_tolerance_is_
     assert failure(after, feeds, path, tolerance=0).node == "add"
 
 
+def test_the_logarithm_of_faint_energies_excuses_no_change(path):
+    def loudness(factor):
+        net = opscope.Net()
+        energies = net.add("MatMul", net.input("x", (1, 4)), np.eye(4, dtype=np.float32))
+        logarithms = net.add("Log", net.add("Max", energies, np.float32(1e-12)))
+        net.output(net.add("Mul", logarithms, np.float32(factor), name="gain"), "y")
+        return net
+
+    feeds = {"x": np.float32([[30.5, 1e-7, 2.5, 1e-8]])}
+    pin(loudness(1), feeds, path, update=True)
+    assert failure(loudness(1.002), feeds, path).node == "gain"
+
+
 def test_a_changed_structure_fails_unless_only_the_ends_are_pinned(path):
     zeros, feeds = np.zeros(3, np.float32), {"x": random(3)}
     pin(adding(zeros, ("Neg",), ("Abs",)), feeds, path, update=True)

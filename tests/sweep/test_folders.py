@@ -94,6 +94,17 @@ def test_the_command_exits_with_the_verdict_and_writes_no_progress_to_a_log(fold
     assert status(right, tmp_path / "absent") == 2
 
 
+def test_an_interrupted_command_prints_what_it_has_and_exits_as_interrupted(folder, tmp_path, capsys, monkeypatch):
+    def interrupt(text):
+        if text.startswith("1 of"):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("opscope.widgets.sweep.show_notice", interrupt)
+    opscope.save(clipper(), model := tmp_path / "model.onnx")
+    assert main(["compare", str(model), "reference", "--backend", "reference", "--samples", str(folder)]) == 130
+    assert "no mismatch in 1 sample; stopped before the end" in capsys.readouterr().out
+
+
 def test_a_terminal_gets_a_line_of_progress_that_is_wiped_afterwards(folder, monkeypatch):
     class Terminal(io.StringIO):
         def isatty(self):

@@ -22,6 +22,7 @@ _PROBES = 3
 """Each is run with both signs, so that a value on an edge falls off it in one of the two."""
 
 _MARGIN = 3.0
+_MOST_CANCELLED = 16.0
 _FLOOR = 0.01
 _SIGMAS = 4.0
 """A signed sum of errors that are each within their limit stays below this many times its typical size."""
@@ -117,9 +118,17 @@ class Checker:
             # Whole numbers are sizes, counts and pixels, on which all CPUs agree.
             if np.array_equal(size, np.rint(size)):
                 return array
-            reach = size + (rms(size) * (size > 0) if family in SUMMING else 0.0)
+            reach = size + _cancelled(numbers, size, family) if family in SUMMING else size
             noise = sign * _NOISE.get(array.dtype.name, 0.0) * random.uniform(-1, 1, array.shape)
             return np.asarray(numbers + reach * noise).astype(array.dtype)
+
+
+def _cancelled(sums: Array, size: Array, family: str) -> Array:
+    """How large the terms of small sums may have been. Where none is negative, as with energies, little cancels."""
+    # The matrices of a batch do not mix, so a quiet frame gets none of a loud one's noise.
+    axes = (-2, -1) if family == "MatMul" and size.ndim > 2 else None
+    typical = np.sqrt(np.square(size).mean(axes, keepdims=True))
+    return typical * (size > 0) if (sums < 0).any() else np.minimum(typical, _MOST_CANCELLED * size)
 
 
 def _distances(a: Sketch, b: Sketch) -> Array:
