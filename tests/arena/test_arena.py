@@ -94,8 +94,34 @@ def test_a_case_that_tests_nothing_never_passes():
 
 
 @pytest.mark.parametrize(
-    "options", [{"shapes": []}, {"attrs": {"axis": 1}}, {"layouts": ["x"]}, {"tolerance": -1}, {"backend": "tpu"}]
+    "options",
+    [
+        {"shapes": []},
+        {"attrs": {"axis": 1}},
+        {"layouts": ["x"]},
+        {"tolerance": -1},
+        {"backend": "tpu"},
+        {"quantization": {"x0": 0.5}},
+        {"quantization": {"z": opscope.Quantization(1)}},
+    ],
 )
 def test_a_bad_grid_is_refused(options):
     with pytest.raises(opscope.OpscopeError):
         opscope.Arena("Softmax", **{"shapes": [(2, 2)], **options})
+
+
+def test_a_quantised_op_gets_its_scales_and_its_output_dtype():
+    def in_half_steps(x):
+        return np.int8(x * 2 + 3)
+
+    scales = {"y0": ("int8", opscope.Quantization(0.5, 3))}
+    opscope.Arena("QUANTIZE", [np.float32([-1, 0.5, 7])], quantization=scales, baseline=in_half_steps).check()
+    [result] = opscope.Arena("QUANTIZE", [(3,)], quantization={"x1": opscope.Quantization(1)}).run()
+    assert "names 'x1', but the case has only x0, y0" in result.message
+
+
+def test_a_kernel_that_stops_failing_is_not_shrunk_to_a_pass():
+    offsets = iter([1, 1])
+    arena = opscope.Arena("Relu", [(8,)], baseline=lambda x: np.maximum(x, 0) + next(offsets, 0))
+    small = arena.shrink(*arena.run(timed=False))
+    assert (small.outcome, small.inputs[0].shape) == ("wrong", (4,))

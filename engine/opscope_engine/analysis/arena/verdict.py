@@ -33,7 +33,7 @@ def _judged(got: Array, right: Array, tolerance: float) -> Verdict:
     if not wrong:
         return Verdict("", largest)
     worst = np.unravel_index(errors.argmax(), errors.shape)
-    count = f"{wrong:,} of {got.size:,} elements {'is' if wrong == 1 else 'are'} wrong"
+    count = f"{wrong:,} of {got.size:,} element{'s' * (got.size > 1)} {'is' if wrong == 1 else 'are'} wrong"
     return Verdict(f"{count}; at {list(map(int, worst))} it is {got[worst]!s}, and should be {right[worst]!s}", largest)
 
 

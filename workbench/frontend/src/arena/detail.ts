@@ -42,15 +42,17 @@ export function detail(opened: Opened | null, line: Line): Child[] {
   const { outcome, title, message, small, shrinking, tensors = [], code } = opened;
   const heading = (...children: Child[]) => html("div", { class: "ops-heading" }, ...children);
   const name = (text: string) => html("strong", { class: "ops-mono" }, text);
-  const group = (some: TensorWindow[]) => some.length > 0 && html("div", { class: "ops-tensors" }, ...some.map(tensor));
+  const group = (...children: Child[]) => html("div", { class: "ops-tensors" }, ...children);
+  const inputs = tensors.filter(({ role }) => role === "input");
+  const outputs = tensors.filter(({ role }) => role !== "input");
   return [
     heading(badge(outcome), name(title), html("span", { class: "ops-muted" }, figures(opened))),
     message && html("p", {}, message),
     shrinking && html("p", { class: "ops-muted" }, "Shrinking…"),
     small && heading(html("span", { class: "ops-muted" }, "Shrunk to"), name(small.title)),
     small && html("p", {}, small.message),
-    group(tensors.filter(({ role }) => role === "input")),
-    group(tensors.filter(({ role }) => role !== "input")),
+    // The outputs wrap as one, so that the kernel's stay beside the baseline's.
+    tensors.length > 0 && group(...inputs.map(tensor), outputs.length > 0 && group(...outputs.map(tensor))),
     code && python(code, line),
   ];
 }

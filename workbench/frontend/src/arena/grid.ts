@@ -1,7 +1,7 @@
 /** The cases, row by row. Only the rows near the visible ones are in the page. */
 
 import { assign, fill, html } from "../dom";
-import { outcomeAt, paceOf, ratioText, SIGNS } from "./marks";
+import { outcomeAt, paceOf, ratioDigits, ratioText, SIGNS } from "./marks";
 import type { Grid, Tally } from "./messages";
 
 /** As in `arena.css`. */
@@ -111,7 +111,7 @@ export class CaseGrid {
     assign(cell, {
       "data-outcome": outcome,
       "data-pace": showsSpeed && paceOf(ratio),
-      "data-sign": showsSpeed ? ratioText(ratio) : SIGNS[outcome],
+      "data-sign": showsSpeed ? ratioDigits(ratio) : SIGNS[outcome],
       "data-label": this.grid.labels[index],
       "aria-selected": `${index === this.chosen}`,
       title: outcome === "waiting" ? "not run" : outcome + time,

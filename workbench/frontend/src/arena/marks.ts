@@ -19,11 +19,14 @@ export const outcomeAt = (tally: Tally, index: number): Outcome => OUTCOMES[tall
 
 export const paceOf = (ratio: number) => PACES.find(({ below }) => ratio < below)?.pace;
 
-export function ratioText(ratio: number): string {
-  if (ratio >= 999.5) return ">999×";
-  if (ratio < 0.005) return "<.01×";
-  return `${ratio.toFixed(ratio < 0.995 ? 2 : ratio < 9.95 ? 1 : 0)}×`;
+/** In four letters at most. */
+export function ratioDigits(ratio: number): string {
+  if (ratio >= 999.5) return ">999";
+  if (ratio < 0.005) return "<.01";
+  return ratio.toFixed(ratio < 0.995 ? 2 : ratio < 9.95 ? 1 : 0);
 }
+
+export const ratioText = (ratio: number) => `${ratioDigits(ratio)}×`;
 
 export const badge = (outcome: Outcome) =>
   html("span", { class: "ops-badge", "data-outcome": outcome, "aria-hidden": "true" }, SIGNS[outcome]);
