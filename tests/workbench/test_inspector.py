@@ -99,5 +99,5 @@ def test_typed_values_keep_every_digit_and_never_wrap_round():
 def test_an_npy_file_with_a_pickle_is_refused():
     file = io.BytesIO()
     np.save(file, np.array([{}], object))
-    with pytest.raises(opscope.OpscopeError, match="plain values"):
+    with pytest.raises(opscope.OpscopeError, match="pickled"):
         replacements.from_npy(file.getvalue())

@@ -10,17 +10,17 @@ import numpy as np
 
 from opscope_engine.errors import FormatError
 from opscope_engine.files import as_path, read_file
-from opscope_engine.formats.text_tables import Table, decode_text, parse_table
+from opscope_engine.formats.text_tables import COMMENT, Table, decode_text, parse_table
 from opscope_engine.tensors import Array
 
 _EXPECTED = "a text file of numbers"
-_COMMENT = re.compile(r"#.*")
-_TRAILING_COMMENT = re.compile(r"(?<=\d)[ \t]+#.*")
-_PRINTED = re.compile(r"\s*(?:(?:array|tensor)\()?[\[({][\s\[({]*(?:[-+.\d]|(?i:nan|inf|true|false))")
+_TRAILING_COMMENT = re.compile(r"(?<=\d)[ \t]+" + COMMENT.pattern)
+_PRINTED = re.compile(r"\s*(?:(?:array|tensor)\()?[\[({][\s\[({]*(?:[-+.\d]|(?i:nan|inf))")
 _PRINTED_WORDS = re.compile(r"\b(?:array|tensor)\(|\b(?:dtype|device|grad_fn)=[^,)]*|\bshape=\([^)]*\)")
 _PRINTED_SEPARATORS = str.maketrans(",;[](){}", " " * 8)
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+(?:,\d+)?(?:[eE][-+]?\d+)?")
-_TRUTHS = {"true": "1", "false": "0"}
+_TRUTH = re.compile(r"\b(?:(true)|false)\b", re.IGNORECASE)
+_WORD = re.compile(r"[^\W\de]", re.IGNORECASE)
 
 _Words: TypeAlias = list[list[str]]
 
@@ -45,7 +45,9 @@ def parse_numbers(text: str, label: str = "the text") -> Array:
 
 def readings_of(text: str, label: str) -> list[Numbers]:
     """One reading, or two with the likelier first: lines such as `3,25` are one number or two."""
-    bare = _COMMENT.sub("", text)
+    if _TRUTH.search(text):
+        text = "\n".join(map(_with_truths_as_numbers, text.split("\n")))
+    bare = COMMENT.sub("", text)
     if _PRINTED.match(bare):
         return [Numbers(_printed(bare, label))]
     lines = [line for line in map(str.strip, bare.split("\n")) if line]
@@ -55,9 +57,17 @@ def readings_of(text: str, label: str) -> list[Numbers]:
     table = parse_table(_TRAILING_COMMENT.sub("", text), label)
     if not table.rows:
         raise FormatError(f"{label} holds no numbers")
-    skipped = f"The header {', '.join(table.header)[:60]!r} is skipped." if table.header else ""
+    skipped = (
+        f"The header {', '.join(table.header)[:60]!r} is skipped, and columns keep their order." if table.header else ""
+    )
     has_commas = table.separator == "," and len(table.header or "") < 2
     return _readings(_table_words(table), has_commas, skipped)
+
+
+def _with_truths_as_numbers(line: str) -> str:
+    """In a title or a header they are words."""
+    numeric = _TRUTH.sub(lambda found: "1" if found[1] else "0", line)
+    return line if _WORD.search(_PRINTED_WORDS.sub("", numeric)) else numeric
 
 
 def _plain_words(lines: list[str]) -> _Words | None:
@@ -77,10 +87,7 @@ def _table_words(table: Table) -> _Words:
     # A title over a column of numbers has words, not columns.
     width = len(header) if max(len(row.cells) for row in table.rows) > 1 else 1
     return [
-        [
-            _TRUTHS.get(table.cell(row, column).lower()) or table.plain(row, column)
-            for column in range(start, max(len(row.cells), width))
-        ]
+        [table.plain(row, column) for column in range(start, max(len(row.cells), width))]
         for row in table.rows[is_numbered:]
     ]
 
@@ -110,9 +117,7 @@ def _array(words: _Words) -> Array:
 
 def _printed(text: str, label: str) -> Array:
     """Nested brackets, as Python, NumPy, PyTorch, JSON and C write them."""
-    words = [
-        _TRUTHS.get(word.lower(), word) for word in _PRINTED_WORDS.sub(" ", text).translate(_PRINTED_SEPARATORS).split()
-    ]
+    words = _PRINTED_WORDS.sub(" ", text).translate(_PRINTED_SEPARATORS).split()
     if "..." in words:
         raise FormatError(f"{label} has '...' in place of most of its values. Write them all, with numpy.savetxt")
     for position, word in enumerate(words):

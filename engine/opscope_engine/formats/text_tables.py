@@ -1,6 +1,7 @@
 """Text as people and spreadsheets save it, as rows of cells and numbers."""
 
 import csv
+import json
 import re
 import statistics
 from collections.abc import Iterator, Sequence
@@ -9,8 +10,9 @@ from typing import NamedTuple
 
 from opscope_engine.errors import FormatError
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-_WIDE_ENCODINGS = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
+COMMENT = re.compile(r"(?:#(?![A-Z/0]{3,}[!?]|N/[AV]\b)|```).*")
+"""Or Markdown's fence. A spreadsheet's #DIV/0! and #N/A are cells."""
+
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _SEPARATORS = "\t;|, "
 """In order of preference. The last stands for any run of white space."""
@@ -96,12 +98,12 @@ def is_number(cell: str) -> bool:
 
 def decode_text(data: bytes, label: str) -> str:
     """UTF-8, UTF-16, UTF-32 or Windows-1252, with each line ending as `\\n`. Binary data is refused."""
-    from charset_normalizer import from_bytes
-
-    # Left to choose among all, the library takes short Western text for Chinese in UTF-16.
-    encodings = _WIDE_ENCODINGS if b"\0" in data else _ENCODINGS
-    match = from_bytes(data, cp_isolation=encodings, threshold=100.0, preemptive_behaviour=False).best()
-    if match is None or _CONTROL.search(text := str(match)):
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError:
+        # What Excel and Notepad wrote for years. Nothing marks it, but it is hardly ever valid UTF-8.
+        text = data.decode("cp1252", "replace")
+    if _CONTROL.search(text):
         raise FormatError(f"{label} is not text: it starts with {data[:8]!r}")
     return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
@@ -167,12 +169,16 @@ def _without_empty_columns(rows: list[Row]) -> list[Row]:
 
 
 def _is_comment(row: Row) -> bool:
-    return row.cells[0].startswith("#") and not re.match(r"#[A-Z/0]{3,}[!?]?$", row.cells[0])
+    return COMMENT.match(row.cells[0]) is not None
+
+
+def _has_data(row: Row) -> bool:
+    return not _is_comment(row) and any(map(is_number, row.cells))
 
 
 def _first_data_row(rows: Sequence[Row]) -> int:
     """A title may hold a number too, such as a year. But it starts with a word, and is mostly words or short."""
-    numeric = [row for row in rows[:_SAMPLE_LINES] if not _is_comment(row) and any(map(is_number, row.cells))]
+    numeric = [row for row in rows[:_SAMPLE_LINES] if _has_data(row)]
     if not numeric:
         return next((index + 1 for index, row in enumerate(rows) if len(row.cells) > 1), len(rows))
     width = statistics.median_high(len(row.cells) for row in numeric)
@@ -187,7 +193,7 @@ def _first_data_row(rows: Sequence[Row]) -> int:
 def _header(rows: Sequence[Row], start: int) -> tuple[tuple[str, ...] | None, int]:
     """The nearest row above the data that has a word for each column, and the row after it. All those are data."""
     data = rows[start : start + _SAMPLE_LINES]
-    width = min((len(row.cells) for row in data if any(map(is_number, row.cells))), default=1)
+    width = min((len(row.cells) for row in data if _has_data(row)), default=1)
     for index in reversed(range(start)):
         cells = rows[index].cells
         # `numpy.savetxt` writes its header as a comment.
@@ -195,7 +201,9 @@ def _header(rows: Sequence[Row], start: int) -> tuple[tuple[str, ...] | None, in
             cells = cells[1:]
         if len(cells) >= width and not any(map(is_number, cells)):
             return (cells[0].removeprefix("#").strip(), *cells[1:]), index + 1
-    return None, start
+    # Without a header, a full row with a number in it is faulty data sooner than a title.
+    full = (index for index, row in enumerate(rows[:start]) if len(row.cells) == width and _has_data(row))
+    return None, next(full, start)
 
 
 def _decimal_mark(rows: Sequence[Row], separator: str) -> str | None:

@@ -2,13 +2,17 @@
 
 import argparse
 import os
+import textwrap
 from pathlib import Path
 
-from opscope.cli.starter_notebooks import FOLDER, copy_shipped_notebooks, write_starter_notebook
+from opscope.cli.running import add_input_arguments, assumption_lines, given_feeds
+from opscope.cli.starter_notebooks import FOLDER, SEEDED, copy_shipped_notebooks, write_starter_notebook
 from opscope.cli.terminal import say
 from opscope_engine.errors import InvalidError
 from opscope_engine.formats import load
 from opscope_engine.formats.content import local_path
+from opscope_engine.formats.inputs.python import call_text
+from opscope_engine.formats.inputs.reading import Feed, reading_of
 
 
 def add_command(commands: argparse._SubParsersAction) -> None:
@@ -16,12 +20,13 @@ def add_command(commands: argparse._SubParsersAction) -> None:
     parser = commands.add_parser(
         "lab",
         help=summary,
-        usage="opscope lab [-h] [MODEL] [JUPYTER OPTION ...]",
-        description=f"{summary}: MODEL, or else the built-in detector. Notebooks go to ./{FOLDER}, "
+        usage="opscope lab [-h] [MODEL [--input [NAME=]FILE ...]] [JUPYTER OPTION ...]",
+        description=f"{summary}: MODEL, or else a tour of the built-in detector. Notebooks go to ./{FOLDER}, "
         "and one that is already there is never replaced.",
-        epilog="Options go to JupyterLab, for example --no-browser, --port=9000 or --notebook-dir=DIR.",
+        epilog="Other options go to JupyterLab, for example --no-browser, --port=9000 or --notebook-dir=DIR.",
         allow_abbrev=False,
     )
+    add_input_arguments(parser)
     # MODEL is not declared: only Jupyter knows whether the word after one of its options is that option's value.
     parser.set_defaults(execute=execute, further=[])
 
@@ -34,21 +39,32 @@ def execute(arguments: argparse.Namespace) -> None:
     if len(options.files) > 1:
         raise InvalidError(f"opscope lab takes one MODEL, but was given {list(options.files)}")
     model = options.files[0] if options.files else None
-    if model is not None:
-        load(model)
+    if model is None and arguments.input:
+        raise InvalidError("--input needs a MODEL to feed")
+    feeds = {} if model is None else given_feeds(arguments, load(model))
 
     root = _root_folder(options.root)
     try:
         if model is None:
             notebook = copy_shipped_notebooks(root / FOLDER)
         else:
-            notebook = write_starter_notebook(root / FOLDER, local_path(model).absolute())
+            notebook = write_starter_notebook(root / FOLDER, local_path(model).absolute(), _feeds_code(feeds))
     except OSError as error:
         raise InvalidError(
             f"cannot put a notebook in {str(root / FOLDER)!r}: {error.strerror}. Choose a place with --notebook-dir=DIR"
         ) from error
+    for line in assumption_lines(feeds):
+        say(line)
     say(f"Opening {notebook}. Press Shift+Enter there to run each cell.")
     lab_server.serve(root, notebook, options)
+
+
+def _feeds_code(feeds: dict[str, Feed]) -> str:
+    lines = []
+    for reading in filter(None, map(reading_of, feeds.values())):
+        path = reading.source.path
+        lines.append(f"{reading.name!r}: {call_text(reading, str(path.absolute()) if path else None)},\n")
+    return "{\n" + textwrap.indent("".join(lines), "    ") + "}" if lines else SEEDED
 
 
 def _root_folder(chosen: str | None) -> Path:

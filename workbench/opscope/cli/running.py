@@ -9,7 +9,7 @@ from opscope_engine.formats import load
 from opscope_engine.formats.inputs.assigning import assign
 from opscope_engine.formats.inputs.reading import Feed, reading_of
 from opscope_engine.formats.inputs.settings import CHANNELS, FITS, LAYOUTS, PRESETS, checked_settings, typed_setting
-from opscope_engine.formats.inputs.sources import open_source
+from opscope_engine.formats.inputs.sources import open_typed
 from opscope_engine.graph import Net
 from opscope_engine.runtime import Session, seeded_feeds
 from opscope_engine.tensors import Array
@@ -47,7 +47,8 @@ def add_input_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="[NAME=]FILE",
-        help="a picture, WAV, .npy, .npz, .pb, raw or text file; may be repeated. Other inputs get seeded values",
+        help="a picture, WAV, .npy, .npz, .pb, raw or text file, or a few numbers; may be repeated. "
+        "Other inputs get seeded values",
     )
     for setting, (option, metavar, help) in _OPTIONS.items():
         group.add_argument(option, dest=f"input_{setting}", metavar=metavar, help=help)
@@ -71,7 +72,7 @@ def given_feeds(arguments: argparse.Namespace, net: Net) -> dict[str, Feed]:
     settings = checked_settings(given_settings(arguments))
     files = [_split_source(source, list(net.inputs)) for source in arguments.input]
     raw = settings.dtype is not None and len(files) == 1
-    return assign(net, [(name, open_source(file, raw=raw)) for name, file in files], settings)
+    return assign(net, [(name, open_typed(file, raw=raw)) for name, file in files], settings)
 
 
 def assumption_lines(feeds: Mapping[str, Feed]) -> list[str]:

@@ -8,14 +8,15 @@ from pathlib import Path
 from opscope_engine.atomic import replacing
 
 FOLDER = "opscope-notebooks"
-FIRST_NOTEBOOK = "step_through.ipynb"
+FIRST_NOTEBOOK = "tour.ipynb"
 
+SEEDED = 'None  # seeded values; give your own here, such as "photo.jpg", or in the Input tab'
 STEP_CELL = """\
 # Press Shift+Enter to open the model.
 import opscope
 
 net = opscope.load({model!r})
-feeds = None  # seeded values; for your own, give {{"input name": array}}
+feeds = {feeds}
 bench = opscope.Workbench(net, feeds)
 bench"""
 
@@ -43,40 +44,41 @@ def copy_shipped_notebooks(folder: Path) -> Path:
     return folder / FIRST_NOTEBOOK
 
 
-def write_starter_notebook(folder: Path, model: Path) -> Path:
-    """The model's notebook: the one from an earlier visit, or else a new one under a free name."""
+def write_starter_notebook(folder: Path, model: Path, feeds: str = SEEDED) -> Path:
+    """The notebook from an earlier visit with this model and these feeds, or else a new one under a free name."""
     folder.mkdir(exist_ok=True)
     stem = re.sub(r"[^\w-]+", "_", model.stem)[:60]
     reserved = {notebook.name for notebook in shipped_notebooks()}
+    origin = {"model": str(model)} | ({} if feeds == SEEDED else {"feeds": feeds})
     path, number = folder / f"{stem}.ipynb", 1
     while os.path.lexists(path) or path.name in reserved:
-        if _model_of(path) == str(model):
+        if _origin_of(path) == origin:
             return path
         number += 1
         path = folder / f"{stem}-{number}.ipynb"
-    _write(path, json.dumps(_starter(model), indent=1).encode())
+    _write(path, json.dumps(_starter(origin), indent=1).encode())
     return path
 
 
-def _starter(model: Path) -> dict[str, object]:
+def _starter(origin: dict[str, str]) -> dict[str, object]:
     cell: dict[str, object] = {
         "cell_type": "code",
         "id": "workbench",
         "metadata": {},
         "execution_count": None,
         "outputs": [],
-        "source": STEP_CELL.format(model=str(model)),
+        "source": STEP_CELL.format(model=origin["model"], feeds=origin.get("feeds", SEEDED)),
     }
     metadata = {
         "kernelspec": {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"},
-        "opscope": {"model": str(model)},
+        "opscope": origin,
     }
     return {"cells": [cell], "metadata": metadata, "nbformat": 4, "nbformat_minor": 5}
 
 
-def _model_of(notebook: Path) -> str | None:
+def _origin_of(notebook: Path) -> object:
     try:
-        return json.loads(notebook.read_bytes())["metadata"]["opscope"]["model"]
+        return json.loads(notebook.read_bytes())["metadata"]["opscope"]
     except (OSError, ValueError, LookupError, TypeError):
         return None
 

@@ -7,6 +7,7 @@ from opscope_engine.formats.inputs.picture_shapes import layouts_for
 from opscope_engine.formats.inputs.quantizing import is_quantizable
 from opscope_engine.formats.inputs.reading import Reading
 from opscope_engine.formats.inputs.settings import APPLICABLE, number_text
+from opscope_engine.formats.inputs.shaping import open_axes
 from opscope_engine.tensors import Quantization, TensorInfo
 
 _WORDS = {
@@ -29,7 +30,7 @@ _CHOICES = {
     "fit": {
         "stretch": "Stretch",
         "crop": "Crop the centre",
-        "letterbox": "Letterbox, centred",
+        "letterbox": "Letterbox",
         "letterbox_top_left": "Letterbox, top left",
     },
     "channels": {"RGB": "RGB", "BGR": "BGR", "gray": "Grey"},
@@ -38,14 +39,14 @@ _CHOICES = {
 }
 
 
-def fields(draft: Draft, info: TensorInfo, reading: Reading | None) -> list[dict[str, Any]]:
+def fields(draft: Draft, info: TensorInfo, accepted: TensorInfo, reading: Reading | None) -> list[dict[str, Any]]:
     """`reading` is `None` if the draft does not fit. The form must then still show what can mend it."""
     made = reading.made if reading else draft.settings
     assumed = {setting for setting, _ in reading.assumed} if reading else set()
     rows = []
     for setting in APPLICABLE[draft.source.kind]:
         stated, used = getattr(draft.settings, setting), getattr(made, setting)
-        if stated is None and not _is_worth_offering(setting, draft, info):
+        if stated is None and not _is_worth_offering(setting, draft, info, accepted):
             continue
         label, help = _WORDS[setting]
         row = {"name": setting, "label": label, "help": help, "assumed": setting in assumed}
@@ -61,7 +62,10 @@ def fields(draft: Draft, info: TensorInfo, reading: Reading | None) -> list[dict
     return rows
 
 
-def _is_worth_offering(setting: str, draft: Draft, info: TensorInfo) -> bool:
+def _is_worth_offering(setting: str, draft: Draft, info: TensorInfo, accepted: TensorInfo) -> bool:
+    if setting == "size":
+        # Past the batch, an open axis; or a picture in one row.
+        return accepted.shape is None or len(accepted.shape) < 3 or bool(open_axes(accepted.shape[-3:]))
     if setting == "fill":
         return str(draft.settings.fit).startswith("letterbox")
     if setting == "key":
@@ -79,7 +83,7 @@ def _options(setting: str, draft: Draft, info: TensorInfo) -> dict[str, str] | N
 
 def _unchosen(setting: str, draft: Draft) -> str:
     if setting == "values":
-        return "My mean and scale" if draft.settings.mean or draft.settings.scale else "The input's range"
+        return "Mean and scale" if draft.settings.mean or draft.settings.scale else "Input's range"
     return "By the input's name" if setting == "key" else "Automatic"
 
 

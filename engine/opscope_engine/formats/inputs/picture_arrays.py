@@ -106,7 +106,7 @@ def _with_mean_and_scale(
         least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
         step = (most - least) / 255
         mean, scale = (quantization.zero_point[0] - least) / step, quantization.scale[0] * step
-        ends = f"{0 - mean * scale:.3g} to {(255 - mean) * scale:.3g}"
+        ends = f"{0 - mean * scale:.3g} to {(255 - mean) * scale:.3g}".replace("-", "−")
         assumed.append(("values", f"Black to white fills the input's quantised range, {ends}."))
         settings = replace(settings, mean=(mean,), scale=(scale,))
     elif settings.values is None and dtype == np.int8 and not quantization:

@@ -2,23 +2,45 @@
 
 from typing import Any
 
+import numpy as np
+
 from opscope_engine.formats.inputs.reading import Reading
 from opscope_engine.formats.inputs.settings import number_text
+from opscope_engine.formats.inputs.sources import Source
 from opscope_engine.tensors import Quantization
 
-_WIDEST = 72
+_WIDEST = 48
+_FEW = 64
+
+
+def values_text(source: Source) -> str:
+    """A few numbers that came from no file, as they could be typed. For any other source it is empty."""
+    values = source.content
+    if source.title or not isinstance(values, np.ndarray) or values.dtype.kind not in "iuf" or values.size > _FEW:
+        return ""
+    return repr(values.item() if values.size == 1 else values.tolist()) if np.isfinite(values).all() else ""
 
 
 def call_text(reading: Reading, path: str | None) -> str:
-    """Without a path, the source is a variable of the user's."""
-    source = repr(path) if path else "picture" if reading.source.kind == "picture" else "source"
-    arguments = [f"{source}, net, {reading.name!r}"]
+    """Without a path, the source is its few values, or else a variable of the user's."""
+    variable = "picture" if reading.source.kind == "picture" else "source"
+    source = repr(path) if path else values_text(reading.source) or variable
+    arguments = [source, "net", repr(reading.name)]
     settings = [f"{name}={_literal(value)}" for name, value in reading.given.stated.items()]
     line = f"opscope.read_input({', '.join(arguments + settings)})"
     if len(line) <= _WIDEST:
         return line
-    rows = arguments + ([", ".join(settings)] if 0 < len(", ".join(settings)) <= _WIDEST else settings)
-    return "opscope.read_input(\n" + "".join(f"    {row},\n" for row in rows) + ")"
+    return "opscope.read_input(\n" + "".join(f"    {row},\n" for row in _rows(arguments) + _rows(settings)) + ")"
+
+
+def _rows(arguments: list[str]) -> list[str]:
+    rows: list[str] = []
+    for argument in arguments:
+        if rows and len(rows[-1]) + len(argument) < _WIDEST:
+            rows[-1] += f", {argument}"
+        else:
+            rows.append(argument)
+    return rows
 
 
 def _literal(value: Any) -> str:

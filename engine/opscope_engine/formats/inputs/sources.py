@@ -14,11 +14,12 @@ from onnx import TensorProto
 from PIL import Image
 
 from opscope_engine.errors import FormatError
-from opscope_engine.formats.files import as_path, read_file
+from opscope_engine.files import as_path, read_file
 from opscope_engine.formats.inputs.pictures import Picture, as_plain_picture, decode_picture, is_picture
 from opscope_engine.formats.inputs.sounds import Sound, decode_sound, is_sound
 from opscope_engine.formats.onnx.tensors import take_array
 from opscope_engine.formats.tensor_files import NPY_MAGIC, parse_tensors
+from opscope_engine.formats.text_numbers import parse_numbers
 from opscope_engine.memory import check_room
 from opscope_engine.tensors import Array, frozen_copy, natural_array
 
@@ -26,6 +27,7 @@ Content: TypeAlias = Picture | Sound | Array | dict[str, Array] | bytes
 
 _EXPECTED = "a picture, a WAV file, a tensor (.npy, .npz, .pb or raw) or numbers as text"
 _ZIP_STARTS = (b"PK\3\4", b"PK\5\6")
+_TYPED_NUMBERS = re.compile(r"\[*[-+]?\.?\d[-+.,eE\d\s\[\]]*")
 _OTHER_FILES = {
     rb"version https://git-lfs": "a Git LFS pointer, not the file itself. Fetch that with `git lfs pull`",
     rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html)": "a web page. Download the file that it shows",
@@ -78,6 +80,14 @@ def open_source(given: Any, *, title: str = "", raw: bool = False) -> Source:
     if not data:
         raise FormatError(f"{label} is empty; expected {_EXPECTED}")
     return Source(data if raw else _decoded(data, label, path), title, path)
+
+
+def open_typed(text: str, *, raw: bool = False) -> Source:
+    """What is typed for an input: a path, or a few numbers such as `16000` or `0.5, 1`."""
+    if _TYPED_NUMBERS.fullmatch(text) and not os.path.exists(text):
+        with suppress(FormatError):
+            return open_source(parse_numbers(f"[{text}]"))
+    return open_source(text, raw=raw)
 
 
 def _decoded(data: bytes, label: str, path: Path | None) -> Content:

@@ -9,12 +9,14 @@ from PIL import Image
 
 from opscope_engine.analysis.nms_inputs import check_choice
 from opscope_engine.errors import FormatError, InvalidError, ShapeError
+from opscope_engine.files import as_path, read_file
+from opscope_engine.formats.inputs.pictures import as_plain_picture, decode_picture
 from opscope_engine.tensors import Array, Shape, shape_text
 
 Size: TypeAlias = tuple[float, float]
 """Width, then height."""
 
-LETTERBOXES = ("center", "top_left")
+LETTERBOXES = ("center", "top_left", "crop")
 
 _CHANNELS = (1, 3, 4)
 _LEAST_SIDE = 8
@@ -28,7 +30,10 @@ class Placement:
     normalized: bool = False
     input_size: Size | None = None
     letterbox: str | None = None
-    """Where the picture lies in the input if it kept its aspect, or `None` if it was stretched."""
+    """Where the picture lies in the input if it kept its aspect, or `None` if it was stretched.
+
+    With "crop" its centre fills the input, and the rest lies outside.
+    """
 
     def __post_init__(self) -> None:
         if not isinstance(self.normalized, bool | np.bool_):
@@ -40,10 +45,11 @@ class Placement:
 
     @property
     def model_size(self) -> Size | None:
-        """The input's size. If none is stated it is the picture's, or in a letterbox the square round that."""
+        """The input's size. If none is stated it is the picture's, or else the square round that, or inside it."""
         if self.input_size or not self.picture_size:
             return self.input_size
-        return (max(self.picture_size),) * 2 if self.letterbox else self.picture_size
+        side = min(self.picture_size) if self.letterbox == "crop" else max(self.picture_size)
+        return (side, side) if self.letterbox else self.picture_size
 
     @property
     def frame(self) -> Size | None:
@@ -63,8 +69,9 @@ class Placement:
         if self.picture_size is None:
             return np.ones(4), np.zeros(4)
         picture, model = np.array(self.picture_size, float), np.array(self.model_size, float)
-        shrink = np.full(2, min(model / picture)) if self.letterbox else model / picture
-        padding = (model - picture * shrink) / 2 if self.letterbox == "center" else np.zeros(2)
+        factor = max(model / picture) if self.letterbox == "crop" else min(model / picture)
+        shrink = np.full(2, factor) if self.letterbox else model / picture
+        padding = (model - picture * shrink) / 2 if self.letterbox in ("center", "crop") else np.zeros(2)
         return np.tile((model if self.normalized else 1) / shrink, 2), np.tile(-padding / shrink, 2)
 
 
@@ -84,12 +91,12 @@ def as_picture(given: Any) -> Image.Image:
     if isinstance(given, Image.Image):
         if 0 in given.size:
             raise InvalidError("the image has no pixels")
-        return given.convert("RGB")
+        return as_plain_picture(given, "the image").opaque().convert("RGB")
     if isinstance(given, str | os.PathLike):
         try:
-            with Image.open(given) as opened:
-                return opened.convert("RGB")
-        except (OSError, ValueError, Image.DecompressionBombError) as error:
+            data = read_file(as_path(given, "a picture"), "a picture")
+            return decode_picture(data, "it").opaque().convert("RGB")
+        except FormatError as error:
             raise FormatError(f"cannot read the image {os.fspath(given)!r}: {error}") from error
     if not hasattr(given, "__array__") or np.asarray(given).dtype.kind not in "biuf":
         raise InvalidError(f"image must be a PIL image, a path or an array of numbers, not this {type(given).__name__}")
@@ -118,9 +125,11 @@ def _channels_last(array: Array) -> Array:
 
 
 def _as_bytes(pixels: Array) -> Array:
-    """0..1 and 0..255 keep their brightness. Any other range was standardised, and is stretched to fit."""
+    """0..1, 0..255 and int8 keep their brightness. Any other range was standardised, and is stretched to fit."""
     if pixels.dtype == np.uint8:
         return np.ascontiguousarray(pixels)
+    if pixels.dtype == np.int8:
+        return np.ascontiguousarray(pixels.astype(np.int16) + 128, np.uint8)
     values = np.nan_to_num(pixels.astype(np.float64), posinf=0, neginf=0)
     low, high = values.min(), values.max()
     if low >= 0 and high <= 255:

@@ -8,6 +8,7 @@ import numpy as np
 
 from opscope.state.statistics import is_real, is_whole
 from opscope_engine.errors import FeedError
+from opscope_engine.formats.tensor_files import parse_tensors
 from opscope_engine.tensors import Array, DType, shape_text
 
 
@@ -44,10 +45,10 @@ def from_values(text: str, like: Array) -> Array:
 
 def from_npy(data: bytes | memoryview) -> Array:
     """Pickles are refused, since loading one runs its code."""
-    try:
-        return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
-    except Exception as error:  # NumPy's header parser lets several kinds through.
-        raise FeedError(f"expected a .npy file of plain values, as numpy.save writes: {error}") from error
+    content = parse_tensors(io.BytesIO(data), "the file")
+    if isinstance(content, dict):
+        raise FeedError("expected a .npy file, as numpy.save writes, but this is an .npz file")
+    return content
 
 
 def _parsed(word: str, dtype: DType) -> Any:
