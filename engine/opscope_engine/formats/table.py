@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
+from opscope_engine.atomic import replacing
 from opscope_engine.errors import FormatError
 from opscope_engine.files import read_file
 from opscope_engine.flat import Buffer
@@ -39,10 +40,20 @@ class Format:
     writer: Writer | None
 
 
-def _write_opsn(net: Net, path: Path, external_data: bool) -> None:
-    if external_data:
-        raise FormatError("external_data is for ONNX; one .opsn file holds weights of any size")
-    opsn.write(net, path)
+def _in_one_file(to_bytes: Callable[[Net], bytes], write: Callable[[Net, Path], None] | None = None) -> Writer:
+    """`write` is for a format that can save a large net without holding all its bytes at once."""
+
+    def save(net: Net, path: Path, external_data: bool) -> None:
+        if external_data:
+            raise FormatError(f"external_data is for ONNX; one {path.suffix} file holds all its weights")
+        if write:
+            write(net, path)
+        else:
+            data = to_bytes(net)
+            with replacing(path) as file:
+                file.write(data)
+
+    return Writer(to_bytes, save)
 
 
 def _read_onnx(content: Content) -> Net:
@@ -65,7 +76,7 @@ FORMATS = (
         lambda content: opsn.read(content.data),
         opsn_marks.survey,
         opsn_marks.owners,
-        Writer(opsn.to_bytes, _write_opsn),
+        _in_one_file(opsn.to_bytes, opsn.write),
     ),
     Format(
         "tflite",
@@ -73,7 +84,7 @@ FORMATS = (
         lambda content: tflite.read(content.data),
         tflite.survey,
         tflite.owners,
-        Writer(tflite.to_bytes, tflite.write),
+        _in_one_file(tflite.to_bytes, tflite.write),
     ),
     Format("scope", parameters.recognises, _refuse_parameters, parameters.survey, parameters.owners, None),
     Format(
@@ -82,7 +93,7 @@ FORMATS = (
         lambda content: paddle.read(content.data),
         paddle.survey,
         paddle.owners,
-        Writer(paddle.to_bytes, paddle.write),
+        _in_one_file(paddle.to_bytes),
     ),
     Format(
         "armnn",
@@ -90,7 +101,7 @@ FORMATS = (
         lambda content: armnn.read(content.data),
         armnn.survey,
         armnn.owners,
-        Writer(armnn.to_bytes, armnn.write),
+        _in_one_file(armnn.to_bytes),
     ),
     Format(
         "mnn",
@@ -98,7 +109,7 @@ FORMATS = (
         lambda content: mnn.read(content.data, content.path),
         mnn.survey,
         mnn.owners,
-        Writer(mnn.to_bytes, mnn.write),
+        _in_one_file(mnn.to_bytes),
     ),
     # ONNX has no sign of its own, so it comes last and takes the rest.
     Format("onnx", lambda _: True, _read_onnx, onnx_marks.survey, onnx_marks.owners, Writer(onnx.to_bytes, onnx.write)),

@@ -3,8 +3,8 @@
 from opscope_engine.formats.lazy import on_first_use
 from opscope_engine.formats.mnn.header import recognises
 
-__all__ = ["owners", "read", "recognises", "survey", "to_bytes", "write"]
+__all__ = ["owners", "read", "recognises", "survey", "to_bytes"]
 
 read = on_first_use(f"{__name__}.reader", "read")
 survey, owners = (on_first_use(f"{__name__}.marks", name) for name in ("survey", "owners"))
-to_bytes, write = (on_first_use(f"{__name__}.writer", name) for name in ("to_bytes", "write"))
+to_bytes = on_first_use(f"{__name__}.writer", "to_bytes")

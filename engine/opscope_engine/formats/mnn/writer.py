@@ -3,12 +3,10 @@
 import json
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from opscope_engine import flat
-from opscope_engine.atomic import replacing
 from opscope_engine.errors import FormatError, placed
 from opscope_engine.formats.mnn.blobs import blob_of, type_name
 from opscope_engine.formats.mnn.husk import DOMAIN, HUSK, LAYOUTS, UNKNOWN, Fields, opened
@@ -36,14 +34,6 @@ def to_bytes(net: Net) -> bytes:
     if any(node.domain != DOMAIN for node in parts.nodes):
         net, layouts = lowered(net, layouts)
     return bytes(flat.build(schema(), _Writer(net, layouts).fields()))
-
-
-def write(net: Net, path: Path, external_data: bool) -> None:
-    if external_data:
-        raise FormatError("external_data is for ONNX: MNN's weight file has a fixed name, so no save could be atomic")
-    data = to_bytes(net)
-    with replacing(path) as file:
-        file.write(data)
 
 
 def _layouts(parts: Parts) -> dict[str, str]:

@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from opscope_engine import flat
-from opscope_engine.atomic import replacing
 from opscope_engine.errors import FormatError, placed
 from opscope_engine.formats.paddle import container, husks, notes, scales
 from opscope_engine.formats.paddle.kernels import is_accelerated, kernel_for
@@ -29,14 +27,6 @@ TARGET = "paddle.target"
 
 _END_KINDS = {"feed": "FEED_MINIBATCH", "fetch": "FETCH_LIST"}
 _NEW_PROGRAM: dict[str, Any] = {"blocks": [{"idx": 0, "parent_idx": -1}], "version": {"version": 0}}
-
-
-def write(net: Net, path: Path, external_data: bool) -> None:
-    if external_data:
-        raise FormatError("external_data is for ONNX; a .nb file holds its own weights")
-    data = to_bytes(net)
-    with replacing(path) as file:
-        file.write(data)
 
 
 def to_bytes(net: Net) -> bytes:

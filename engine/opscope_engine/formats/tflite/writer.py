@@ -25,9 +25,7 @@ def to_bytes(net: Net) -> bytes:
     return b"".join(_chunks(net))
 
 
-def write(net: Net, path: Path, external_data: bool = False) -> None:
-    if external_data:
-        raise FormatError("external_data is for ONNX; one .tflite file holds weights of any size")
+def write(net: Net, path: Path) -> None:
     chunks = _chunks(net)
     with replacing(path) as file:
         file.writelines(chunks)

@@ -7,12 +7,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from opscope_engine.errors import FormatError
-from opscope_engine.graph import Analysis, Node
-from opscope_engine.graph.structure import Parts, unused_name
+from opscope_engine.formats.lowering.making import Lowering
+from opscope_engine.formats.lowering.source import Source
+from opscope_engine.graph import Node
 from opscope_engine.ops.armnn import OPS
 from opscope_engine.ops.armnn.table import DOMAIN
 from opscope_engine.ops.rules.operands import numbers
-from opscope_engine.tensors import Array, DType, TensorInfo, frozen_copy, shape_text
+from opscope_engine.tensors import DType, TensorInfo, shape_text
 
 Rule: TypeAlias = Callable[["Site"], str | Sequence[str]]
 """Adds layers, and gives the tensors of the last one."""
@@ -41,13 +42,11 @@ def rule(*ops: str, dtypes: Sequence[str] | None = FLOATS) -> Callable[[Rule], R
     return register
 
 
-class Site:
-    def __init__(self, node: Node, analysis: Analysis, parts: Parts, taken: set[str]) -> None:
-        self._node, self._analysis, self._parts, self._taken = node, analysis, parts, taken
+class Site(Source):
+    def __init__(self, node: Node, lowering: Lowering) -> None:
+        super().__init__(node, lowering)
+        self._analysis, self._parts = lowering.analysis, lowering.parts
         self._layers: list[Node] = []
-        call = analysis.calls[node.name]
-        self.op, self.attrs, self.opset = node.op, call.attrs, call.opset
-        self.inputs, self.outputs = node.inputs, node.outputs
         self.x = node.inputs[0]
         self.result_shape = self.shape(node.outputs[0])
         self.dtype, self.result_dtype = self.dtype_of(self.x), self.dtype_of(node.outputs[0])
@@ -70,32 +69,8 @@ class Site:
             raise FormatError(f"the dtype of {name!r} is unknown")
         return dtype
 
-    def has(self, position: int) -> bool:
-        return position < len(self.inputs) and bool(self.inputs[position])
-
-    def known(self, position: int) -> Array | None:
-        return self._parts.constants.get(self.inputs[position]) if self.has(position) else None
-
-    def fixed(self, position: int) -> Array:
-        """The values of an input that a layer needs to have as a constant."""
-        values = self.known(position)
-        if values is None:
-            raise FormatError(f"Arm NN needs its input {position} as a constant")
-        return values
-
-    def setting(self, name: str, position: int, default: Any = None) -> Any:
-        """What is an attribute in older opsets, and an input in newer ones."""
-        return self.fixed(position).tolist() if self.has(position) else self.attrs.get(name, default)
-
-    def _fresh(self, label: str) -> str:
-        name = unused_name(f"{self._node.name}/{label}", self._taken)
-        self._taken.add(name)
-        return name
-
     def constant(self, label: str, values: Any, dtype: DType | None = None) -> str:
-        name = self._fresh(label)
-        self._parts.constants[name] = frozen_copy(np.asarray(values, self.dtype if dtype is None else dtype))
-        return name
+        return self._constant(np.asarray(values, self.dtype if dtype is None else dtype), label)
 
     def add(self, op: str, *inputs: str | None, **attrs: Any) -> str:
         return self.add_with_outputs(op, 1, *inputs, **attrs)[0]
@@ -127,10 +102,10 @@ class Site:
         if not self._layers or self._layers[-1].outputs != results:
             results = (self.add("Reshape", results[0], targetShape=self.result_shape),)
         for position, name in enumerate(self.outputs[len(results) :], len(results)):
-            if name and (name in self._parts.outputs or any(name in node.inputs for node in self._analysis.net.nodes)):
+            if self._lowering.is_used(name):
                 raise FormatError(f"Arm NN has no counterpart of its output {position}")
         outputs = self.outputs[: len(results)]
         for name in filter(None, outputs):
             stated = self._parts.declared.get(name, TensorInfo())
             self._parts.declared[name] = replace(stated, shape=None, dtype=self._analysis.values[name].dtype)
-        return [*self._layers[:-1], replace(self._layers[-1], name=self._node.name, outputs=outputs)]
+        return [*self._layers[:-1], replace(self._layers[-1], name=self.node.name, outputs=outputs)]

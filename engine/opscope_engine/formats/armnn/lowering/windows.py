@@ -7,6 +7,7 @@ import numpy as np
 
 from opscope_engine.errors import FormatError
 from opscope_engine.formats.armnn.lowering.site import Site, rule
+from opscope_engine.formats.lowering.resizing import REPEATING, sampling
 from opscope_engine.ops.windows import Window, transposed_window, window
 
 
@@ -94,10 +95,10 @@ def pool(site: Site) -> str:
     return _result(site, y)
 
 
-_RESIZES = {
-    ("linear", "asymmetric", ""): {},
-    ("linear", "align_corners", ""): {"alignCorners": 1},
-    ("linear", "half_pixel", ""): {"halfPixelCenters": 1},
+_RESIZES: dict[tuple[str, ...], dict[str, int]] = {
+    ("linear", "asymmetric"): {},
+    ("linear", "align_corners"): {"alignCorners": 1},
+    ("linear", "half_pixel"): {"halfPixelCenters": 1},
     ("nearest", "asymmetric", "floor"): {},
     ("nearest", "align_corners", "round_prefer_ceil"): {"alignCorners": 1},
     ("nearest", "half_pixel", "round_prefer_ceil"): {"halfPixelCenters": 1},
@@ -127,16 +128,12 @@ def _resize_channels_last(site: Site) -> str:
 def _resize_settings(site: Site, sizes: Sequence[int], target: Sequence[int], mode: str) -> dict[str, Any]:
     ratios = np.divide(target, sizes)
     _check_scales(site, ratios)
-    transform = site.attrs.get("coordinate_transformation_mode", "asymmetric")
-    rounding = site.attrs.get("nearest_mode", "floor") if mode == "nearest" else ""
-    if transform == "pytorch_half_pixel" and all(new > 1 or old == 1 for old, new in zip(sizes, target, strict=True)):
-        transform = "half_pixel"
-    if (transform, rounding) == ("half_pixel", "round_prefer_floor") and not (ratios % 1).any():
-        # Whole factors put no position half-way between two pixels.
-        rounding = "round_prefer_ceil"
-    if (mode, transform, rounding) not in _RESIZES:
-        raise FormatError(f"Arm NN cannot resize with {', '.join(filter(None, (mode, transform, rounding)))}")
-    return {"method": "Bilinear" if mode == "linear" else "NearestNeighbor", **_RESIZES[mode, transform, rounding]}
+    shrinks_to_one = any(new == 1 < old for old, new in zip(sizes, target, strict=True))
+    if (way := sampling(site.attrs, ratios.tolist(), shrinks_to_one)) not in _RESIZES:
+        raise FormatError(f"Arm NN cannot resize with {', '.join(way)}")
+    # From the centres, float rounding cannot take a pixel over an edge.
+    settings = {"halfPixelCenters": 1} if way == REPEATING and (ratios % 1 == 0).all() else _RESIZES[way]
+    return {"method": "Bilinear" if mode == "linear" else "NearestNeighbor", **settings}
 
 
 def _check_scales(site: Site, ratios: np.ndarray) -> None:

@@ -78,7 +78,7 @@ def gelu(b: Emitter) -> str:
 
 @rule("Clip")
 def clip(b: Emitter) -> str:
-    lowest, highest = np.ravel([b.setting(1, "min", -_LARGEST)]), np.ravel([b.setting(2, "max", _LARGEST)])
+    lowest, highest = np.ravel([b.setting("min", 1, -_LARGEST)]), np.ravel([b.setting("max", 2, _LARGEST)])
     return b.add("ReLU6", _real(b), minValue=lowest[0], maxValue=highest[0])
 
 
@@ -92,8 +92,8 @@ def hard_sigmoid(b: Emitter) -> str:
 def prelu(b: Emitter) -> str:
     rank, shape = len(b.shape()), b.shape(1)
     aligned = (1,) * (rank - len(shape)) + shape
-    if rank == 4 and b.is_constant(1) and b.data(1).size == aligned[1] == b.shape()[1]:
-        return b.add("PReLU", b.grouped(), np.ravel(b.data(1)), slopeCount=aligned[1])
+    if rank == 4 and b.is_constant(1) and b.fixed(1).size == aligned[1] == b.shape()[1]:
+        return b.add("PReLU", b.grouped(), np.ravel(b.fixed(1)), slopeCount=aligned[1])
     below = b.binary("MUL", b.binary("MINIMUM", b.plain(), 0.0), b.plain(1))
     return b.binary("ADD", b.add("ReLU", b.plain()), below)
 
@@ -156,7 +156,7 @@ def gemm(b: Emitter) -> str:
 
 @rule(*_REDUCTIONS)
 def reduction(b: Emitter) -> str:
-    rank, axes = len(b.shape()), b.setting(1, "axes")
+    rank, axes = len(b.shape()), b.setting("axes", 1)
     if not rank or (not axes and b.attrs.get("noop_with_empty_axes")):
         return b.add("Identity", b.plain())
     chosen = sorted(axis % rank for axis in axes or range(rank))
@@ -187,8 +187,8 @@ def softmax(b: Emitter) -> str:
 
 @rule("BatchNormalization")
 def batch_norm(b: Emitter) -> str:
-    b.require(not b.attrs.get("training_mode") and b.data(1).ndim == 1, "training, or statistics for each pixel")
-    scale, bias, mean, variance = (b.data(at).astype(np.float64) for at in range(1, 5))
+    b.require(not b.attrs.get("training_mode") and b.fixed(1).ndim == 1, "training, or statistics for each pixel")
+    scale, bias, mean, variance = (b.fixed(at).astype(np.float64) for at in range(1, 5))
     factor = scale / np.sqrt(variance + b.attrs["epsilon"])
     factors, offsets = factor.astype(np.float32), (bias - mean * factor).astype(np.float32)
     if len(b.shape()) == 4:
@@ -201,8 +201,8 @@ def batch_norm(b: Emitter) -> str:
 def layer_norm(b: Emitter) -> str:
     rank = len(b.shape())
     axes = list(range(b.attrs["axis"] % rank - rank, 0))
-    gamma = np.ravel(b.data(1))
-    beta = np.ravel(b.data(2)) if b.has(2) else np.zeros_like(gamma)
+    gamma = np.ravel(b.fixed(1))
+    beta = np.ravel(b.fixed(2)) if b.has(2) else np.zeros_like(gamma)
     sizes = [size if isinstance(size, int) else 0 for size in b.shape()[axes[0] :]]
     b.require(len(gamma) == len(beta) == math.prod(sizes), "a scale or bias that broadcasts")
     return b.add("LayerNorm", b.plain(), gamma, beta, axis=axes, epsilon=b.attrs["epsilon"])
@@ -212,4 +212,4 @@ def layer_norm(b: Emitter) -> str:
 def instance_norm(b: Emitter) -> str:
     axes = list(range(2 - len(b.shape()), 0))
     y, shape = b.add("LayerNorm", b.plain(), axis=axes, epsilon=b.attrs["epsilon"]), (-1, *[1] * len(axes))
-    return b.binary("ADD", b.binary("MUL", y, b.data(1).reshape(shape)), b.data(2).reshape(shape))
+    return b.binary("ADD", b.binary("MUL", y, b.fixed(1).reshape(shape)), b.fixed(2).reshape(shape))

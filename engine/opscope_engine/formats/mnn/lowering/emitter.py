@@ -1,47 +1,35 @@
 """The MNN nodes that stand for one ONNX node."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from opscope_engine import ops
 from opscope_engine.errors import FormatError
+from opscope_engine.formats.lowering.making import Lowering
+from opscope_engine.formats.lowering.source import Source
 from opscope_engine.formats.mnn.husk import DOMAIN
 from opscope_engine.formats.mnn.layouts import CHANNELS_LAST, GROUPED, PLAIN, layout_attrs, output_layout
 from opscope_engine.formats.mnn.nodes import with_defaults
-from opscope_engine.graph.structure import Node, Parts, unused_name
-from opscope_engine.ops.call import Call, Value
-from opscope_engine.tensors import Array, Shape, as_array, frozen_copy
+from opscope_engine.graph import Net, Node
+from opscope_engine.tensors import Shape, as_array
 
 _INT32 = np.iinfo(np.int32)
 
 
-@dataclass(eq=False)
-class Target:
-    """The net that is being made."""
-
-    parts: Parts
-    layouts: dict[str, str]
-    values: dict[str, Value]
-    """Of the original net's tensors."""
-    taken: set[str]
-    """Names of both nodes and tensors."""
-    converted: dict[tuple[str, str], str]
-
-    def fresh(self, wish: str) -> str:
-        self.taken.add(name := unused_name(wish, self.taken))
-        return name
+class Target(Lowering):
+    def __init__(self, net: Net, layouts: Mapping[str, str]) -> None:
+        super().__init__(net, "MNN")
+        self.layouts = dict(layouts)
+        self.converted: dict[tuple[str, str], str] = {}
 
 
-class Emitter:
-    def __init__(self, target: Target, node: Node, call: Call) -> None:
-        self._target, self.node, self.call = target, node, call
-        self.op, self.attrs, self.inputs = node.op, call.attrs, node.inputs
-
-    def has(self, position: int) -> bool:
-        return self.call.input(position) is not None
+class Emitter(Source):
+    def __init__(self, node: Node, target: Target) -> None:
+        super().__init__(node, target)
+        self._target = target
 
     def shape(self, position: int = 0) -> Shape:
         value = self.call.input(position)
@@ -50,22 +38,13 @@ class Emitter:
         return value.shape
 
     def dtype(self, position: int = 0) -> Any:
-        return self._target.values[self.inputs[position]].dtype
+        return self._target.analysis.values[self.inputs[position]].dtype
 
     def output_shape(self, position: int = 0) -> Shape | None:
-        return self._target.values[self.node.outputs[position]].shape
+        return self._target.analysis.values[self.node.outputs[position]].shape
 
     def is_constant(self, position: int) -> bool:
         return self.inputs[position] in self._target.parts.constants
-
-    def data(self, position: int) -> Array:
-        if not self.is_constant(position):
-            raise FormatError(f"MNN needs {self.inputs[position]!r} to be a constant")
-        return self._target.parts.constants[self.inputs[position]]
-
-    def setting(self, position: int, attribute: str, default: Any = None) -> Any:
-        """What is a constant input in newer opsets, and an attribute in older ones."""
-        return self.data(position).tolist() if self.has(position) else self.attrs.get(attribute, default)
 
     def require(self, condition: object, lacking: str) -> None:
         if not condition:
@@ -76,13 +55,12 @@ class Emitter:
         array = as_array(value)
         if array.dtype == np.int64:
             array = np.clip(array, -_INT32.max, _INT32.max).astype(np.int32)
-        name = self._target.fresh(f"{self.node.name}/constant")
-        self._target.parts.constants[name], self._target.layouts[name] = frozen_copy(array), PLAIN
+        self._target.layouts[name := self._constant(array)] = PLAIN
         return name
 
     def add(self, op: str, *inputs: Any, outputs: int | None = None, **attrs: Any) -> Any:
         """An input is a tensor's name, or a value for a constant."""
-        target, name = self._target, self._target.fresh(f"{self.node.name}/{op}")
+        target, name = self._target, self._fresh(op)
         names = tuple(given if isinstance(given, str) else self.constant(given) for given in inputs)
         results = (name,) if outputs is None else tuple(target.fresh(name) for _ in range(outputs))
         declaration = ops.declaration(DOMAIN, op, 1)
@@ -111,7 +89,7 @@ class Emitter:
         """An input in NCHW, which every op reads by position."""
         name = self.inputs[position]
         if self.is_constant(position) and self.dtype(position) in (np.int64, np.bool_):
-            return self.constant(self.data(position).astype(np.int64))
+            return self.constant(self.fixed(position).astype(np.int64))
         return name if self.layout(name) == PLAIN else self.in_layout(name, PLAIN, len(self.shape(position)))
 
     def grouped(self, position: int = 0) -> str:

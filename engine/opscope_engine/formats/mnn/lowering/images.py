@@ -76,7 +76,7 @@ def convolution(b: Emitter) -> str:
             return _deconvolution_by_groups(b, x, attrs)
         weight = b.inputs[1] if b.is_constant(1) else b.plain(1)
         bias = b.inputs[2] if b.has(2) else np.zeros(filters, np.float32)  # type: ignore[arg-type]
-        return b.add(op, x, weight if len(kernel) == 2 else b.data(1)[..., None], bias, **attrs)
+        return b.add(op, x, weight if len(kernel) == 2 else b.fixed(1)[..., None], bias, **attrs)
 
     return _on_images(b, emit)
 
@@ -84,8 +84,8 @@ def convolution(b: Emitter) -> str:
 def _deconvolution_by_groups(b: Emitter, x: str, attrs: dict[str, Any]) -> str:
     """MNN's own op has no groups."""
     count, filters = attrs["group"], attrs["outputCount"]
-    weights = b.data(1).reshape(count, -1, filters // count, attrs["kernelY"], attrs["kernelX"])
-    biases = (b.data(2) if b.has(2) else np.zeros(filters, np.float32)).reshape(count, -1)
+    weights = b.fixed(1).reshape(count, -1, filters // count, attrs["kernelY"], attrs["kernelX"])
+    biases = (b.fixed(2) if b.has(2) else np.zeros(filters, np.float32)).reshape(count, -1)
     single = attrs | {"group": 1, "inputCount": weights.shape[1], "outputCount": filters // count}
     parts = b.add("Slice", x, axis=1, sourceType="TORCH", outputs=count)
     results = [b.add("Deconvolution", *operands, **single) for operands in zip(parts, weights, biases, strict=True)]
@@ -148,8 +148,8 @@ def resize(b: Emitter) -> str:
     is_old = b.op == "Upsample" or b.call.opset < 11
     if b.has(3) and not b.is_constant(3) and "axes" not in attrs:
         return b.add("Interp", b.grouped(), b.plain(3), resizeType=method, ctm=_MODES[mode])
-    by_size = b.has(3) and b.data(3).size > 0
-    given = b.setting(3 if by_size else 1 if is_old else 2, "scales")
+    by_size = b.has(3) and b.fixed(3).size > 0
+    given = b.setting("scales", 3 if by_size else 1 if is_old else 2)
     wishes = dict(zip((axis % 4 for axis in attrs.get("axes", range(4))), given, strict=True))
     unchanged = b.shape() if by_size else (1.0,) * 4
     target = [wishes.get(axis, unchanged[axis]) for axis in range(4)]

@@ -12,7 +12,7 @@ _PAD_MODES = {"constant": "CONSTANT", "reflect": "REFLECT", "edge": "EDGE"}
 
 @rule("Identity", "Dropout")
 def identity(b: Emitter) -> str:
-    b.require(not b.setting(2, "training_mode"), "training")
+    b.require(not b.setting("training_mode", 2), "training")
     return b.add("Identity", b.any_layout())
 
 
@@ -25,7 +25,7 @@ def shape(b: Emitter) -> str:
 
 @rule("Reshape")
 def reshape(b: Emitter) -> str:
-    b.require(not b.attrs.get("allowzero") or (b.is_constant(1) and b.data(1).all()), "allowzero")
+    b.require(not b.attrs.get("allowzero") or (b.is_constant(1) and b.fixed(1).all()), "allowzero")
     return b.add("Reshape", b.plain(), b.plain(1), dimType="NCHW")
 
 
@@ -36,7 +36,7 @@ def flatten(b: Emitter) -> str:
 
 @rule("Squeeze", "Unsqueeze")
 def squeeze(b: Emitter) -> str:
-    axes = b.setting(1, "axes")
+    axes = b.setting("axes", 1)
     return b.add(b.op, b.plain(), squeezeDims=None if axes is None else np.ravel(axes))
 
 
@@ -70,11 +70,11 @@ def take_slice(b: Emitter) -> str:
     count: Any = b.shape(1)[0]
     b.require(isinstance(count, int), "a number of axes that is not fixed")
     axes = b.plain(3) if b.has(3) else np.arange(count)
-    if not b.has(4) or (b.data(4) == 1).all():
+    if not b.has(4) or (b.fixed(4) == 1).all():
         return b.add("StridedSlice", b.plain(), b.plain(1), b.plain(2), axes, fromType=1)
     # MNN's own op writes out of bounds on some steps, so these are gathered.
-    y, bounds = b.plain(), [b.data(at).tolist() for at in (1, 2, 4)]
-    for axis, *along in zip(b.setting(3, "axes", range(count)), *bounds, strict=True):
+    y, bounds = b.plain(), [b.fixed(at).tolist() for at in (1, 2, 4)]
+    for axis, *along in zip(b.setting("axes", 3, range(count)), *bounds, strict=True):
         size: Any = b.shape()[axis]
         b.require(isinstance(size, int), "steps along an axis whose size is not fixed")
         y = b.add("GatherV2", y, np.arange(*slice(*along).indices(size)), axis % len(b.shape()))
@@ -85,7 +85,7 @@ def take_slice(b: Emitter) -> str:
 def gather(b: Emitter) -> str:
     """MNN knows no negative indices."""
     axis, indices = b.attrs["axis"] % len(b.shape()), b.plain(1)
-    if not b.is_constant(1) or b.data(1).min(initial=0) < 0:
+    if not b.is_constant(1) or b.fixed(1).min(initial=0) < 0:
         sizes = b.add("Shape", b.plain(), defaultDimentionFormat="NCHW")
         indices = b.binary("MOD", indices, b.add("GatherV2", sizes, axis, 0))
     return b.add("GatherV2", b.plain(), indices, axis)
@@ -104,9 +104,9 @@ def fill(b: Emitter) -> str:
 
 @rule("Pad")
 def pad(b: Emitter) -> str:
-    rank, amounts, mode = len(b.shape()), b.setting(1, "pads"), b.attrs["mode"]
+    rank, amounts, mode = len(b.shape()), b.setting("pads", 1), b.attrs["mode"]
     b.require(mode in _PAD_MODES and min(amounts, default=0) >= 0, "wrapping, or negative pads")
     pairs = np.zeros((rank, 2), np.int32)
-    pairs[list(b.setting(3, "axes", range(rank)))] = np.reshape(amounts, (2, -1)).T
-    value = np.ravel(b.setting(2, "value", 0))[0].astype(b.dtype())
+    pairs[list(b.setting("axes", 3, range(rank)))] = np.reshape(amounts, (2, -1)).T
+    value = np.ravel(b.setting("value", 2, 0))[0].astype(b.dtype())
     return b.add("Padding", b.plain(), pairs, *[value] if value and mode == "constant" else [], mode=_PAD_MODES[mode])

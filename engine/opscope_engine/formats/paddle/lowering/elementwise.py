@@ -72,7 +72,7 @@ def hard_sigmoid(d: Draft) -> None:
 @rule("Gelu")
 def gelu(d: Draft) -> None:
     # The kernel for x86 disregards that attribute.
-    d.require(approximate="none")
+    d.expect(approximate="none")
     d.finish("gelu", floats(d))
 
 
@@ -106,7 +106,7 @@ def cast(d: Draft) -> None:
 
 @rule(*_BINARY)
 def binary(d: Draft) -> None:
-    d.require(broadcast=0)
+    d.expect(broadcast=0)
     result, *others = d.inputs
     if not others:
         d.finish("assign", result)
@@ -140,7 +140,7 @@ def reduction(d: Draft) -> None:
 
 @rule("ArgMax")
 def arg_max(d: Draft) -> None:
-    d.require(select_last_index=0)
+    d.expect(select_last_index=0)
     int64 = DTYPE_NUMBERS[np.dtype(np.int64)]
     d.finish("arg_max", d.inputs[0], axis=d.attrs["axis"], keepdims=d.attrs["keepdims"], dtype=int64)
 

@@ -43,7 +43,7 @@ def convolution(d: Draft) -> None:
 @rule("MaxPool", "AveragePool")
 def pool(d: Draft) -> None:
     attrs = _window(d, d.attrs["kernel_shape"])
-    d.require(dilations=(1, 1))
+    d.expect(dilations=(1, 1))
     d.finish(
         "pool2d",
         floats(d),
@@ -89,7 +89,7 @@ def gemm(d: Draft) -> None:
 
 @rule("BatchNormalization")
 def batch_norm(d: Draft) -> None:
-    d.require(training_mode=0, spatial=1)
+    d.expect(training_mode=0, spatial=1)
     d.finish("batch_norm", floats(d), *d.inputs[1:], epsilon=d.attrs["epsilon"])
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from opscope_engine.errors import FormatError
+from opscope_engine.formats.lowering.resizing import sampling
 from opscope_engine.formats.paddle.lowering.draft import Draft, rule
 from opscope_engine.formats.paddle.lowering.elementwise import floats
 from opscope_engine.ops.paddle.terms import DTYPE_NUMBERS
@@ -30,11 +31,11 @@ def _as_int32(d: Draft, position: int) -> str:
 @rule("Reshape")
 def reshape(d: Draft) -> None:
     if d.has(1) and d.known(1) is None:
-        d.require(allowzero=0)
+        d.expect(allowzero=0)
         d.finish("reshape2", d.inputs[0], _as_int32(d, 1))
         return
     if 0 in (shape := d.setting("shape", 1)):
-        d.require(allowzero=0)
+        d.expect(allowzero=0)
     d.finish("reshape2", d.inputs[0], shape=shape)
 
 
@@ -148,7 +149,7 @@ def pad(d: Draft) -> None:
     if rank == 4 and not pads[:2].any() and mode != "wrap":
         d.finish("pad2d", floats(d), paddings=pads[2:].ravel(), mode=mode, pad_value=value)
     else:
-        d.require(mode="constant")
+        d.expect(mode="constant")
         d.finish("pad", d.inputs[0], paddings=pads.ravel(), pad_value=value)
 
 
@@ -171,28 +172,19 @@ def _scales_evenly(size: Dim, scale: float) -> bool:
 
 @rule("Resize", "Upsample")
 def resize(d: Draft) -> None:
-    d.require(antialias=0, keep_aspect_ratio_policy="stretch")
+    d.expect(antialias=0, keep_aspect_ratio_policy="stretch")
     has_sizes, target = _target(d)
-    mode, transformation = d.attrs["mode"], d.attrs.get("coordinate_transformation_mode", "asymmetric")
-    sampling = (mode, transformation, d.attrs.get("nearest_mode", "floor"))[: 3 if mode == "nearest" else 2]
     sizes = d.shape()[2:]
     factors = (
         [new / old if isinstance(old, int) and old else 0.5 for new, old in zip(target, sizes, strict=True)]
         if has_sizes
         else target
     )
-    if (
-        mode == "nearest"
-        and "half_pixel" in transformation
-        and "round" in sampling[2]
-        and all(factor % 1 == 0 for factor in factors)
-    ):
-        # Enlarging by a whole factor repeats each pixel under either rule.
-        sampling = ("nearest", "asymmetric", "floor")
-    if sampling not in _SAMPLINGS:
-        raise FormatError(f"Paddle-Lite has no way to resize that is {', '.join(sampling)}")
+    shrinks_to_one = 1 in target if has_sizes else min(factors) < 1
+    if (way := sampling(d.attrs, factors, shrinks_to_one)) not in _SAMPLINGS:
+        raise FormatError(f"Paddle-Lite has no way to resize that is {', '.join(way)}")
     if not has_sizes and not all(_scales_evenly(*axis) for axis in zip(sizes, target, strict=True)):
         raise FormatError("Paddle-Lite samples differently where a size times its scale is no whole number")
     attrs = {"out_h": target[0], "out_w": target[1]} if has_sizes else {"scale": target}
-    method = "nearest" if mode == "nearest" else "bilinear"
-    d.finish(f"{method}_interp_v2", floats(d), interp_method=method, **attrs, **_SAMPLINGS[sampling])
+    method = "nearest" if way[0] == "nearest" else "bilinear"
+    d.finish(f"{method}_interp_v2", floats(d), interp_method=method, **attrs, **_SAMPLINGS[way])

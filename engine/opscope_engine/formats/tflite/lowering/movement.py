@@ -6,6 +6,7 @@ import numpy as np
 
 from opscope_engine.errors import FormatError
 from opscope_engine.formats.tflite.lowering.site import MOVABLE, TO_FIRST, TO_LAST, Site, int32s, rule
+from opscope_engine.ops.rules.operands import numbers
 
 
 @rule("Identity", "Dropout", dtypes=MOVABLE)
@@ -21,6 +22,9 @@ def _identity(site: Site) -> str:
 def _reshape(site: Site) -> str:
     shape, given = site.shape(site.y), site.call.input(1)
     is_open = sum(not isinstance(size, int) for size in shape) > 1
+    if is_open and site.rank(site.x) and shape[0] == site.shape(site.x)[0] and numbers(shape[1:-1]) is not None:
+        batch = site.add("SLICE", site.add("SHAPE", site.x), int32s([0]), int32s([1]))
+        return site.add("RESHAPE", site.x, site.add("CONCATENATION", batch, int32s([*shape[1:-1], -1])))
     # To ONNX a 0 means the input's size, so computed sizes must be known not to be 0.
     if is_open and given and given.data is not None and all(given.data.tolist()):
         return site.add("RESHAPE", site.x, site.add("CAST", site.input(1), out_data_type="INT32"))

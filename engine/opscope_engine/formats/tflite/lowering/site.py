@@ -1,18 +1,19 @@
 """The place of one ONNX node, where a rule puts TFLite's ops. Tensors go by their names."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from opscope_engine.errors import FormatError
-from opscope_engine.graph import Analysis, Node
-from opscope_engine.graph.structure import Parts, unused_name
+from opscope_engine.formats.lowering.making import Lowering
+from opscope_engine.formats.lowering.source import Source
+from opscope_engine.graph import Node
 from opscope_engine.ops.rules.operands import listed, numbers
 from opscope_engine.ops.tflite import OPS
 from opscope_engine.ops.tflite.options import DOMAIN
-from opscope_engine.tensors import Array, DType, Shape, frozen_copy
+from opscope_engine.tensors import Array, DType, Shape
 
 Lower: TypeAlias = Callable[["Site"], str | Sequence[str]]
 
@@ -41,25 +42,16 @@ def rule(*ops: str, dtypes: tuple[str, ...] = FLOATS) -> Callable[[Lower], Lower
     return register
 
 
-@dataclass(frozen=True, eq=False)
-class Lowering:
-    """`twins` has, for a channels-first tensor, the same one channels-last. So a chain of ops transposes only twice."""
-
-    analysis: Analysis
-    parts: Parts
-    taken: set[str]
-    used: set[str]
-    twins: dict[str, str] = field(default_factory=dict)
-
-
 def int32s(values: Any) -> Array:
     return np.clip(np.array(values, np.int64), -(2**31) + 1, 2**31 - 1).astype(np.int32)
 
 
-class Site:
-    def __init__(self, node: Node, lowering: Lowering) -> None:
-        self.node, self.call, self._lowering = node, lowering.analysis.calls[node.name], lowering
-        self.op, self.attrs, self.x, self.y = node.op, self.call.attrs, node.inputs[0], node.outputs[0]
+class Site(Source):
+    """`twins` has, for a channels-first tensor, the same one channels-last. So a chain of ops transposes only twice."""
+
+    def __init__(self, node: Node, lowering: Lowering, twins: dict[str, str]) -> None:
+        super().__init__(node, lowering)
+        self.x, self.y, self._twins = node.inputs[0], node.outputs[0], twins
         self._made: list[Node] = []
         self._layout_changes: set[Node] = set()
 
@@ -68,10 +60,10 @@ class Site:
             raise FormatError(f"TFLite has it for {', '.join(chosen.dtypes)}, but {self.x!r} is {dtype.name}")
         results = chosen.lower(self)
         results = [results] if isinstance(results, str) else results
-        if not self._lowering.used.isdisjoint(self.node.outputs[len(results) :]):
+        if any(map(self._lowering.is_used, self.outputs[len(results) :])):
             raise FormatError(f"TFLite has no counterpart of its output {len(results)}")
         names = {result: name for result, name in zip(results, self.node.outputs, strict=False) if name}
-        twins = self._lowering.twins
+        twins = self._twins
         twins |= {name: twins[result] for result, name in names.items() if result in twins}
         principal = next((node for node in reversed(self._made) if node not in self._layout_changes), self._made[-1])
         return [
@@ -109,32 +101,17 @@ class Site:
     def contents(self, name: str) -> Array | None:
         return self._lowering.parts.constants.get(name)
 
-    def fixed(self, position: int) -> Array:
-        if (array := self.contents(self.input(position))) is None:
-            raise FormatError(f"TFLite's form of it needs {self.input(position)!r} to be a constant")
-        return array
-
     def numbers(self, attribute: str, position: int) -> tuple[int, ...]:
         """A list that older opsets give as an attribute, and newer ones as an input."""
         if (values := numbers(listed(self.call, attribute, position))) is None:
             raise FormatError(f"TFLite's form of it needs its {attribute} to be constant")
         return values
 
-    def expect(self, **values: Any) -> None:
-        for name, value in values.items():
-            if self.attrs.get(name, value) != value:
-                raise FormatError(f"TFLite has no counterpart of it with {name}={self.attrs[name]!r}")
-
     def scalar(self, value: Any) -> Array:
         return np.array(value, self.dtype(self.x))
 
-    def _fresh(self, wish: str) -> str:
-        self._lowering.taken.add(name := unused_name(f"{self.node.name}/{wish}", self._lowering.taken))
-        return name
-
     def constant(self, array: Array) -> str:
-        self._lowering.parts.constants[name := self._fresh("constant")] = frozen_copy(array)
-        return name
+        return self._constant(array)
 
     def add_many(self, op: str, count: int, *inputs: str | Array, **attrs: Any) -> tuple[str, ...]:
         declaration = OPS.declarations[op]
@@ -156,19 +133,19 @@ class Site:
         return result
 
     def channels_last(self, name: str) -> str:
-        if name not in (twins := self._lowering.twins):
+        if name not in (twins := self._twins):
             twins[name] = self.permuted(name, TO_LAST)
         return twins[name]
 
     def channels_first(self, twin: str) -> str:
-        self._lowering.twins[name := self.permuted(twin, TO_FIRST)] = twin
+        self._twins[name := self.permuted(twin, TO_FIRST)] = twin
         return name
 
     def prefers_channels_last(self, *names: str) -> bool:
         """Whether one of the tensors is channels-last already, and the others can be made so."""
         computed = [name for name in names if self.contents(name) is None]
         fit = self.rank(self.y) == 4 and all(self.rank(name) == 4 for name in computed)
-        return fit and any(name in self._lowering.twins for name in computed)
+        return fit and any(name in self._twins for name in computed)
 
     def along_last_axis(self, axis: int, work: Callable[[str], str]) -> str:
         """For an op that TFLite has only for the last axis."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from opscope_engine.errors import FormatError
+from opscope_engine.formats.lowering.resizing import REPEATING, sampling
 from opscope_engine.formats.tflite.lowering.site import MOVABLE, TO_LAST, Site, int32s, rule
 from opscope_engine.ops.rules.operands import numbers
 from opscope_engine.ops.tflite.windows import paddings
@@ -144,11 +145,13 @@ def _counts(site: Site, found: Window, with_padding: bool) -> Array:
     return np.outer(*_pair(counts))
 
 
-_LINEAR = {
-    "asymmetric": {},
-    "align_corners": {"align_corners": 1},
-    "half_pixel": {"half_pixel_centers": 1},
-    "pytorch_half_pixel": {"half_pixel_centers": 1},
+_RESIZES: dict[tuple[str, ...], dict[str, int]] = {
+    ("linear", "asymmetric"): {},
+    ("linear", "align_corners"): {"align_corners": 1},
+    ("linear", "half_pixel"): {"half_pixel_centers": 1},
+    ("nearest", "asymmetric", "floor"): {},
+    ("nearest", "align_corners", "round_prefer_ceil"): {"align_corners": 1},
+    ("nearest", "half_pixel", "round_prefer_ceil"): {"half_pixel_centers": 1},
 }
 
 
@@ -166,26 +169,15 @@ def _resize(site: Site) -> str:
     scales = site.attrs.get("scales") or (site.fixed(at) if site.input(at := 1 if is_old_form else 2) else ())
     if not all(np.isclose(scale, [1, *factors], rtol=1e-6).any() for scale in scales):
         raise FormatError("TFLite resizes to whole sizes, and its scales do not give those exactly")
-    op, attrs = _resizer(site, is_whole=not np.any(factors % 1), has_one=1 in new)
+    if (way := sampling(site.attrs, factors.tolist(), shrinks_to_one=1 in new)) not in _RESIZES:
+        raise FormatError(f"TFLite has no such resizing: {', '.join(way)}")
+    op, attrs = "RESIZE_BILINEAR" if way[0] == "linear" else "RESIZE_NEAREST_NEIGHBOR", _RESIZES[way]
+    if way == REPEATING and not np.any(factors % 1):
+        # From the centres, float rounding cannot take a pixel over an edge.
+        attrs = {"half_pixel_centers": 1}
     if is_last:
         return site.add(op, site.x, int32s(new), **attrs)
     return site.channels_first(site.add(op, site.channels_last(site.x), int32s(new), **attrs))
-
-
-def _resizer(site: Site, is_whole: bool, has_one: bool) -> tuple[str, dict[str, int]]:
-    mode, mapping = site.attrs["mode"], site.attrs.get("coordinate_transformation_mode", "asymmetric")
-    rounding = site.attrs.get("nearest_mode", "floor")
-    if mapping in _LINEAR and not (has_one and mapping == "pytorch_half_pixel"):
-        if mode == "linear":
-            return "RESIZE_BILINEAR", _LINEAR[mapping]
-        is_usual = rounding == ("floor" if mapping == "asymmetric" else "round_prefer_ceil")
-        # Enlarged by whole factors, no pixel's centre lies on a tie.
-        is_nearest = is_usual or (mapping != "asymmetric" and rounding == "round_prefer_floor")
-        if mode == "nearest" and is_whole and is_nearest and mapping != "align_corners":
-            return "RESIZE_NEAREST_NEIGHBOR", _LINEAR["half_pixel"]
-        if mode == "nearest" and is_usual and "nearest_mode" in site.attrs:
-            return "RESIZE_NEAREST_NEIGHBOR", _LINEAR[mapping]
-    raise FormatError(f"TFLite has no such resizing: {mode}, {mapping}" + f", {rounding}" * (mode == "nearest"))
 
 
 @rule("SpaceToDepth", "DepthToSpace", dtypes=MOVABLE)

@@ -1,0 +1,38 @@
+"""What the four formats share when they save a net of ONNX's ops."""
+
+import numpy as np
+import pytest
+
+import opscope
+from tests.tflite.litert import run_on_litert
+
+FORMATS = ["tflite", "mnn", "armnn", "nb"]
+X = np.random.default_rng(0).standard_normal((2, 3, 5, 4), np.float32)
+
+
+def saved_and_run(net, format):
+    saved = opscope.load(opscope.serialize(net, format))
+    return opscope.Session(saved, backend="reference").run({"x": X})["y"]
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize(("mapping", "factor"), [("asymmetric", 2), ("half_pixel", 3), ("pytorch_half_pixel", 2)])
+def test_a_resize_that_repeats_pixels_saves_by_any_of_its_names(format, mapping, factor):
+    net = opscope.Net()
+    scales = np.float32([1, 1, factor, factor])
+    x = net.input("x", X.shape, "float32")
+    net.output(net.add("Resize", x, None, scales, coordinate_transformation_mode=mapping), "y")
+    np.testing.assert_array_equal(saved_and_run(net, format), X.repeat(factor, 2).repeat(factor, 3))
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_large_constant_node_becomes_a_weight(format):
+    net, weight = opscope.Net(), np.random.default_rng(1).standard_normal((4, 5000), np.float32)
+    net.output(net.add("MatMul", net.input("x", X.shape, "float32"), net.add("Constant", value=weight)), "y")
+    np.testing.assert_allclose(saved_and_run(net, format), X @ weight, atol=1e-5)
+
+
+def test_a_flatten_of_open_sizes_runs_in_litert():
+    net = opscope.Net()
+    net.output(net.add("Flatten", net.input("x", ("batch", 3, "height", "width"), "float32")), "y")
+    np.testing.assert_array_equal(run_on_litert(net, {"x": X})["y"], X.reshape(2, -1))
