@@ -118,6 +118,9 @@ class NmsLabOfRun(NmsLab):
         self._target = None if source == _PICKED else nodes[int(source)]
         path, names = (self._target[0], self._target[1].inputs) if self._target else ((), self._picked_tensors())
         arrays = self._tensors(names, path)
+        if self._source["lacking"]:
+            # The first NMS compiles its kernels, and meanwhile the old reason would be untrue.
+            self._source = self._source | {"lacking": {"title": "Sorting out the boxes…", "text": "", "offer": ""}}
         real = [self._real(name, path, array) for name, array in zip(names, arrays, strict=True)]
         items = {str(item): str(item) for item in range(nms_nodes.batch_size(real))}
         item = int(self._pick("item", "Batch item", items, "0"))

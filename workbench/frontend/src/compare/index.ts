@@ -8,6 +8,7 @@ import { THEME_ATTRIBUTE } from "../inspector/palette";
 import { claimKeys } from "../keys";
 import { Channel, type RenderContext } from "../messages";
 import { redraw } from "../redraw";
+import { movingKeys } from "../row_window";
 import { Chooser } from "./chooser";
 import { actions, detailPanel, outcomePanel } from "./detail";
 import type { Line, State } from "./messages";
@@ -19,7 +20,6 @@ const AGAIN = "M13 8a5 5 0 1 1-1.5-3.6M12 1.5v3.2H8.8";
 const STOP = "M4 4h8v8H4z";
 const OUTDATED = "Outdated: the net or its inputs have changed.";
 const NO_ROW = "Select a node that was compared, to see both tensors and their difference.";
-const STEPS = { ArrowUp: -1, ArrowDown: 1, PageUp: -10, PageDown: 10, Home: -Infinity, End: Infinity };
 
 function render({ model, el }: RenderContext<State>): () => void {
   const errors = errorBanner();
@@ -123,8 +123,8 @@ function render({ model, el }: RenderContext<State>): () => void {
     const detail = model.get("_detail");
     if (detail.row !== undefined) line.send("look", { channel: detail.channel + by });
   };
-  const moves = Object.entries(STEPS).map(([key, by]) => [key, () => results.hidden || table.move(by)]);
-  const releaseKeys = claimKeys(root, { ...Object.fromEntries(moves), ArrowLeft: turn(-1), ArrowRight: turn(1) });
+  const moves = movingKeys((by) => results.hidden || table.move(by));
+  const releaseKeys = claimKeys(root, { ...moves, ArrowLeft: turn(-1), ArrowRight: turn(1) });
   const themeWatcher = new MutationObserver(showDetail);
   themeWatcher.observe(document.body, { attributeFilter: [THEME_ATTRIBUTE] });
   // A table that is not in the page yet, or in a closed tab, cannot scroll.

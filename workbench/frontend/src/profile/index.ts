@@ -4,6 +4,7 @@ import { assign, button, errorBanner, fill, html, icon } from "../dom";
 import { download } from "../download";
 import { claimKeys } from "../keys";
 import { Channel, ignoreShown, type RenderContext } from "../messages";
+import { movingKeys } from "../row_window";
 import { flopsText, secondsText } from "../units";
 import { MemoryChart } from "./memory";
 import { type Line, type State, sum } from "./messages";
@@ -87,9 +88,8 @@ function render({ model, el }: RenderContext<State>): () => void {
     table.mark(name);
     memory.mark(name);
   });
-  const steps = { ArrowUp: -1, ArrowDown: 1, PageUp: -10, PageDown: 10, Home: -Infinity, End: Infinity };
-  const keys = Object.entries(steps).map(([key, by]) => [key, () => table.move(by)]);
-  const releaseKeys = claimKeys(root, Object.fromEntries(keys));
+  const keys = movingKeys((by) => table.move(by));
+  const releaseKeys = claimKeys(root, keys);
   return () => {
     releaseKeys();
     line.close();

@@ -1,11 +1,12 @@
-/** The sortable table of a profile. Only the rows in sight are in the page. */
+/** The sortable table of a profile. */
 
-import { assign, fill, html } from "../dom";
+import { html } from "../dom";
+import { redraw } from "../redraw";
+import { RowWindow } from "../row_window";
 import { bytesText, flopsText, secondsText } from "../units";
 import { type NodeProfile, sum } from "./messages";
 
 const ROW_HEIGHT = 24;
-const ROWS_DRAWN = 60;
 
 type Key = "name" | "op" | "seconds" | "flops" | "bytes" | "kernel";
 
@@ -43,43 +44,47 @@ function opRows(nodes: NodeProfile[]): Row[] {
   }));
 }
 
-export class ProfileTable {
-  private readonly head = html("div", { class: "ops-row ops-head", role: "row" });
-  private readonly body = html("div", { class: "ops-rows", role: "rowgroup" });
-  readonly element = html(
+/** A row with its time as a part of the whole run, and of the slowest row. */
+type Entry = Row & { ofRun: number; ofSlowest: number };
+
+function line(row: Entry): HTMLElement {
+  const cell = (text: string, attributes = {}) => html("div", { role: "gridcell", title: text, ...attributes }, text);
+  const share = `${(100 * row.ofRun).toFixed(1)}% of the run`;
+  const bar = { class: "ops-number ops-time", style: `--part:${100 * row.ofSlowest}%` };
+  const rate = row.seconds && row.flops ? `${flopsText(row.flops / row.seconds)}/s` : null;
+  const kernel = cell(row.kernel, { class: "ops-muted", title: [row.kernel, row.note].filter(Boolean).join("\n") });
+  if (row.fused) kernel.prepend(html("span", { class: "ops-fused" }, "fused"));
+  return html(
     "div",
-    { class: "ops-grid", role: "grid", tabindex: 0, "aria-label": "Nodes", onscroll: () => this.draw() },
-    this.head,
-    this.body,
+    {},
+    cell(row.name),
+    cell(row.op),
+    cell(row.seconds ? secondsText(row.seconds) : "–", { ...bar, title: `${share}\n${row.note}`.trim() }),
+    cell(row.flops ? flopsText(row.flops).replace("FLOP", "").trim() : "–", { class: "ops-number", title: rate }),
+    cell(row.bytes ? bytesText(row.bytes) : "–", { class: "ops-number" }),
+    kernel,
   );
-  private given: Row[] = [];
-  private rows: Row[] = [];
+}
+
+export class ProfileTable extends RowWindow<Entry> {
+  private entries: Entry[] = [];
   private key: Key = "seconds";
   private reversed = false;
-  private selected: string | null = null;
 
-  constructor(private readonly pick: (name: string) => void) {}
+  constructor(pick: (name: string) => void) {
+    super("Nodes", ROW_HEIGHT, line, ({ target }) => pick(target));
+  }
 
   show(nodes: NodeProfile[], byOp: boolean): void {
-    this.given = byOp ? opRows(nodes) : nodes.map(nodeRow);
+    const rows = byOp ? opRows(nodes) : nodes.map(nodeRow);
+    const total = sum(nodes, "seconds") || 1;
+    const longest = rows.reduce((most, row) => Math.max(most, row.seconds), 0) || 1;
+    this.entries = rows.map((row) => ({ ...row, ofRun: row.seconds / total, ofSlowest: row.seconds / longest }));
     this.sort();
   }
 
   mark(name: string | null): void {
-    this.selected = name;
-    const top = ROW_HEIGHT * this.position();
-    const { scrollTop, clientHeight } = this.element;
-    if (top >= 0) this.element.scrollTop = Math.min(top, Math.max(scrollTop, top + 2 * ROW_HEIGHT - clientHeight));
-    this.draw();
-  }
-
-  move(by: number): void {
-    const row = this.rows[Math.max(0, Math.min(this.rows.length - 1, this.position() + by))];
-    if (row) this.pick(row.target);
-  }
-
-  private position(): number {
-    return this.rows.findIndex((row) => row.target === this.selected);
+    this.select(({ target }) => target === name);
   }
 
   private sortBy(key: Key): void {
@@ -87,50 +92,20 @@ export class ProfileTable {
     this.key = key;
     this.element.scrollTop = 0;
     this.sort();
-    this.head.querySelector<HTMLElement>("[aria-sort] button")?.focus({ preventScroll: true });
   }
 
   private sort(): void {
     const { key } = this;
-    this.rows = [...this.given];
-    if (key === "op" || key === "kernel") this.rows.sort((a, b) => a[key].localeCompare(b[key]));
-    else if (key !== "name") this.rows.sort((a, b) => b[key] - a[key]);
-    if (this.reversed) this.rows.reverse();
+    const rows = [...this.entries];
+    if (key === "op" || key === "kernel") rows.sort((a, b) => a[key].localeCompare(b[key]));
+    else if (key !== "name") rows.sort((a, b) => b[key] - a[key]);
+    if (this.reversed) rows.reverse();
     const headers = COLUMNS.map(({ key: own, label, help, numeric }) => {
       const order = own === key && (Boolean(numeric) === this.reversed ? "ascending" : "descending");
       const control = html("button", { type: "button", title: help, onclick: () => this.sortBy(own) }, label);
       return html("div", { role: "columnheader", "aria-sort": order, class: numeric && "ops-number" }, control);
     });
-    fill(this.head, ...headers);
-    assign(this.element, { "aria-rowcount": this.rows.length + 1 });
-    this.draw();
-  }
-
-  private draw(): void {
-    const first = Math.max(0, Math.floor(this.element.scrollTop / ROW_HEIGHT) - 10);
-    const total = this.rows.reduce((seconds, row) => seconds + row.seconds, 0) || 1;
-    const longest = this.rows.reduce((most, row) => Math.max(most, row.seconds), 0) || 1;
-    assign(this.body, { style: `height:${this.rows.length * ROW_HEIGHT}px;padding-top:${first * ROW_HEIGHT}px` });
-    fill(this.body, ...this.rows.slice(first, first + ROWS_DRAWN).map((row) => this.drawn(row, total, longest)));
-  }
-
-  private drawn(row: Row, total: number, longest: number): HTMLElement {
-    const cell = (text: string, attributes = {}) => html("div", { role: "gridcell", title: text, ...attributes }, text);
-    const share = `${((100 * row.seconds) / total).toFixed(1)}% of the run`;
-    const bar = { class: "ops-number ops-time", style: `--part:${(100 * row.seconds) / longest}%` };
-    const rate = row.seconds && row.flops ? `${flopsText(row.flops / row.seconds)}/s` : null;
-    const kernel = cell(row.kernel, { class: "ops-muted", title: [row.kernel, row.note].filter(Boolean).join("\n") });
-    if (row.fused) kernel.prepend(html("span", { class: "ops-fused" }, "fused"));
-    const state = { "aria-selected": `${row.target === this.selected}`, onclick: () => this.pick(row.target) };
-    return html(
-      "div",
-      { class: "ops-row", role: "row", ...state },
-      cell(row.name),
-      cell(row.op),
-      cell(row.seconds ? secondsText(row.seconds) : "–", { ...bar, title: `${share}\n${row.note}`.trim() }),
-      cell(row.flops ? flopsText(row.flops).replace("FLOP", "").trim() : "–", { class: "ops-number", title: rate }),
-      cell(row.bytes ? bytesText(row.bytes) : "–", { class: "ops-number" }),
-      kernel,
-    );
+    redraw(this.element, this.head, ...headers);
+    this.list(rows);
   }
 }
