@@ -32,6 +32,20 @@ def test_a_fault_that_changes_a_shape_is_named_alone():
     assert "[1, 6, 12, 10] here, [1, 6, 10, 8] there" in report.finding("stem/conv").hints[0]
 
 
+def test_a_suspect_names_the_attribute_that_the_other_net_sets_otherwise():
+    def leaky(**attrs):
+        net = opscope.Net()
+        net.output(net.add("LeakyRelu", net.input("x", (4,)), name="node", **attrs), "y")
+        return net
+
+    feeds = {"x": np.float32([-2, -1, 1, 2])}
+    assert (
+        compare(leaky(alpha=0.2), feeds, leaky(alpha=0.1)).finding("node").hints[-1]
+        == "alpha is 0.2 here and 0.1 there"
+    )
+    assert compare(leaky(), feeds, leaky(alpha=0.1)).finding("node").hints[-1] == "alpha is unset here and 0.1 there"
+
+
 def test_one_wrong_element_is_found():
     dumps = dumped(classifier().cut(outputs=["stem/conv:0"]))
     dumps["stem/conv:0"][0, 3, 4, 5] += 0.005

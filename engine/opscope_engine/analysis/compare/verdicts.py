@@ -69,7 +69,29 @@ def _explained(evidence: Evidence, case: Case, own: Difference, watch: Watch) ->
             return UNSURE, (f"the other side's input {name!r} {doubt}",)
     fed = [name for name in starts if name in evidence.feeds and name not in evidence.theirs]
     causes = [cause for name in fed for cause in _fed_otherwise(evidence, case, name, watch)]
-    return SUSPECT, (*causes[:1], *hints(case.result, case.theirs, own))
+    return SUSPECT, (*causes[:1], *hints(case.result, case.theirs, own), *_set_otherwise(evidence, case))
+
+
+def _set_otherwise(evidence: Evidence, case: Case) -> list[str]:
+    """The attributes that differ, where the other side is a net that has the same op at this place."""
+    ours = evidence.runner.wiring.producers.get(case.tensor)
+    theirs = evidence.other.producers.get(evidence.pairs[case.tensor].partner) if evidence.other else None
+    if ours is None or theirs is None or (ours.domain, ours.op) != (theirs.domain, theirs.op):
+        return []
+    texts = {
+        name: [_attribute_text(node.attrs.get(name)) for node in (ours, theirs)]
+        for name in {**ours.attrs, **theirs.attrs}
+    }
+    return [f"{name} is {here} here and {there} there" for name, (here, there) in texts.items() if here != there]
+
+
+def _attribute_text(value: object) -> str:
+    """Arrays and subgraphs are too large for a hint, and all read alike."""
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_attribute_text, value))}]"
+    if isinstance(value, float):
+        return f"{value:.7g}"
+    return "unset" if value is None else repr(value) if isinstance(value, int | str) else "set"
 
 
 def _doubt(evidence: Evidence, name: str, case: Case) -> str:
