@@ -13,7 +13,7 @@ WIDTH, TALLEST, MARGIN = 760, 480, 20
 OVERSAMPLING = 2
 PAPER, INK, MUTED, LINE, ACCENT, DANGER = "#fafafa", "#212121", "#616161", "#9e9e9e", "#1976d2", "#d32f2f"
 # Pillow's own font, the only one sure to be there, has little beyond ASCII.
-_ASCII = str.maketrans({"×": "x", "…": "..", "−": "-", "±": "+-"})
+_ASCII = str.maketrans({"µ": "u", "×": "x", "…": "..", "−": "-", "±": "+-"})
 
 
 def graph_text(viewpoint: Viewpoint, selection: Selection | None) -> str:

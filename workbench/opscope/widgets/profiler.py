@@ -4,10 +4,12 @@ import threading
 from typing import Any
 
 import traitlets
+from PIL.Image import Image
 
 from opscope.state.document import Highlight, Selection
 from opscope.state.job import Job
 from opscope.state.stepping.debugger import Debugger
+from opscope.widgets.profile_still import profile_still
 from opscope.widgets.view import Reply, View, command
 from opscope_engine.errors import InvalidError, RunStopped
 from opscope_engine.runtime import Executor
@@ -120,6 +122,9 @@ class Profiler(View):
 
     def _text(self) -> str:
         return repr(self._profile) if self._profile else "No profile yet"
+
+    def _picture(self) -> Image | None:
+        return profile_still(self._profile) if self._profile else None
 
 
 def _report_of(profile: Profile) -> dict[str, Any]:

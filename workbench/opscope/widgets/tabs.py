@@ -68,8 +68,10 @@ class Tabs(ipywidgets.Tab):
     def turn_to(self, tab: LazyTab[V]) -> None:
         self.selected_index = self.children.index(tab)
 
-    def is_open(self, tab: LazyTab[V]) -> bool:
-        return bool(self.selected_index == self.children.index(tab))
+    @property
+    def open_view(self) -> View:
+        opened = self.children[self.selected_index or 0]
+        return opened.view if isinstance(opened, LazyTab) else opened
 
     def close(self) -> None:
         for child in self.children:
