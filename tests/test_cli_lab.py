@@ -125,8 +125,8 @@ def test_users_options_replace_our_settings(tmp_path, monkeypatch):
     assert launched[-3:] == ["--ip=::1", "--notebook-dir", str(tmp_path)]
     assert not [word for word in launched if word.startswith(("--ServerApp.ip", "--ServerApp.root_dir"))]
     assert "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate" in launched
-    assert "--LabApp.default_url=/lab/tree/opscope-notebooks/step_through.ipynb" in launched
-    assert (tmp_path / "opscope-notebooks" / "step_through.ipynb").exists()
+    assert "--LabApp.default_url=/lab/tree/opscope-notebooks/tour.ipynb" in launched
+    assert (tmp_path / "opscope-notebooks" / "tour.ipynb").exists()
 
 
 @pytest.mark.parametrize(

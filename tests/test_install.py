@@ -115,7 +115,7 @@ def test_installed_copy_works_from_any_folder_with_no_other_program(source, tmp_
 
     found = json.loads(call("python", "-c", USE_EVERYTHING, **bare))
     assert Path(found["package"]).is_relative_to(tmp_path)
-    assert {"step_through.ipynb", "callbacks.ipynb"} <= set(found["notebooks"])
+    assert {"tour.ipynb", "callbacks.ipynb"} <= set(found["notebooks"])
     assert {"application/vnd.jupyter.widget-view+json", "image/png"} <= set(found["shown"])
 
     assert "NonMaxSuppression" in call("opscope", "info", "detector.onnx", **bare)
