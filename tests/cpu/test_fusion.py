@@ -27,7 +27,7 @@ def kernels_of(body, feeds, weights, tolerance=2e-5):
         # The first run of a shape is not fused.
         for _ in range(2):
             assert session.run(feeds)["y"].tobytes() == last.outputs["y"].tobytes()
-    return [node.kernel for node in session.profile(feeds).nodes if node.name == node.covers[0]]
+    return [node.kernel for node in session.profile(feeds, runs=1).nodes if node.name == node.covers[0]]
 
 
 TAILS = {

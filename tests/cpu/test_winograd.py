@@ -9,7 +9,7 @@ from tests.one_op import one_op_model
 
 def kernel_for(inputs, **attrs):
     model, feeds = one_op_model("Conv", inputs, constants=(1,), **attrs)
-    return opscope.Session(opscope.load(model)).profile(feeds).nodes[0].kernel
+    return opscope.Session(opscope.load(model)).profile(feeds, runs=1).nodes[0].kernel
 
 
 def in_float64(x, w, pads):

@@ -88,7 +88,6 @@ class _Nest(NamedTuple):
 
     source: int
     out_at: int
-    x_at: int
     tile_rows: int
     tile_columns: int
     tiles: int
@@ -116,7 +115,7 @@ def _copy(start: int, stop: int, way: int, record: int, arrays: int, kind: DType
             for tile in range(nest.tiles * task // plan.tasks, nest.tiles * (task + 1) // plan.tasks):
                 column, row = tile % across * nest.tile_columns, tile // across % down * nest.tile_rows
                 out = words(arrays)[0] + nest.out_at + row * rows.out_step + column * columns.out_step
-                x = words(arrays)[nest.source] + nest.x_at + row * rows.x_step + column * columns.x_step
+                x = words(arrays)[nest.source] + row * rows.x_step + column * columns.x_step
                 outer = tile // (across * down)
                 for level in range(nest.first_loop + 2, nest.last_loop):
                     loop = read(_Loop, plan.loops, level)
@@ -136,7 +135,6 @@ class Piece:
     strides: Ints
     source: int = 1
     out_at: int = 0
-    x_at: int = 0
 
 
 def _loops(piece: Piece, itemsize: int) -> list[_Loop]:
@@ -163,9 +161,7 @@ def plan_copy(context: Context, pieces: Sequence[Piece], itemsize: int) -> Launc
         width = min(columns.length, max(64, room // rows.length) if gathers else room)
         height = min(rows.length, room // width)
         tiles = math.prod(loop.length for loop in outer) * -(-rows.length // height) * -(-columns.length // width)
-        nests.append(
-            _Nest(piece.source, piece.out_at, piece.x_at, height, width, tiles, len(loops), len(loops) + len(own))
-        )
+        nests.append(_Nest(piece.source, piece.out_at, height, width, tiles, len(loops), len(loops) + len(own)))
         loops += own
         size += math.prod(piece.shape) * itemsize
     tasks = size // (2 * _TILE_BYTES) + 1

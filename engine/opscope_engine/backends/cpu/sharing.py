@@ -43,7 +43,7 @@ _CLAIMS_PER_SHARE = 8
 
 _EAGER_TURNS = 6_000
 """A wait of more turns than this, about 0.2 ms, lets other threads have the core."""
-_LAST_TURN = 20_000
+_LAST_TURN = 30_000
 
 BOARDS = np.zeros((MAX_WAYS, _LINE_WORDS), np.int64)
 """A row for each way. Its first word is 0, the address of an offer, or that plus one while the helper works on it."""

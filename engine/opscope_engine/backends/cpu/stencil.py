@@ -61,6 +61,9 @@ class _Taps(NamedTuple):
     repeats: int
 
 
+_TAPS_WORDS = len(_Taps._fields)
+
+
 class _Tap(NamedTuple):
     x: int
     w: int
@@ -97,17 +100,17 @@ def _kernel(how: int) -> Any:
             image, band = task // plan.band_count, read(_Band, plan.bands, task % plan.band_count)
             x, at = words(arrays)[X] + image * plan.x_image + band.x, image * plan.y_image + band.y
             for index in range(band.first_tile, band.last_tile):
-                row = plan.tiles + index * (5 + 2 * pixels) * WORD
-                taps, sources, targets = read(_Taps, row, 0), row + 5 * WORD, row + (5 + pixels) * WORD
+                row = plan.tiles + index * (_TAPS_WORDS + 2 * pixels) * WORD
+                taps, sources = read(_Taps, row, 0), row + _TAPS_WORDS * WORD
+                targets = sources + pixels * WORD
                 if how == WEIGHTED_SUMS and taps.repeats:
                     _slide_along(kind, plan, taps, finish, x + words(sources)[0], w, y, at, targets)
                     continue
                 for step in range(0, plan.channels, width):
                     channel, tile = min(step, plan.channels - width) * item, vectors.zeros(kind)
                     if how == MAXIMA:
-                        tile = vectors.repeat(
-                            kind, w + item * (taps.first_line == taps.last_line or taps.first == taps.last)
-                        )
+                        is_empty = taps.first_line == taps.last_line or taps.first == taps.last
+                        tile = vectors.repeat(kind, w + is_empty * item)
                     for line_index in range(taps.first_line, taps.last_line):
                         line = read(_Tap, plan.taps, line_index)
                         for tap_index in range(taps.first, taps.last):

@@ -38,7 +38,7 @@ _MOST_POINTS = 36
 _HALFWAY_WORDS = _MOST_POINTS * 64 * _ITEM // WORD
 """Room for a patch of the widest tile."""
 
-_BLOCK_BYTES = 256 << 10
+_BLOCK_BYTES = 128 << 10
 """Of the transformed patches that meet every panel of weights in turn."""
 _FEWEST_PATCHES = 24
 _LARGEST_WEIGHTS = 20 << 20
@@ -59,11 +59,8 @@ def best_side(channels: int, filters: int, frame: Window) -> int:
         if points > 9 and weights > _LARGEST_WEIGHTS:
             return np.inf
         products = max(rows, 4) * points * channels * -(-filters // lanes) / 2
-        return (
-            products
-            + transforms * rows * points * (channels + filters) / lanes
-            + (weights > _CACHED_WEIGHTS) * weights / 8
-        )
+        fetching = weights / 8 if weights > _CACHED_WEIGHTS else 0
+        return products + fetching + transforms * rows * points * (channels + filters) / lanes
 
     costs = {side: cycles(-(-height // side) * -(-width // side), (side + 2) ** 2, 5) for side in (2, 4)}
     costs[0] = 0.9 * cycles(height * width, 9, 0)
@@ -108,7 +105,6 @@ class _Plan(NamedTuple):
     zeros: Address
     scatter: int
     gather: int
-    multiply: int
     panel_width: int
     finish: Address
     products: Address
@@ -120,8 +116,13 @@ class _Task(NamedTuple):
     last_patch: int
     first_panel: int
     last_panel: int
-    product_tasks: int
     product: Address
+
+
+class _Product(NamedTuple):
+    entry: int
+    tasks: int
+    plan: Address
 
 
 @jit
@@ -199,23 +200,32 @@ def _convolve(start: int, stop: int, way: int, record: int, arrays: int, kind: D
     panel_step = plan.points * read(_Image, plan.source, 0).channels * plan.panel_width * _ITEM
     for index in range(start, stop):
         task = read(_Task, plan.tasks, index)
+        product = read(_Product, task.product, 0)
         if words(held)[0] != task.last_patch:
             words(held)[0] = task.last_patch
             call_at(plan.scatter, (task.first_patch, task.last_patch, patches, record, arrays, 0))
         for panel in range(task.first_panel, task.last_panel):
             words(operands)[X], words(operands)[Y] = patches, products
             words(operands)[W] = words(arrays)[W] + panel * panel_step
-            call_at(plan.multiply, (0, task.product_tasks, way, task.product, operands, 0))
+            call_at(product.entry, (0, product.tasks, way, product.plan, operands, 0))
             call_at(plan.gather, (task.first_patch, task.last_patch, products, record, arrays, panel))
 
 
 def _block_edges(patches: int, patch_bytes: int, height: int, ways: int) -> Array:
     """Blocks are whole tiles of the product. Each has enough patches to make the weights worth reading."""
     tiles = -(-patches // height)
-    blocks = max(patches // max(_BLOCK_BYTES // patch_bytes // 2, _FEWEST_PATCHES), 1)
+    blocks = max(patches // max(_BLOCK_BYTES // patch_bytes, _FEWEST_PATCHES), 1)
     if blocks >= ways:
         blocks -= blocks % ways
     return np.minimum(np.arange(blocks + 1) * tiles // blocks * height, patches)
+
+
+def _product(dtype: DType, points: int, point_step: int, patches: int, channels: int, width: int) -> Record:
+    """From a block of transformed patches and one panel of weights to `[patch, point, width]`."""
+    items = np.outer(np.arange(points), [point_step, 1, width * _ITEM, 0])
+    sources, offsets = np.arange(patches) * (channels * _ITEM), np.arange(channels) * _ITEM
+    entry, tasks, plan = product_job(Product(dtype, items, sources, offsets, width, points * width * _ITEM), BARE, 1)
+    return Record(_Product(entry, tasks, Record(plan)))
 
 
 def plan_winograd(
@@ -233,16 +243,11 @@ def plan_winograd(
     # An odd number of lines, or the points of one patch would all compete for one set of the cache.
     point_step = (-(-most * channels * _ITEM // _LINE) | 1) * _LINE
     scratch_step = _LINE + points * (point_step + most * width * _ITEM)
-    products = {}
-    for count in {last - first for first, last in blocks}:
-        items = np.outer(np.arange(points), [point_step, 1, width * _ITEM, 0])
-        sources, offsets = np.arange(count) * (channels * _ITEM), np.arange(channels) * _ITEM
-        product = Product(dtype, items, sources, offsets, width, points * width * _ITEM)
-        multiply, product_tasks, product_plan = product_job(product, BARE, 1)
-        products[count] = product_tasks, Record(product_plan)
+    counts = {last - first for first, last in blocks}
+    products = {count: _product(dtype, points, point_step, count, channels, width) for count in counts}
     cuts = range(panels + 1) if len(blocks) < 4 * ways and ways > 1 else (0, panels)
     tasks = [
-        _Task(first, last, *part, products[last - first][0], products[last - first][1].address)
+        _Task(first, last, *part, products[last - first].address)
         for first, last in blocks
         for part in itertools.pairwise(cuts)
     ]
@@ -260,19 +265,13 @@ def plan_winograd(
         zeros=np.zeros(channels, dtype),
         scatter=job_entry(_scatter, kind),
         gather=_gatherer(side, width),
-        multiply=multiply,
         panel_width=width,
         finish=epilogue.record,
-        products=Record([record for _, record in products.values()]),
+        products=Record(list(products.values())),
     )
-    launch, finish = (
-        context.job(job_entry(_convolve, dtype), len(tasks), cycles, plan),
-        plan_program(context, epilogue, shape),
-    )
-    allocate, relay = (
-        context.allocator(shape, dtype, dense_strides(shape, order, _ITEM)),
-        relayer(context, x_shape, dtype, order),
-    )
+    launch = context.job(job_entry(_convolve, dtype), len(tasks), cycles, plan)
+    finish, relay = plan_program(context, epilogue, shape), relayer(context, x_shape, dtype, order)
+    allocate = context.allocator(shape, dtype, dense_strides(shape, order, _ITEM))
     allocate_scratch = context.allocator(((_LINE + ways * scratch_step) // WORD,), np.dtype(np.int64))
 
     def run(x: Array, w: Array, *operands: Array) -> Array | None:
