@@ -43,7 +43,7 @@ class ArenaView(View):
     _bundle = "arena"
     _grid = traitlets.Dict().tag(sync=True)
     _tally = traitlets.Dict().tag(sync=True)
-    _opened = traitlets.Dict(default_value=None, allow_none=True).tag(sync=True)
+    _opened: Any = traitlets.Dict(default_value=None, allow_none=True).tag(sync=True)
     _working = traitlets.Unicode().tag(sync=True)
     _failure = traitlets.Unicode().tag(sync=True)
     _cancel_target = traitlets.Unicode().tag(sync=True)
@@ -80,6 +80,7 @@ class ArenaView(View):
     def close(self) -> None:
         if self.comm is not None:
             self._stop()
+            self._results, self._shown = [], None
         super().close()
 
     @contextmanager

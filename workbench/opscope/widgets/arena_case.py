@@ -26,7 +26,8 @@ def figures_of(result: Result) -> dict[str, Any]:
 
 def windows_of(result: Result, tolerance: float) -> list[dict[str, Any]]:
     """The inputs, and then each output as the kernel and the baseline give it."""
-    outputs, worst_of_shape = [], {}
+    outputs = []
+    worst_of_shape: dict[tuple[int, ...], int] = {}
     for at in range(max(len(result.got), len(result.right))):
         sides = {"Kernel": result.got[at : at + 1], "Baseline": result.right[at : at + 1]}
         arrays = {side: found[0] for side, found in sides.items() if found}

@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -28,6 +27,7 @@ from opscope_engine.tensors import Array, frozen_copy
 _TIMED_CALLS = 5
 _TIMING_SECONDS = 0.05
 _FAILURES_TOLD = 5
+_Whole = int | np.integer
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,9 +85,9 @@ class Arena:
         for name in (backend, baseline):
             if not callable(name) and (reason := unavailable(name)):
                 raise UnsupportedError(reason)
-        if not isinstance(tolerance, Real) or not 0 <= float(tolerance) < math.inf:
+        if not isinstance(tolerance, float | _Whole | np.floating) or not 0 <= float(tolerance) < math.inf:
             raise InvalidError(f"tolerance is an absolute difference from 0 up, not {tolerance!r}")
-        if not isinstance(seed, Integral) or seed < 0 or not isinstance(threads, Integral) or threads < 1:
+        if not isinstance(seed, _Whole) or seed < 0 or not isinstance(threads, _Whole) or threads < 1:
             raise InvalidError(f"seed is a whole number from 0 up and threads one from 1 up, not {seed!r}, {threads!r}")
         self.op, self.backend, self.tolerance = checked_name(op, "an op"), backend, float(tolerance)
         self._baseline, self._data, self._seed, self._threads = baseline, data, seed, threads

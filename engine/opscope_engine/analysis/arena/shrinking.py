@@ -41,6 +41,7 @@ def _smaller(arrays: Arrays, free: Collection[int]) -> Iterator[Arrays]:
 
 def _cut(arrays: Arrays, axes: Collection[tuple[int, int]], part: slice) -> Arrays:
     def cut(position: int, array: Array) -> Array:
-        return array[(*(part if (position, axis) in axes else slice(None) for axis in range(array.ndim)), ...)]
+        index = tuple(part if (position, axis) in axes else slice(None) for axis in range(array.ndim))
+        return array[index] if index else array
 
     return [None if array is None else cut(position, array) for position, array in enumerate(arrays)]
