@@ -152,7 +152,7 @@ def test_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
     assert [(file.name, file.read_bytes()) for file in tmp_path.iterdir()] == [("m.onnx", b"old")]
 
 
-@pytest.mark.parametrize(("name", "cause"), [("m.txt", "expected 'onnx'"), ("no/m.onnx", "folder does not exist")])
+@pytest.mark.parametrize(("name", "cause"), [("m.txt", "expected .*'onnx'"), ("no/m.onnx", "folder does not exist")])
 def test_bad_place_to_save_is_refused(tmp_path, name, cause):
     with pytest.raises(opscope.OpscopeError, match=cause):
         opscope.save(product_net(), tmp_path / name)

@@ -43,9 +43,13 @@ def fetched(given: str | os.PathLike[str]) -> Path:
     return model
 
 
-def is_in_cache(path: Path) -> bool:
-    """Such a file is shared with other programs, so it is no place to save an edit."""
-    return "snapshots" in path.parts and any(part.startswith("models--") for part in path.parts)
+def cache_stores(path: Path) -> list[Path]:
+    """For a file in the cache, the folders that its links lead to: the repository's own, and the one that all share."""
+    snapshots = [folder for folder in path.absolute().parents if folder.name == "snapshots"]
+    repositories = [folder.parent for folder in snapshots if folder.parent.name.startswith("models--")]
+    stores = [folder / "blobs" for repository in repositories for folder in (repository, repository.parent)]
+    # A link of that name might have come with the model.
+    return [store for store in stores if not store.is_symlink()]
 
 
 def _is_inside(location: str) -> bool:

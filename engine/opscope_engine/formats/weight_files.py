@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from opscope_engine.errors import FormatError
+from opscope_engine.formats.hub import cache_stores
 
 
 class WeightFileError(FormatError):
@@ -17,9 +18,11 @@ def weight_file(location: str, model: Path | None) -> Path:
             f"its values lie in the file {location!r} beside the model; load the model by its path, so that it is found"
         )
     target = Path(os.path.realpath(model.parent / location))
-    # In a download cache the model and its weights are both links, into one folder elsewhere.
-    folders = [Path(os.path.realpath(model.parent)), Path(os.path.realpath(model)).parent]
-    if not any(target.is_relative_to(folder) for folder in folders):
+    folders = [model.parent]
+    if Path(os.path.abspath(model.parent / location)).is_relative_to(os.path.abspath(model.parent)):
+        # In a download cache the model and its weights are both links, into a store elsewhere.
+        folders += [Path(os.path.realpath(model)).parent, *cache_stores(model)]
+    if not any(target.is_relative_to(os.path.realpath(folder)) for folder in folders):
         raise WeightFileError(f"its values lie in {location!r}, which is outside the model's folder")
     if not target.is_file():
         raise WeightFileError(

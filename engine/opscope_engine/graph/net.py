@@ -15,6 +15,7 @@ from opscope_engine.graph.editing import edit
 from opscope_engine.graph.history import History
 from opscope_engine.graph.inference import analyse, compatible, completed
 from opscope_engine.graph.mends import Mend, current_fits, find_mends
+from opscope_engine.graph.scales import heirs
 from opscope_engine.graph.structure import Node, Parts, copied, parts_of
 from opscope_engine.graph.summary import summary_html
 from opscope_engine.tensors import Dim, Quantization, TensorInfo
@@ -126,6 +127,9 @@ class Net(Growing):
             graph, draft.node, position = surgery.opened_for(self, draft.node, names, spare)
             joined = draft.joined(graph, position)
             surgery.refuse_cycle(joined, draft.node)
+            source, declared = self.tensors.get(tensor, TensorInfo()), parts_of(joined).declared
+            for heir in heirs(draft.node, source, lambda: joined.tensors):
+                declared[heir] = replace(declared.get(heir, TensorInfo()), quantization=source.quantization)
             self._commit(joined, name if check else None)
         return draft.node.outputs[0]
 

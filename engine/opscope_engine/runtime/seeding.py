@@ -10,7 +10,7 @@ import numpy as np
 from opscope_engine.errors import FeedError
 from opscope_engine.graph import Analysis, analyse
 from opscope_engine.graph.structure import Graph
-from opscope_engine.memory import check_fits
+from opscope_engine.memory import check_fits, check_room
 from opscope_engine.runtime.feeds import check_feeds
 from opscope_engine.tensors import Array, TensorInfo
 
@@ -48,7 +48,7 @@ def seeded_feeds(
     generator = np.random.default_rng(seed)
     for name, info in search.inputs(sizes).items():
         if name in wanted:
-            check_fits(name, info.shape, info.dtype)
+            check_room(check_fits(name, info.shape, info.dtype))
             feeds[name] = _values(net, name, info, generator)
 
     note = f"No feed was given for {', '.join(map(repr, wanted))}: using seeded random values (seed {seed})"

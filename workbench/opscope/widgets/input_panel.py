@@ -25,7 +25,7 @@ from opscope_engine.formats.inputs.python import call_text, values_text
 from opscope_engine.formats.inputs.reading import Reading, reading_of
 from opscope_engine.formats.inputs.settings import Settings
 from opscope_engine.formats.inputs.sources import Source, open_source, open_typed
-from opscope_engine.graph import Net
+from opscope_engine.graph.structure import Graph
 from opscope_engine.runtime.feeds import accepted
 
 
@@ -53,7 +53,7 @@ class InputPanel(FilePicking):
         super().close()
 
     @property
-    def _net(self) -> Net:
+    def _net(self) -> Graph:
         return self._document.edition.net
 
     def _applied(self) -> dict[str, Draft]:

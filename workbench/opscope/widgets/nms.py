@@ -13,6 +13,7 @@ from PIL.Image import Image
 
 from opscope.state.boxes import nms_case
 from opscope.state.boxes.nms_case import Case
+from opscope.state.boxes.nms_doubts import doubts_of
 from opscope.state.boxes.nms_files import OpenFiles, given_files, on_picture
 from opscope.state.boxes.nms_picture import Placement, as_picture
 from opscope.widgets import nms_messages
@@ -106,8 +107,11 @@ class NmsLab(BoxOpening):
 
     def close(self) -> None:
         """Let go of the boxes and the picture."""
-        self._case = Case(checked_candidates((), ()), Placement(), (Settings(0.5),))
-        self._files, self._backdrop, self._selected, self._undoable = OpenFiles(), None, None, deque()
+        # A widget whose constructor refused its arguments is closed too, when it is collected.
+        if getattr(self, "comm", None) is not None:
+            self._case = Case(checked_candidates((), ()), Placement(), (Settings(0.5),))
+            self._files, self._backdrop, self._selected, self._undoable = OpenFiles(), None, None, deque()
+            doubts_of.cache_clear()
         super().close()
 
     @property
@@ -320,7 +324,7 @@ class NmsLab(BoxOpening):
             lines.append(f"Kept by one only: {_listed(case.differences)}")
         if self._selected is not None:
             lines += [told.why(self._selected) for told in case.explanations]
-        lines += self._files.message()["assumptions"]
+        lines += self._files.remarks()
         return "\n".join(lines + [f"Warning: {text}" for text in self.warnings])
 
     def _picture(self) -> Image | None:

@@ -12,7 +12,7 @@ from opscope.state.boxes.nms_case import Case
 from opscope.state.boxes.nms_files import OpenFiles, on_picture, with_file_boxes
 from opscope.widgets.file_picking import FilePicking
 from opscope.widgets.view import command
-from opscope_engine.formats.boxes.found import NoBoxes
+from opscope_engine.formats.boxes.found import Boxes, NoBoxes
 from opscope_engine.formats.boxes.labels import parse_labels
 from opscope_engine.formats.boxes.reading import box_file
 from opscope_engine.formats.content import content_of
@@ -66,12 +66,17 @@ class BoxOpening(FilePicking):
         with self._lock, self.hold_sync():
             old, boxes = self._files, files.boxes
             case = replace(self._case, class_names=boxes.class_names if boxes else files.class_names)
-            # A labels file numbers the classes that the boxes give as words.
-            is_renumbered = boxes and old.boxes and not np.array_equal(boxes.classes, old.boxes.classes)  # type: ignore[arg-type]
-            is_new = files.file is not old.file or files.image != old.image or is_renumbered
+            is_new = files.file is not old.file or files.image != old.image or _is_renumbered(old.boxes, boxes)
             if boxes and is_new:
                 case = with_file_boxes(case, boxes)
             if is_new or picture is not self._backdrop:
                 case = on_picture(case, picture, boxes.normalized if boxes else None)
             self._load(case, picture)
             self._files, self._file = files, files.message()
+
+
+def _is_renumbered(old: Boxes | None, new: Boxes | None) -> bool:
+    """A labels file numbers the classes that a file of boxes gives as words."""
+    if old is None or new is None or old.classes is None or new.classes is None:
+        return False
+    return not np.array_equal(old.classes, new.classes)

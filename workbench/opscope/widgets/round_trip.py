@@ -69,6 +69,8 @@ class RoundTrip(HexView):
             self._cancel.set()
             if self._pair:
                 self._pair.close()
+            if isinstance(self._trip, NetTrip):
+                self._trip.drop_tensors()
         super().close()
 
     @command

@@ -11,7 +11,7 @@ _EXPECTED = 'expected COCO results, [{"image_id", "category_id", "bbox", "score"
 
 
 def is_json(text: str) -> bool:
-    return text.lstrip().startswith(("[", "{"))
+    return text.lstrip().startswith(("[", "{")) or '"bbox":' in text
 
 
 def parse_json(text: str, label: str) -> Any:

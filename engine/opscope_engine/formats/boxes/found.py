@@ -1,6 +1,7 @@
 """What a file of boxes holds."""
 
-from collections.abc import Mapping, Sequence
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opscope_engine.errors import FormatError, InvalidError
+from opscope_engine.formats.text_tables import header_key
 from opscope_engine.tensors import Array
 
 _LISTED = 6
@@ -81,6 +83,9 @@ class BoxFile:
             which = "The file has no scores" if unscored == len(entries) else f"{unscored:,} of the boxes have no score"
             assumptions.append(f"{which}, so each counts as 1.")
         names = self._with_own_words({**self.class_names, **names})
+        if not entries and list(self.images) == [""]:
+            assumptions.append("The file has no boxes.")
+        assumptions += _doubts_on_spelling(entry.label for entry in entries)
         numbers = {name: number for number, name in reversed(names.items())}
         labels = [numbers[entry.label] if isinstance(entry.label, str) else entry.label for entry in entries]
         has_classes = any(label is not None for label in labels)
@@ -96,6 +101,14 @@ class BoxFile:
         """A class that is given as a word, and has no number yet, gets the same one in all of the file's images."""
         words = {entry.label for entries in self.images.values() for entry in entries if isinstance(entry.label, str)}
         return names | dict(enumerate(sorted(words - {*names.values()}), max(names, default=-1) + 1))
+
+
+def _doubts_on_spelling(labels: Iterable[int | str | None]) -> list[str]:
+    alike: dict[str, list[str]] = {}
+    for word in sorted({label for label in labels if isinstance(label, str)}):
+        alike.setdefault(header_key(unicodedata.normalize("NFKC", word)), []).append(word)
+    listed = [" and ".join(map(ascii, words)) for words in alike.values() if len(words) > 1]
+    return [f"{words} are spelt differently, so they count as different classes." for words in listed]
 
 
 def is_class_number(number: float) -> bool:

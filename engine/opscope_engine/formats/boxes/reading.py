@@ -44,5 +44,5 @@ def text_of(source: Source, expected: str = _BOX_FILES) -> tuple[str, str]:
 
 def class_names_of(given: Any) -> dict[int, str]:
     if isinstance(given, str | os.PathLike):
-        return parse_labels(*text_of(given, "a labels file, or a list of names"))
+        return parse_labels(*text_of(given, "a labels file or a list of names as class_names"))
     return checked_class_names(given)

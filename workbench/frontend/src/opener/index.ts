@@ -38,7 +38,7 @@ function render({ model, el }: RenderContext): () => void {
     icon(NET),
     html("strong", {}, "Drop a model here"),
     html("p", {}, "ONNX, TFLite, MNN, Arm NN, Paddle-Lite or .opsn"),
-    html("p", {}, "If its weights lie in a second file, open it by its path."),
+    html("p", {}, "With external weights, open it by its path."),
     example,
   );
   const toolbar = html("div", { class: "ops-toolbar ops-file" }, ...controls);

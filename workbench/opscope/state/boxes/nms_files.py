@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -50,18 +51,23 @@ class OpenFiles:
         found = self.file.matching(self.titles["picture"]) if self.file and "picture" in self.titles else []
         return replace(self, image=found[0]) if len(found) == 1 else self
 
+    def remarks(self) -> list[str]:
+        """What was assumed, and which of several images this is, unless the picture is that one."""
+        if self.file is None or self.boxes is None:
+            return []
+        remarks, picture = list(self.boxes.assumptions), self.titles.get("picture")
+        if len(self.file.images) > 1 and not (picture and self.image in self.file.matching(picture)):
+            place = f"on {picture!r}" if picture else f"one of {len(self.file.images):,} images"
+            remarks.append(f"These are the boxes of {self.file.title_of(self.image)!r}, {place}.")
+        return remarks
+
     def message(self) -> dict[str, Any]:
-        images = [*list(self.file.images)[:_MOST_IMAGES_LISTED], self.image] if self.file else []
-        assumptions = list(self.boxes.assumptions) if self.boxes else []
-        if self.file and len(self.file.images) > 1 and "picture" in self.titles:
-            picture = self.titles["picture"]
-            if self.image not in self.file.matching(picture):
-                assumptions.append(f"These are the boxes of {self.file.title_of(self.image)!r}, on {picture!r}.")
+        images = [*islice(self.file.images, _MOST_IMAGES_LISTED), self.image] if self.file else []
         return {
             "titles": list(self.titles.values()),
             "images": [(image, self.file.title_of(image)) for image in dict.fromkeys(images)] if self.file else [],
             "image": self.image,
-            "assumptions": assumptions,
+            "assumptions": self.remarks(),
         }
 
 

@@ -14,7 +14,7 @@ from opscope_engine.errors import InvalidError
 from opscope_engine.files import as_path
 from opscope_engine.formats import load, save
 from opscope_engine.formats.content import local_path
-from opscope_engine.formats.hub import is_in_cache
+from opscope_engine.formats.hub import cache_stores
 from opscope_engine.formats.table import writer_named
 from opscope_engine.graph import Net
 from opscope_engine.graph.editing import history_of
@@ -95,7 +95,8 @@ class Storage:
 
 
 def _place_to_save(path: Path) -> Path:
-    return Path(path.name if is_in_cache(path) else path).absolute()
+    """A download cache is shared with other programs, so an edit goes into the working folder instead."""
+    return Path(path.name if cache_stores(path) else path).absolute()
 
 
 def typed_path(text: str) -> Path:

@@ -114,6 +114,9 @@ class NetTrip:
         lines += [line for line in outcome.lines if line.role != "result"]
         return replace(outcome, verdicts=[*outcome.verdicts[:-1], verdict], lines=lines)
 
+    def drop_tensors(self) -> None:
+        self._feeds, self._results = {}, {}
+
 
 class ScopeTrip:
     """It holds copies of the arrays, and restores them both ways: as copies, and as views of the buffer."""
