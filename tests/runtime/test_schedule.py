@@ -1,6 +1,7 @@
 """A second plain run repeats the first from a schedule. Each test checks it against a session that has never run."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import opscope
 from opscope_engine.backends.protocol import Fusion
 from opscope_engine.backends.reference import ReferenceBackend
+from opscope_engine.runtime import binding
 from tests.onnx_text import model_bytes
 
 X = np.array([[1, -2, 3], [0, 5, -6]], np.float32)
@@ -45,6 +47,13 @@ def test_a_branch_is_chosen_in_every_run_and_sees_folded_tensors():
                    else_branch = e () => (float[3,2] q) { q = Transpose(x) }>
         z = Abs(y) }"""
     assert_repeats(text, [{"x": X, "c": True}, {"x": X, "c": False}])
+
+
+def test_a_loop_with_a_left_out_input_may_run_no_iteration_again():
+    text = """g (float[2,3] x, int64 n) => (float[?,2,3] rows) {
+        rows = Loop(n, "") <body = b (int64 i, bool c) => (bool d, float[2,3] row)
+            { d = Identity(c)  row = Neg(x) }> }"""
+    assert_repeats(text, [{"x": X, "n": 0}, {"x": X, "n": 2}])
 
 
 def test_a_fed_constant_is_not_folded():
@@ -118,3 +127,19 @@ def test_threads_may_share_a_session_and_have_their_own():
     for thread in threads:
         thread.join()
     assert wrong == []
+
+
+def test_many_threads_that_begin_together_fold_a_constant_once(monkeypatch):
+    text = "g (float[2,3] x) => (float[2,3] y) <float w = {2}> { u = Neg(w)  v = Abs(u)  y = Mul(x, v) }"
+    session = opscope.Session(opscope.load(model_bytes(text)), "reference")
+    together, checked = threading.Barrier(12), binding._checked
+
+    def check_together(instruction, *rest):
+        if instruction.node.op == "Neg":
+            together.wait(60)
+        return checked(instruction, *rest)
+
+    monkeypatch.setattr(binding, "_checked", check_together)
+    with ThreadPoolExecutor(together.parties) as pool:
+        for outputs in pool.map(session.run, [{"x": X}] * together.parties):
+            np.testing.assert_array_equal(outputs["y"], 2 * X)

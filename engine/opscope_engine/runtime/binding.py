@@ -70,17 +70,18 @@ class Binder:
         if binding is None:
             binding = _checked(instruction, arrays, [isinstance(part, int) for part in signature])
             with self.running:
-                if len(bindings) >= _BINDINGS_PER_NODE:
+                if key not in bindings and len(bindings) >= _BINDINGS_PER_NODE:
                     del bindings[next(old for old, kept in bindings.items() if not kept.folds)]
-                bindings[key] = binding
+                # Threads that arrive together must share one binding, or each would fold a constant of its own.
+                binding = bindings.setdefault(key, binding)
         return binding
 
     def run(self, instruction: Instruction, binding: Binding, arrays: Sequence[Tensor | None]) -> list[Tensor | None]:
-        if binding.folded is not None:
-            return binding.folded
-        check_room(binding.size)
         # An overflow or a NaN is a result for the user to look at, not a warning.
         with self.running, np.errstate(all="ignore"):
+            if binding.folded is not None:
+                return binding.folded
+            check_room(binding.size)
             try:
                 if binding.kernel is None:
                     node = instruction.node
@@ -91,9 +92,9 @@ class Binder:
                 raise
             except Exception as error:
                 raise kernel_failure(error) from error
-        if binding.folds:
-            outputs = binding.folded = list(map(on_host, outputs))
-            self._fixed.update((id(array), array) for array in outputs if array is not None)
+            if binding.folds:
+                outputs = binding.folded = list(map(on_host, outputs))
+                self._fixed.update((id(array), array) for array in outputs if array is not None)
         return outputs
 
 

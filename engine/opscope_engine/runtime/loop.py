@@ -156,7 +156,7 @@ def _zeros(instruction: Instruction, frame: Frame) -> list[Array]:
     node, graph = instruction.node, frame.plan.graph
     analysis = Analysis(graph, instruction.scope)
     for name in (*node.inputs, *instruction.captures):
-        if name in frame.tensors:
+        if name and name in frame.tensors:
             analysis.define_constant(name, on_host(frame.tensors[name]))
     outputs: Sequence[Value]
     try:

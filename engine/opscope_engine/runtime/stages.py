@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from operator import itemgetter
 from typing import Any, TypeAlias
 
@@ -69,7 +69,8 @@ def read_only(array: Any) -> Any:
 
 def lined_up(stages: Sequence[Stage], needed: Collection[Hashable], backend: Backend) -> list[Stage]:
     """The stages, fused where the backend can, each freeing what nothing after it reads and is not `needed`."""
-    line = _fused(stages, needed, backend)
+    # Copies, so that the stages can be lined up again after an interrupt.
+    line = [replace(stage, last_uses=[]) for stage in _fused(stages, needed, backend)]
     made = {key for stage in line for key in stage.outputs}
     last_users = {key: stage for stage in line for key in (*stage.inputs, *stage.outputs) if key in made}
     for key, stage in last_users.items():
