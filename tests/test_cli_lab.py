@@ -8,7 +8,7 @@ import sys
 import time
 import urllib.error
 import urllib.request
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import Mock
@@ -97,7 +97,11 @@ def test_printed_address_opens_the_models_notebook(server):
 
 def test_kernel_is_the_interpreter_that_has_opscope(server):
     request(server, "api/kernels", server.token, method="POST")
-    kernels = [child.cmdline() for child in server.process.children() if "ipykernel_launcher" in child.cmdline()]
+    commands = []
+    for child in server.process.children():
+        with suppress(psutil.NoSuchProcess):  # Jupyter starts short-lived programs too.
+            commands.append(child.cmdline())
+    kernels = [command for command in commands if "ipykernel_launcher" in command]
     assert [command[0] for command in kernels] == [sys.executable]
 
 

@@ -192,6 +192,7 @@ def test_integer_inputs_get_their_own_quantisation(dtype, stated, settings, righ
         ((1, 3, 6, 8), "float32", {"values": "0..1", "mean": 1}, "give it, or give those"),
         ((1, 3, 6, 8), "float32", {"sample_rate": 8000}, "does not apply"),
         ((1, 1, 6, 8), "float32", {"values": "imagenet"}, "for 3 channels, but the input has 1"),
+        (("N", 1), "float32", {}, "give the size"),
         ((1, 8, 8, 320), "float32", {}, "cannot hold a picture"),
         ((1, 3, 60_000, 60_000), "float32", {}, "over the limit"),
     ],

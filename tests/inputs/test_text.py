@@ -68,6 +68,7 @@ def test_the_input_settles_whether_a_comma_parts_numbers_or_else_it_is_refused()
 
 def test_large_integers_and_truth_values_keep_their_value():
     assert read(b"id\n9007199254740993\n1", (2,), "int64").array.tolist() == [2**53 + 1, 1]
+    assert read(b"18446744073709551557 1", (2,), "uint64").array.tolist() == [2**64 - 59, 1]
     assert read(b"TRUE,false\n0,1", (2, 2), "bool").array.tolist() == [[True, False], [False, True]]
 
 

@@ -28,7 +28,7 @@ _Words: TypeAlias = list[list[str]]
 @dataclass(frozen=True, eq=False)
 class Numbers:
     values: Array
-    """`[rows, columns]`, or flat if the rows differ in length. int64 if each is written as a whole number."""
+    """`[rows, columns]`, or flat if the rows differ in length. Integers if each is written as one."""
     skipped: str = ""
     """What was taken to be no data."""
 
@@ -109,7 +109,8 @@ def _readings(words: _Words, has_commas: bool, skipped: str) -> list[Numbers]:
 def _array(words: _Words) -> Array:
     flat = [word for row in words for word in row]
     try:
-        values = np.array([int(word) for word in flat], np.int64)
+        wholes = [int(word) for word in flat]
+        values = np.array(wholes, np.int64 if max(wholes, default=0) < 2**63 else np.uint64)
     except (ValueError, OverflowError):
         values = np.array([float(word) for word in flat], np.float64)
     return values.reshape(len(words), -1) if len(set(map(len, words))) == 1 else values

@@ -72,11 +72,11 @@ class Table:
     def plain(self, row: Row, column: int) -> str:
         """A number as Python spells it. A cell that is no number, or could be two, is refused."""
         cell = self.cell(row, column)
+        if self.decimal_mark and _NOTATIONS[self.decimal_mark].fullmatch(cell):
+            return cell.translate(_TO_PLAIN[self.decimal_mark])
         readings = _readings(cell)
         if len(spellings := set(readings.values())) == 1:
             return spellings.pop()
-        if self.decimal_mark in readings:
-            return readings[self.decimal_mark]
         named = self.header is not None and column < len(self.header) and self.header[column]
         place = f"{self.label}, line {row.line:,}, column {repr(named) if named else column + 1}"
         if not readings:
@@ -208,8 +208,10 @@ def _header(rows: Sequence[Row], start: int) -> tuple[tuple[str, ...] | None, in
 
 def _decimal_mark(rows: Sequence[Row], separator: str) -> str | None:
     """`1,234` can be read in two ways. Another cell, such as `0,5`, may show which the file means."""
-    shown = set()
+    shown: set[str] = set()
     for row in rows:
+        if shown and row.line > _SAMPLE_LINES:
+            break
         for cell in row.cells:
             if ("," in cell or "." in cell) and len(readings := _readings(cell)) == 1:
                 shown.update(readings)

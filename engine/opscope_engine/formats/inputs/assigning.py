@@ -8,12 +8,12 @@ from opscope_engine.errors import FeedError, InvalidError, OpscopeError
 from opscope_engine.formats.inputs.reading import Feed, Reading, likely_inputs, read_source, reading_of
 from opscope_engine.formats.inputs.settings import APPLICABLE, Settings
 from opscope_engine.formats.inputs.sources import Source, open_source
-from opscope_engine.graph import Net
+from opscope_engine.graph.structure import Graph
 from opscope_engine.runtime.feeds import accepted, check_feeds, input_name, is_file_or_picture
 from opscope_engine.tensors import TensorInfo
 
 
-def read_feeds(net: Net, feeds: Any) -> Any:
+def read_feeds(net: Graph, feeds: Any) -> Any:
     """A mapping with its files and pictures read, or one of those alone. The rest is left for the run to check."""
     if reading := reading_of(feeds):
         return {reading.name: feeds}
@@ -24,7 +24,7 @@ def read_feeds(net: Net, feeds: Any) -> Any:
     return {key: read_feed(net, key, value) for key, value in feeds.items()}
 
 
-def read_feed(net: Net, key: Any, value: Any) -> Any:
+def read_feed(net: Graph, key: Any, value: Any) -> Any:
     """A feed that was read for an input which has changed since is read again."""
     name = input_name(net, key)
     if reading := reading_of(value):
@@ -37,7 +37,7 @@ def read_feed(net: Net, key: Any, value: Any) -> Any:
     return value
 
 
-def assign(net: Net, sources: Sequence[tuple[str | None, Source]], settings: Settings) -> dict[str, Feed]:
+def assign(net: Graph, sources: Sequence[tuple[str | None, Source]], settings: Settings) -> dict[str, Feed]:
     """An .npz file names its inputs. Other sources without a name go to those that remain, in order."""
     for setting in settings.stated:
         if not any(setting in APPLICABLE[source.kind] for _, source in sources):
@@ -61,14 +61,14 @@ def assign(net: Net, sources: Sequence[tuple[str | None, Source]], settings: Set
     return {name: read_source(source, net, name, settings.only_for(source.kind)) for name, source in chosen.items()}
 
 
-def _keys_of(source: Source, net: Net, settings: Settings) -> list[str]:
+def _keys_of(source: Source, net: Graph, settings: Settings) -> list[str]:
     """`numpy.savez` makes up a name for an array that was given none."""
     if not isinstance(source.content, dict) or settings.key is not None:
         return []
     return [] if len(source.content) == 1 and source.content.keys().isdisjoint(net.inputs) else list(source.content)
 
 
-def readings_in(net: Net, feeds: Mapping[Any, Any]) -> dict[str, Reading]:
+def readings_in(net: Graph, feeds: Mapping[Any, Any]) -> dict[str, Reading]:
     """By input, for those of the feeds that came from a file or a picture, and that the net can take."""
     readings = {}
     for key, value in feeds.items():

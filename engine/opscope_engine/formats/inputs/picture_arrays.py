@@ -10,7 +10,7 @@ from opscope_engine.formats.inputs.picture_shapes import Frame, Size, frame_for
 from opscope_engine.formats.inputs.pictures import Picture
 from opscope_engine.formats.inputs.quantizing import quantization_for, quantized
 from opscope_engine.formats.inputs.settings import PRESETS, Assumptions, Settings
-from opscope_engine.graph import Net
+from opscope_engine.graph.structure import Graph
 from opscope_engine.memory import check_fits, check_room
 from opscope_engine.tensors import Array, DType, Quantization, TensorInfo, is_integral
 
@@ -19,7 +19,7 @@ GREY_FILL = 114
 
 
 def picture_array(
-    picture: Picture, net: Net, name: str, info: TensorInfo, given: Settings, assumed: Assumptions
+    picture: Picture, net: Graph, name: str, info: TensorInfo, given: Settings, assumed: Assumptions
 ) -> tuple[Array, Settings]:
     """The values, and each setting as it was used."""
     assumed += [("", remark) for remark in picture.remarks]

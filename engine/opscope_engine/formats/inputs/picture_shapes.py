@@ -7,7 +7,8 @@ from typing import TypeAlias
 
 from opscope_engine.errors import FeedError
 from opscope_engine.formats.inputs.settings import LAYOUTS, Assumptions, Settings
-from opscope_engine.graph import Net, analyse
+from opscope_engine.graph import analyse
+from opscope_engine.graph.structure import Graph
 from opscope_engine.runtime import seeded_feeds
 from opscope_engine.tensors import Dim, Shape, TensorInfo
 
@@ -56,7 +57,7 @@ def takes_picture(info: TensorInfo) -> bool:
     return info.shape is not None and len(info.shape) > 2 and any("C" in layout for layout in layouts_for(info.shape))
 
 
-def frame_for(net: Net, name: str, info: TensorInfo, own: Size, settings: Settings, assumed: Assumptions) -> Frame:
+def frame_for(net: Graph, name: str, info: TensorInfo, own: Size, settings: Settings, assumed: Assumptions) -> Frame:
     """`own` is the picture's size."""
     layouts = layouts_for(info.shape)
     if not layouts or (info.shape is not None and 0 in info.shape):
@@ -99,7 +100,7 @@ def _flat_frame(name: str, info: TensorInfo, layout: str, settings: Settings, as
     count = int(info.shape[-1] or 0)
     for channels in (1, 3):
         width, height = settings.size or (math.isqrt(count // channels),) * 2
-        if width * height * channels == count:
+        if width * height * channels == count > 3:
             if settings.size is None:
                 assumed.append(("size", f"Its {count:,} values are a picture of {width} × {height} in one row."))
             return Frame(layout, (width, height), channels, is_flat=True)
@@ -122,7 +123,7 @@ def _open_sizes(own: Size, width: Dim, height: Dim) -> Iterator[Size]:
         yield width if isinstance(width, int) else across, height if isinstance(height, int) else down
 
 
-def _first_that_works(net: Net, name: str, info: TensorInfo, frames: list[Frame]) -> Frame:
+def _first_that_works(net: Graph, name: str, info: TensorInfo, frames: list[Frame]) -> Frame:
     def faults(inputs: dict[str, TensorInfo]) -> int:
         return sum(len(graph.problems) for _, graph in analyse(net, {**net.inputs, **inputs}).everywhere())
 

@@ -16,6 +16,7 @@ from opscope_engine.formats.inputs.settings import APPLICABLE, Assumptions, Sett
 from opscope_engine.formats.inputs.sounds import Sound, sound_array
 from opscope_engine.formats.inputs.sources import Source, open_source
 from opscope_engine.graph import Net
+from opscope_engine.graph.structure import Graph
 from opscope_engine.runtime.feeds import accepted, check_feeds, input_name, takes
 from opscope_engine.tensors import Array, Quantization, TensorInfo, is_floating, natural_array
 
@@ -108,12 +109,12 @@ def read_input(
     return read_source(opened, net, input_name(net, name), settings)
 
 
-def likely_inputs(source: Source, net: Net, names: list[str]) -> list[str]:
+def likely_inputs(source: Source, net: Graph, names: list[str]) -> list[str]:
     pictures = [name for name in names if takes_picture(net.inputs[name])]
     return pictures if pictures and source.kind == "picture" else names
 
 
-def read_source(source: Source, net: Net, name: str, given: Settings) -> Feed:
+def read_source(source: Source, net: Graph, name: str, given: Settings) -> Feed:
     if unused := [setting for setting in given.stated if setting not in APPLICABLE[source.kind]]:
         settings = ", ".join(APPLICABLE[source.kind])
         raise InvalidError(f"{unused[0]} does not apply to {source.label}. The settings for it are {settings}")
@@ -135,7 +136,7 @@ def read_source(source: Source, net: Net, name: str, given: Settings) -> Feed:
     return Feed(Reading(name, source, given, made, checked, tuple(assumed)))
 
 
-def _numbers(source: Source, net: Net, name: str, info: TensorInfo, given: Settings, assumed: Assumptions) -> Array:
+def _numbers(source: Source, net: Graph, name: str, info: TensorInfo, given: Settings, assumed: Assumptions) -> Array:
     content, quantization = source.content, quantization_for(name, info, given)
     assert not isinstance(content, Picture)
     if isinstance(content, Sound):

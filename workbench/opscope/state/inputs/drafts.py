@@ -9,7 +9,7 @@ from opscope_engine.errors import FeedError, OpscopeError
 from opscope_engine.formats.inputs.reading import Feed, read_source, reading_of
 from opscope_engine.formats.inputs.settings import Settings, checked_settings, typed_setting
 from opscope_engine.formats.inputs.sources import Source
-from opscope_engine.graph import Net
+from opscope_engine.graph.structure import Graph
 from opscope_engine.runtime.feeds import input_name
 
 
@@ -18,7 +18,7 @@ class Draft:
     source: Source
     settings: Settings
 
-    def feed(self, net: Net, name: str) -> Feed:
+    def feed(self, net: Graph, name: str) -> Feed:
         return read_source(self.source, net, name, self.settings)
 
 
@@ -28,7 +28,7 @@ def with_source(draft: Draft | None, source: Source) -> Draft:
     return Draft(source, kept)
 
 
-def with_setting(draft: Draft, net: Net, name: str, setting: str, text: str) -> Draft:
+def with_setting(draft: Draft, net: Graph, name: str, setting: str, text: str) -> Draft:
     """Empty text leaves the setting to the reader again."""
     changes = {setting: typed_setting(setting, text) if text else None}
     if setting == "values":
@@ -42,7 +42,7 @@ def with_setting(draft: Draft, net: Net, name: str, setting: str, text: str) -> 
     return replace(draft, settings=checked_settings(draft.settings.stated | changes))
 
 
-def by_name(net: Net, given: Mapping[Any, Any]) -> dict[Any, Any]:
+def by_name(net: Graph, given: Mapping[Any, Any]) -> dict[Any, Any]:
     """Binding ids become names. A feed for an input that the net lacks just now keeps its key."""
     named = {}
     for key, value in given.items():
