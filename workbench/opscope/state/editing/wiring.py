@@ -14,9 +14,9 @@ from opscope.state.editing.starters import Sizes, keeping_shape, starting_attrib
 from opscope_engine.errors import InvalidError
 from opscope_engine.graph import Net, Node, drafting
 from opscope_engine.graph.editing import current_analysis, place
+from opscope_engine.graph.scales import heirs
 from opscope_engine.graph.structure import Place, names_in_use, parts_of, unused_name
 from opscope_engine.graph.surgery import node_named
-from opscope_engine.ops import FORMAT_DOMAINS
 from opscope_engine.tensors import TensorInfo
 
 NEW_INPUT_SHAPE = (1, 3, 32, 32)
@@ -50,7 +50,8 @@ def add_node(net: Net, op: str, domain: str, after: str | None = None) -> Place:
     if declaration and any(slot.variadic for slot in declaration.outputs):
         attrs["outputs"] = 2 if op == "Split" else 1
     net.add(op, *inputs, name=name, domain=domain, check=False, **attrs)
-    _hand_scale_on(net, name, source)
+    for heir in heirs(node_named(net, name), source, lambda: net.tensors):
+        net.set_tensor(heir, quantization=source.quantization)
     return "node", name
 
 
@@ -69,22 +70,7 @@ def insert_node(net: Net, op: str, domain: str, tensor: str, into: End | None) -
     weights, attrs = _starters(net, name, op, domain, source, keeping_shape(op, source))
     readers = None if into is None else [reader.name] if reader else []
     net.insert(tensor, op, *weights, name=name, domain=domain, readers=readers, check=False, **attrs)
-    _hand_scale_on(net, name, source)
     return "node", name
-
-
-def _hand_scale_on(net: Net, name: str, source: TensorInfo) -> None:
-    """A quantised op works only once its output has a scale, so that starts as its input's."""
-    node = node_named(net, name)
-    if node.domain not in FORMAT_DOMAINS or source.quantization is None or len(source.quantization.scale) != 1:
-        return
-    if source.dtype is None or source.dtype.kind not in "iu":
-        return
-    # Before an output of the net, it is the node's input that is the new tensor.
-    for tensor in filter(None, (*node.inputs[:1], *node.outputs)):
-        info = net.tensors[tensor]
-        if info.quantization is None and (info.dtype is None or info.dtype == source.dtype):
-            net.set_tensor(tensor, quantization=source.quantization)
 
 
 def change_op(net: Net, name: str, op: str, domain: str) -> None:
