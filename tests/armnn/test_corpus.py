@@ -78,6 +78,13 @@ def test_serializer_contract(name):
     assert run(net, {0: feed})[0].ravel().tolist() == run(net, {"0": feed})["0"].ravel().tolist() == [0, 0, 42, 0]
 
 
+def test_a_truncated_file_is_known_although_its_root_has_lost_its_vtable():
+    data = shared_path("corpus/armnn/cnn_uint8_v2008/model.armnn").read_bytes()
+    assert armnn.recognises(data[:1000])
+    with pytest.raises(opscope.OpscopeError, match=r"byte \d"):
+        opscope.load(data[:1000])
+
+
 def test_only_its_own_files_are_recognised():
     for path in shared_path("corpus").glob("*/*/model.*"):
         assert armnn.recognises(path.read_bytes()) == (path.suffix == ".armnn"), path

@@ -36,3 +36,22 @@ def test_a_flatten_of_open_sizes_runs_in_litert():
     net = opscope.Net()
     net.output(net.add("Flatten", net.input("x", ("batch", 3, "height", "width"), "float32")), "y")
     np.testing.assert_array_equal(run_on_litert(net, {"x": X})["y"], X.reshape(2, -1))
+
+
+def quantised_net():
+    net, steps = opscope.Net(), opscope.Quantization(0.5, 3)
+    x = net.input("x", (4,), "int8", quantization=steps)
+    net.output(net.add("RESHAPE", x, [2, 2], name="square"), "y", quantization=steps)
+    return net
+
+
+@pytest.mark.parametrize("tensor", ["x", "y"])
+def test_an_op_that_is_put_on_a_quantised_tensor_takes_its_scale_and_runs_in_litert(tensor):
+    net = quantised_net()
+    net.insert(tensor, "RELU")
+    assert run_on_litert(net, {"x": np.int8([-9, 2, 4, 90])})["y"].tolist() == [[3, 3], [4, 90]]
+
+
+def test_a_save_as_onnx_refuses_another_format_s_op():
+    with pytest.raises(opscope.OpscopeError, match=r"node 'square'.*'tflite'"):
+        opscope.serialize(quantised_net(), "onnx")

@@ -271,3 +271,11 @@ def test_damaged_flexbuffer_gives_a_map_or_nothing():
     assert read_map(data) == values | {"sizes": (1, 2, 300)}
     kinds = Counter(type(read_map(damaged)) for damaged in mutations(data, 2000))
     assert kinds.keys() == {dict, type(None)}
+
+
+@pytest.mark.parametrize("op", ["CONV_2D", "DEPTHWISE_CONV_2D"])
+def test_new_convolution_without_a_bias_is_refused_since_litert_would_fail_on_it(op):
+    net, w = opscope.Net(), np.ones((1, 2, 2, 1), np.float32)
+    net.output(net.add(op, net.input("x", (1, 4, 4, 1), "float32"), w, stride_h=1, stride_w=1, name="bare"), "y")
+    with pytest.raises(opscope.OpscopeError, match=r"node 'bare'.*bias"):
+        opscope.serialize(net, "tflite")

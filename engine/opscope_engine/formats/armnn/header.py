@@ -1,12 +1,14 @@
 """The schema, and how a file without an identifier is known."""
 
 import functools
+import struct
 from dataclasses import replace
 
 from opscope_engine import flat
 from opscope_engine.flat.schema import FIRST_SLOT, U16, TableType, Union, Vector
 
 _NEAR_THE_START = 4096
+_BARE_ROOT = struct.Struct("<IiIII")
 _LISTS, _FREE = range(3), range(4, 12)
 """The root's layers, input ids and output ids, and the fields that it never has."""
 
@@ -40,5 +42,14 @@ def recognises(data: flat.Buffer) -> bool:
     try:
         fields = stored_fields(data, flat.verify(data, flat.Schema(TableType("root"))))
     except flat.DamageError:
-        return False
+        return _lacks_only_its_vtable(data)
     return fields.issuperset(_LISTS) and fields.isdisjoint(_FREE)
+
+
+def _lacks_only_its_vtable(data: flat.Buffer) -> bool:
+    """The root may share a layer's vtable, which a truncated file has lost. Its list of layers follows it at once."""
+    if len(data) < _BARE_ROOT.size:
+        return False
+    root, to_vtable, layers, inputs, outputs = _BARE_ROOT.unpack_from(data)
+    are_lists = layers in (12, 16) and layers < inputs < outputs and inputs % 4 == outputs % 4 == 0
+    return root == 4 and root - to_vtable + FIRST_SLOT > len(data) and are_lists

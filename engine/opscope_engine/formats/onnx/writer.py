@@ -28,6 +28,7 @@ from opscope_engine.graph.structure import (
     parts_of,
     subgraphs,
 )
+from opscope_engine.ops import FORMAT_DOMAINS
 from opscope_engine.ops.protos import attribute_proto
 from opscope_engine.tensors import TensorInfo
 
@@ -65,6 +66,11 @@ def _weight_sizes(graph: Graph) -> Iterator[int]:
 
 
 def _model(net: Net, weights: WeightFile | None) -> ModelProto:
+    # An ONNX file may name any domain, and is saved as it came.
+    for node in () if MODEL_HUSK in parts_of(net).extras else net.nodes:
+        if node.domain in FORMAT_DOMAINS:
+            cause = f"it is an op of the domain {node.domain!r}, which no ONNX runtime has. Save the net as .opsn."
+            raise placed(FormatError(cause), node.name, node.op)
     try:
         return _filled_husk(net, weights)
     except DecodeError:

@@ -134,6 +134,7 @@ class SubgraphWriter:
 
     def _operator(self, node: Node) -> dict[str, Any]:
         try:
+            self._check_bias(node)
             kept = opened(node._extras[EXTRA])["subgraphs"][0] if EXTRA in node._extras else {}
             operator = operator_fields(node.op, node.attrs, (kept.get("operators") or [{}])[0])
         except FormatError as error:
@@ -144,3 +145,9 @@ class SubgraphWriter:
             operator["intermediates"] = list(range(len(self._tensors), len(self._tensors) + len(inner)))
             self._tensors += inner
         return operator
+
+    def _check_bias(self, node: Node) -> None:
+        """Files for microcontrollers may lack one, and are saved as they came."""
+        is_new = self._old.keys().isdisjoint(node.outputs)
+        if is_new and node.op in ("CONV_2D", "DEPTHWISE_CONV_2D") and not any(node.inputs[2:]):
+            raise FormatError("LiteRT runs no convolution without a bias. Give it one of zeros.")
