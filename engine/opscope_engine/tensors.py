@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,6 +18,9 @@ Dim: TypeAlias = int | str | None
 """A size: a number, a symbol or a formula of symbols, or `None` where only a run can tell."""
 
 Shape: TypeAlias = tuple[Dim, ...]
+
+MAX_RANK = 64
+"""NumPy's limit."""
 
 
 @dataclass(frozen=True, init=False)
@@ -102,6 +106,7 @@ def natural_array(value: Any) -> Array:
     return array
 
 
+@cache
 def is_floating(dtype: DType) -> bool:
     """By name, since NumPy gives bfloat16 and the 8-bit floats no kind of their own."""
     return dtype.name.startswith(("float", "bfloat"))

@@ -1,6 +1,11 @@
-"""Sizes, times and work as people read them."""
+"""Counts, sizes, times and work as people read them."""
 
 from collections.abc import Sequence
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    """`many` is for a plural that takes more than an s."""
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
 def bytes_text(count: float) -> str:

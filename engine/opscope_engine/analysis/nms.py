@@ -53,7 +53,8 @@ def nms(
     - `rules`: whose arithmetic, ties and comparisons to follow: "onnx", "megengine", "tflite", "paddle", or
       "paddle_pixels" for Paddle-Lite's boxes that are not normalised.
     - `soft`: "linear" or "gaussian" (with `sigma`) lowers the scores of overlapping boxes, and drops only those that
-      no longer pass `score_threshold`. `explain_nms` gives the lowered scores.
+      no longer pass `score_threshold`. "gaussian_cut" also drops those above `iou_threshold`. `explain_nms` gives
+      the lowered scores.
     - `eta`: each kept box multiplies the IoU threshold by this while it is above 0.5, as in Paddle-Lite.
 
     A box with a NaN or Inf coordinate overlaps nothing. A NaN score is never kept; infinite ones rank as numbers.

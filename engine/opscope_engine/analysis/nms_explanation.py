@@ -9,6 +9,7 @@ from opscope_engine.analysis.nms_inputs import Candidates, Settings
 from opscope_engine.errors import InvalidError
 from opscope_engine.ops.nms_rules import PRODUCT, RULES
 from opscope_engine.tensors import Array
+from opscope_engine.units import counted
 
 FATES = ("kept", "removed", "under_threshold", "past_maximum")
 KEPT, REMOVED, UNDER_THRESHOLD, PAST_MAXIMUM = range(4)
@@ -78,10 +79,6 @@ def checked_box(index: object, count: int) -> int:
         known = f"they are numbered 0 to {count - 1}" if count else "there are no boxes"
         raise InvalidError(f"there is no box {index!r}: {known}")
     return int(index)
-
-
-def counted(count: int, one: str, many: str) -> str:
-    return f"{count:,} {one if count == 1 else many}"
 
 
 def fate_codes(explanation: NmsExplanation) -> Array:

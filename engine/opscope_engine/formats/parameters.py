@@ -12,12 +12,11 @@ from opscope_engine.flat.decoding import Elements
 from opscope_engine.flat.marks import Marks
 from opscope_engine.flat.schema import TableType, Vector
 from opscope_engine.formats.owners import Owners
-from opscope_engine.tensors import Array, shape_text
+from opscope_engine.tensors import MAX_RANK, Array, shape_text
 
 _TYPE_NAMES = {
     name.lower(): name for name in ("Bool", "Int8", "UInt8", "Int16", "Int32", "Int64", "Float16", "Float32", "Float64")
 }
-_MOST_DIMS = 64
 _ONE_FIELD_VTABLE, _NEAR_THE_START = 6, 256
 
 
@@ -81,8 +80,8 @@ def array_of(param: flat.Table) -> Array:
         raise tensor.refusal("data_type", f"{tensor['data_type']} is not the number of a tensor's dtype")
     if tensor["lod"] is not None and tensor["lod"].size:
         raise tensor.refusal("lod", f"parameter {param['name']!r} is a ragged batch, which an array cannot hold")
-    if sizes is not None and (len(sizes) > _MOST_DIMS or sizes.min(initial=0) < 0):
-        raise tensor.refusal("dim", f"a size is negative, or there are more than {_MOST_DIMS}")
+    if sizes is not None and (len(sizes) > MAX_RANK or sizes.min(initial=0) < 0):
+        raise tensor.refusal("dim", f"a size is negative, or there are more than {MAX_RANK}")
     dtype, shape = np.dtype(type_name.lower()).newbyteorder("<"), tuple(tensor.listed("dim"))
     raw = np.empty(0, np.int8) if raw is None else raw
     if len(raw) != (needed := math.prod(shape) * dtype.itemsize):
@@ -111,7 +110,7 @@ def mark_weights(marks: Marks) -> None:
         raw, shape = marks.content((*keys, "data")), marks.value((*keys, "dim"), np.ndarray)
         type_name = marks.value((*keys, "data_type"), str | int, "Bool")
         if raw is not None and raw.kind == "vector" and isinstance(type_name, str):
-            sizes = () if shape is None else tuple(shape[: _MOST_DIMS + 1].tolist())
+            sizes = () if shape is None else tuple(shape[: MAX_RANK + 1].tolist())
             raw.kind, raw.decoding = "weights", Elements(np.dtype(type_name.lower()).newbyteorder("<"), shape=sizes)
 
 

@@ -8,14 +8,13 @@ from opscope_engine.errors import InvalidError, OpscopeError, ShapeError, Unsupp
 from opscope_engine.ops import attributes
 from opscope_engine.ops.attributes import Attribute
 from opscope_engine.ops.call import Call, Value
-from opscope_engine.tensors import DType, shape_text
+from opscope_engine.tensors import MAX_RANK, DType, shape_text
 
 ShapeRule: TypeAlias = Callable[[Call], Value | Sequence[Value]]
 """Checks a call and gives its outputs. It may leave out a dtype that the signature decides."""
 
 FlopRule: TypeAlias = Callable[[Call, Sequence[Value]], int]
 
-_MAX_RANK = 64  # NumPy's limit
 _MAX_ELEMENTS = 2**59  # so that a size in bytes fits 64 bits, whatever the dtype
 
 
@@ -152,6 +151,6 @@ def _finished(slot: Slot, value: Value, bound: Mapping[str, DType]) -> Value:
             if size < 0:
                 raise ShapeError(f"output {slot.name} would have the negative shape {shape_text(value.shape)}")
             elements *= max(size, 1)
-    if elements > _MAX_ELEMENTS or len(value.shape or ()) > _MAX_RANK:
+    if elements > _MAX_ELEMENTS or len(value.shape or ()) > MAX_RANK:
         raise UnsupportedError(f"output {slot.name} would be too large for an array: {shape_text(value.shape)}")
     return value

@@ -1,4 +1,4 @@
-"""The one loop. Plain runs, callbacks, steps and the widgets all go through it, so they give the same bits."""
+"""The one loop, for first runs, callbacks, steps and widgets; and its repeat from a schedule, with the same bits."""
 
 import threading
 from collections.abc import Collection, Generator, Sequence

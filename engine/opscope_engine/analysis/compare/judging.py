@@ -13,9 +13,9 @@ import numpy as np
 from opscope_engine.analysis.compare.limits import EXACT, SUMMING, WEIGHTED, Excess, Rule, excess, is_rounded, is_within
 from opscope_engine.analysis.compare.metrics import finite_parts
 from opscope_engine.analysis.compare.runner import Runner, Watch
-from opscope_engine.analysis.compare.values import Values, differing, is_float, peak, rms
+from opscope_engine.analysis.compare.values import Values, differing, peak, rms
 from opscope_engine.graph import Node
-from opscope_engine.tensors import Array
+from opscope_engine.tensors import Array, is_floating
 
 _NOISE = {"float32": 2.0**-20, "float16": 2.0**-10, "bfloat16": 2.0**-7, "int8": 2.0**-20}
 _SMALLEST_HALF = 2.0**-24
@@ -100,7 +100,7 @@ class _Noise:
     def of_input(self, name: str, array: Array) -> Array:
         """Both sides had the very same input, so noise on it only stands for the rounding inside a sum."""
         rule, blur = self.case.rule, self.case.blurs.get(name, 0.0)
-        if not is_float(array.dtype):
+        if not is_floating(array.dtype):
             return self._stepped(array) if blur else array
         blur = max(blur, _SMALLEST_HALF) if rule.precision == "float16" else blur
         is_shaken = rule.families & SUMMING or rule.precision != "float32"
@@ -111,7 +111,7 @@ class _Noise:
         family, is_last = wiring.families[node.name], name == self.case.tensor
         if family in EXACT or name in wiring.steady:
             return array
-        if not is_float(array.dtype):
+        if not is_floating(array.dtype):
             is_loose = not is_last and is_rounded(wiring.values(name, array), frozenset({family}))
             return self._stepped(array) if is_loose else array
         finite = np.nan_to_num(array.astype(np.float64), posinf=0, neginf=0)

@@ -104,12 +104,9 @@ def _of_floats(a: Array, b: Array, resolution: float, rule: Rule) -> Excess:
     """
     size = np.maximum(np.abs(a), np.abs(b))
     largest = peak(size)
-    local = np.full((1,) * size.ndim, largest)
-    for axis in range(size.ndim):
-        local = np.minimum(local, _slice_peaks(size, axis))
     floor = largest * (0.1 if rule.families & SUMMING else 0.01)
     smallest = np.finfo(np.float16 if rule.precision == "float16" else np.float32).smallest_normal
-    ratios = np.abs(a - b) / (rule.tolerance * (local + floor) + resolution + float(smallest))
+    ratios = np.abs(a - b) / (rule.tolerance * (local_peaks(size) + floor) + resolution + float(smallest))
     return Excess(peak(ratios), rms(np.minimum(ratios, 1)) * math.sqrt(ratios.size) / 2)
 
 
@@ -130,6 +127,14 @@ def _of_quantisation(a: Array, b: Array, step: float, rule: Rule) -> Excess:
 def is_within(found: Excess, rule: Rule) -> bool:
     """For plain floats and exact values, `bulk` has no limit of its own: it only tells a few ties from a fault."""
     return found.worst <= 1 and (found.bulk <= 1 or not (rule.rounds or rule.precision == "int8"))
+
+
+def local_peaks(size: Array) -> Array:
+    """For each element, the smallest peak among the rows, columns and channels that it lies in."""
+    local = np.full((1,) * size.ndim, peak(size))
+    for axis in range(size.ndim):
+        local = np.minimum(local, _slice_peaks(size, axis))
+    return local
 
 
 def _slice_peaks(size: Array, axis: int) -> Array:

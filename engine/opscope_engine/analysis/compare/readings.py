@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from opscope_engine.analysis.compare.fitting import fitted
-from opscope_engine.analysis.compare.values import Values, converted, described, distance, is_float, peak
-from opscope_engine.tensors import Array, Quantization
+from opscope_engine.analysis.compare.values import Values, converted, described, distance, peak
+from opscope_engine.tensors import Array, Quantization, is_floating
 
 LAYOUTS = ("NCHW", "NHWC", "NC4HW4")
 
@@ -129,7 +129,7 @@ def _typed(given: Given, ours: Values) -> Iterator[Values]:
 
 
 def _could_store(dtype: np.dtype, ours: Values) -> bool:
-    return is_float(dtype) or dtype.itemsize == 1 or not ours.is_real
+    return is_floating(dtype) or dtype.itemsize == 1 or not ours.is_real
 
 
 def _meaning(values: Values, given: Given, ours: Values) -> Values:

@@ -75,11 +75,7 @@ class Runner:
             return {}, ""
         feeds = {name: tensors[name] for name in (*parts.inputs, *parts.overridable) if name in tensors}
         try:
-            walk = executor.walk(feeds, cancel=watch.cancel, pausing=False)
-            while True:
-                next(walk)
-        except StopIteration as end:
-            return end.value, ""
+            return executor.run(feeds, cancel=watch.cancel), ""
         except RunStopped:
             raise
         except OpscopeError as error:

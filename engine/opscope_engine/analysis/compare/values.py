@@ -2,12 +2,12 @@
 
 import zlib
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
 from opscope_engine.analysis.scales import scales_fit
-from opscope_engine.tensors import Array, DType, Quantization
+from opscope_engine.tensors import Array, DType, Quantization, is_floating
 
 _SAMPLES = 8192
 
@@ -30,7 +30,7 @@ class Values:
     @property
     def is_real(self) -> bool:
         """Whether these are measurements, as opposed to indices, flags or text."""
-        return self.quantization is not None or is_float(self.stored.dtype)
+        return self.quantization is not None or is_floating(self.stored.dtype)
 
     def real(self) -> Array:
         """As float64. A string becomes a number that is equal for equal strings."""
@@ -52,11 +52,6 @@ def described(stored: Array, quantization: Quantization | None, resolution: floa
     return Values(stored, quantization)
 
 
-@cache
-def is_float(dtype: DType) -> bool:
-    return "float" in dtype.name
-
-
 def fits_float16(numbers: Array) -> bool:
     """Whether floats have been through float16: too many of them fit it for chance."""
     with np.errstate(all="ignore"):
@@ -68,7 +63,7 @@ def fits_float16(numbers: Array) -> bool:
 
 def rounded_to(weights: Array) -> str:
     """The precision that weights were stored in. Scales go by channel or block, so only the first few count."""
-    if not is_float(weights.dtype):
+    if not is_floating(weights.dtype):
         return "int8"
     levels = np.unique(weights[:1].ravel()[:32].astype(np.float64))
     if len(levels) >= 6 and np.isfinite(levels).all():

@@ -4,14 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Container, Sequence
 from functools import cached_property
 
-from opscope_engine.analysis.compare.values import Values, described, is_float, rounded_to
+from opscope_engine.analysis.compare.values import Values, described, rounded_to
 from opscope_engine.analysis.scales import QUANTISED_SLOTS, claimed_scales
 from opscope_engine.graph import Net, Node
 from opscope_engine.graph.scope import Scope
 from opscope_engine.graph.structure import parts_of
 from opscope_engine.graph.surgery import reads
 from opscope_engine.runtime.plan import Plan
-from opscope_engine.tensors import Array, Quantization
+from opscope_engine.tensors import Array, Quantization, is_floating
 
 _LAYOUT_OPS = frozenset({"ConvertTensor", "layout", "io_copy"})
 
@@ -103,7 +103,7 @@ class Wiring:
         infos, dtypes = self.net.tensors, set()
         for name in (name for node in nodes for name in (*reads(node), *node.outputs)):
             dtype = infos[name].dtype if name in infos else None
-            if name in self.quantizations and not (dtype is not None and is_float(dtype)):
+            if name in self.quantizations and not (dtype is not None and is_floating(dtype)):
                 return "int8"
             dtypes.add(getattr(dtype, "name", ""))
         if any(node.op in (*QUANTISED_SLOTS, "DynamicQuantizeLinear") for node in nodes):
@@ -114,7 +114,7 @@ class Wiring:
         """Whether it reads weights or biases, as opposed to sizes, indices and single numbers."""
         infos = [self.net.tensors.get(name) for name in node.inputs if name in self.steady]
         is_many = [info for info in infos if info and any(dim != 1 for dim in info.shape or ())]
-        return any(info.quantization or (info.dtype is not None and is_float(info.dtype)) for info in is_many)
+        return any(info.quantization or (info.dtype is not None and is_floating(info.dtype)) for info in is_many)
 
     @cached_property
     def weight_precisions(self) -> Counter[str]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from opscope_engine.analysis.compare.findings import SUSPECT, UNSURE, Finding
 from opscope_engine.analysis.compare.metrics import Difference
+from opscope_engine.units import counted
 
 if TYPE_CHECKING:
     from opscope_engine.analysis.compare.report import Report
@@ -16,6 +17,7 @@ NOISE_DB = 80
 _MOST_ROWS = 20
 _MOST_NAMES = 6
 _WIDEST_NAME = 40
+_GOOD, _BAD = "var(--jp-success-color1, green)", "var(--jp-error-color1, firebrick)"
 
 
 def headline(report: "Report") -> str:
@@ -59,29 +61,41 @@ def text(report: "Report") -> str:
     shown, hidden = _shown(report)
     if shown:
         rows = [list(HEADINGS), *([shortened(cell) for cell in cells(finding)] for finding in shown)]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines += ["", *("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
-        lines += [f"  and {hidden:,} more"] if hidden else []
-    further = remarks(report)
-    return "\n".join(map(printable, [*lines, *([""] if further else []), *further]))
+        lines += table_lines(rows, hidden)
+    return text_page(lines, remarks(report))
 
 
 def html(report: "Report") -> str:
     shown, hidden = _shown(report)
-    colour = "var(--jp-success-color1, green)" if report.ok else "var(--jp-error-color1, firebrick)"
-    parts = [f'<p>{markup(report.title)}<br><b style="color: {colour}">{markup(headline(report))}</b></p>']
+    parts = []
     if shown:
         rows = ["".join(f"<th>{heading}</th>" for heading in HEADINGS)]
         for finding in shown:
             name, *rest = cells(finding)
-            style = f' style="color: {colour}"' if finding.verdict == SUSPECT else ""
+            style = f' style="color: {_BAD}"' if finding.verdict == SUSPECT else ""
             first = f'<td title="{markup(name)}"{style}>{markup(shortened(name))}</td>'
             rows.append(first + "".join(f"<td>{markup(cell)}</td>" for cell in rest))
         parts.append("<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>")
         parts += [f"<p>and {hidden:,} more</p>"] if hidden else []
-    parts.append("<ul>" + "".join(f"<li>{markup(line)}</li>" for line in remarks(report)) + "</ul>")
+    return html_page(report.title, headline(report), report.ok, parts, remarks(report))
+
+
+def table_lines(rows: Sequence[Sequence[str]], hidden: int) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["", *("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
+    return [*lines, f"  and {hidden:,} more"] if hidden else lines
+
+
+def text_page(lines: Sequence[str], further: Sequence[str]) -> str:
+    return "\n".join(map(printable, [*lines, *([""] if further else []), *further]))
+
+
+def html_page(title: str, verdict: str, ok: bool, tables: Sequence[str], further: Sequence[str]) -> str:
+    """`tables` are HTML already. All else is text."""
+    head = f'<p>{markup(title)}<br><b style="color: {_GOOD if ok else _BAD}">{markup(verdict)}</b></p>'
+    items = "".join(f"<li>{markup(line)}</li>" for line in further)
     # The classes keep MathJax from typesetting a name that has dollar signs.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+    return f'<div class="tex2jax_ignore mathjax_ignore">{head}{"".join(tables)}<ul>{items}</ul></div>'
 
 
 def _failing(report: "Report") -> list[Finding]:
@@ -109,10 +123,6 @@ def _figures(difference: Difference | None) -> list[str]:
 def listed(names: Sequence[str]) -> str:
     more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
     return ", ".join(repr(shortened(name)) for name in names[:_MOST_NAMES]) + more
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def shortened(name: str) -> str:

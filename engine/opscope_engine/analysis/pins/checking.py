@@ -10,12 +10,12 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from opscope_engine.analysis.compare.limits import EXACT, SUMMING, TOLERANCES
+from opscope_engine.analysis.compare.limits import EXACT, SUMMING, TOLERANCES, local_peaks
 from opscope_engine.analysis.compare.runner import Runner, Watch
-from opscope_engine.analysis.compare.values import Values, is_float, peak, rms
+from opscope_engine.analysis.compare.values import Values, peak, rms
 from opscope_engine.analysis.pins.sketches import Sketch, sketch, stretch_length, stretch_sums
 from opscope_engine.graph import Node
-from opscope_engine.tensors import Array, shape_text
+from opscope_engine.tensors import Array, is_floating, shape_text
 
 _NOISE = {"float64": 2.0**-49, "float32": 2.0**-20, "float16": 2.0**-10, "bfloat16": 2.0**-7}
 _PROBES = 3
@@ -69,11 +69,7 @@ class Checker:
             return 0.0
         usual = TOLERANCES.get(pinned.dtype, TOLERANCES["float32"])
         size = np.abs(np.nan_to_num(values.real(), posinf=0, neginf=0))
-        largest = peak(size) or 1.0
-        local = np.ones(size.shape)
-        for axis in range(size.ndim):
-            others = tuple(other for other in range(size.ndim) if other != axis)
-            local = np.minimum(local, size.max(others, keepdims=True) / largest)
+        local = local_peaks(size) / (peak(size) or 1.0)
         length = stretch_length(size.size, pinned.sums.size)
         typical = np.sqrt(stretch_sums(np.square(local + _FLOOR).ravel(), pinned.sums.size) / length)
         share = usual if self._tolerance is None else self._tolerance
@@ -110,7 +106,7 @@ class Checker:
     def _shaken(self, random: np.random.Generator, sign: int, node: Node, name: str, array: Array) -> Array:
         wiring = self._runner.wiring
         family = wiring.families[node.name]
-        if not is_float(array.dtype) or family in (*EXACT, "Quantization") or name in wiring.steady:
+        if not is_floating(array.dtype) or family in (*EXACT, "Quantization") or name in wiring.steady:
             return array
         with np.errstate(all="ignore"):
             numbers = array.astype(np.float64)

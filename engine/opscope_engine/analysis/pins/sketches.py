@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opscope_engine.analysis.compare.values import Values, is_float
-from opscope_engine.tensors import Array
+from opscope_engine.analysis.compare.values import Values
+from opscope_engine.tensors import Array, is_floating
 
 _EXACT_INTEGERS = 2**31 - 1
 """Wider integers are taken modulo this prime, so that their sums are exact in float64."""
@@ -38,7 +38,7 @@ def sketch(values: Values, room: int) -> Sketch:
     with np.errstate(all="ignore"):
         if numbers.size > room:
             numbers = stretch_sums(numbers * _signs(numbers.size), room) / np.sqrt(stretch_length(numbers.size, room))
-        if values.is_real and not (is_float(stored.dtype) and stored.itemsize == 8):
+        if values.is_real and not (is_floating(stored.dtype) and stored.itemsize == 8):
             numbers = numbers.astype(np.float32)
     dtype = "string" if stored.dtype.kind in "OUS" else stored.dtype.name
     return Sketch(stored.shape, dtype, np.nan_to_num(numbers), oddities)

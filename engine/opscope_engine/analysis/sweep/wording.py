@@ -4,8 +4,18 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from opscope_engine.analysis.compare.wording import NOISE_DB, counted, listed, markup, printable, shortened
+from opscope_engine.analysis.compare.wording import (
+    NOISE_DB,
+    html_page,
+    listed,
+    markup,
+    printable,
+    shortened,
+    table_lines,
+    text_page,
+)
 from opscope_engine.analysis.sweep.statistics import NodeStatistics
+from opscope_engine.units import counted
 
 if TYPE_CHECKING:
     from opscope_engine.analysis.sweep.report import ComparedSample, SweepReport
@@ -23,23 +33,17 @@ def text(report: "SweepReport") -> str:
     lines = [report.title, _headline(report)]
     for table in _tables(report):
         rows = [table.headings, *([printable(cell) for cell in row] for row in table.rows)]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines += ["", *("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
-        lines += [f"  and {table.hidden:,} more"] if table.hidden else []
-    remarks = _remarks(report)
-    return "\n".join(map(printable, [*lines, *([""] if remarks else []), *remarks]))
+        lines += table_lines(rows, table.hidden)
+    return text_page(lines, _remarks(report))
 
 
 def html(report: "SweepReport") -> str:
-    colour = "var(--jp-success-color1, green)" if report.ok else "var(--jp-error-color1, firebrick)"
-    parts = [f'<p>{markup(report.title)}<br><b style="color: {colour}">{markup(_headline(report))}</b></p>']
+    parts = []
     for table in _tables(report):
         head, body = _html_row("th", table.headings), "".join(_html_row("td", row) for row in table.rows)
         parts.append(f'<table style="margin-left: 0"><thead>{head}</thead><tbody>{body}</tbody></table>')
         parts += [f"<p>and {table.hidden:,} more</p>"] if table.hidden else []
-    parts.append("<ul>" + "".join(f"<li>{markup(line)}</li>" for line in _remarks(report)) + "</ul>")
-    # The classes keep MathJax from typesetting a name that has dollar signs.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+    return html_page(report.title, _headline(report), report.ok, parts, _remarks(report))
 
 
 def _html_row(tag: str, cells: Sequence[str]) -> str:

@@ -13,6 +13,7 @@ from opscope_engine.formats.owners import Owners
 from opscope_engine.graph import Node
 from opscope_engine.graph.order import with_unique_names
 from opscope_engine.ops.protos import dtype_of
+from opscope_engine.tensors import MAX_RANK
 
 _NUMBER_FIELDS = ("raw_data", "float_data", "double_data", "int32_data", "int64_data", "uint64_data")
 
@@ -31,7 +32,7 @@ def survey(marks: Marks) -> None:
 
 def _mark_weights(marks: Marks, tensor: Keys) -> None:
     packed = marks.value((*tensor, "dims"), np.ndarray)
-    shape = tuple(marks.values((*tensor, "dims"), int, 0) if packed is None else packed[:65].tolist())
+    shape = tuple(marks.values((*tensor, "dims"), int, 0) if packed is None else packed[: MAX_RANK + 1].tolist())
     number = marks.value((*tensor, "data_type"), int, 0)
     for field in _NUMBER_FIELDS:
         mark = marks.by_keys.get((*tensor, field))

@@ -10,6 +10,7 @@ from opscope_engine.formats.opsn.dtypes import dtype_named
 from opscope_engine.formats.opsn.header import check_version, schema
 from opscope_engine.formats.opsn.reader import net_of
 from opscope_engine.formats.owners import Owners
+from opscope_engine.tensors import MAX_RANK
 
 
 def survey(marks: Marks) -> None:
@@ -40,7 +41,7 @@ def _decoding(marks: Marks, tensor: Keys) -> Decoding:
     dtype, shape = dtype_named(marks.value((*tensor, "dtype"), str)), marks.value((*tensor, "shape"), np.ndarray)
     if dtype is None or dtype.kind == "O":
         return BYTES
-    return Elements(dtype, shape=() if shape is None else tuple(shape[:65].tolist()))
+    return Elements(dtype, shape=() if shape is None else tuple(shape[: MAX_RANK + 1].tolist()))
 
 
 def owners(marks: Marks) -> Owners:

@@ -25,11 +25,9 @@ from opscope_engine.graph.structure import (
     Place,
     from_parts,
 )
-from opscope_engine.tensors import Array, Dim, DType, Quantization, TensorInfo, shape_text
+from opscope_engine.tensors import MAX_RANK, Array, Dim, DType, Quantization, TensorInfo, shape_text
 
 T = TypeVar("T")
-_MOST_DIMS = 64
-"""NumPy's limit."""
 
 
 def read(data: flat.Buffer) -> Net:
@@ -146,8 +144,8 @@ class _Reader:
         dtype, sizes = _dtype(tensor), tensor["shape"]
         if dtype is None:
             raise tensor.refusal("dtype", "a tensor must have a dtype")
-        if sizes is not None and (len(sizes) > _MOST_DIMS or sizes.min(initial=0) < 0):
-            raise tensor.refusal("shape", f"a size is negative, or there are more than {_MOST_DIMS}")
+        if sizes is not None and (len(sizes) > MAX_RANK or sizes.min(initial=0) < 0):
+            raise tensor.refusal("shape", f"a size is negative, or there are more than {MAX_RANK}")
         shape = tuple(tensor.listed("shape"))
         values = self._strings(tensor) if dtype.kind == "O" else self._raw(tensor)
         needed, unit = (

@@ -8,9 +8,7 @@ from collections.abc import Sequence
 from opscope_engine.errors import InvalidError, ShapeError
 from opscope_engine.ops import dims
 from opscope_engine.ops.call import Call, Value
-from opscope_engine.tensors import Dim, Shape, shape_text
-
-_MAX_RANK = 64
+from opscope_engine.tensors import MAX_RANK, Dim, Shape, shape_text
 
 
 def operand(call: Call, position: int) -> Value:
@@ -82,7 +80,7 @@ def entries(call: Call, position: int) -> Shape | None:
     if value.data is not None:
         return tuple(value.data.reshape(-1).tolist())
     length = None if value.shape is None else dims.product(value.shape)
-    return (None,) * length if isinstance(length, int) and length <= 2 * _MAX_RANK else None
+    return (None,) * length if isinstance(length, int) and length <= 2 * MAX_RANK else None
 
 
 def numbers(values: Sequence[Dim] | None) -> tuple[int, ...] | None:

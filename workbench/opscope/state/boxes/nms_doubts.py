@@ -9,10 +9,10 @@ import numpy as np
 
 from opscope.state.boxes.nms_picture import Placement, Size
 from opscope_engine.analysis.box_formats import BOX_FORMATS, to_xyxy
-from opscope_engine.analysis.nms_explanation import counted
 from opscope_engine.analysis.nms_inputs import Candidates
 from opscope_engine.ops.nms_rules import CORNERS
 from opscope_engine.tensors import Array
+from opscope_engine.units import counted
 
 _MOST_JUDGED = 500
 _CLEARLY_BETTER = 0.25
