@@ -129,7 +129,7 @@ def test_fault_in_a_branch_matters_only_when_it_is_taken():
 
 def test_endless_loop_can_be_cancelled():
     cancel = threading.Event()
-    walk = Executor(opscope.load(model_bytes(NESTED))).walk({"x": X * 0, "n": 2**62}, cancel=cancel, pausing=False)
+    executor = Executor(opscope.load(model_bytes(NESTED)))
     threading.Timer(0.05, cancel.set).start()
     with pytest.raises(opscope.RunStopped):
-        next(walk)
+        executor.run({"x": X * 0, "n": 2**62}, cancel=cancel)

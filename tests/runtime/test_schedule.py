@@ -143,3 +143,13 @@ def test_many_threads_that_begin_together_fold_a_constant_once(monkeypatch):
     with ThreadPoolExecutor(together.parties) as pool:
         for outputs in pool.map(session.run, [{"x": X}] * together.parties):
             np.testing.assert_array_equal(outputs["y"], 2 * X)
+
+
+def test_a_feed_that_its_owner_changes_afterwards_changes_nothing():
+    text = "g (float[1,2] x, float[2] s) => (float[a,b] y, float[1,2] z) { y = Resize(x, , s)  z = Identity(x) }"
+    session = opscope.Session(opscope.load(model_bytes(text)), "reference")
+    x, scales = np.float32([[1, -2]]), np.float32([1, 2])
+    first = session.run({"x": x, "s": scales})
+    x[:], scales[:] = 7, 3
+    assert first["z"].tolist() == [[1, -2]]
+    assert session.run({"x": X[:1, :2], "s": np.float32([1, 2])})["y"].tolist() == [[1, 1, -2, -2]]

@@ -15,6 +15,7 @@ from opscope_engine.ops.call import Call, Value
 from opscope_engine.runtime.kernels import Kernels
 from opscope_engine.runtime.plan import Instruction, Plan
 from opscope_engine.runtime.stages import results_of
+from opscope_engine.tensors import Array, frozen_copy
 
 _BINDINGS_PER_NODE = 8
 """Input sizes may differ in every run; the oldest bindings make way."""
@@ -104,12 +105,17 @@ def kernel_failure(error: Exception) -> OpscopeError:
     return OpscopeError(f"its kernel failed with {type(error).__name__}: {error}")
 
 
+def _contents(tensor: Tensor, is_fixed: bool, is_read: bool) -> Array | None:
+    """A binding outlives its run, so it copies what may be a view of a feed."""
+    if is_fixed:
+        return on_host(tensor)
+    return frozen_copy(on_host(tensor)) if is_read else None
+
+
 def _checked(instruction: Instruction, arrays: Sequence[Tensor | None], fixed: Sequence[bool]) -> Binding:
     node, scope = instruction.node, instruction.scope
     inputs = [
-        None
-        if array is None
-        else Value(array.shape, array.dtype, on_host(array) if fixed[at] or at in instruction.reads else None)
+        None if array is None else Value(array.shape, array.dtype, _contents(array, fixed[at], at in instruction.reads))
         for at, array in enumerate(arrays)
     ]
     # The nodes inside a subgraph are checked when they run.

@@ -16,7 +16,7 @@ from opscope_engine.graph.structure import copied
 from opscope_engine.ops import declaration
 from opscope_engine.runtime.binding import Binder
 from opscope_engine.runtime.control import CONTROL_OPS
-from opscope_engine.runtime.feeds import check_feeds
+from opscope_engine.runtime.feeds import borrowed, check_feeds
 from opscope_engine.runtime.frame import Frame
 from opscope_engine.runtime.loop import Loop, finished
 from opscope_engine.runtime.measuring import Scales, Stopwatch, node_profiles
@@ -80,24 +80,27 @@ class Executor:
         keep: Collection[str] = (),
         into: bool | Collection[str] = False,
         cancel: threading.Event | None = None,
-        pausing: bool = True,
     ) -> Generator[Pause, None, dict[str, Array]]:
         """A run that yields the same `Pause` before and after each node, and returns the outputs and kept tensors.
 
         The feeds are checked and copied at once, not on the first `next`.
         """
         checked = check_feeds(self.net, feeds, adopt=self._binder.backend.adopt)
-        loop, names = Loop(self._binder, into, cancel), [*self._plan.outputs, *keep]
 
         def run() -> Generator[Pause, None, dict[str, Array]]:
-            if pausing:
-                frame = self._frame(self._plan.constants, checked)
-                yield from loop.run(frame, pausing, frozenset(keep))
-            else:
-                frame, _ = self._plain_run(loop, checked, frozenset(keep))
-            return dict(zip(names, map(on_host, frame.results(names)), strict=True))
+            frame = self._frame(self._plan.constants, checked)
+            yield from Loop(self._binder, into, cancel).run(frame, True, frozenset(keep))
+            return self._results(frame, keep)
 
         return run()
+
+    def run(
+        self, feeds: Mapping[str, Any], *, keep: Collection[str] = (), cancel: threading.Event | None = None
+    ) -> dict[str, Array]:
+        """A plain run. Its results are read-only, and may be views of the caller's feeds."""
+        checked = check_feeds(self.net, feeds, adopt=self._binder.backend.adopt, own=borrowed)
+        frame, _ = self._plain_run(Loop(self._binder, False, cancel), checked, frozenset(keep))
+        return self._results(frame, keep)
 
     def profile(
         self, feeds: Mapping[str, Any], runs: int | None = None, cancel: threading.Event | None = None
@@ -127,6 +130,10 @@ class Executor:
         # In one step, since another thread may be running too.
         self._schedules = dict([*self._schedules.items(), (key, schedule)][-_SCHEDULES:])
         return frame, schedule
+
+    def _results(self, frame: Frame, keep: Collection[str]) -> dict[str, Array]:
+        names = [*self._plan.outputs, *keep]
+        return dict(zip(names, map(on_host, frame.results(names)), strict=True))
 
     def _frame(self, fixed: Mapping[str, Tensor], feeds: Mapping[str, Tensor]) -> Frame:
         sizes = {name: TensorInfo(tensor.shape, tensor.dtype) for name, tensor in feeds.items()}

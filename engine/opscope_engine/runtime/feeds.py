@@ -5,6 +5,8 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
 from opscope_engine.backends.protocol import on_host
 from opscope_engine.errors import FeedError, InvalidError
 from opscope_engine.graph.inference import compatible
@@ -15,11 +17,16 @@ from opscope_engine.tensors import Array, TensorInfo, as_array, converted, froze
 
 
 def check_feeds(
-    net: Graph, feeds: Mapping[Any, Any], *, partial: bool = False, adopt: Callable[[object], Any] = lambda value: None
+    net: Graph,
+    feeds: Mapping[Any, Any],
+    *,
+    partial: bool = False,
+    adopt: Callable[[object], Any] = lambda value: None,
+    own: Callable[[Array], Array] = frozen_copy,
 ) -> dict[str, Array]:
     """Read-only copies of the feeds. Unless `partial`, every input must have one.
 
-    `adopt` is a backend's: a feed that it takes stays on its device.
+    `adopt` is a backend's: a feed that it takes stays on its device. `own` makes the copies.
     """
     parts = parts_of(net)
     if not isinstance(feeds, Mapping):
@@ -30,7 +37,7 @@ def check_feeds(
         if name in checked:
             raise FeedError(f"input {name!r} is fed twice: by its name, or by its binding id")
         expected, what, resident = accepted(net, name), f"the feed for input {name!r}", adopt(value)
-        checked[name] = _fitting(_as_feed(value, expected, what) if resident is None else resident, expected, what)
+        checked[name] = _fitting(own(_as_feed(value, expected, what)) if resident is None else resident, expected, what)
     missing = [name for name in parts.inputs if name not in checked]
     if missing and not partial:
         raise FeedError(f"there is no feed for {', '.join(map(repr, missing))}; {takes(net)}")
@@ -64,10 +71,18 @@ def _as_feed(value: Any, expected: TensorInfo, what: str) -> Array:
             "Read a file or a picture with opscope.read_input(source, net)."
         )
     try:
-        array = as_array(value) if expected.dtype is None else converted(natural_array(value), expected.dtype)
+        return as_array(value) if expected.dtype is None else converted(natural_array(value), expected.dtype)
     except InvalidError as error:
         raise FeedError(f"{what} must be {expected}, but {error}") from None
-    return frozen_copy(array)
+
+
+def borrowed(array: Array) -> Array:
+    """For a run that ends before its caller goes on. Integers are still copied, since a kernel may trust an index."""
+    if array.dtype != np.float32 or not (array.flags.c_contiguous and array.flags.aligned):
+        return frozen_copy(array)
+    view = array.view(np.ndarray)
+    view.flags.writeable = False
+    return view
 
 
 def is_file_or_picture(value: Any, expected: TensorInfo) -> bool:

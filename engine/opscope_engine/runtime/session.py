@@ -1,7 +1,7 @@
 """The public way to run a net."""
 
 import difflib
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -58,17 +58,14 @@ class Session:
         for name, callback in (("before", before), ("after", after)):
             if callback is not None and not callable(callback):
                 raise InvalidError(f"{name} must be a function of (tensors, info), not {callback!r}")
-        pausing = before is not None or after is not None
-        kept = self._kept(keep)
-        walk = self._executor.walk(feeds, keep=list(kept.values()), into=self._entered(into), pausing=pausing)
-        while True:
-            try:
-                pause = next(walk)
-            except StopIteration as end:
-                names = {name: name for name in parts_of(self._executor.net).outputs} | kept
-                results = {asked: np.array(end.value[name], order="C") for asked, name in names.items()}
-                return Results(results, self._numbered) if self._numbered else results
-            _call_back(pause, after if pause.done else before)
+        kept, entered = self._kept(keep), self._entered(into)
+        if before is None and after is None:
+            tensors = self._executor.run(feeds, keep=list(kept.values()))
+        else:
+            tensors = _called_back(self._executor.walk(feeds, keep=list(kept.values()), into=entered), before, after)
+        names = {name: name for name in parts_of(self._executor.net).outputs} | kept
+        results = {asked: np.array(tensors[name], order="C") for asked, name in names.items()}
+        return Results(results, self._numbered) if self._numbered else results
 
     def steps(self, feeds: Mapping[Any, Any], *, into: bool | Iterable[str] = False) -> Iterator[Step]:
         """Run one node at a time, and yield each after it has run.
@@ -105,6 +102,17 @@ class Session:
 def is_refusal(answer: object) -> bool:
     """Whether a callback's answer means no. Only `False` does, so that a callback need not return anything."""
     return isinstance(answer, bool | np.bool_) and not answer
+
+
+def _called_back(
+    walk: Generator[Pause, None, dict[str, Array]], before: Callback | None, after: Callback | None
+) -> dict[str, Array]:
+    while True:
+        try:
+            pause = next(walk)
+        except StopIteration as end:
+            return end.value
+        _call_back(pause, after if pause.done else before)
 
 
 def _call_back(pause: Pause, callback: Callback | None) -> None:
