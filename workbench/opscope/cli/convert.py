@@ -2,11 +2,12 @@
 
 import argparse
 
-from opscope.cli.terminal import counted, say
+from opscope.cli.terminal import say
 from opscope.state.files.net_bytes import WRITTEN_FORMATS
 from opscope_engine.files import as_path
 from opscope_engine.formats import load, save
 from opscope_engine.formats.table import writer_named
+from opscope_engine.units import counted
 
 
 def add_command(commands: argparse._SubParsersAction) -> None:

@@ -2,9 +2,10 @@
 
 import argparse
 
-from opscope.cli.terminal import counted, say
+from opscope.cli.terminal import say
 from opscope_engine.formats import load
 from opscope_engine.graph.diff import diff
+from opscope_engine.units import counted
 
 # As for diff(1), so that a script can tell a difference from a failure.
 EQUAL, DIFFERENT, TROUBLE = 0, 1, 2

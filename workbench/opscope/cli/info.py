@@ -4,11 +4,12 @@ import argparse
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from opscope.cli.terminal import counted, say, say_table
+from opscope.cli.terminal import say, say_table
 from opscope.state.quantised import scales_text
 from opscope_engine.formats import load
 from opscope_engine.graph import Analysis, Node, analyse
 from opscope_engine.tensors import Array, TensorInfo
+from opscope_engine.units import counted
 
 
 def add_command(commands: argparse._SubParsersAction) -> None:

@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from opscope.cli.running import add_run_arguments, prepared_run
-from opscope.cli.terminal import counted, say, say_table
+from opscope.cli.terminal import say, say_table
 from opscope_engine.errors import FormatError
 from opscope_engine.formats.tensor_files import storable, write_tensors
 from opscope_engine.tensors import Array, TensorInfo
+from opscope_engine.units import counted
 
 MOST_VALUES_SHOWN = 8
 

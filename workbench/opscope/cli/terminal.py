@@ -28,10 +28,6 @@ def say_table(title: str, rows: Sequence[Sequence[str]]) -> None:
         say("  " + "  ".join(map(str.ljust, row, widths)).rstrip())
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def _printable(text: str) -> str:
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
 

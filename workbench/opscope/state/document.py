@@ -3,7 +3,7 @@
 import threading
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -105,7 +105,7 @@ class Document(traitlets.HasTraits):
             if self._behind:
                 self._behind = False
                 self.edition = self._current_edition()
-                if self.selection and not _exists(self.selection, self.edition):
+                if self.selection and not exists(self.edition, self.selection):
                     self.selection = None
 
     def _hear_edit(self) -> None:
@@ -147,8 +147,16 @@ class Document(traitlets.HasTraits):
             handler(request, node)
 
 
-def _exists(selection: Selection, root: Analysis) -> bool:
-    graph = dict(root.everywhere()).get(selection.path)
-    if graph is None or selection.kind == "node":
-        return graph is not None and selection.name in graph.families
-    return graph.find(selection.name) is not None or selection.name in parts_of(graph.net).outputs
+def exists(root: Analysis, target: Selection) -> bool:
+    try:
+        graph = root.inside(target.path)
+    except KeyError:
+        return False
+    if target.kind == "node":
+        return target.name in graph.families
+    return graph.find(target.name) is not None or target.name in parts_of(graph.net).outputs
+
+
+def as_graph_path(path: Sequence[Sequence[str]]) -> GraphPath:
+    """The browser sends a path as lists."""
+    return tuple((node, body) for node, body in path)

@@ -131,6 +131,13 @@ def exact_text(value: Any) -> str:
     return _tidy(repr(next(short for short in candidates if value.dtype.type(short) == value)))
 
 
+def stated_text(value: float) -> str:
+    """Most files hold single precision, whose shortest text is the one that their author wrote."""
+    with np.errstate(over="ignore"):
+        single = np.float32(value)
+    return exact_text(single if float(single) == value else np.float64(value))
+
+
 def short_text(value: Any, digits: int = 4) -> str:
     if isinstance(value, np.generic) and is_whole(value.dtype):
         return str(value)

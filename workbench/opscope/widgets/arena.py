@@ -16,7 +16,7 @@ from IPython.display import display
 from PIL.Image import Image
 
 from opscope.notices import interactive_request
-from opscope.state.job import Job
+from opscope.state.job import Job, end_jobs
 from opscope.widgets.arena_case import figures_of, windows_of
 from opscope.widgets.arena_grid import grid_of
 from opscope.widgets.arena_still import arena_still
@@ -27,7 +27,6 @@ from opscope_engine.analysis.arena.reproduction import reproduction
 from opscope_engine.errors import InvalidError
 
 _REDRAW_SECONDS = 0.25
-_CLOSING_SECONDS = 10
 _KEPT_BYTES = 256 * 2**20
 _FAILURES_TOLD = 3
 _WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
@@ -80,7 +79,7 @@ class ArenaView(View):
     def close(self) -> None:
         if self.comm is not None:
             self._stop()
-            self._results, self._shown = [], None
+            self._results, self._shown = list(map(_without_tensors, self._results)), None
         super().close()
 
     @contextmanager
@@ -102,7 +101,7 @@ class ArenaView(View):
     def _stop(self) -> None:
         """A case that is under way is waited for, unless its kernel seems to hang."""
         self._cancel()
-        futures.wait([job.future for job in self._jobs()], _CLOSING_SECONDS)
+        end_jobs(*self._jobs())
 
     def _started(self) -> Job[None]:
         with self._lock:
@@ -137,7 +136,7 @@ class ArenaView(View):
             [result] = self._arena.run(case)
             kept_bytes += sum(x.nbytes for x in (*result.inputs, *result.got, *result.right) if x is not None)
             # Past that many bytes, a failure is run again when it is opened.
-            results.append(result if kept_bytes <= _KEPT_BYTES else replace(result, inputs=(), got=(), right=()))
+            results.append(result if kept_bytes <= _KEPT_BYTES else _without_tensors(result))
             if time.monotonic() - shown_at > _REDRAW_SECONDS:
                 self._show_tally(results)
                 shown_at = time.monotonic()
@@ -228,6 +227,10 @@ class ArenaView(View):
     def _picture(self) -> Image:
         outcomes = [result.outcome for result in self._results]
         return arena_still(self._text(), self._places, outcomes + [""] * (len(self._arena.cases) - len(outcomes)))
+
+
+def _without_tensors(result: Result) -> Result:
+    return replace(result, inputs=(), got=(), right=())
 
 
 def _tally_of(results: list[Result]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import traitlets
 from PIL.Image import Image
 
 from opscope.state.document import Document, Selection
-from opscope.state.drawing.scene import Json, counted
+from opscope.state.drawing.scene import Json
 from opscope.state.files.byte_cursor import Place, meaning_text, place_of_field, place_of_owner, printable
 from opscope.state.files.byte_pages import format_name
 from opscope.state.files.field_tree import FieldTree
@@ -26,6 +26,7 @@ from opscope_engine.formats.scope import Scope
 from opscope_engine.formats.table import writer_named
 from opscope_engine.graph import Net, analyse
 from opscope_engine.graph.editing import observe
+from opscope_engine.units import counted
 
 GRAPH_HEIGHT = 300
 LARGEST_LISTED = 3

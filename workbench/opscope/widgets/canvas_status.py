@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 
-from opscope.state.drawing.scene import Json, counted, info_of
+from opscope.state.drawing.scene import Json, info_of
 from opscope.state.editing.cutting import CutPlan
 from opscope.state.editing.storage import Storage, offer_text, shown_path
 from opscope.state.editing.todo import lacks_of
@@ -11,6 +11,7 @@ from opscope.state.files.net_bytes import WRITTEN_FORMATS
 from opscope_engine.graph import Analysis, Net
 from opscope_engine.graph.structure import parts_of
 from opscope_engine.graph.surgery import needed_for
+from opscope_engine.units import counted
 
 MOST_ROWS = 40
 

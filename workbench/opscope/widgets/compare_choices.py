@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from opscope.state.drawing.scene import counted
 from opscope.state.editing.storage import typed_path
 from opscope.widgets.notebook_variables import plain_variables, variable
 from opscope_engine.analysis.compare.options import PRECISIONS
@@ -17,6 +16,7 @@ from opscope_engine.analysis.compare.readings import LAYOUTS
 from opscope_engine.backends import BACKENDS, unavailable
 from opscope_engine.errors import InvalidError
 from opscope_engine.graph import Net
+from opscope_engine.units import counted
 
 MOST_PATHS = 50
 MOST_ENTRIES_READ = 20_000

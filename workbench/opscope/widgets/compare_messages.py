@@ -7,7 +7,7 @@ from pathlib import Path
 
 from opscope.state.comparing.grades import GRADES, TICKS_DB, grade_of, height_at, sqnr_text
 from opscope.state.comparing.pair import Index, TensorPair, heat_maps, listed_indices
-from opscope.state.drawing.scene import Json, counted
+from opscope.state.drawing.scene import Json
 from opscope.state.planes import Cursor
 from opscope.state.statistics import exact_text, is_real, is_whole, short_text
 from opscope.widgets.tensor_windows import cell_codes
@@ -17,6 +17,7 @@ from opscope_engine.analysis.compare.mending import Mending
 from opscope_engine.analysis.compare.metrics import Difference
 from opscope_engine.analysis.compare.results import Result
 from opscope_engine.tensors import Array, shape_text
+from opscope_engine.units import counted
 
 MAP_SIDE = 160
 MOST_NAMED = 40

@@ -3,7 +3,6 @@
 import threading
 import time
 from collections.abc import Callable
-from concurrent import futures
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,7 +16,7 @@ from opscope.state.comparing.grades import highlights_of
 from opscope.state.comparing.pair import TensorPair, cursor_at_worst, narrowed, pair_of
 from opscope.state.comparing.rows import row_of, selection_of
 from opscope.state.drawing.scene import Json
-from opscope.state.job import Job
+from opscope.state.job import Job, end_jobs
 from opscope.state.layouts import layout_of
 from opscope.state.planes import Cursor
 from opscope.state.stepping.debugger import Debugger
@@ -42,9 +41,6 @@ Result = TypeVar("Result")
 
 EXPORT_FOLDER = Path("reproductions")
 PROGRESS_SECONDS = 0.1
-CLOSING_SECONDS = 10
-"""A kernel that is being compiled cannot be stopped. Its thread then ends a little after `close`."""
-
 _STAGES = {
     "the other side": "Running the other side",
     "our run": "Running the net",
@@ -91,20 +87,14 @@ class Comparison(View):
         if self.comm is not None:
             self._document.unobserve(self._follow_selection, "selection")
             self._document.unobserve(self._follow_run, "analysis")
-            if self._job is not None:
-                self._job.cancelled.set()
-                futures.wait([self._job.future], CLOSING_SECONDS)
+            end_jobs(self._job)
             self._job = self._found = self._compared = self._repeat = self._pair = None
         super().close()
 
     def _begin(self, text: str, work: Callable[[threading.Event], Result]) -> Job[Result]:
-        # Only this list holds the earlier job, so that its report is freed once it has ended.
-        earlier = [] if self._job is None else [self._job.future]
         self._cancel()
 
         def in_turn(cancel: threading.Event) -> Result:
-            futures.wait(earlier)
-            earlier.clear()
             self._working, self._failure, self._outcome = {"text": text, "part": None}, "", None
             try:
                 return work(cancel)
@@ -116,7 +106,7 @@ class Comparison(View):
                     self._working = None
 
         with self._lock:
-            self._job = job = Job(in_turn, lambda compiling: self._tell(compiling or text))
+            self._job = job = Job(in_turn, lambda compiling: self._tell(compiling or text), after=self._job)
         return job
 
     def _tell(self, text: str, part: float | None = None) -> None:

@@ -8,7 +8,7 @@ from PIL.Image import Image
 
 from opscope.state.document import Selection
 from opscope.state.drawing.changes import callers_of, look_of, subject_of, tally
-from opscope.state.drawing.scene import Json, counted
+from opscope.state.drawing.scene import Json
 from opscope.widgets.bytes_still import lines_still, side_by_side
 from opscope.widgets.graph_pair import GraphPair
 from opscope.widgets.stills import stacked
@@ -17,6 +17,7 @@ from opscope_engine.formats import load
 from opscope_engine.formats.content import Source
 from opscope_engine.graph import Net
 from opscope_engine.graph.diff import Change, diff
+from opscope_engine.units import counted
 
 GRAPH_HEIGHT = 380
 CHANGES_IN_TEXT = 20

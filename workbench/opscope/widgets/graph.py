@@ -12,7 +12,7 @@ import traitlets
 from PIL.Image import Image
 
 from opscope.state.collector import collector_paused
-from opscope.state.document import Document, GraphPath, Request, Selection
+from opscope.state.document import Document, Request, Selection, as_graph_path
 from opscope.state.drawing.details import Details
 from opscope.state.drawing.highlights import highlighted
 from opscope.state.drawing.scene import Json, Scene
@@ -106,7 +106,7 @@ class GraphView(View):
 
     @command
     def _pick(self, kind: Any, name: str, path: Sequence[Sequence[str]]) -> None:
-        self._choose(None if kind is None else Selection(kind, name, _as_path(path)))
+        self._choose(None if kind is None else Selection(kind, name, as_graph_path(path)))
 
     @command
     def _pick_fold(self, position: int) -> None:
@@ -126,7 +126,7 @@ class GraphView(View):
     @command
     def _open(self, path: Sequence[Sequence[str]]) -> None:
         """Going up selects the node that was open."""
-        wanted, now = _as_path(path), self._viewpoint.path
+        wanted, now = as_graph_path(path), self._viewpoint.path
         if len(wanted) < len(now) and wanted == now[: len(wanted)]:
             self._choose(Selection("node", now[len(wanted)][0], wanted))
             return
@@ -158,7 +158,7 @@ class GraphView(View):
 
     @command
     def _ask_stepper(self, request: Request, name: str, path: Sequence[Sequence[str]]) -> None:
-        self._document.request(request, Selection("node", name, _as_path(path)))
+        self._document.request(request, Selection("node", name, as_graph_path(path)))
 
     @command
     def _set_editing(self, editing: bool) -> None:
@@ -309,7 +309,3 @@ class GraphView(View):
     def _picture(self) -> Image:
         with self._changes:
             return graph_picture(highlighted(self._viewpoint, self._document.highlights), self._marks)
-
-
-def _as_path(path: Sequence[Sequence[str]]) -> GraphPath:
-    return tuple((node, body) for node, body in path)

@@ -6,8 +6,9 @@ import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from opscope.state.document import Selection
-from opscope.state.drawing.scene import Json, Scene, counted
+from opscope.state.drawing.scene import Json, Scene
 from opscope.state.drawing.viewpoint import Viewpoint
+from opscope_engine.units import counted
 
 WIDTH, TALLEST, MARGIN = 760, 480, 20
 OVERSAMPLING = 2

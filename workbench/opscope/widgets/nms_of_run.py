@@ -78,9 +78,9 @@ class NmsLabOfRun(NmsLab):
         """Run as far as the boxes."""
         run, target = self._debugger.run, self._target
         if target is None:
-            self._debugger.runner.submit(run.resume)
+            self._debugger.start(run.resume)
         else:
-            self._debugger.runner.submit(lambda: run.run_to(frozenset([Breakpoint("node", target[1].name, target[0])])))
+            self._debugger.start(lambda: run.run_to(frozenset([Breakpoint("node", target[1].name, target[0])])))
 
     def _refresh(self) -> None:
         self._pickers, lacking = [], None

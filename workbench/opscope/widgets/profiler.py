@@ -7,10 +7,10 @@ import traitlets
 from PIL.Image import Image
 
 from opscope.state.document import Highlight, Selection
-from opscope.state.job import Job
+from opscope.state.job import Job, end_jobs
 from opscope.state.stepping.debugger import Debugger
 from opscope.widgets.profile_still import profile_still
-from opscope.widgets.view import Reply, View, command
+from opscope.widgets.view import Reply, View, command, error_text
 from opscope_engine.errors import InvalidError, RunStopped
 from opscope_engine.runtime import Executor
 from opscope_engine.runtime.measuring import FOLDED, NodeProfile
@@ -44,25 +44,28 @@ class Profiler(View):
         """Start a profile, unless one is under way."""
         if self._job is None or self._job.future.done() or self._job.cancelled.is_set():
             self._working, self._failure = "Running the net…", ""
-            self._job = Job(self._measured, self._show_progress)
+            self._job = Job(self._measured, self._show_progress, after=self._job)
         return self._job
 
     def close(self) -> None:
         if self.comm is not None:
-            self._cancel()
+            end_jobs(self._job)
+            self._job = None
             self._document.unobserve(self._follow_selection, "selection")
             self._document.unobserve(self._outdate, "analysis")
         super().close()
 
     def _measured(self, cancel: threading.Event) -> Profile:
+        # A cancelled job may have ended since `measure`, and taken these back.
+        self._working, self._failure = "Running the net…", ""
         try:
             self._debugger.catch_up()
             with self._debugger.swapping:
                 run, backend = self._debugger.run, self._debugger.backend
-                analysis, feeds = run.analysis, run.feeds
-            profile = Executor(run.net, backend).profile(feeds, cancel=cancel)
+                net, analysis, feeds = run.net, run.analysis, run.feeds
+            profile = Executor(net, backend).profile(feeds, cancel=cancel)
         except Exception as error:
-            self._failure = "" if isinstance(error, RunStopped) else str(error)
+            self._failure = "" if isinstance(error, RunStopped) else error_text(error)
             raise
         else:
             self._profile, self._outdated = profile, analysis is not self._debugger.run.analysis

@@ -10,7 +10,7 @@ import traitlets
 from PIL.Image import Image
 
 from opscope.state.document import Selection
-from opscope.state.drawing.scene import Json, counted
+from opscope.state.drawing.scene import Json
 from opscope.state.files.byte_cursor import place_at, printable
 from opscope.state.files.byte_pages import format_name
 from opscope.state.files.ledger import Line
@@ -25,6 +25,7 @@ from opscope_engine.formats.byte_map import byte_map
 from opscope_engine.formats.scope import Scope
 from opscope_engine.formats.table import writer_named
 from opscope_engine.graph import Net
+from opscope_engine.units import counted
 
 GRAPH_HEIGHT = 300
 MOST_LINES, LINES_IN_TEXT = 3000, 12

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
@@ -10,7 +9,7 @@ import traitlets
 from PIL.Image import Image
 
 from opscope.state.collector import collector_paused
-from opscope.state.document import Document, Selection
+from opscope.state.document import Document, Selection, as_graph_path
 from opscope.state.stepping import breakpoints, replacements
 from opscope.state.stepping.breakpoints import NONFINITE, Breakpoint
 from opscope.state.stepping.callbacks import Callback
@@ -74,6 +73,7 @@ class Stepper(View):
         super().__init__(_note=note)
         self._debugger = Debugger(Document(net), run, backend, given, note)
         self._debugger.on_change = self._draw
+        self._debugger.on_error = self._show_error
         self._runner = self._debugger.runner
         self.restart()
 
@@ -163,16 +163,9 @@ class Stepper(View):
             self._note = self._debugger.note
             self._panel = stepper_panel.panel(self._debugger)
 
-    def _start(self, work: Callable[[], None]) -> None:
-        """The browser's commands do not wait, so that Stop can get through."""
-        self._runner.submit(work).add_done_callback(self._show_failure)
-
-    def _show_failure(self, future: Future[None]) -> None:
-        if error := future.exception():
-            self._show_error(error)
-
     @command
     def _move(self, how: str) -> None:
+        """The browser's commands do not wait, so that Stop can get through."""
         run = self._run
         moves: dict[str, Callable[[], None]] = {
             "step": run.step,
@@ -187,11 +180,11 @@ class Stepper(View):
         if how in ("stop", "restart"):
             self._runner.stop()
         if how != "stop":
-            self._start(moves[how])
+            self._debugger.start(moves[how])
 
     @command
     def _run_to(self, name: str) -> None:
-        self._start(partial(self._run.run_to, frozenset(breakpoints.on_node(self._run.analysis, name))))
+        self._debugger.start(partial(self._run.run_to, frozenset(breakpoints.on_node(self._run.analysis, name))))
 
     @command
     def _names(self) -> dict[str, list[str]]:
@@ -204,7 +197,7 @@ class Stepper(View):
 
     @command
     def _use_backend(self, name: str) -> None:
-        self._debugger.start_anew(backend=name).add_done_callback(self._show_failure)
+        self._debugger.start_anew(backend=name).add_done_callback(self._debugger.report_failure)
 
     @command
     def _add_breakpoint(self, kind: str, name: str) -> None:
@@ -212,11 +205,11 @@ class Stepper(View):
 
     @command
     def _remove_breakpoint(self, kind: Any, name: str, path: Sequence[Sequence[str]]) -> None:
-        self._debugger.set_breakpoints([Breakpoint(kind, name, tuple((node, body) for node, body in path))], False)
+        self._debugger.set_breakpoints([Breakpoint(kind, name, as_graph_path(path))], False)
 
     @command
     def _pick(self, kind: Any, name: str, path: Sequence[Sequence[str]]) -> None:
-        self._debugger.document.selection = Selection(kind, name, tuple((node, body) for node, body in path))
+        self._debugger.document.selection = Selection(kind, name, as_graph_path(path))
 
     @command
     def _replace(self, name: str, source: str, text: str, buffers: Sequence[Buffer] = (b"",)) -> None:
@@ -227,7 +220,7 @@ class Stepper(View):
             "file": lambda like: replacements.from_npy(buffers[0]),
             "variable": lambda like: replacements.fitted(variable(text.strip()), like),
         }
-        self._start(partial(self._run.replace, name, makers[source]))
+        self._debugger.start(partial(self._run.replace, name, makers[source]))
 
     def _text(self) -> str:
         self._debugger.catch_up()

@@ -1,4 +1,4 @@
-"""Still pictures of the stepper and the inspector, for readers without a kernel."""
+"""Still pictures of text and tensors, for readers without a kernel."""
 
 import math
 from collections.abc import Sequence

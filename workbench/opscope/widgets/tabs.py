@@ -1,12 +1,13 @@
 """The workbench's boxes that hold one view each: its tabs, and the places of its graph and its canvas."""
 
 from collections.abc import Callable
+from html import escape
 from typing import Generic, TypeVar
 
 import ipywidgets
 import traitlets
 
-from opscope.widgets.view import View
+from opscope.widgets.view import View, error_text
 
 V = TypeVar("V", bound=View)
 
@@ -43,6 +44,15 @@ class LazyTab(Slot, Generic[V]):
             self.made = self._make()
             self.show(self.made)
         return self.made
+
+    def come_up(self) -> None:
+        try:
+            view = self.view
+        except Exception as error:
+            # A click on a tab has no cell, and there is no view to show the error.
+            self.children = [ipywidgets.HTML(escape(error_text(error)))]
+        else:
+            view._tab_turned(is_open=True)
 
     def close(self) -> None:
         if self.made is not None:
@@ -83,7 +93,7 @@ class Tabs(ipywidgets.Tab):
         if isinstance(left, LazyTab) and left.made is not None:
             left.made._tab_turned(is_open=False)
         if isinstance(opened, LazyTab):
-            opened.view._tab_turned(is_open=True)
+            opened.come_up()
         if isinstance(opened, LazyTab) and opened.wide:
             self._panes.add_class(_WIDE)
         else:

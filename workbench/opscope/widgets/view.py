@@ -69,10 +69,6 @@ class View(anywidget.AnyWidget):
     def _tab_turned(self, is_open: bool) -> None:
         """Called when its tab in a workbench is opened or left. The tab that is left hears first."""
 
-    def _push(self, topic: str, data: Any = None, buffers: Sequence[Buffer] = ()) -> None:
-        """Tell every view of this widget. What must outlive a page reload belongs in a synced trait instead."""
-        self.send({"type": "push", "topic": topic, "data": data}, list(buffers))
-
     def _show_error(self, error: BaseException, request: str | None = None) -> None:
         """Show an error in the view that sent `request`, or in all of them."""
         self.send({"type": "error", "id": request, "message": error_text(error)})

@@ -4,12 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from opscope.state.document import Highlight, Selection
+from opscope.state.document import Highlight, Selection, exists
 from opscope.state.drawing.diagram import tensors_read
 from opscope_engine.graph import Analysis
 from opscope_engine.graph.diff import Change
 from opscope_engine.graph.scope import FUNCTION_BODY
-from opscope_engine.graph.structure import parts_of
 
 
 @dataclass(frozen=True)
@@ -48,16 +47,6 @@ def subject_of(change: Change) -> Selection | None:
     if change.subject == "node":
         return Selection("node", change.name, change.path)
     return Selection("tensor", change.name, change.path) if change.subject in _TENSORS else None
-
-
-def exists(root: Analysis, target: Selection) -> bool:
-    try:
-        graph = root.inside(target.path)
-    except KeyError:
-        return False
-    if target.kind == "node":
-        return target.name in graph.families
-    return graph.find(target.name) is not None or target.name in parts_of(graph.net).outputs
 
 
 def counterpart(target: Selection, root: Analysis, others: Sequence[Analysis]) -> Selection | None:

@@ -9,14 +9,14 @@ import numpy as np
 
 from opscope.state.drawing.diagram import Box, tensors_read
 from opscope.state.drawing.palette import tint_of
-from opscope.state.drawing.scene import cause_of, counted, info_of
+from opscope.state.drawing.scene import cause_of, info_of
 from opscope.state.quantised import range_text, scales_text
-from opscope.state.statistics import exact_text, glance_at, short_text, statistics_of
+from opscope.state.statistics import exact_text, glance_at, short_text, stated_text, statistics_of
 from opscope_engine.errors import OpscopeError
 from opscope_engine.graph import Analysis, Node
 from opscope_engine.graph.structure import Graph, parts_of
 from opscope_engine.tensors import Array, TensorInfo
-from opscope_engine.units import bytes_text
+from opscope_engine.units import bytes_text, counted
 
 MOST_ROWS = 40
 LISTED_VALUES = 8
@@ -192,10 +192,7 @@ def _value_text(value: Any) -> str:
         rest = [f"… {len(value):,} in all"] if len(value) > most else []
         return f"[{', '.join([_value_text(item) for item in value[:most]] + rest)}]"
     if isinstance(value, float):
-        # Files hold floats in single precision, whose shortest text is the one that their author wrote.
-        with np.errstate(over="ignore"):
-            single = np.float32(value)
-        return exact_text(single if float(single) == value else np.float64(value))
+        return stated_text(value)
     return _elided(str(value))
 
 

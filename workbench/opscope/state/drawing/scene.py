@@ -12,6 +12,7 @@ from opscope.state.drawing.layout_dot import Size
 from opscope.state.drawing.palette import TINTS, tint_of
 from opscope_engine.graph import Analysis, Node
 from opscope_engine.tensors import DType, Shape, TensorInfo
+from opscope_engine.units import counted
 
 Json = dict[str, Any]
 
@@ -36,10 +37,6 @@ class Scene:
     legend: list[Json]
     arrangement: int = 0
     """In scenes that have the same number here, other than 0, a box moves only if the user has moved it."""
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def cause_of(analysis: Analysis, node: Node) -> str | None:

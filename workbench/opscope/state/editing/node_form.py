@@ -10,7 +10,7 @@ from onnx import helper
 
 from opscope.state.document import Selection
 from opscope.state.drawing.palette import tint_of
-from opscope.state.drawing.scene import cause_of, counted, info_of
+from opscope.state.drawing.scene import cause_of, info_of
 from opscope.state.editing import typed, wiring
 from opscope.state.editing.catalogue import catalogue, help_of
 from opscope.state.editing.fitting import fit_if_untrained, refit, weight_of
@@ -23,6 +23,7 @@ from opscope_engine.graph import Net, Node
 from opscope_engine.graph.editing import current_analysis
 from opscope_engine.graph.structure import Graph
 from opscope_engine.ops import Attribute, Declaration
+from opscope_engine.units import counted
 
 MOST_SOURCES = 100
 """A slot's list offers the results of this many nodes on either side. Others are connected on the canvas."""

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from opscope.state.drawing.scene import counted
 from opscope.state.editing import recovery
 from opscope.state.editing.editor import Editor
 from opscope.state.editing.recovery import Autosave, Draft
@@ -18,6 +17,7 @@ from opscope_engine.formats.hub import cache_stores
 from opscope_engine.formats.table import writer_named
 from opscope_engine.graph import Net
 from opscope_engine.graph.editing import history_of
+from opscope_engine.units import counted
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Between the bytes of a file and the nodes and tensors of its graph."""
 
-from opscope.state.document import GraphPath, Selection
-from opscope.state.drawing.changes import exists
+from opscope.state.document import GraphPath, Selection, exists
 from opscope.state.drawing.palette import OTHER, tint_of
 from opscope_engine.formats.byte_map import ByteMap, Owner
 from opscope_engine.graph import Analysis

@@ -9,7 +9,7 @@ import numpy as np
 
 from opscope.state.document import GraphPath, Selection
 from opscope.state.drawing.changes import subject_of
-from opscope.state.statistics import exact_text, is_real, short_text
+from opscope.state.statistics import exact_text, is_real, short_text, stated_text
 from opscope_engine.graph import Net, Node
 from opscope_engine.graph.diff import Change, array_change
 from opscope_engine.graph.structure import Graph, parts_of, subgraphs
@@ -113,10 +113,7 @@ def _value_text(value: Any) -> str:
     if isinstance(value, tuple):
         return _listing([_value_text(item) for item in value[:LISTED_VALUES]], len(value))
     if isinstance(value, float):
-        # Most files hold single precision, whose shortest text is the one that their author wrote.
-        with np.errstate(over="ignore"):
-            single = np.float32(value)
-        return exact_text(single if float(single) == value else np.float64(value))
+        return stated_text(value)
     return "a subgraph" if isinstance(value, Graph) else _cut(exact_text(value))
 
 

@@ -1,9 +1,10 @@
 """Where the bytes of a file go, as tiles that add up to all of it."""
 
-from opscope.state.drawing.scene import Json, counted
+from opscope.state.drawing.scene import Json
 from opscope.state.files.byte_cursor import printable
 from opscope.state.files.byte_links import ByteLinks
 from opscope_engine.formats.byte_map import ByteMap, Owner
+from opscope_engine.units import counted
 
 MOST_TILES = 120
 

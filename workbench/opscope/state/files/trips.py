@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from opscope.state.drawing.scene import counted
 from opscope.state.files.ledger import Line, array_lines, net_lines
 from opscope.state.files.net_bytes import FORMAT_OF_DOMAIN, WRITTEN_FORMATS
 from opscope_engine.analysis.trial_run import trial_run
@@ -19,6 +18,7 @@ from opscope_engine.graph import Net
 from opscope_engine.graph.diff import Change, diff
 from opscope_engine.runtime import Session, check_feeds, seeded_feeds
 from opscope_engine.tensors import Array
+from opscope_engine.units import counted
 
 SPARE_SECONDS, SLOWDOWN = 30, 10
 """A changed net may run for `SPARE_SECONDS + SLOWDOWN ×` the time that the original took."""

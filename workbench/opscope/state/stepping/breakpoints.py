@@ -24,10 +24,7 @@ NONFINITE = Breakpoint("nonfinite")
 
 def all_nodes(analysis: Analysis, path: Path = ()) -> Iterator[tuple[Path, Node]]:
     """Every node with the path to its graph, outer graphs first."""
-    for node in analysis.net.nodes:
-        yield path, node
-    for link, body in analysis.bodies.items():
-        yield from all_nodes(body, (*path, link))
+    return ((inner, node) for inner, graph in analysis.everywhere(path) for node in graph.net.nodes)
 
 
 def on_node(analysis: Analysis, name: str) -> list[Breakpoint]:

@@ -38,7 +38,10 @@ class Selected:
 
 
 class Debugger(traitlets.HasTraits):
-    """`on_change` is called, on any thread, whenever something that the stepper shows may have changed."""
+    """`on_change` is called, on any thread, whenever something that the stepper shows may have changed.
+
+    `on_error` hears of failures in work that nobody waits for.
+    """
 
     selected = traitlets.Instance(Selected, args=())
 
@@ -56,6 +59,7 @@ class Debugger(traitlets.HasTraits):
         self.document, self.run = document, run
         self.standing, self.busy = Standing(), False
         self.on_change: Callable[[], None] = lambda: None
+        self.on_error: Callable[[BaseException], None] = lambda error: None
         self._followed: object = None
         self._moving = threading.local()
         self.runner = Runner(run, self._publish, self._show_compiling)
@@ -69,6 +73,14 @@ class Debugger(traitlets.HasTraits):
         if not self.runner.is_own_thread:
             self.document.catch_up()
             self._edits.flush()
+
+    def start(self, work: Callable[[], object], *, moves: bool = True) -> None:
+        """Have the run's thread do a job, without waiting for it."""
+        self.runner.submit(work, moves=moves).add_done_callback(self.report_failure)
+
+    def report_failure(self, future: Future[Any]) -> None:
+        if error := future.exception():
+            self.on_error(error)
 
     def start_anew(self, *, backend: str | None = None, given: Mapping[Any, Any] | None = None) -> Future[None]:
         """Restart the run on another backend, or with other feeds. A backend that cannot be used is refused."""
@@ -117,7 +129,7 @@ class Debugger(traitlets.HasTraits):
         self.catch_up()
         point = Breakpoint("node", node.name, node.path)
         if request == "run_to":
-            self.runner.submit(lambda: self.run.run_to(frozenset([point])))
+            self.start(lambda: self.run.run_to(frozenset([point])))
         else:
             self.set_breakpoints([point], point not in self.run.breakpoints)
 
@@ -184,7 +196,7 @@ class Debugger(traitlets.HasTraits):
             return
         self.on_change()
         if not self.look_up_selection(compute=False):
-            self.runner.submit(self.look_up_selection, moves=False)
+            self.start(self.look_up_selection, moves=False)
 
     def look_up_selection(self, compute: bool = True) -> bool:
         """Update `selected`. False means that the runner's thread must compute the value again."""

@@ -90,7 +90,7 @@ class Runner:
             try:
                 with progress.listening(self._on_compile):
                     job.future.set_result(None if dropped else self._do(job))
-            except Exception as error:
+            except BaseException as error:  # Even sys.exit() in a user's kernel must leave this thread alive.
                 job.future.set_exception(error)
             del job  # Its future may hold a tensor.
         self._run.close()
