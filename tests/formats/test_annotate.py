@@ -153,7 +153,7 @@ def test_changed_identifier_is_damage_and_not_another_format():
     assert (regions[1].kind, values_by_path(regions)["graph.name"]) == ("damaged", "small")
 
 
-@pytest.mark.parametrize(("data", "cause"), [(b"", "empty"), (b"\x89PNG\r\n" + bytes(99), "need their schema")])
+@pytest.mark.parametrize(("data", "cause"), [(b"", "empty"), (b"\x89XYZ\r\n" + bytes(99), "need their schema")])
 def test_foreign_bytes_are_tiled_and_called_so(data, cause):
     regions = opscope.annotate(data)
     assert_tiles(regions, len(data))
