@@ -34,7 +34,13 @@ from opscope.cli.starter_notebooks import shipped_notebooks
 
 for package in (opscope, opscope_engine):
     for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
-        importlib.import_module(module.name)
+        if ".backends.cuda." not in module.name:
+            importlib.import_module(module.name)
+try:
+    opscope.Session(examples.detector(), "cuda")
+    raise SystemExit("the CUDA backend needs its extra")
+except opscope.OpscopeError as error:
+    assert "[cuda]" in str(error), error
 opscope.save(examples.detector(), "detector.onnx")
 numpy.savez("feeds.npz", **examples.feeds(0))
 # Its picture needs a layout of the graph.
@@ -147,5 +153,6 @@ def test_every_declared_dependency_is_pinned_within_its_bounds():
     pairs = [line.split("==") for line in lines if not line.startswith("#")]
     pins = {canonicalize_name(name): version for name, version in pairs}
     project = PROJECT["project"]
-    for requirement in map(Requirement, project["dependencies"] + project["optional-dependencies"]["dev"]):
-        assert pins[canonicalize_name(requirement.name)] in requirement.specifier, requirement
+    extras = [text for extra, texts in project["optional-dependencies"].items() if extra != "train" for text in texts]
+    for requirement in map(Requirement, project["dependencies"] + extras):
+        assert requirement.name == "opscope" or pins[canonicalize_name(requirement.name)] in requirement.specifier, requirement

@@ -16,7 +16,7 @@ import nbformat
 from playwright.sync_api import expect, sync_playwright
 
 # Waits are on conditions, so only a failure takes this long. A first run may have kernels to compile.
-PATIENCE_S = 120
+PATIENCE_S = 75
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 
@@ -122,7 +122,7 @@ class Lab:
         self._url, self._token, self._home, self._browser = url, token, home, browser
 
     @contextmanager
-    def notebook(self, *cells, run=True, width=1400, height=1000):
+    def notebook(self, *cells, run=True, width=1400, height=1000, notebook_7=False):
         """Open a new notebook of these code cells, in the light theme, and run them unless told not to."""
         name = f"n{secrets.token_hex(4)}"
         content = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
@@ -133,7 +133,8 @@ class Lab:
         context.set_default_timeout(PATIENCE_S * 1000)
         try:
             notebook = Notebook(context.new_page())
-            notebook.page.goto(f"{self._url}lab/workspaces/{name}/tree/{name}.ipynb?token={self._token}")
+            app = "notebooks" if notebook_7 else f"lab/workspaces/{name}/tree"
+            notebook.page.goto(f"{self._url}{app}/{name}.ipynb?token={self._token}")
             notebook.wait_until_ready()
             for index in range(len(cells) if run else 0):
                 notebook.run(index)
@@ -192,6 +193,7 @@ def _server(home, token):
         "--no-browser",
         "--allow-root",
         "--expose-app-in-browser",
+        "--JupyterNotebookApp.expose_app_in_browser=True",
         "--ServerApp.ip=127.0.0.1",
         "--ServerApp.port=0",
         f"--ServerApp.root_dir={home / 'notebooks'}",
