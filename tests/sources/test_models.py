@@ -109,6 +109,10 @@ def test_widgets_name_a_pointer_too(tmp_path, widget):
         getattr(opscope, widget)(path)
 
 
+def test_the_byte_map_names_a_pointer_too():
+    assert "Git LFS pointer" in str(opscope.annotate(POINTER.encode()).damage[0])
+
+
 def test_the_command_line_names_a_pointer_too(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("m.onnx").write_text(POINTER)

@@ -37,6 +37,7 @@ from opscope_engine.flat.decoding import Element
 from opscope_engine.flat.marks import Marks
 from opscope_engine.flat.regions import Region, Regions, gap_kind, index_at, text_of
 from opscope_engine.formats.content import Source, content_of
+from opscope_engine.formats.foreign import foreign_kind
 from opscope_engine.formats.owners import Owner, Owners
 from opscope_engine.formats.table import FORMATS, Format, format_of
 
@@ -97,6 +98,8 @@ def byte_map(source: Source, schema: Source | None = None, format: str | None = 
             "it is no ONNX, TFLite, MNN, Arm NN, Paddle-Lite or .opsn model and no Scope, or its start is damaged. "
             "Other FlatBuffers need their schema"
         )
+        if kind := foreign_kind(marks.data):
+            cause = f"it is no model, but {kind}"
         marks = Marks(marks.data)
         marks.damage.append(Damage(0, 1, (), cause if len(marks.data) else "it is empty"))
     return ByteMap(marks, known)

@@ -6,7 +6,7 @@ from html import escape
 from itertools import islice
 
 from opscope_engine.graph.inference import Analysis
-from opscope_engine.graph.structure import Node
+from opscope_engine.graph.structure import Node, parts_of
 from opscope_engine.units import bytes_text
 
 _MOST_ROWS = 12
@@ -16,7 +16,7 @@ _LONGEST_CELL = 200
 
 def summary_html(analysis: Analysis) -> str:
     """Its size does not grow with the net's."""
-    net = analysis.net
+    net, outputs = analysis.net, parts_of(analysis.net).outputs
     graphs = [inner.net for _, inner in analysis.everywhere()]
     ops = Counter(node.op for graph in graphs for node in graph.nodes)
     weights = {id(array): array for graph in graphs for array in graph.constants.values()}.values()
@@ -36,7 +36,7 @@ def summary_html(analysis: Analysis) -> str:
     rows = [
         *_rows("Inputs", described(net.inputs), len(net.inputs)),
         *_rows("Nodes", {node.name: result(node) for node in net.nodes[:_MOST_ROWS]}, len(net.nodes)),
-        *_rows("Outputs", described(net.outputs), len(net.outputs)),
+        *_rows("Outputs", described(outputs), len(set(outputs))),
         *_rows("Cannot work", analysis.problems, len(analysis.problems)),
     ]
     return (

@@ -25,7 +25,8 @@ class Job(Generic[Result]):
         self._earlier = [] if after is None else [after.future]
         self.cancelled = threading.Event()
         self.future: Future[Result] = Future()
-        threading.Thread(target=self._do, args=(work, on_progress), name="opscope-job", daemon=True).start()
+        self.thread = threading.Thread(target=self._do, args=(work, on_progress), name="opscope-job", daemon=True)
+        self.thread.start()
 
     def wait(self) -> Result:
         """Interrupting the kernel cancels the work."""
@@ -51,3 +52,7 @@ def end_jobs(*jobs: Job[Any] | None) -> None:
     for job in started:
         job.cancelled.set()
     wait([job.future for job in started], ENDING_SECONDS)
+    # A thread holds its tensors for a moment after its result is out.
+    for job in started:
+        if job.future.done() and job.thread is not threading.current_thread():
+            job.thread.join(ENDING_SECONDS)
