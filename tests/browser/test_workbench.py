@@ -52,15 +52,29 @@ def test_a_real_detector_pauses_at_a_breakpoint_set_with_the_mouse(open_notebook
     assert notebook.errors == []
 
 
-def test_an_op_breakpoint_is_typed_at_once_and_keys_step_from_the_graph(open_notebook):
-    page = open_notebook(SMALL).page
-    page.get_by_title("Add a breakpoint").click()
+def test_a_breakpoint_a_selection_and_keys_stay_in_their_own_workbench(open_notebook):
+    twin = 'twin = opscope.Workbench(net, {"x": mine}, backend="reference")\ntwin'
+    notebook = open_notebook(SMALL, twin, height=2400)
+    page, first, second = notebook.page, notebook.output(0), notebook.output(1)
+    first.get_by_title("Add a breakpoint").click()
     page.keyboard.type("Mul")
     page.keyboard.press("Enter")
-    expect(page.locator(".ops-stepper .ops-breakpoint")).to_have_text("Every Mul")
-    page.locator(".ops-kind-op").first.click()
+    expect(first.locator(".ops-stepper .ops-breakpoint")).to_have_text("Every Mul")
+    first.locator(".ops-kind-op").first.click()
     page.keyboard.press("c")
-    expect(page.locator(".ops-stepper .ops-status")).to_have_text("Breakpoint on Mul")
+    expect(first.locator(".ops-stepper .ops-status")).to_have_text("Breakpoint on Mul")
+    expect(second.locator(".ops-stepper .ops-count")).to_have_text("1 / 3")
+
+    second.locator(".ops-kind-op").first.click()
+    page.keyboard.press("c")
+    expect(second.locator(".ops-stepper .ops-status")).to_have_text("Finished")
+    expect(second.locator(".ops-inspector .ops-title b")).to_have_text("y")
+    expect(second.locator('[data-figure="max"]')).to_have_text("-16")
+    expect(first.locator(".ops-stepper .ops-status")).to_have_text("Breakpoint on Mul")
+    expect(first.locator('[data-figure="max"]')).to_have_text("5")
+    ids = page.locator(".ops-workbench [id]").evaluate_all("elements => elements.map((element) => element.id)")
+    assert len(set(ids)) == len(ids)
+    assert notebook.errors == []
 
 
 def test_step_back_skip_replace_and_callbacks_show_on_the_page(open_notebook, tmp_path):
@@ -99,3 +113,19 @@ def test_step_back_skip_replace_and_callbacks_show_on_the_page(open_notebook, tm
     expect(after).to_contain_text("sum -200.0")
     assert notebook.evaluate("bench.stepper.tensor('y').tolist()") == [-20, -40, -60, -80]
     assert notebook.errors == []
+
+
+def test_in_notebook_7_keys_step_and_leave_the_cell_alone(open_notebook):
+    notebook = open_notebook(SMALL, notebook_7=True)
+    page, largest = notebook.page, notebook.page.locator('[data-figure="max"]')
+    expect(page.locator("body")).to_have_attribute("data-notebook", "notebooks")
+    expect(page.locator(".ops-graph .ops-kind-op")).to_have_count(3)
+    page.locator('[data-move="step"]').click()
+    expect(largest).to_have_text("5")
+    # To Notebook 7, "d d" deletes the cell, X cuts it, and B adds one.
+    for keys, shown in [("dds", "10"), ("x", "0"), ("b", "5")]:
+        page.keyboard.type(keys)
+        expect(largest).to_have_text(shown)
+    expect(page.locator(".jp-CodeCell")).to_have_count(1)
+    # Notebook 7 raises an error of its own as it starts. Our bundles are loaded as blobs.
+    assert [error for error in notebook.errors if "blob:" in error] == []
