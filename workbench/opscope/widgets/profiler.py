@@ -97,8 +97,10 @@ class Profiler(View):
 
     def _follow_selection(self, _change: object) -> None:
         chosen = self._document.selection
-        if chosen is None or chosen.path or chosen.kind == "node":
-            self._selected = chosen and (chosen.path[0][0] if chosen.path else chosen.name)
+        if chosen is None:
+            self._selected = None
+        elif chosen.path or chosen.kind == "node":
+            self._selected = chosen.path[0][0] if chosen.path else chosen.name
         else:
             nodes = self._document.edition.net.nodes
             self._selected = next((node.name for node in nodes if chosen.name in node.outputs), None)

@@ -63,6 +63,9 @@ class LazyTab(Slot, Generic[V]):
 class Tabs(ipywidgets.Tab):
     """It tells each view when its tab is opened and left, and `panes` when to give it room."""
 
+    children: tuple[ipywidgets.Widget, ...]
+    titles: tuple[str, ...]
+
     def __init__(self, title: str, view: View, panes: ipywidgets.Box) -> None:
         super().__init__([view], titles=[title])
         self.add_class("ops-workbench-tabs")

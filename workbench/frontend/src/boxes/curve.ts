@@ -1,7 +1,8 @@
 /** The number of boxes kept against a threshold. A click on it sets that threshold. */
 
 import { assign, button, fill, html, svg } from "../dom";
-import { type Axis, type Changes, KEPT, Latest, type Line, type Point, type Scene, type Shown } from "./messages";
+import { latestRequest } from "../latest";
+import { type Axis, type Changes, KEPT, type Line, type Point, type Scene, type Shown } from "./messages";
 
 const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [232, 124, 30, 6, 8, 15];
 /** A curve costs many runs, so it waits for the sliders to rest. */
@@ -16,7 +17,7 @@ export class Curve {
   private last: [Scene, Shown, number] | undefined;
   private askedFor = "";
   private timer = 0;
-  private readonly latest = new Latest();
+  private readonly latest = latestRequest();
 
   constructor(
     private readonly line: Line,

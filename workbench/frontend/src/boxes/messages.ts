@@ -1,7 +1,7 @@
 /** What `widgets/nms_messages.py` sends, and the commands of `widgets/nms.py`. */
 
 import type { FileCommands } from "../input/messages";
-import { aligned, type Channel, ignoreShown } from "../messages";
+import { aligned, type Channel } from "../messages";
 
 export type Box = [x0: number, y0: number, x1: number, y1: number];
 export type Point = [x: number, y: number];
@@ -129,24 +129,3 @@ export type Line = Channel<Commands, object, State>;
 export const floats = (buffer: DataView) => new Float32Array(aligned(buffer));
 export const integers = (buffer: DataView) => new Int32Array(aligned(buffer));
 export const bytes = (buffer: DataView) => new Uint8Array(aligned(buffer));
-
-/** Sends one request at a time, and of those that wait only the newest: a drag never queues up behind Python. */
-export class Latest {
-  private waiting: (() => Promise<unknown>) | undefined;
-  busy = false;
-
-  constructor(private readonly onIdle: () => void = () => {}) {}
-
-  async send(request: () => Promise<unknown>): Promise<void> {
-    this.waiting = request;
-    if (this.busy) return;
-    this.busy = true;
-    while (this.waiting) {
-      const next = this.waiting;
-      this.waiting = undefined;
-      await next().catch(ignoreShown);
-    }
-    this.busy = false;
-    this.onIdle();
-  }
-}

@@ -1,9 +1,10 @@
 /** One side on screen: its legend, its canvases, and what the pointer does there. */
 
 import { assign, button, html } from "../dom";
+import { latestRequest } from "../latest";
 import { redraw } from "../redraw";
 import type { Camera } from "./camera";
-import { type Box, KEPT, Latest, type Line, type Point, REMOVED, type Shown, WAITING } from "./messages";
+import { type Box, KEPT, type Line, type Point, REMOVED, type Shown, WAITING } from "./messages";
 import { type Brush, paintBoxes, paintHint, paintSelection } from "./paint";
 import { ordered, type Sheet } from "./sheet";
 
@@ -41,7 +42,7 @@ export class Pane {
   private lastClick: Point | undefined;
   private stale = false;
   private frame = 0;
-  private readonly moves = new Latest(() => this.settle());
+  private readonly moves = latestRequest(() => this.settle());
 
   constructor(private readonly stage: Stage) {
     assign(this.surface, {

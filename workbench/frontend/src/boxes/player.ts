@@ -1,7 +1,8 @@
 /** Playing the algorithm, one box at a time. */
 
 import { assign, button, fill, html, icon } from "../dom";
-import { Latest, type Line, type Shown, UNDER_THRESHOLD } from "./messages";
+import { latestRequest } from "../latest";
+import { type Line, type Shown, UNDER_THRESHOLD } from "./messages";
 
 const [PLAY, PAUSE] = ["M5 3l8 5-8 5z", "M5.5 3v10M10.5 3v10"];
 const [BACK, FORWARD, STOP] = ["M12 3.5L6 8l6 4.5zM4 3.5v9", "M4 3.5L10 8l-6 4.5zM12 3.5v9", "M4 4h8v8H4z"];
@@ -15,7 +16,7 @@ export class Player {
   private readonly scrubber = html("input", { type: "range", min: 0, "aria-label": "Boxes decided" });
   private readonly place = html("span", { class: "ops-muted" });
   readonly element = html("div", { class: "ops-player" }, this.back, this.playButton, this.forward);
-  private readonly latest = new Latest(() => this.draw());
+  private readonly latest = latestRequest(() => this.draw());
   private step: number | null = null;
   private steps = 0;
   private side = 0;

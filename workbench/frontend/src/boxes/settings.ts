@@ -1,8 +1,9 @@
 /** The panel of settings. While two are compared, it edits one of them. */
 
 import { assign, button, html } from "../dom";
+import { latestRequest } from "../latest";
 import { menuRow, type Options, parsed, type Scale, sliderRow, textRow } from "./fields";
-import { type Changes, Latest, type Line, type Point, type Scene, type Shown } from "./messages";
+import type { Changes, Line, Point, Scene, Shown } from "./messages";
 
 const METHODS: Options = [
   ["", "Hard"],
@@ -74,7 +75,7 @@ export function settingsPanel(line: Line, curve: HTMLElement, onSide: () => void
   let side = 0;
   let last: [Scene, Shown] | undefined;
   let unsent: Changes = {};
-  const latest = new Latest(() => last && show(...last));
+  const latest = latestRequest(() => last && show(...last));
   const change = (changes: Changes) => {
     unsent = { ...unsent, ...changes };
     latest.send(() => {

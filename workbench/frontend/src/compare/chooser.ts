@@ -1,7 +1,7 @@
 /** Where the user says what to compare against. */
 
 import { assign, button, fill, html } from "../dom";
-import { Latest } from "../hex/latest";
+import { Latest } from "../latest";
 import { ignoreShown } from "../messages";
 import { redraw } from "../redraw";
 import type { Choices, Kind, Line, Offer } from "./messages";

@@ -1,9 +1,9 @@
 /** Both tensors and their difference, as heat maps or as a list. */
 
 import { assign, fill, html } from "../dom";
-import { Latest } from "../hex/latest";
 import { pager } from "../inspector/controls";
 import { cellAt, gradient, paint } from "../inspector/palette";
+import { Latest } from "../latest";
 import type { Detail, Drawn, Element, Line } from "./messages";
 
 const TITLES = ["Ours", "Other side", "Difference"];

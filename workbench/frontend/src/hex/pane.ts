@@ -2,10 +2,10 @@
 import "./hex.css";
 import { assign, button, fill, html, icon } from "../dom";
 import type { KeyBindings } from "../keys";
+import { Latest } from "../latest";
 import { redraw } from "../redraw";
 import { legendEntries, meaningLines } from "./bars";
 import { Grid } from "./grid";
-import { Latest } from "./latest";
 import type { Cursor, File, HexChannel, Meaning } from "./messages";
 
 /** Marking a value that fills the view would say nothing. */

@@ -1,6 +1,7 @@
 /** The large heat map, its colour bar, and the gallery of channels. */
 
 import { assign, fill, html, refill } from "../dom";
+import { Latest } from "../latest";
 import { ignoreShown } from "../messages";
 import { pager, positionField, toggle } from "./controls";
 import { type Line, type Maps, moveAlong, positionOf, sizeOf, type Tensor } from "./messages";
@@ -27,20 +28,10 @@ function largeMap(line: Line, { large }: Maps, frame: MapsFrame, readout: HTMLEl
     return cell && (await line.request("probe", { row: cell[0], column: cell[1], block: large.block })).data;
   };
 
-  // One question is out at a time, and the next is about wherever the pointer has got to.
-  let latest: MouseEvent | null = null;
-  let asking = false;
-  const hover = async (event: MouseEvent) => {
-    latest = event;
-    if (asking) return;
-    asking = true;
-    for (let asked: MouseEvent | null = null; asked !== latest; ) {
-      asked = latest;
-      const found = await probe(asked).catch(ignoreShown);
-      if (found) fill(readout, `[${found.index.join(", ")}] = `, html("b", {}, found.text));
-    }
-    asking = false;
-  };
+  const hovers = new Latest(async (event: MouseEvent) => {
+    const found = await probe(event);
+    if (found) fill(readout, `[${found.index.join(", ")}] = `, html("b", {}, found.text));
+  });
   const open = async (event: MouseEvent) => {
     const found = await probe(event).catch(ignoreShown);
     if (!found) return;
@@ -48,7 +39,7 @@ function largeMap(line: Line, { large }: Maps, frame: MapsFrame, readout: HTMLEl
     openTable();
   };
   // The canvas is used again, so these replace its handlers rather than add to them.
-  canvas.onpointermove = hover;
+  canvas.onpointermove = (event) => hovers.send(event);
   canvas.onclick = open;
   return frame.large;
 }

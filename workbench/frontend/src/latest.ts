@@ -1,4 +1,4 @@
-import { ignoreShown } from "../messages";
+import { ignoreShown } from "./messages";
 
 /** One request at a time. Of the values given meanwhile only the last is sent, so a held key builds no queue. */
 export class Latest<Value> {
@@ -31,3 +31,7 @@ export class Latest<Value> {
     return next;
   }
 }
+
+/** The same for requests of any kind: the values are the functions that make them. */
+export const latestRequest = (onIdle?: () => void) =>
+  new Latest((request: () => Promise<unknown>) => request(), onIdle);
