@@ -34,7 +34,8 @@ from opscope.cli.starter_notebooks import shipped_notebooks
 
 for package in (opscope, opscope_engine):
     for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
-        if ".backends.cuda." not in module.name:
+        # These need their extras.
+        if ".backends.cuda." not in module.name and not module.name.endswith(".sweep.cluster"):
             importlib.import_module(module.name)
 try:
     opscope.Session(examples.detector(), "cuda")
