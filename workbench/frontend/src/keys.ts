@@ -61,3 +61,10 @@ export function claimKeys(root: HTMLElement, bindings: KeyBindings = {}): () => 
     root.removeEventListener("keydown", run);
   };
 }
+
+const STEPS = { ArrowUp: -1, ArrowDown: 1, PageUp: -10, PageDown: 10, Home: -Infinity, End: Infinity };
+
+/** Key bindings that move through a list. */
+export function movingKeys(move: (by: number) => void): KeyBindings {
+  return Object.fromEntries(Object.entries(STEPS).map(([key, by]) => [key, () => move(by)]));
+}

@@ -21,13 +21,10 @@ export interface Reply<Data> {
   buffers: DataView[];
 }
 
-/** A view declares its commands as `{ name: { args: {...}; reply: ... } }`, and its pushes as `{ topic: Data }`. */
+/** A view declares its commands as `{ name: { args: {...}; reply: ... } }`. */
 type CommandTable<Commands> = Record<keyof Commands, { args: object; reply: unknown }>;
 
-type Incoming =
-  | { type: "reply"; id: string; data: unknown }
-  | { type: "error"; id: string | null; message: string }
-  | { type: "push"; topic: string; data: unknown };
+type Incoming = { type: "reply"; id: string; data: unknown } | { type: "error"; id: string | null; message: string };
 
 interface Waiting {
   resolve(reply: Reply<unknown>): void;
@@ -38,10 +35,9 @@ interface Waiting {
 export class CommandError extends Error {}
 
 /** One view's line to Python. Every view of a widget hears every message, so ids say whose a reply is. */
-export class Channel<Commands extends CommandTable<Commands>, Pushes = object, State = object> {
+export class Channel<Commands extends CommandTable<Commands>, State = object> {
   private readonly prefix = Math.random().toString(36).slice(2);
   private readonly waiting = new Map<string, Waiting>();
-  private readonly listeners = new Map<string, (data: never, buffers: DataView[]) => void>();
   private readonly cleanups: (() => void)[] = [];
   private count = 0;
   private closed = false;
@@ -71,14 +67,6 @@ export class Channel<Commands extends CommandTable<Commands>, Pushes = object, S
     this.model.send({ id: `${this.prefix}-${this.count++}`, command, args, quiet: true }, undefined, buffers);
   }
 
-  /** Hear what Python pushes under `topic`. Pushes are lost on a page reload; synced traits are not. */
-  onPush<Topic extends keyof Pushes & string>(
-    topic: Topic,
-    listener: (data: Pushes[Topic], buffers: DataView[]) => void,
-  ): void {
-    this.listeners.set(topic, listener);
-  }
-
   /** Call `listener` with a synced trait's value, now and whenever it changes. */
   watch<Key extends keyof State & string>(key: Key, listener: (value: State[Key]) => void): void {
     const tell = () => this.closed || listener(this.model.get(key));
@@ -98,9 +86,7 @@ export class Channel<Commands extends CommandTable<Commands>, Pushes = object, S
   }
 
   private receive(message: Incoming, buffers: DataView[]): void {
-    if (message.type === "push") {
-      this.listeners.get(message.topic)?.(message.data as never, buffers);
-    } else if (message.type === "reply") {
+    if (message.type === "reply") {
       this.take(message.id)?.resolve({ data: message.data, buffers });
     } else {
       const waiting = message.id === null ? undefined : this.take(message.id);

@@ -6,13 +6,6 @@ import { assign, fill, html } from "./dom";
 const ROWS_DRAWN = 64;
 const ROWS_ABOVE = 10;
 
-const STEPS = { ArrowUp: -1, ArrowDown: 1, PageUp: -10, PageDown: 10, Home: -Infinity, End: Infinity };
-
-/** Key bindings that move through a list. */
-export function movingKeys(move: (by: number) => void): Record<string, () => void> {
-  return Object.fromEntries(Object.entries(STEPS).map(([key, by]) => [key, () => move(by)]));
-}
-
 export class RowWindow<Row> {
   protected readonly head = html("div", { class: "ops-row ops-head", role: "row" });
   private readonly body = html("div", { class: "ops-rows", role: "rowgroup" });

@@ -57,4 +57,4 @@ export interface State {
 type Plain<Reply = null> = { args: Record<string, never>; reply: Reply };
 type Commands = { start: Plain; cancel: Plain; code: Plain<string>; pick: { args: { index: number }; reply: null } };
 
-export type Line = Channel<Commands, object, State>;
+export type Line = Channel<Commands, State>;

@@ -124,7 +124,7 @@ export interface Commands extends FileCommands {
   fetch: Does<object>;
 }
 
-export type Line = Channel<Commands, object, State>;
+export type Line = Channel<Commands, State>;
 
 export const floats = (buffer: DataView) => new Float32Array(aligned(buffer));
 export const integers = (buffer: DataView) => new Int32Array(aligned(buffer));

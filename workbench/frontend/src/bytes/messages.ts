@@ -34,4 +34,4 @@ interface Commands extends HexCommands {
   pick_size: Command<{ by_op: boolean; index: number }>;
 }
 
-export type BytesChannel = Channel<Commands, object, State>;
+export type BytesChannel = Channel<Commands, State>;

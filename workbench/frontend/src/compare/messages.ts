@@ -115,6 +115,6 @@ interface Commands {
   export: { args: { row: number }; reply: null };
 }
 
-export type Line = Channel<Commands, object, State>;
+export type Line = Channel<Commands, State>;
 
 export const colourOf = (report: Report, row: Row) => report.grades[row.grade]?.colour;

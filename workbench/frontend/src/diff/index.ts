@@ -44,7 +44,7 @@ function changeRow(change: Change, onclick: () => void): HTMLElement {
 
 function render({ model, el, host }: RenderContext<State> & { host: Host }): () => void {
   const errors = errorBanner();
-  const channel = new Channel<Commands, object, State>(model, errors.show);
+  const channel = new Channel<Commands, State>(model, errors.show);
   const { names, counts, changes } = model.get("_summary");
   const choose = (index: number) => changes[index] && channel.send("choose", { index });
 

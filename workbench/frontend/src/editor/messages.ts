@@ -131,7 +131,7 @@ export interface Commands extends GraphCommands {
   discard: Command<{ key: string }>;
 }
 
-export type Line = Channel<Commands, object, State>;
+export type Line = Channel<Commands, State>;
 
 export const placeOf = (box: Box): Place => [box.kind === "op" ? "node" : box.kind, box.name];
 export const isStub = (box: Box) => box.far !== undefined;

@@ -109,7 +109,7 @@ export interface Commands {
   ask_stepper: Command<{ request: "toggle_breakpoint" | "run_to"; name: string; path: GraphPath }>;
 }
 
-export type GraphChannel = Channel<Commands, object, State>;
+export type GraphChannel = Channel<Commands, State>;
 
 export const centreX = (rect: Rect) => rect.x + rect.width / 2;
 export const centreY = (rect: Rect) => rect.y + rect.height / 2;

@@ -54,7 +54,7 @@ export interface HexCommands {
   next_of_kind: Command<{ kind: string }>;
 }
 
-export type HexChannel = Pick<Channel<HexCommands, object, HexState>, "request" | "send" | "watch">;
+export type HexChannel = Pick<Channel<HexCommands, HexState>, "request" | "send" | "watch">;
 
 /** A byte's style is the number of its kind, and these flags. */
 export const [KIND, STARTS, ENDS, POINTS] = [0x0f, 0x10, 0x20, 0x40];

@@ -70,4 +70,4 @@ interface Commands extends FileCommands {
   clear: { args: { name: string }; reply: null };
 }
 
-export type Line = Channel<Commands, object, State>;
+export type Line = Channel<Commands, State>;

@@ -3,14 +3,13 @@
 import "./picker.css";
 import { entry } from "../boxes/fields";
 import { assign, button, html, icon } from "../dom";
-import { claimKeys } from "../keys";
+import { claimKeys, movingKeys } from "../keys";
 import { ignoreShown } from "../messages";
 import { FOLDER, FolderList } from "./folder";
 import type { FileLine, Listing } from "./messages";
 import { takeDrops, Uploader } from "./upload";
 
 const UPLOAD = "M8 10.5V2.5M4.5 5.8L8 2.3l3.5 3.5M3 13.5h10";
-const STEPS = { ArrowUp: -1, ArrowDown: 1, PageUp: -10, PageDown: 10, Home: -Infinity, End: Infinity };
 
 export interface PickerHost {
   errors: { element: HTMLElement; show: (message: string) => void };
@@ -62,8 +61,8 @@ export class FilePicker {
   attach(root: HTMLElement): () => void {
     root.classList.add("ops-picking");
     takeDrops(root, (file) => this.send(file));
-    const moves = Object.entries(STEPS).map(([key, by]) => [key, () => this.folder.move(by)]);
-    return claimKeys(this.folder.element, { ...Object.fromEntries(moves), Escape: () => this.list(null) });
+    const moves = movingKeys((by) => this.folder.move(by));
+    return claimKeys(this.folder.element, { ...moves, Escape: () => this.list(null) });
   }
 
   /** What went wrong before a command is past. */

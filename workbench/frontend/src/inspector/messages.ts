@@ -78,7 +78,7 @@ interface Commands {
   handle: { args: object; reply: string };
 }
 
-export type Line = Channel<Commands, object, State>;
+export type Line = Channel<Commands, State>;
 
 export const sizeOf = (tensor: Tensor, role: Role) => tensor.shape[tensor.roles.indexOf(role)] ?? 1;
 export const positionOf = (tensor: Tensor, role: Role) => tensor.index[tensor.roles.indexOf(role)] ?? 0;

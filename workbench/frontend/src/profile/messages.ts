@@ -31,7 +31,7 @@ interface Commands {
   trace: { args: object; reply: null };
 }
 
-export type Line = Channel<Commands, object, State>;
+export type Line = Channel<Commands, State>;
 
 export const sum = (nodes: NodeProfile[], key: "seconds" | "flops" | "bytes") =>
   nodes.reduce((total, node) => total + node[key], 0);

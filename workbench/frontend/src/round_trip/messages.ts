@@ -45,4 +45,4 @@ interface Commands extends HexCommands {
   choose: Command<{ index: number }>;
 }
 
-export type TripChannel = Channel<Commands, object, State>;
+export type TripChannel = Channel<Commands, State>;

@@ -12,6 +12,10 @@ const SOURCES: Record<string, [label: string, example: string]> = {
   variable: ["a notebook variable", "its name"],
 };
 
+/** Jupyter closes the connection on a message of over 10 MB. */
+const LARGEST_FILE = 10_000_000;
+const TOO_LARGE = "This file is over 10 MB. Load it in a cell, and choose a notebook variable here.";
+
 function form(action: string, submit: () => unknown, close: () => void, ...fields: Child[]): HTMLElement {
   const onsubmit = (event: Event) => {
     event.preventDefault();
@@ -77,8 +81,9 @@ export function replaceForm(line: Line, panel: Panel, close: () => void): HTMLEl
     const placeholder = SOURCES[source.value]?.[1];
     assign(text, { hidden: !placeholder, required: Boolean(placeholder), placeholder });
     assign(file, { hidden: source.value !== "file", required: source.value === "file" });
+    file.setCustomValidity(source.value === "file" && (file.files?.[0]?.size ?? 0) > LARGEST_FILE ? TOO_LARGE : "");
   };
-  source.addEventListener("change", showField);
+  for (const field of [source, file]) field.addEventListener("change", showField);
   showField();
   const replace = async () => {
     const chosen = source.value === "file" ? file.files?.[0] : undefined;

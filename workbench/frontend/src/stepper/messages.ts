@@ -68,4 +68,4 @@ interface Commands {
   replace: { args: { name: string; source: string; text: string }; reply: null };
 }
 
-export type Line = Channel<Commands, object, State>;
+export type Line = Channel<Commands, State>;

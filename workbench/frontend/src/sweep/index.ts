@@ -16,7 +16,7 @@ type Commands = { cancel: { args: Record<string, never>; reply: null } };
 
 function render({ model, el }: RenderContext<State>): () => void {
   const errors = errorBanner();
-  const line = new Channel<Commands, object, State>(model, errors.show);
+  const line = new Channel<Commands, State>(model, errors.show);
   const stop = () => {
     fill(cancel, icon(STOP), "Cancelling…").disabled = true;
     line.send("cancel", {});
