@@ -5,6 +5,7 @@ import opscope
 from opscope_engine.formats import armnn
 from tests.armnn.models import MODELS, again, contents, corpus_model, run
 from tests.corpus import assert_passes_check, shared_path
+from tests.formats.stepping import run_and_step
 from tests.formats.tiling import assert_tiles
 
 
@@ -12,14 +13,9 @@ from tests.formats.tiling import assert_tiles
 @pytest.mark.parametrize("name", MODELS)
 def test_model_passes_its_check_and_steps_to_the_same_bits(name, backend):
     path, feeds, right = corpus_model(name)
-    session = opscope.Session(opscope.load(path), backend=backend)
-    outputs = session.run(feeds)
+    outputs, _ = run_and_step(opscope.load(path), backend, feeds)
     assert_passes_check(f"corpus/armnn/{name}", {number: outputs[number] for number in right}, right)
     assert len(outputs) == len(right)
-    assert not session.fallbacks
-    stepped = {tensor: array.copy() for step in session.steps(feeds) for tensor, array in step.outputs.items()}
-    for tensor, array in outputs.items():
-        assert stepped[tensor].tobytes() == array.tobytes()
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -29,7 +25,7 @@ def test_model_survives_both_round_trips(name):
     data = opscope.serialize(net, "armnn")
     assert opscope.serialize(again(net, "opsn"), "armnn") == data
     assert opscope.diff(net, again(net, "opsn")) == opscope.diff(net, opscope.load(data)) == []
-    np.testing.assert_equal(dict(run(opscope.load(data), feeds)), dict(run(net, feeds)))
+    np.testing.assert_equal(dict(run(opscope.load(data), feeds, "cpu")), dict(run(net, feeds, "cpu")))
     old, new = contents(path.read_bytes()), contents(data)
     for field in ("featureVersions", "inputIds", "outputIds"):
         assert new[field] == old[field]

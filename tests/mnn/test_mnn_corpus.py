@@ -7,6 +7,7 @@ import pytest
 
 import opscope
 from tests.corpus import assert_passes_check, load_case, shared_path
+from tests.formats.stepping import run_and_step
 from tests.formats.tiling import assert_tiles
 from tests.mnn import real_mnn
 from tests.mnn.peers import assert_agree, assert_same_bits, real_outputs, reloaded, run
@@ -34,14 +35,7 @@ def assert_right(name, outputs, right):
 @pytest.mark.parametrize("name", MODELS)
 def test_model_passes_its_check_and_stepping_changes_no_bit(name, backend):
     net, feeds, right = model(name)
-    session = opscope.Session(net, backend=backend)
-    outputs = session.run(feeds)
-    assert_right(name, outputs, right)
-    assert not session.fallbacks
-    stepped = {
-        key: np.array(array) for step in session.steps(feeds) for key, array in step.outputs.items() if key in right
-    }
-    assert_same_bits(stepped, outputs)
+    assert_right(name, run_and_step(net, backend, feeds)[0], right)
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -9,6 +9,7 @@ import pytest
 import opscope
 from opscope_engine.formats.byte_map import Owner, byte_map
 from tests.corpus import assert_passes_check, load_case, shared_path
+from tests.formats.stepping import run_and_step
 from tests.formats.tiling import assert_tiles
 from tests.tflite.litert import interpreter, names_by_index, run_on_litert
 
@@ -56,15 +57,11 @@ def steps_of(path):
 @pytest.mark.parametrize("name", MODELS)
 def test_model_passes_its_check_and_steps_to_the_same_bits(name, backend):
     path, feeds, right = case(name)
-    session = opscope.Session(opscope.load(path), backend=backend)
-    outputs = session.run(feeds)
+    outputs, stepped = run_and_step(opscope.load(path), backend, feeds)
     check(name, outputs, right)
-    assert not session.fallbacks
-
-    stepped = {key: array for step in session.steps(feeds) for key, array in step.outputs.items()}
-    for key, array in outputs.items():
-        assert stepped[key].tobytes() == array.tobytes()
-    for key, expected in steps_of(path).items():
+    recorded = steps_of(path)
+    assert recorded or "int8" not in name
+    for key, expected in recorded.items():
         bound = 1e-4 * np.abs(expected).max(initial=1) if expected.dtype.kind == "f" else 0
         assert (stepped[key].shape, stepped[key].dtype) == (expected.shape, expected.dtype)
         np.testing.assert_allclose(stepped[key].astype(float), expected, rtol=0, atol=bound, err_msg=key)

@@ -1,35 +1,11 @@
-"""Whole quantised models, and quantised nodes that must be refused."""
+"""Quantised nodes that must be refused, and those on which LiteRT fails."""
 
 import numpy as np
 import pytest
 
 import opscope
 from opscope import Quantization
-from tests.corpus import shared_path
-from tests.tflite.litert import Fed, Fixed, names_by_index, one_op
-
-MODELS = """hello_world_int8 micro_speech_int8 mobilenet_v1_025_uint8 person_detect_int8 resnet8_int8 ssd_traffic_uint8
-    vww_96_int8"""
-
-
-@pytest.mark.filterwarnings("ignore:.*quantized_dimension")
-@pytest.mark.parametrize("backend", ["reference", "cpu"])
-@pytest.mark.parametrize("model", MODELS.split())
-def test_every_integer_tensor_equals_the_one_that_litert_computed(model, backend):
-    folder = shared_path(f"corpus/tflite/{model}")
-    names = names_by_index((folder / "model.tflite").read_bytes())
-    with np.load(folder / "case.npz") as case, np.load(folder / "steps.npz") as steps:
-        feeds = {key.removeprefix("in:"): case[key] for key in case if key.startswith("in:")}
-        right = {names[int(key[2:])]: steps[key] for key in steps if steps[key].dtype.kind in "iu"}
-    session = opscope.Session(opscope.load(folder / "model.tflite"), backend=backend)
-    assert right
-    # The second run repeats the plan of the first.
-    for _ in range(2 if backend == "cpu" else 1):
-        got = session.run(feeds, keep=list(right))
-        for name, expected in right.items():
-            np.testing.assert_array_equal(got[name], expected, err_msg=name, strict=True)
-    assert not session.fallbacks
-
+from tests.tflite.litert import Fed, Fixed, one_op
 
 UNIT = Quantization(1.0, 0)
 PICTURE = Fed(np.ones((1, 4, 4, 3), np.int8), UNIT)

@@ -13,6 +13,7 @@ from opscope_engine.errors import InvalidError, OpscopeError
 from opscope_engine.graph import arguments, nesting
 from opscope_engine.graph.editing import Editable
 from opscope_engine.graph.structure import (
+    G,
     Graph,
     Node,
     copied,
@@ -189,7 +190,7 @@ class Draft:
             return int(slot)
         raise InvalidError(f"it has no input slot {slot!r}" + (f"; its slots are {', '.join(names)}" if names else ""))
 
-    def joined(self, graph: Graph, position: int | None = None) -> Graph:
+    def joined(self, graph: G, position: int | None = None) -> G:
         """A copy of `graph` with the node in the place of its namesake, or else at `position` or the end."""
         nodes = list(graph.nodes)
         namesake = next((at for at, node in enumerate(nodes) if node.name == self.node.name), None)

@@ -22,7 +22,8 @@ def _identity(site: Site) -> str:
 def _reshape(site: Site) -> str:
     shape, given = site.shape(site.y), site.call.input(1)
     is_open = sum(not isinstance(size, int) for size in shape) > 1
-    if is_open and site.rank(site.x) and shape[0] == site.shape(site.x)[0] and numbers(shape[1:-1]) is not None:
+    keeps_batch = is_open and shape[0] is not None and shape[:1] == site.shape(site.x)[:1]
+    if keeps_batch and numbers(shape[1:-1]) is not None:
         batch = site.add("SLICE", site.add("SHAPE", site.x), int32s([0]), int32s([1]))
         return site.add("RESHAPE", site.x, site.add("CONCATENATION", batch, int32s([*shape[1:-1], -1])))
     # To ONNX a 0 means the input's size, so computed sizes must be known not to be 0.
