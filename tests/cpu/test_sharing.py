@@ -2,12 +2,15 @@
 
 import operator
 import os
+import runpy
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
+from opscope_engine.backends.cpu import buffers
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.mapping import apply
 from opscope_engine.backends.cpu.pointers import address
@@ -63,6 +66,7 @@ def test_a_child_process_shares_jobs_but_not_memory_with_its_parent():
     script = """
 import operator, os, sys
 import numpy as np
+from opscope_engine.backends.cpu import buffers
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.mapping import apply
 context, x = Context(2), np.ones(300_000, np.float32)
@@ -94,3 +98,18 @@ def test_any_number_of_results_can_be_held():
         held.append(allocate())
         held[-1][:] = number
     assert [set(array.tolist()) for array in held] == [{number} for number in range(50)]
+
+
+def test_memory_that_is_held_stays_so_after_an_import_under_a_debugger():
+    def look_at_locals(frame, event, argument):
+        dict(frame.f_locals)
+        return look_at_locals
+
+    tracer = sys.gettrace()
+    sys.settrace(look_at_locals)
+    try:
+        module = runpy.run_path(buffers.__file__)
+    finally:
+        sys.settrace(tracer)
+    allocate = module["Buffers"]().allocator((1000,), FLOAT32)
+    assert not np.shares_memory(allocate(), allocate())

@@ -29,7 +29,8 @@ _OFFSETS = range(0, mmap.PAGESIZE, 576)
 def _references_when_free() -> int:
     """Interpreters differ in how they count the references of the loop itself."""
     for block in [object()]:
-        return sys.getrefcount(block)
+        # The list, the name and the argument. A debugger that copies the locals adds one, which would free live blocks.
+        return min(sys.getrefcount(block), 3)
     raise AssertionError
 
 
