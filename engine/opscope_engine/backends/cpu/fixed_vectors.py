@@ -8,11 +8,12 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, codegen, config
+from numba.core import cgutils
 from numba.extending import intrinsic
 
-_FEATURES = (codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
-_LANES = 16 if "+avx512bw" in _FEATURES else 8 if "+avx2" in _FEATURES else 4
+from opscope_engine.backends.cpu.vector_code import FEATURES, keep_rolled
+
+_LANES = 16 if "+avx512bw" in FEATURES else 8 if "+avx2" in FEATURES else 4
 WIDTHS = tuple(width for width in (8, 16, 32) if width <= 2 * _LANES)
 
 # Where the CPU has VNNI, LLVM fuses one of these and the addition that follows into `vpdpwssd`.
@@ -53,7 +54,7 @@ class _Code:
         """Each lane holds two int16, and gets `a0 × b0 + a1 × b1`."""
         builder, count = self.builder, 2 * self.lanes
         a, b = (builder.bitcast(pairs, ir.VectorType(_SHORT, count)) for pairs in (a, b))
-        if "+sse2" in _FEATURES:
+        if "+sse2" in FEATURES:
             return self.call(_PAIR_PRODUCTS[self.lanes], self.ints, a, b)
         products = builder.mul(*(builder.sext(shorts, ir.VectorType(_INT, count)) for shorts in (a, b)))
         return builder.add(*(self.pick(products, products, range(first, count, 2)) for first in (0, 1)))
@@ -79,14 +80,6 @@ class _Code:
         threshold = builder.sub(builder.lshr(mask, one), builder.ashr(x, self.ints(31)))
         above = builder.icmp_signed(">", builder.and_(x, mask), threshold)
         return builder.sub(builder.ashr(x, count), builder.sext(above, self.ints))
-
-    def keep_rolled(self, last_block: Any) -> None:
-        """With no register to spare, an unrolled loop would spill its sums."""
-        module = self.builder.module
-        setting = module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.disable")])
-        settings = ir.MDValue(module, [], name=str(len(module.metadata)))
-        settings.operands = (settings, setting)
-        last_block.terminator.set_metadata("llvm.loop", settings)
 
 
 def _for_each_width(emit: Callable[..., None]) -> Any:
@@ -166,7 +159,7 @@ def _tile(terms: _Dense, operands: tuple[Any, ...], first: Any, height: int) -> 
             for pairs, factor, total in zip(terms.inputs(code.at(pointer, offset)), factors, row_totals, strict=True):
                 builder.store(builder.add(builder.load(total), code.pair_products(pairs, factor)), total)
         last_block = builder.block
-    code.keep_rolled(last_block)
+    keep_rolled(last_block)
     target = code.at(builder.bitcast(sums, _INT.as_pointer()), builder.mul(first, _LONG(code.width)))
     biases = [code.load(code.ints, bias, start) for start in code.starts]
     for row, row_totals in enumerate(totals):
@@ -183,7 +176,7 @@ def _sweep(terms: _Dense, operands: tuple[Any, ...]) -> None:
         with cgutils.for_range(builder, tiles) as loop:
             _tile(terms, operands, builder.add(done, builder.mul(loop.index, _LONG(height))), height)
             last_block = builder.block
-        code.keep_rolled(last_block)
+        keep_rolled(last_block)
         done = builder.add(done, builder.mul(tiles, _LONG(height)))
 
 
@@ -246,7 +239,7 @@ def _rescale(code: _Code, rounding: Callable[..., Callable[[Any], Any]], operand
         stored = builder.trunc(builder.add(code.clamp(narrow, low, high), zero), ir.VectorType(_BYTE, code.width))
         code.store(stored, y, builder.mul(loop.index, stride))
         last_block = builder.block
-    code.keep_rolled(last_block)
+    keep_rolled(last_block)
 
 
 @_for_each_width

@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from opscope_engine.backends.cpu.jit import jit
+from opscope_engine.backends.cpu.layouts import sealed
 from opscope_engine.backends.cpu.scalars import scalar
 from opscope_engine.ops.nms_rules import CENTRE_AND_SIZE, CLOSED_PIXELS, CORNER_AND_SIZE, PRODUCT, QUOTIENT, Rules
 from opscope_engine.tensors import Array
@@ -17,17 +18,10 @@ Box: TypeAlias = tuple[np.float32, np.float32, np.float32, np.float32]
 ZERO, ONE, TWO, NAN = np.float32(0), np.float32(1), np.float32(2), np.float32("nan")
 
 
-def one_signature(array: Array) -> Array:
-    """A contiguous, read-only view: Numba would compile again for each other kind of array."""
-    view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
-    return view
-
-
 def corners_of(boxes: Array, chosen: Array, encoding: int, rules: Rules) -> Array:
     """The corners of `boxes[chosen]`. A box with a NaN or Inf becomes all NaN, and so overlaps nothing."""
     corners = np.empty((len(chosen), 4), np.float32)
-    _decode(one_signature(boxes), one_signature(chosen), encoding, rules.reorders_corners, corners)
+    _decode(sealed(boxes), sealed(chosen), encoding, rules.reorders_corners, corners)
     return corners
 
 
@@ -111,7 +105,7 @@ def suppresses(a: Box, b: Box, formula: int, threshold: np.float32) -> bool:
 def pair_ious(first: Array, second: Array, formula: int) -> Array:
     """The IoU of each box of `first` with the box at the same place in `second`, which is as long."""
     overlaps = np.empty(len(first), np.float32)
-    _pair_ious(one_signature(first), one_signature(second), formula, overlaps)
+    _pair_ious(sealed(first), sealed(second), formula, overlaps)
     return overlaps
 
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from opscope_engine.backends.cpu.jit import jit
-from opscope_engine.backends.cpu.nms_overlap import ZERO, one_signature
+from opscope_engine.backends.cpu.layouts import sealed
+from opscope_engine.backends.cpu.nms_overlap import ZERO
 from opscope_engine.backends.cpu.scalars import scalar
 from opscope_engine.ops.nms_rules import Rules
 from opscope_engine.tensors import Array
@@ -26,7 +27,7 @@ def ranked(scores: Array, lowest: np.float32, rules: Rules) -> Array:
     """The indices of the float32 scores that are at least `lowest`, best first. A NaN is never among them."""
     keys = np.empty(len(scores), np.int64)
     flip = _LOW_HALF if rules.higher_index_first else 0
-    keys = keys[: _fill_keys(one_signature(scores), lowest, flip, keys)]
+    keys = keys[: _fill_keys(sealed(scores), lowest, flip, keys)]
     keys.sort()
     keys &= _LOW_HALF
     if flip:

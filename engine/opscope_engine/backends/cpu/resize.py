@@ -118,9 +118,7 @@ def _passes(call: Call, output: Value, context: Context, roi: tuple[float, ...])
     for axis, stretch in stretches_of(call, shape_of(output), roi, FLOAT32 if nearest else working).items():
         positions = coordinates(stretch, mode)
         if nearest:
-            # Before opset 11 the rounding is not specified. This is what runtimes do.
-            rounding = call.attrs.get("nearest_mode", "floor" if stretch.factor >= 1 else "ceil")
-            picks = nearest_sources(stretch, positions, rounding)
+            picks = nearest_sources(stretch, positions, call.attrs)
             repeats = repeats and _is_repetition(picks, stretch.size)
             passes.append(functools.partial(take_in_order, context, indices=picks, axis=axis))
         else:

@@ -55,8 +55,9 @@ def coordinates(stretch: Stretch, mode: str) -> Array:
             return stretch.unscale(outputs + 0.5) - 0.5
 
 
-def nearest_sources(stretch: Stretch, positions: Array, rounding: str) -> Array:
-    match rounding:
+def nearest_sources(stretch: Stretch, positions: Array, attrs: Mapping[str, Any]) -> Array:
+    # Before opset 11 the rounding is not specified. This is what runtimes do.
+    match attrs.get("nearest_mode", "floor" if stretch.factor >= 1 else "ceil"):
         case "floor":
             whole = np.floor(positions)
         case "ceil":

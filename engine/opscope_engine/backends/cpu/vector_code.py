@@ -16,13 +16,14 @@ from numba.extending import intrinsic, models, register_model
 
 from opscope_engine.tensors import DType
 
+FEATURES = (codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+
 
 def _registers() -> tuple[int, int]:
     """The bytes in a vector register, and their number, on the CPU that Numba compiles for."""
-    features = (codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
-    if "+avx512f" in features:
+    if "+avx512f" in FEATURES:
         return 64, 32
-    if "+avx" in features:
+    if "+avx" in FEATURES:
         return 32, 16
     return 16, 32 if platform.machine().lower() in ("aarch64", "arm64") else 16
 
@@ -147,14 +148,15 @@ class Code:
         read, second_level, data = LANE(0), LANE(2), LANE(1)
         self.call("llvm.prefetch.p0", ir.VoidType(), pointer, read, second_level, data)
 
-    def keep_rolled(self, last_block: Any) -> None:
-        """Forbid unrolling the loop whose body ends with this block: with no register to spare, sums would spill."""
-        module = self.builder.module
-        setting = module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.disable")])
-        # LLVM wants a loop's settings to begin with a reference to themselves.
-        settings = ir.MDValue(module, [], name=str(len(module.metadata)))
-        settings.operands = (settings, setting)
-        last_block.terminator.set_metadata("llvm.loop", settings)
+
+def keep_rolled(last_block: Any) -> None:
+    """Forbid unrolling the loop whose body ends with this block: with no register to spare, sums would spill."""
+    module = last_block.module
+    setting = module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.disable")])
+    # LLVM wants a loop's settings to begin with a reference to themselves.
+    settings = ir.MDValue(module, [], name=str(len(module.metadata)))
+    settings.operands = (settings, setting)
+    last_block.terminator.set_metadata("llvm.loop", settings)
 
 
 def operation(gives: Callable[[Tile], Any] = lambda tile: tile) -> Callable[[Callable[..., Any]], Any]:

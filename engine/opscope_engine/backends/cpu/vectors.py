@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from opscope_engine.backends.cpu.vector_code import INDEX, LANE, Code, operation
+from opscope_engine.backends.cpu.vector_code import INDEX, LANE, Code, keep_rolled, operation
 
 RUN = 4
 """The terms that one turn of a product's loop takes, where they are neighbours."""
@@ -246,7 +246,7 @@ def product(code: Code, kind: Any, left: Any, right: Any, terms: Any) -> Any:
                     for factor, total in zip(factors, sums, strict=True):
                         builder.store(code.multiply_add(value, factor, builder.load(total)), total)
             last_block = builder.block
-        code.keep_rolled(last_block)
+        keep_rolled(last_block)
         for sums in totals[rows:]:
             for computed, total in zip(totals[rows - 1], sums, strict=True):
                 # As a plain copy, LLVM would make it in every turn of the loop above.

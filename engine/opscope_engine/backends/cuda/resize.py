@@ -87,9 +87,7 @@ def _picked(call: Call, x: Fetch, sizes: Shape, output: Value, picks: dict[int, 
 def bind_nearest(call: Call, outputs: tuple[Value, ...]) -> Fetch:
     picks = {}
     for axis, stretch, positions in _stretched(call, shape_of(outputs[0])):
-        # Before opset 11 the rounding is not specified. This is what runtimes do.
-        rounding = call.attrs.get("nearest_mode", "floor" if stretch.factor >= 1 else "ceil")
-        picks[axis] = nearest_sources(stretch, positions, rounding)
+        picks[axis] = nearest_sources(stretch, positions, call.attrs)
     return _picked(call, input_of(call, 0), shape_of(call.inputs[0]), outputs[0], picks)
 
 
