@@ -79,7 +79,7 @@ def gelu(b: Emitter) -> str:
 @rule("Clip")
 def clip(b: Emitter) -> str:
     lowest, highest = np.ravel([b.setting("min", 1, -_LARGEST)]), np.ravel([b.setting("max", 2, _LARGEST)])
-    return b.add("ReLU6", _real(b), minValue=lowest[0], maxValue=highest[0])
+    return b.add("ReLU6", _real(b), minValue=min(lowest[0], highest[0]), maxValue=highest[0])
 
 
 @rule("HardSigmoid")
