@@ -156,4 +156,5 @@ def test_every_declared_dependency_is_pinned_within_its_bounds():
     project = PROJECT["project"]
     extras = [text for extra, texts in project["optional-dependencies"].items() if extra != "train" for text in texts]
     for requirement in map(Requirement, project["dependencies"] + extras):
-        assert requirement.name == "opscope" or pins[canonicalize_name(requirement.name)] in requirement.specifier, requirement
+        if requirement.name != project["name"]:
+            assert pins[canonicalize_name(requirement.name)] in requirement.specifier, requirement

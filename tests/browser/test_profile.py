@@ -3,7 +3,7 @@ import re
 
 from playwright.sync_api import expect
 
-CELL = "import opscope\nnet, feeds = opscope.examples.detector(), opscope.examples.feeds()\nbench = opscope.Workbench(net, feeds)\nbench"
+CELL = "import opscope\nnet = opscope.examples.detector()\nopscope.Workbench(net, opscope.examples.feeds())"
 
 
 def test_a_profile_is_sorted_linked_to_the_graph_and_exported(open_notebook):
