@@ -5,11 +5,13 @@ from typing import Any
 
 from opscope_engine import flat
 from opscope_engine.formats.armnn.layers import Place
+from opscope_engine.formats.positions import position_rows, positions_from
 from opscope_engine.ops.armnn.table import DOMAIN
 
 USUAL_NAME = "net"
 USUAL_OPSETS = {DOMAIN: 1}
 BINDING_ID = "layerBindingId"
+_POSITION = ("kind", "name", "x", "y")
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,7 @@ class Notes:
     name: str = USUAL_NAME
     opsets: dict[str, int] = field(default_factory=USUAL_OPSETS.copy)
     metadata: dict[str, str] = field(default_factory=dict)
+    positions: dict[tuple[str, str], tuple[float, float]] = field(default_factory=dict)
     names: dict[Place, str] = field(default_factory=dict)
     unscaled: set[Place] = field(default_factory=set)
     """Tensors for which the net states no quantisation, though Arm NN needs one."""
@@ -34,6 +37,7 @@ def read_notes(table: flat.Table | None) -> Notes:
         table["name"] or "",
         {note["domain"] or "": note["version"] for note in table.listed("opsets")},
         {note["key"] or "": note["value"] or "" for note in table.listed("metadata")},
+        positions_from([note[key] for key in _POSITION] for note in table.listed("positions")),
         {place: note["name"] for place, note in tensors.items() if note["name"]},
         {place for place, note in tensors.items() if note["unscaled"]},
         {place: tuple(note.listed("scales")) for place, note in tensors.items()},
@@ -48,6 +52,7 @@ def notes_table(notes: Notes) -> dict[str, Any] | None:
         "name": notes.name,
         "opsets": [{"domain": domain, "version": version} for domain, version in notes.opsets.items()],
         "metadata": [{"key": key, "value": value} for key, value in notes.metadata.items()],
+        "positions": [dict(zip(_POSITION, row, strict=True)) for row in position_rows(notes.positions)] or None,
         "tensors": [
             {
                 "layer": place[0],

@@ -42,6 +42,7 @@ class Reading:
         )
         self._names = name_tensors(layers, inputs, outputs, self._notes.names)
         self.parts = Parts(self._notes.name, opsets=dict(self._notes.opsets), metadata=self._notes.metadata)
+        self.parts.positions = self._notes.positions
         self.tensors: dict[Keys, str] = {}
 
         for layer in inputs:

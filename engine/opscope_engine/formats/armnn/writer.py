@@ -65,7 +65,7 @@ class _Writer:
         self._sources = {node.name: node.inputs[0] for node in aliases}
         self._husk = husks.unpacked(husks.NetHusk, parts.extras)
         self._storage = plan_storage(replace(parts, outputs=self._output_sources()), self._husk.versions)
-        self._notes = Notes(parts.name, dict(parts.opsets), parts.metadata)
+        self._notes = Notes(parts.name, dict(parts.opsets), parts.metadata, parts.positions)
         self._layers: list[dict[str, Any]] = []
 
         # Layers are numbered by their position, which some releases take for granted.

@@ -4,7 +4,6 @@ Only what the reader would not arrive at by itself is noted, so most files need 
 """
 
 import json
-import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -14,6 +13,7 @@ import numpy as np
 from opscope_engine.errors import FormatError, OpscopeError
 from opscope_engine.flat.schema import TableType
 from opscope_engine.formats.mnn.husk import DOMAIN, Fields, opened, packed
+from opscope_engine.formats.positions import position_rows, positions_from
 from opscope_engine.graph import arguments
 from opscope_engine.graph.inference import compatible
 from opscope_engine.graph.net import DEFAULT_OPSET
@@ -90,7 +90,7 @@ def _text(notes: Notes) -> str:
         "int64": notes.int64,
         "opsets": notes.opsets,
         "overridable": notes.overridable,
-        "positions": [[*place, *point] for place, point in sorted(notes.positions.items())],
+        "positions": position_rows(notes.positions),
     }
     return json.dumps({key: value for key, value in fields.items() if value}, separators=(",", ":"))
 
@@ -104,11 +104,7 @@ def _parsed(text: str) -> Notes:
             {name: _tensor_note(**note) for name, note in found.get("tensors", {}).items()},
             _names(found.get("int64", ())),
             opsets and {domain: int(np.int32(version)) for domain, version in opsets.items()},
-            {
-                (kind, str(name)): (float(x), float(y))
-                for kind, name, x, y in found.get("positions", ())
-                if kind in ("node", "input", "output", "constant") and math.isfinite(x) and math.isfinite(y)
-            },
+            positions_from(found.get("positions", ())),
             _names(found.get("overridable", ())),
         )
     except (ValueError, TypeError, AttributeError, OverflowError, RecursionError, OpscopeError) as error:

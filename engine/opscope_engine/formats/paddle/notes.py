@@ -8,6 +8,7 @@ import numpy as np
 
 from opscope_engine.errors import FormatError, OpscopeError
 from opscope_engine.formats.paddle.program import Attr, Op
+from opscope_engine.formats.positions import position_rows, positions_from
 from opscope_engine.graph import arguments
 from opscope_engine.graph.structure import Parts
 from opscope_engine.ops.paddle.terms import DTYPES
@@ -38,7 +39,7 @@ def note_on(parts: Parts, stated: Mapping[str, TensorInfo], read_back: Parts) ->
         "metadata": parts.metadata,
         "tensors": tensors,
         "overridable": parts.overridable,
-        "positions": [[*place, *point] for place, point in parts.positions.items()],
+        "positions": position_rows(parts.positions),
     }
     note = {key: value for key, value in note.items() if value}
     return {NET: Attr("STRING", json.dumps(note))} if note else {}
@@ -52,9 +53,7 @@ def apply_note(op: Op, parts: Parts) -> None:
         parts.name = str(note.get("name", parts.name))
         parts.metadata = {key: str(value) for key, value in note.get("metadata", {}).items()}
         parts.overridable = [name for name in note.get("overridable", ()) if name in parts.constants]
-        parts.positions = {
-            (str(kind), str(name)): (float(x), float(y)) for kind, name, x, y in note.get("positions", ())
-        }
+        parts.positions = positions_from(note.get("positions", ()))
         for name, changes in note.get("tensors", {}).items():
             infos = parts.inputs if name in parts.inputs else parts.declared
             infos[name] = _info(**(_fields(infos.get(name, TensorInfo())) | changes))

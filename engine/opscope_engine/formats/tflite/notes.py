@@ -4,7 +4,6 @@ Only what the reader would not arrive at by itself is noted, so most files need 
 """
 
 import json
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from opscope_engine.errors import FormatError, InvalidError
+from opscope_engine.formats.positions import position_rows, positions_from
 from opscope_engine.graph.arguments import checked_binding_id, checked_name, checked_quantization, checked_shape
 from opscope_engine.graph.inference import compatible
 from opscope_engine.graph.structure import Node, Parts
@@ -47,7 +47,7 @@ def notes_of(
         "tensors": {name: note for name, note in tensors.items() if note},
         "opsets": parts.opsets if parts.opsets != USUAL_OPSETS and not parts.nested else None,
         "metadata": parts.metadata,
-        "positions": [[*place, *point] for place, point in sorted(parts.positions.items())],
+        "positions": position_rows(parts.positions),
     }
     return {key: value for key, value in notes.items() if value}
 
@@ -76,9 +76,7 @@ def apply_notes(raw: bytes, subgraph: int, parts: Parts) -> None:
         if "opsets" in notes:
             parts.opsets = {domain: int(np.int32(version)) for domain, version in notes["opsets"].items()}
         parts.metadata = {key: str(value) for key, value in notes.get("metadata", {}).items()}
-        for kind, name, x, y in notes.get("positions", ()):
-            if kind in ("node", "input", "output", "constant") and math.isfinite(x) and math.isfinite(y):
-                parts.positions[kind, str(name)] = (float(x), float(y))
+        parts.positions |= positions_from(notes.get("positions", ()))
     except (ValueError, TypeError, AttributeError, KeyError, OverflowError, RecursionError, InvalidError) as error:
         raise FormatError(f"the metadata {NAME!r} is damaged: {error}") from None
 
