@@ -4,6 +4,7 @@ A wheel event is sent on each frame. A frame counts as blank if a row in sight i
 processor time of the page's main thread depends less on the machine's load than the frame rate does.
 """
 
+import sys
 import time
 
 from benchmarks.models import minilm
@@ -30,8 +31,11 @@ def _thread_seconds(browser):
 
 
 def main():
+    chromium = find_chromium()
+    if chromium is None:
+        sys.exit("This needs `chromium` on PATH, or its path in OPSCOPE_CHROMIUM.")
     cells = ["import opscope", f"explorer = opscope.ByteExplorer({str(minilm())!r})\nexplorer"]
-    with running_lab(find_chromium()) as lab, lab.notebook(*cells, run=False) as notebook:
+    with running_lab(chromium) as lab, lab.notebook(*cells, run=False) as notebook:
         notebook.run(0)
         started = time.perf_counter()
         view = notebook.run(1).locator(".ops-hex")

@@ -170,3 +170,11 @@ def test_op_without_a_counterpart_is_refused_by_name_and_the_old_file_stays(op, 
     with pytest.raises(opscope.OpscopeError, match=f"node 'odd'.*{cause}"):
         opscope.save(net, path)
     assert path.read_bytes() == b"old"
+
+
+def test_arithmetic_with_a_constant_beyond_int32_is_refused_rather_than_clipped():
+    net = opscope.Net()
+    whole = net.add("Cast", net.input("x", (3,), "float32"), to="int64")
+    net.output(net.add("Cast", net.add("Mul", whole, 2**33, name="wide"), to="float32"), "y")
+    with pytest.raises(opscope.OpscopeError, match=r"node 'wide'.*beyond int32"):
+        opscope.serialize(net, "mnn")

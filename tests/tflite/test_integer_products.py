@@ -223,3 +223,12 @@ def test_an_lstm_with_quantised_weights_quantises_its_input_and_state_as_litert_
     operands = [operand(rng, "float32", (2, 4, 5)), *matrices, None, None, None, *biases, projection, None, *states]
     attrs = {"asymmetric_quantize_inputs": asymmetric, "tolerance": 1e-5}
     assert_equals_litert("UNIDIRECTIONAL_SEQUENCE_LSTM", *operands, **attrs)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+def test_quantised_weights_with_a_quant_spec_are_refused_rather_than_read_as_plain_ones(dtype):
+    rng = np.random.default_rng(0)
+    x, w = operand(rng, dtype, (2, 8)), weights(rng, "int8", (3, 8))
+    net, feeds = one_op("FULLY_CONNECTED", x, w, quant_spec=(1, 2), **result(rng, dtype, 8))
+    with pytest.raises(opscope.OpscopeError, match="without a quant_spec"):
+        opscope.Session(net, backend="reference").run(feeds)

@@ -24,7 +24,8 @@ def without_scratch(ops: Sequence[Op], constants: Collection[str]) -> list[Op]:
             if slot not in SCRATCH_OUTPUTS.get(op.type, ())
             or any(name in needed and name not in constants for name in names)
         }
-        needed = needed.difference(tensors_in(outputs)).union(tensors_in(op.inputs))
+        needed.difference_update(tensors_in(outputs))
+        needed.update(tensors_in(op.inputs))
         kept.append(replace(op, outputs=outputs))
     return kept[::-1]
 

@@ -44,7 +44,7 @@ def _declare(
             for name, kind in inputs.items()
         )
         results = (Slot("y", "y", mixed=True),) * outputs
-        primitive(Declaration(op, "Quantisation", slots, results, {}, rule, flops))
+        primitive(Declaration(op, "Quantization", slots, results, {}, rule, flops))
         return rule
 
     return register

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opscope_engine.errors import InvalidError, ShapeError
+from opscope_engine.errors import ShapeError
 from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.tensors import Shape, shape_text
 
@@ -54,12 +54,6 @@ def _check_whole(x: Term) -> None:
 def int64s(values: Sequence[int]) -> np.typing.NDArray[np.int64]:
     """An empty list would otherwise become floats."""
     return np.array(values, np.int64)
-
-
-def axis_within(axis: int, rank: int) -> int:
-    if not -rank <= axis < rank:
-        raise InvalidError(f"axis {axis} is out of range for {rank} axes")
-    return axis % rank
 
 
 def unknown_like(x: Term, rank: int | None = None) -> Term:

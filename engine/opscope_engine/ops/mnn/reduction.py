@@ -4,8 +4,9 @@ import numpy as np
 
 from opscope_engine.errors import InvalidError, UnsupportedError
 from opscope_engine.ops.expansion import Expansion, Term
-from opscope_engine.ops.mnn.operands import axis_within, cast, integers, listed, rank_of, shape_of, single, unknown_like
+from opscope_engine.ops.mnn.operands import cast, integers, listed, rank_of, shape_of, single, unknown_like
 from opscope_engine.ops.mnn.table import INPUT_FORMAT, choice, mnn_op
+from opscope_engine.ops.rules.operands import axis_of
 
 _REDUCTIONS = {
     "SUM": "ReduceSum",
@@ -54,7 +55,7 @@ def reduction(g: Expansion, x: Term, given: Term | None) -> Term:
         x = cast(g, cast(g, x, np.bool_), x.dtype)
     if not axes or not rank:
         return g.add("Identity", x)
-    return g.add(op, x, sorted({axis_within(axis, rank) for axis in axes}), keepdims=g.attrs["keepDims"])
+    return g.add(op, x, sorted({axis_of(axis, rank) for axis in axes}), keepdims=g.attrs["keepDims"])
 
 
 @mnn_op("ArgMax", "ArgMin", family="Reduction", tables="ArgMax", attributes=INPUT_FORMAT)

@@ -7,7 +7,6 @@ from opscope_engine.ops import dims
 from opscope_engine.ops.attributes import Attribute
 from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.ops.mnn.operands import (
-    axis_within,
     cast,
     channels_first,
     channels_last,
@@ -20,6 +19,7 @@ from opscope_engine.ops.mnn.operands import (
     unknown_like,
 )
 from opscope_engine.ops.mnn.table import INPUT_FORMAT, choice, mnn_op
+from opscope_engine.ops.rules.operands import axis_of
 
 _IS_CHANNELS_LAST = {"NCHW": False, "NC4HW4": False, "NHWC": True}
 _SHAPE_ORDER = {
@@ -82,9 +82,9 @@ def reshape(g: Expansion, x: Term, given: Term | None) -> Term:
 def flatten(g: Expansion, x: Term) -> Term:
     """Makes a matrix whose columns begin at `axis`; or, if `endAxis` is not 0, joins the axes from one to the other."""
     sizes, first, last = shape_of(x), g.attrs["axis"], g.attrs["endAxis"]
-    if last == 0 or axis_within(last, len(sizes)) == 0:
+    if last == 0 or axis_of(last, len(sizes)) == 0:
         return g.add("Flatten", x, axis=first)
-    first, last = axis_within(first, len(sizes)), axis_within(last, len(sizes))
+    first, last = axis_of(first, len(sizes)), axis_of(last, len(sizes))
     if last < first:
         raise InvalidError(f"endAxis {last} lies before axis {first}")
     joined = (*sizes[:first], dims.product(sizes[first : last + 1]), *sizes[last + 1 :])

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from opscope_engine.errors import InvalidError, ShapeError, UnsupportedError
 from opscope_engine.ops.expansion import Expansion, Term
-from opscope_engine.ops.mnn.operands import axis_within, integers, listed, rank_of, shape_of, unknown_like
+from opscope_engine.ops.mnn.operands import integers, listed, rank_of, shape_of, unknown_like
 from opscope_engine.ops.mnn.table import choice, mnn_op
+from opscope_engine.ops.rules.operands import axis_of
 from opscope_engine.tensors import shape_text
 
 _END = 2**62
@@ -84,7 +85,7 @@ def _masked_slice(g: Expansion, x: Term, entries: list[tuple[int, int, int]]) ->
 @mnn_op("Slice", family="Movement", inputs="input sizes?", outputs="outputs...", tables="Slice", reads="sizes")
 def split(g: Expansion, x: Term, given: Term | None) -> Sequence[Term]:
     """Splits along `axis`. `slicePoints` are places if `sourceType` is CAFFE, and else sizes or a count."""
-    axis, count = axis_within(g.attrs["axis"], rank_of(x)), len(g.wanted)
+    axis, count = axis_of(g.attrs["axis"], rank_of(x)), len(g.wanted)
     length, points = shape_of(x)[axis], integers(given) if given else list(g.attrs.get("slicePoints", ()))
     if points is None or not isinstance(length, int):
         return [Term((*shape_of(x)[:axis], None, *shape_of(x)[axis + 1 :]), x.dtype)] * count
@@ -112,7 +113,7 @@ def unpack(g: Expansion, x: Term) -> Sequence[Term]:
 @mnn_op("Crop", family="Movement", inputs="input like", tables="Crop")
 def crop(g: Expansion, x: Term, like: Term) -> Term:
     """From `axis` on, cuts out the second input's sizes, at `offset`."""
-    first, offsets = axis_within(g.attrs["axis"], rank_of(x)), g.attrs.get("offset") or (0,)
+    first, offsets = axis_of(g.attrs["axis"], rank_of(x)), g.attrs.get("offset") or (0,)
     axes = list(range(first, rank_of(x)))
     if rank_of(like) != rank_of(x) or len(offsets) not in (1, len(axes)):
         raise InvalidError("both inputs need one rank, and offset one number or one for each axis that is cut")

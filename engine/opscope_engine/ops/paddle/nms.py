@@ -10,6 +10,7 @@ from opscope_engine.ops.declarations import Declaration, Slot
 from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.ops.paddle.table import op
 from opscope_engine.ops.primitives import primitive
+from opscope_engine.ops.rules.operands import differ
 from opscope_engine.tensors import Dim, Shape, shape_text
 
 _FLOAT, _INT = np.dtype(np.float32), np.dtype(np.int32)
@@ -28,7 +29,7 @@ def _rule(call: Call) -> Sequence[Value]:
             images, needed = scores.shape[0], (scores.shape[0], scores.shape[2], 4)
         else:
             images, needed = (counts.shape or (None,))[0], (*scores.shape, 4)
-        if len(boxes.shape) != 3 or len(needed) != 3 or any(map(_differ, boxes.shape, needed)):
+        if len(boxes.shape) != 3 or len(needed) != 3 or any(map(differ, boxes.shape, needed)):
             raise ShapeError(
                 f"the boxes are {shape_text(boxes.shape)} and the scores {shape_text(scores.shape)}, but must be "
                 "[images, boxes, 4] and [images, classes, boxes], or [boxes, classes, 4] and [boxes, classes]"
@@ -36,10 +37,6 @@ def _rule(call: Call) -> Sequence[Value]:
         if len(scores.shape) == 2 and len(counts.shape or (None,)) != 1:
             raise ShapeError(f"RoisNum is {shape_text(counts.shape)}, but must be a vector")
     return rows, Value((None, 1), _INT), Value((images,), _INT)
-
-
-def _differ(a: object, b: object) -> bool:
-    return isinstance(a, int) and isinstance(b, int) and a != b
 
 
 primitive(

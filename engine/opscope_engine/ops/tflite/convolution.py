@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from opscope_engine.errors import InvalidError, ShapeError, UnsupportedError
+from opscope_engine.errors import InvalidError, ShapeError
 from opscope_engine.ops import dims
 from opscope_engine.ops.attributes import Attribute
 from opscope_engine.ops.expansion import Expansion, Term
@@ -14,6 +14,7 @@ from opscope_engine.ops.tflite.operands import (
     channels_first,
     channels_last,
     described,
+    expect_plain_weights,
     reshaped,
     shape_of,
     sizes_of,
@@ -167,8 +168,7 @@ def pool(g: Expansion, x: Term) -> Term:
 @op("FULLY_CONNECTED", family="MatMul", inputs="input weights bias?")
 def fully_connected(g: Expansion, x: Term, w: Term, bias: Term | None) -> Term:
     """Multiplies by weights `[out, in]`. Unless `keep_num_dims`, the input is first cut into rows of `in`."""
-    if g.attrs["weights_format"] != "DEFAULT" or g.attrs.get("quant_spec"):
-        raise UnsupportedError("opscope reads its weights only in the DEFAULT weights_format, and without a quant_spec")
+    expect_plain_weights(g)
     depth, bias = _channels(w, 2), _flat(g, bias)
     if depth < 1:
         raise InvalidError(f"weights {described(w)} have no columns")

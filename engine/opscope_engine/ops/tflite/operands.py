@@ -70,14 +70,6 @@ def integer(x: Term) -> int:
     return integers(x, 1)[0]
 
 
-def number(x: Term) -> Any:
-    if x.data is None or x.data.dtype == object:
-        raise NotKnownYet
-    if x.data.size != 1:
-        raise ShapeError(f"input {described(x)} must hold 1 number")
-    return x.data.item()
-
-
 def cast(g: Expansion, x: Term, dtype: Any) -> Term:
     return x if x.dtype == np.dtype(dtype) else g.add("Cast", x, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
@@ -104,10 +96,6 @@ def reshaped(g: Expansion, x: Term, *pieces: Term | int) -> Term:
     return g.add("Reshape", x, shape, allowzero=1)
 
 
-def sliced(g: Expansion, x: Term, axis: int, start: int, end: int) -> Term:
-    return g.add("Slice", x, int64s(start), int64s(end), int64s(axis))
-
-
 def channels_first(g: Expansion, x: Term, rank: int = 4) -> Term:
     shape_of(x, rank)
     return g.add("Transpose", x, perm=(0, rank - 1, *range(1, rank - 1)))
@@ -130,14 +118,22 @@ def clamped(g: Expansion, x: Term, name: str) -> Term:
     return g.add("Relu", x) if name == "RELU" else g.add("Clip", x, *CLAMPS[name])
 
 
-def activated(g: Expansion, x: Term) -> Term:
-    """`x` after the op's fused activation. LiteRT fuses only those that clamp."""
-    name = g.attrs["fused_activation_function"]
-    if name == "NONE":
-        return x
-    if name not in ("RELU", "RELU6", "RELU_N1_TO_1"):
+def fused_activation(g: Expansion) -> str:
+    """NONE for an op that has no such option. LiteRT fuses only those that clamp."""
+    name: str = g.attrs.get("fused_activation_function", "NONE")
+    if name not in ("NONE", "RELU", "RELU6", "RELU_N1_TO_1"):
         raise UnsupportedError(f"fused_activation_function must be NONE, RELU, RELU6 or RELU_N1_TO_1, not {name!r}")
-    return clamped(g, x, name)
+    return name
+
+
+def activated(g: Expansion, x: Term) -> Term:
+    name = fused_activation(g)
+    return x if name == "NONE" else clamped(g, x, name)
+
+
+def expect_plain_weights(g: Expansion) -> None:
+    if g.attrs["weights_format"] != "DEFAULT" or g.attrs.get("quant_spec"):
+        raise UnsupportedError("opscope reads its weights only in the DEFAULT weights_format, and without a quant_spec")
 
 
 def zero_of(x: Term) -> Array:

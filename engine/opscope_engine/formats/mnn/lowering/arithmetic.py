@@ -105,6 +105,10 @@ def binary(b: Emitter) -> str:
         all(b.dtype(at) == b.dtype() and b.dtype() not in (np.int8, np.uint8) for at in positions), "these dtypes"
     )
     b.require("axis" not in b.attrs, "the old form of broadcasting")
+    if b.op in ("Add", "Sum", "Sub", "Mul", "Div", "Pow") and b.dtype() == np.int64:
+        # As a bound, a larger constant can be clipped to int32. In arithmetic it cannot.
+        constants = [b.fixed(at) for at in positions if b.is_constant(at)]
+        b.require(all((values == values.astype(np.int32)).all() for values in constants), "a constant beyond int32")
     if len(b.inputs) == 1:
         return b.add("Identity", b.plain())
     is_alike = all(b.layout(b.inputs[at]) == GROUPED and b.shape(at) == b.shape() for at in positions)

@@ -20,6 +20,7 @@ from opscope_engine.ops.tflite.operands import (
     cast,
     described,
     dtype_of,
+    expect_plain_weights,
     int64s,
     integers,
     shape_of,
@@ -74,8 +75,7 @@ def _hybrid(g: Expansion, product: Callable[..., Term], x: Term, w: _Weights, bi
         y = g.add("Mul", g.add("Mul", sums, w.scales), step)
     else:
         y = g.add("Mul", sums, g.add("Mul", step, w.scales))
-    y = _with_bias(g, y, bias)
-    return activated(g, y) if "fused_activation_function" in g.attrs else y
+    return activated(g, _with_bias(g, y, bias))
 
 
 def _product(g: Expansion, op: str, source: Term, x: Term, w: _Weights, bias: Term | None, **attrs: Any) -> Term:
@@ -154,8 +154,7 @@ def transpose_conv(g: Expansion, output_shape: Term, w: Term, x: Term, bias: Ter
 
 @form("FULLY_CONNECTED")
 def fully_connected(g: Expansion, x: Term, w: Term, bias: Term | None) -> Term:
-    if g.attrs["weights_format"] != "DEFAULT":
-        raise UnsupportedError(f"weights_format must be DEFAULT, not {g.attrs['weights_format']!r}")
+    expect_plain_weights(g)
     depth, shape = sizes_of(w, 2)[1], shape_of(x)
     keeps = g.attrs["keep_num_dims"]
     if keeps and (not shape or differ(shape[-1], depth)):

@@ -9,7 +9,7 @@ from opscope_engine.errors import InvalidError, ShapeError, UnsupportedError
 from opscope_engine.ops import fixed  # noqa: F401
 from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.ops.fixed.rescale import Rescale, Rounding, rounded
-from opscope_engine.ops.tflite.operands import CLAMPS, dtype_of
+from opscope_engine.ops.tflite.operands import CLAMPS, dtype_of, fused_activation
 from opscope_engine.tensors import Array, DType, Quantization
 
 BYTES = ("int8", "uint8")
@@ -97,9 +97,7 @@ def kept_steps(g: Expansion, x: Term) -> Steps:
 
 
 def fused_limits(g: Expansion, y: Steps) -> tuple[int, int]:
-    name = g.attrs.get("fused_activation_function", "NONE")
-    if name not in ("NONE", "RELU", "RELU6", "RELU_N1_TO_1"):
-        raise UnsupportedError(f"fused_activation_function must be NONE, RELU, RELU6 or RELU_N1_TO_1, not {name!r}")
+    name = fused_activation(g)
     return y.limits if name == "NONE" else y.limits_of(name)
 
 
