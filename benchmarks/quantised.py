@@ -3,20 +3,19 @@
 Each run is timed from the feeds to the outputs, on one thread. Our outputs must first equal the reference kernels'.
 """
 
-import statistics
 import sys
-import time
 from dataclasses import dataclass
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import opscope
+from benchmarks.timing import interleaved_medians
 from tests.corpus import SHARED
 
 MODELS = ("mobilenet_v1_025_uint8", "vww_96_int8", "resnet8_int8")
 TARGET = 10
-ROUNDS, RUNS_IN_A_ROUND = 30, 5
+SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -59,14 +58,7 @@ def time_model(model):
     for _ in range(3):
         for name, right in runs[1]().items():
             np.testing.assert_array_equal(runs[0]()[name], right, err_msg=f"{model}: {name}", strict=True)
-    seconds = [[] for _ in runs]
-    for _ in range(ROUNDS):
-        for run, taken in zip(runs, seconds, strict=True):
-            for _ in range(RUNS_IN_A_ROUND):
-                start = time.perf_counter()
-                run()
-                taken.append(time.perf_counter() - start)
-    return Timing(model, *map(statistics.median, seconds))
+    return Timing(model, *interleaved_medians(runs, SECONDS))
 
 
 def report(models=MODELS):

@@ -6,7 +6,6 @@ python -m benchmarks.speed [MODEL ...] [--threads N ...] [--seconds S]
 import argparse
 import statistics
 import sys
-import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +14,7 @@ import onnxruntime
 import opscope
 from benchmarks import models, quantised
 from benchmarks.run_costs import FEEDS
+from benchmarks.timing import interleaved_medians
 from tests.corpus import SHARED
 
 try:
@@ -27,10 +27,7 @@ MODELS = [*LARGE, "squeezenet", "ultraface_rfb320", "yunet", "fastestdet", "yolo
 MEAN_TARGET, WORST_TARGET = 1.0, 1.5
 TOLERANCE = 1e-4
 
-RUNS_IN_A_TURN = 5
-FEWEST_ROUNDS = 3
 REST = 0.02
-"""Seconds between two turns, in which the threads of the last contender stop spinning."""
 
 
 @dataclass(frozen=True)
@@ -91,21 +88,6 @@ def check_outputs(name, got, right):
         np.testing.assert_allclose(own, expected, rtol=0, atol=bound, err_msg=name)
 
 
-def interleaved_medians(runners, seconds):
-    """They take turns, so that a change in the machine's load falls on all. A turn's first run only warms the cache."""
-    times = [[] for _ in runners]
-    enough = time.perf_counter() + seconds
-    while time.perf_counter() < enough or len(times[0]) < FEWEST_ROUNDS * RUNS_IN_A_TURN:
-        for run, taken in zip(runners, times, strict=True):
-            time.sleep(REST)
-            run()
-            for _ in range(RUNS_IN_A_TURN):
-                start = time.perf_counter()
-                run()
-                taken.append(time.perf_counter() - start)
-    return [statistics.median(taken) for taken in times]
-
-
 def time_model(model, threads, seconds):
     path, feeds = case(model)
     makers = [our_runner, onnxruntime_runner, *([openvino_runner] if openvino else [])]
@@ -113,7 +95,7 @@ def time_model(model, threads, seconds):
     right = runners[1]()
     for make, run in zip(makers, runners, strict=True):
         check_outputs(f"{model}, from {make.__name__}", run(), right)
-    return Timing(*interleaved_medians(runners, seconds))
+    return Timing(*interleaved_medians(runners, seconds, REST))
 
 
 def report(names, threads, seconds):

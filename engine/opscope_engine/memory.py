@@ -23,7 +23,7 @@ _GROWTH = 8
 _SCRATCH = 4
 """A kernel may need this many times its result: for a padded input, a wider type, or another memory order."""
 
-_WORTH_ASKING = 16 << 20
+WORTH_ASKING = 16 << 20
 """Below this, asking the system for its free memory would cost more than the op."""
 
 _RESERVE = 256 << 20
@@ -68,7 +68,7 @@ def check_kept(size: int) -> None:
     if tally is None:
         return
     tally.size += size
-    if tally.size >= _WORTH_ASKING:
+    if tally.size >= WORTH_ASKING:
         tally.room = _free_bytes() if tally.room is None else tally.room
         if tally.size + _RESERVE > tally.room:
             raise UnsupportedError(
@@ -78,7 +78,7 @@ def check_kept(size: int) -> None:
 
 def check_room(size: int) -> None:
     """Refuse to compute `size` bytes unless the machine has the memory for it just now."""
-    if size >= _WORTH_ASKING and (free := _free_bytes()) < _SCRATCH * size + _RESERVE:
+    if size >= WORTH_ASKING and (free := _free_bytes()) < _SCRATCH * size + _RESERVE:
         raise UnsupportedError(
             f"computing its {_size_text(size)} may take {_size_text(_SCRATCH * size)} of memory, "
             f"but only {_size_text(free)} is free"

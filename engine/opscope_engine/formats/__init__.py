@@ -3,6 +3,7 @@
 import os
 import re
 
+from opscope_engine.collector import collector_paused
 from opscope_engine.errors import FormatError, UnsupportedError
 from opscope_engine.files import as_path
 from opscope_engine.formats.content import Content, Source, content_of, release_pages
@@ -32,7 +33,7 @@ def read_model(content: Content) -> Net:
             raise FormatError(f"it is empty; expected {MODEL_FORMATS}")
         if kind := foreign_kind(content.data):
             raise FormatError(f"expected {MODEL_FORMATS}, but it is {kind}")
-        with keeping_all():
+        with keeping_all(), collector_paused():
             net = format_of(content.data).read(content)
     except (FormatError, UnsupportedError) as error:
         kind_of_error = FormatError if isinstance(error, FormatError) else UnsupportedError

@@ -4,11 +4,13 @@ import os
 import threading
 import time
 from collections.abc import Collection, Generator, Hashable, Mapping
-from functools import cached_property, partial
+from contextlib import nullcontext
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
 from opscope_engine.backends.protocol import Tensor, on_host
+from opscope_engine.collector import collector_paused
 from opscope_engine.errors import InvalidError
 from opscope_engine.graph import Analysis, Net, analyse
 from opscope_engine.graph.scope import Scope
@@ -36,6 +38,7 @@ _FEWEST_PROFILED_RUNS, _MOST_PROFILED_RUNS = 3, 100
 class Executor:
     """It runs the net as it was when the executor was made."""
 
+    @collector_paused()
     def __init__(self, net: Net, backend: str = "cpu", threads: int | None = None) -> None:
         if not isinstance(net, Net):
             raise InvalidError(f"a run needs a Net, not a {type(net).__name__}; open a file with opscope.load")
@@ -126,7 +129,9 @@ class Executor:
             loop.repeat(frame := self._frame(schedule.fixed, feeds), schedule)
             return frame, schedule
         frame, schedule = self._frame(self._plan.constants, feeds), Schedule(self._plan, self._binder, feeds, keep)
-        finished(loop.run(frame, False, keep, schedule))
+        # A loop may go on for long, so it is not left without the collector.
+        with nullcontext() if any(each.is_control for each in self._plan.instructions) else collector_paused():
+            finished(loop.run(frame, False, keep, schedule))
         # In one step, since another thread may be running too.
         self._schedules = dict([*self._schedules.items(), (key, schedule)][-_SCHEDULES:])
         return frame, schedule
@@ -136,8 +141,10 @@ class Executor:
         return dict(zip(names, map(on_host, frame.results(names)), strict=True))
 
     def _frame(self, fixed: Mapping[str, Tensor], feeds: Mapping[str, Tensor]) -> Frame:
-        sizes = {name: TensorInfo(tensor.shape, tensor.dtype) for name, tensor in feeds.items()}
-        return Frame(self._plan, {**fixed, **feeds}, partial(self.analysis_at, sizes))
+        def analysis() -> Analysis:
+            return self.analysis_at({name: TensorInfo(tensor.shape, tensor.dtype) for name, tensor in feeds.items()})
+
+        return Frame(self._plan, {**fixed, **feeds}, analysis)
 
 
 def _usable_cores() -> int:

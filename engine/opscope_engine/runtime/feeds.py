@@ -65,6 +65,8 @@ def accepted(net: Graph, name: str) -> TensorInfo:
 
 
 def _as_feed(value: Any, expected: TensorInfo, what: str) -> Array:
+    if type(value) is np.ndarray and value.dtype is expected.dtype and value.dtype.kind != "O":
+        return value
     if is_file_or_picture(value, expected):
         raise FeedError(
             f"{what} must be {expected}, not a {type(value).__name__}. "
@@ -108,7 +110,7 @@ def _fitting(array: Any, expected: TensorInfo, what: str) -> Any:
         raise FeedError(
             f"{what} is {array.dtype.name}, but must be {expected}. Convert it with .astype({expected.dtype.name!r})."
         )
-    if not compatible(TensorInfo(array.shape), expected):
+    if array.shape != expected.shape and not compatible(TensorInfo(array.shape), expected):
         raise FeedError(
             f"{what} has the shape {shape_text(array.shape)}, but must be {expected}.{_hint(on_host(array), expected)}"
         )

@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from opscope_engine.backends.protocol import Tensor, named
+from opscope_engine.collector import collector_paused
 from opscope_engine.runtime.binding import Binder, Binding
 from opscope_engine.runtime.plan import Instruction, Plan
 from opscope_engine.runtime.stages import Stage, fusable, is_certain, is_sized, kernel_name, lined_up
@@ -60,6 +61,7 @@ class Schedule:
                 self.fixed.pop(name, None)
 
     @cached_property
+    @collector_paused()
     def stages(self) -> list[Stage]:
         """Each covers its instructions. They are fused only now, since most shapes never come a second time."""
         return lined_up(self._stages, self._needed, self._binder.backend)

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from opscope_engine.backends.protocol import Backend, Kernel, Link, Resident
-from opscope_engine.memory import check_room
+from opscope_engine.memory import WORTH_ASKING, check_room
 from opscope_engine.ops.call import Call, Value
 
 Tensors: TypeAlias = dict[Any, Any]
@@ -37,7 +37,8 @@ class Stage:
         self._gather = _gatherer(self.inputs)
 
     def run(self, tensors: Tensors) -> None:
-        check_room(self.size)
+        if self.size >= WORTH_ASKING:
+            check_room(self.size)
         result = self.kernel(*self._gather(tensors))
         if type(result) is np.ndarray:
             result.setflags(write=False)

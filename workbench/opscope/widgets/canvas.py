@@ -6,7 +6,6 @@ from typing import Any
 
 import traitlets
 
-from opscope.state.collector import collector_paused
 from opscope.state.document import Document, Selection
 from opscope.state.drawing.details import Details
 from opscope.state.drawing.layout_dot import ROW_GAP
@@ -26,6 +25,7 @@ from opscope.widgets import canvas_status
 from opscope.widgets.graph import GraphView
 from opscope.widgets.notebook_variables import variable
 from opscope.widgets.view import command
+from opscope_engine.collector import collector_paused
 from opscope_engine.errors import InvalidError, OpscopeError
 from opscope_engine.formats.python import listing, to_python
 from opscope_engine.graph import Analysis, Net

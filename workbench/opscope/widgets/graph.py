@@ -11,7 +11,6 @@ from typing import Any
 import traitlets
 from PIL.Image import Image
 
-from opscope.state.collector import collector_paused
 from opscope.state.document import Document, Request, Selection, as_graph_path
 from opscope.state.drawing.details import Details
 from opscope.state.drawing.highlights import highlighted
@@ -22,6 +21,7 @@ from opscope.state.editing.arrangement import Arrangement
 from opscope.widgets.graph_export import export
 from opscope.widgets.graph_still import graph_picture, graph_text
 from opscope.widgets.view import View, command
+from opscope_engine.collector import collector_paused
 from opscope_engine.errors import InvalidError
 from opscope_engine.formats import load
 from opscope_engine.graph import Analysis, Net

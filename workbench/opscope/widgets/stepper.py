@@ -8,7 +8,6 @@ from typing import Any
 import traitlets
 from PIL.Image import Image
 
-from opscope.state.collector import collector_paused
 from opscope.state.document import Document, Selection, as_graph_path
 from opscope.state.stepping import breakpoints, replacements
 from opscope.state.stepping.breakpoints import NONFINITE, Breakpoint
@@ -20,6 +19,7 @@ from opscope.widgets.notebook_variables import variable
 from opscope.widgets.stills import text_still
 from opscope.widgets.view import Buffer, View, command
 from opscope_engine.backends import BACKENDS, unavailable
+from opscope_engine.collector import collector_paused
 from opscope_engine.errors import InvalidError
 from opscope_engine.formats import load
 from opscope_engine.formats.inputs.assigning import assumptions_text, read_feeds

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Opening or redrawing a large net makes many objects and no garbage. Scanning them is a fifth of the time."""
+    """Opening, planning or drawing a large net makes many objects and no garbage, and scanning them is slow."""
     was_on = gc.isenabled()
     gc.disable()
     try:
