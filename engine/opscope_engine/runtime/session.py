@@ -89,6 +89,8 @@ class Session:
 
     def _kept(self, keep: Iterable[str]) -> dict[str, str]:
         """The present name for each one asked for: `Net.output` may have renamed a tensor."""
+        if isinstance(keep, tuple) and not keep:
+            return {}
         asked = _known(keep, self._present_names, "keep", "tensor outside its subgraphs")
         return {name: self._present_names[name] for name in asked}
 

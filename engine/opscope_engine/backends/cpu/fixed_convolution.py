@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from opscope_engine.backends.cpu.channels_last import aligned_empty
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.fixed_product import Layout, pack_channels, pack_weights, plan_product
 from opscope_engine.backends.cpu.layouts import Ints
@@ -19,6 +20,7 @@ from opscope_engine.ops.windows import Window, window
 from opscope_engine.tensors import Array, DType
 
 _HEAP_BYTES = 128 << 10
+_SHARED_STAGING = 1 << 18
 
 
 def _allocator(context: Context, shape: Ints, dtype: DType) -> Callable[[], Array]:
@@ -45,7 +47,22 @@ def _bind_product(
         launch(np.ascontiguousarray(x), weights(w), table, y, scratch())
         return y
 
-    return run
+    if w.data is None or is_fed or math.prod(staging) > _SHARED_STAGING:
+        return run
+    packed, staged, contiguous = weights(w.data), context.planned(_staging), np.ascontiguousarray
+
+    def run_on_constants(x: Array, *constants: Array | None) -> Array:
+        """A small layer takes only a few microseconds, so each call from here counts."""
+        y = allocate()
+        launch(contiguous(x), packed, channels, y, staged)
+        return y
+
+    return run_on_constants
+
+
+def _staging(context: Context) -> Array:
+    """A session runs one kernel at a time, so its layers can share this, and find it in the cache."""
+    return aligned_empty((_SHARED_STAGING,), np.dtype(np.int16))
 
 
 @kernel("FixedConv", domain=PRIMITIVE_DOMAIN)
