@@ -65,7 +65,7 @@ def accepted(net: Graph, name: str) -> TensorInfo:
 
 
 def _as_feed(value: Any, expected: TensorInfo, what: str) -> Array:
-    if type(value) is np.ndarray and value.dtype is expected.dtype and value.dtype.kind != "O":
+    if type(value) is np.ndarray and value.dtype.kind != "O" and value.dtype is expected.dtype:
         return value
     if is_file_or_picture(value, expected):
         raise FeedError(
