@@ -177,6 +177,10 @@ def _server(home, token):
     (home / "notebooks").mkdir()
     for plugin, settings in SETTINGS.items():
         _write_settings(home, plugin, settings)
+    # Or each page would start Node.js, to ask whether JupyterLab needs a build.
+    page_config = home / "config" / "labconfig" / "page_config.json"
+    page_config.parent.mkdir(parents=True)
+    page_config.write_text(json.dumps({"buildCheck": False}))
     environment = os.environ | {
         "JUPYTER_TOKEN": token,
         "JUPYTER_CONFIG_DIR": str(home / "config"),
