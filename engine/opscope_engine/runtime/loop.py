@@ -1,7 +1,7 @@
 """The one loop, for first runs, callbacks, steps and widgets; and its repeat from a schedule, with the same bits."""
 
 import threading
-from collections.abc import Collection, Generator, Sequence
+from collections.abc import Callable, Collection, Generator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -178,10 +178,11 @@ def stopped(node: str, how: str) -> RunStopped:
     return error
 
 
-def finished(running: Generator[Pause, None, T]) -> T:
+def finished(running: Generator[Pause, None, T], at_pause: Callable[[Pause], None] = lambda pause: None) -> T:
     """The result of a run, past all its pauses."""
     while True:
         try:
-            next(running)
+            pause = next(running)
         except StopIteration as end:
             return end.value
+        at_pause(pause)

@@ -1,7 +1,7 @@
 """The public way to run a net."""
 
 import difflib
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,7 +13,7 @@ from opscope_engine.graph.editing import history_of
 from opscope_engine.graph.structure import defined_names, parts_of
 from opscope_engine.runtime.binding_ids import Results, by_binding_id
 from opscope_engine.runtime.executor import Executor
-from opscope_engine.runtime.loop import stopped
+from opscope_engine.runtime.loop import finished, stopped
 from opscope_engine.runtime.profile import Profile
 from opscope_engine.runtime.step import OperatorInfo, Pause, Step
 from opscope_engine.tensors import Array
@@ -62,7 +62,8 @@ class Session:
         if before is None and after is None:
             tensors = self._executor.run(feeds, keep=list(kept.values()))
         else:
-            tensors = _called_back(self._executor.walk(feeds, keep=list(kept.values()), into=entered), before, after)
+            walk = self._executor.walk(feeds, keep=list(kept.values()), into=entered)
+            tensors = finished(walk, lambda pause: _call_back(pause, after if pause.done else before))
         names = {name: name for name in parts_of(self._executor.net).outputs} | kept
         results = {asked: np.array(tensors[name], order="C") for asked, name in names.items()}
         return Results(results, self._numbered) if self._numbered else results
@@ -104,17 +105,6 @@ class Session:
 def is_refusal(answer: object) -> bool:
     """Whether a callback's answer means no. Only `False` does, so that a callback need not return anything."""
     return isinstance(answer, bool | np.bool_) and not answer
-
-
-def _called_back(
-    walk: Generator[Pause, None, dict[str, Array]], before: Callback | None, after: Callback | None
-) -> dict[str, Array]:
-    while True:
-        try:
-            pause = next(walk)
-        except StopIteration as end:
-            return end.value
-        _call_back(pause, after if pause.done else before)
 
 
 def _call_back(pause: Pause, callback: Callback | None) -> None:
