@@ -113,6 +113,33 @@ def test_the_cache_notices_a_changed_callee_and_may_be_unwritable(tmp_path):
 
 
 @pytest.mark.parametrize(
+    "statement",
+    [
+        "from opscope_engine.ops.deep.limits import LIMIT",
+        "from opscope_engine.ops.deep import (\n    limits,\n)\nLIMIT = limits.LIMIT",
+        "import opscope_engine.ops.deep.limits as limits\nLIMIT = limits.LIMIT",
+        "from opscope_engine.ops.deep.passed_on import LIMIT",
+    ],
+)
+def test_the_cache_notices_a_changed_constant_in_any_folder(statement, tmp_path):
+    engine = tmp_path / "opscope_engine"
+    shutil.copytree(Path(cpu.__file__).parents[2], engine, ignore=shutil.ignore_patterns("__pycache__"))
+    deep = engine / "ops" / "deep"
+    deep.mkdir()
+    (deep / "__init__.py").touch()
+    (deep / "passed_on.py").write_text("from opscope_engine.ops.deep.limits import LIMIT\n")
+    kernel = f"from opscope_engine.backends.cpu.jit import jit\n{statement}\ng = jit(lambda: LIMIT)\n"
+    (engine / "backends" / "cpu" / "outer.py").write_text(kernel)
+
+    def answer(limit):
+        (deep / "limits.py").write_text(f"LIMIT = {limit}\n")
+        script = "from opscope_engine.backends.cpu.outer import g; print(g())"
+        return python("-B", "-c", script, PYTHONPATH=str(tmp_path), NUMBA_CACHE_DIR=str(tmp_path / "cache"))
+
+    assert [answer(1), answer(2)] == ["1", "2"]
+
+
+@pytest.mark.parametrize(
     ("cpu_name", "registers"), [("generic", None), (None, (64, 32))], ids=["no vector extensions", "sized for AVX-512"]
 )
 def test_tiles_are_right_on_other_cpus(cpu_name, registers, tmp_path):

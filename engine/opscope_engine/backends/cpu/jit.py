@@ -5,9 +5,9 @@ import functools
 import hashlib
 import os
 import pickle
-import re
 import uuid
 from collections.abc import Callable
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,9 @@ import numba
 from numba.core import caching, serialize
 from numba.core.runtime import rtsys
 
-_PACKAGE = Path(__file__).parent
-_IMPORT = re.compile(r"^from opscope_engine\.backends\.cpu(?:\.(\w+))? import (\([^)]*\)|.*)", re.MULTILINE)
+import opscope_engine
+
+_ENGINE = os.path.dirname(opscope_engine.__file__)
 
 
 def jit(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -34,20 +35,44 @@ def compiled(dispatcher: Any, *argument_types: Any) -> Callable[..., Any]:
 
 
 @functools.cache
-def _source_and_imports(path: Path) -> tuple[bytes, list[Path]]:
-    source = path.read_bytes()
-    names = [name for module, items in _IMPORT.findall(source.decode()) for name in re.findall(r"\w+", module or items)]
-    paths = [_PACKAGE / f"{name}.py" for name in names]
-    return source, [path for path in paths if path.is_file()]
+def _sources() -> dict[str, str]:
+    """The file of each of the engine's modules."""
+    found = {}
+    for folder, _, files in os.walk(_ENGINE):
+        package = folder.removeprefix(os.path.dirname(_ENGINE) + os.sep).replace(os.sep, ".")
+        for stem in (file.removesuffix(".py") for file in files if file.endswith(".py")):
+            found[f"{package}.{stem}".removesuffix(".__init__")] = os.path.join(folder, f"{stem}.py")
+    return found
+
+
+@functools.cache
+def _imports(path: str) -> frozenset[str]:
+    """The engine's files that a module imports at its top level, read from its bytecode, which Python caches."""
+    code, sources = SourceFileLoader("", path).get_code(""), _sources()
+    assert code is not None
+    modules = [name for name in code.co_names if name in sources]
+    # In `from package import name`, the name may be a module too.
+    packages = [module for module in modules if sources[module].endswith("__init__.py")]
+    modules += [f"{package}.{name}" for package in packages for name in code.co_names]
+    return frozenset(sources[module] for module in modules if module in sources)
+
+
+@functools.cache
+def _file_digest(path: str) -> bytes:
+    return hashlib.sha256(Path(path).read_bytes()).digest()
 
 
 @functools.cache
 def source_digest(path: Path) -> str:
-    """A digest of a module and of all that it imports from this package: its kernels may have inlined any of that."""
-    reached = [path]
-    for module in reached:
-        reached.extend(other for other in _source_and_imports(module)[1] if other not in reached)
-    return hashlib.sha256(b"".join(_source_and_imports(module)[0] for module in reached)).hexdigest()
+    """A digest of a module and of all that it imports from the engine, however indirectly.
+
+    Its kernels may have inlined any function or constant of those.
+    """
+    reached, new = set[str](), {str(path)}
+    while new:
+        reached |= new
+        new = set().union(*map(_imports, new)) - reached
+    return hashlib.sha256(b"".join(sorted(map(_file_digest, reached)))).hexdigest()
 
 
 class _Files:

@@ -19,6 +19,7 @@ from numba.cuda import dispatcher, types
 from numba.cuda.core.compiler_lock import global_compiler_lock
 
 from opscope_engine import progress
+from opscope_engine.backends.cpu.jit import source_digest
 from opscope_engine.backends.cuda.signatures import DeviceKernel
 
 Capability: TypeAlias = tuple[int, int]
@@ -86,8 +87,8 @@ def cubin_of(ptx: str, capability: Capability) -> bytes:
 def _cache_folder() -> Path:
     """Named after all that the code depends on. Numba's own cache would miss a change in another file."""
     digest = hashlib.sha256(f"{importlib.metadata.version('numba-cuda')} {nvrtc.nvrtcVersion()[1:]}".encode())
-    for source in sorted(Path(__file__).parent.glob("*.py")):
-        digest.update(source.read_bytes())
+    for source in sorted(Path(__file__).parent.rglob("*.py")):
+        digest.update(source_digest(source).encode())
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("opscope")
     return Path(root, f"cuda-{digest.hexdigest()[:16]}")
 
