@@ -140,7 +140,7 @@ def main():
     arguments = parser.parse_args()
     if reason := unavailable("cuda"):
         sys.exit(f"Nothing was run: {reason}")
-    tests = [sys.executable, "-m", "pytest", "-v", "tests/cuda"]
+    tests = [sys.executable, "-m", "pytest", "-v", "tests/backends/cuda"]
     status = 0 if arguments.no_tests else subprocess.run(tests, cwd=ROOT).returncode
     libraries = peers()
     time_nms(*libraries)

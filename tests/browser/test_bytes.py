@@ -6,11 +6,11 @@ import pytest
 from playwright.sync_api import expect
 
 import opscope
-from tests.bytes.nets import NAME, WEIGHTS, awkward, offset_of
+from tests.views.bytes.nets import NAME, WEIGHTS, awkward, offset_of
 
 HUGE = 5 * 2**30
 CELLS = {
-    "imports": "import opscope, numpy as np\nfrom tests.bytes.nets import *",
+    "imports": "import opscope, numpy as np\nfrom tests.views.bytes.nets import *",
     "explorer": "opscope.ByteExplorer(awkward())",
     "huge": "opscope.ByteExplorer('huge.opsn')",
     "damaged": "opscope.ByteExplorer(opscope.serialize(awkward())[:400])",

@@ -3,12 +3,12 @@ import re
 import numpy as np
 from playwright.sync_api import expect
 
-from tests.nms.plain import plain_iou, plain_nms
-from tests.nms.yunet import INPUT_SIZE, solvay
+from tests.analysis.nms.plain import plain_iou, plain_nms
+from tests.analysis.nms.yunet import INPUT_SIZE, solvay
 
 FACES = """
 import opscope
-from tests.nms.yunet import INPUT_SIZE, solvay
+from tests.analysis.nms.yunet import INPUT_SIZE, solvay
 
 boxes, scores, photo = solvay()
 lab = opscope.NmsLab(boxes, scores, 0.3, score_threshold=0.6, box_format="cxcywh", image=photo, input_size=INPUT_SIZE)

@@ -4,8 +4,8 @@ import numpy as np
 from playwright.sync_api import expect
 
 import opscope
-from tests.sources.test_boxes import RESULTS
-from tests.sources.test_models import POINTER
+from tests.data.test_boxes import RESULTS
+from tests.formats.test_sources import POINTER
 
 CELLS = ("import opscope\nbench = opscope.Workbench(backend='reference')\nbench", "lab = opscope.NmsLab()\nlab")
 

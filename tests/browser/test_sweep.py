@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 CELL = """
 import itertools, threading
-from tests.sweep.nets import clipper, sample, sweep
+from tests.analysis.sweep.nets import clipper, sample, sweep
 
 cancel = threading.Event()
 report = sweep(clipper(6), map(sample, itertools.count()), clipper(), cancel=cancel)

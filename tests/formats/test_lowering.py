@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import opscope
-from tests.tflite.litert import run_on_litert
+from tests.formats.tflite.litert import run_on_litert
 
 FORMATS = ["tflite", "mnn", "armnn", "nb"]
 X = np.random.default_rng(0).standard_normal((2, 3, 5, 4), np.float32)

@@ -10,12 +10,12 @@ import pytest
 
 import opscope
 from opscope_engine import memory
-from opscope_engine.formats.byte_map import byte_map
+from opscope_engine.formats.byte_map.annotate import byte_map
 from opscope_engine.runtime import seeded_feeds
 from tests.formats.nets import small_net
 from tests.formats.tiling import assert_tiles
 
-SAMPLES = Path(__file__).with_name("samples")
+SAMPLES = Path(__file__).parent / "opsn" / "samples"
 BYTES = [0, 1, 2, 3, 4, 8, 16, 64, 127, 128, 254, 255]
 WORDS = [0, 4, 8, 2**16, 2**31 - 4, 2**31, 2**32 - 4, 2**32 - 1]
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import opscope
-from tests.cpu.any_layout import floats, ints, noise
+from tests.backends.cpu.any_layout import floats, ints, noise
 from tests.one_op import assert_matches_onnxruntime, one_op_model, run_opscope
 
 pytestmark = [pytest.mark.parametrize("backend", ["cpu", "reference"]), pytest.mark.filterwarnings("error")]

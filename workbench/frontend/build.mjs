@@ -6,7 +6,7 @@ import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 
 const root = fileURLToPath(new URL(".", import.meta.url));
-const outdir = join(root, "../opscope/widgets/static");
+const outdir = join(root, "../opscope/views/static");
 const checking = process.argv.includes("--check");
 const chosen = process.argv.slice(2).filter((argument) => argument !== "--check");
 const entry = (name) => join(root, "src", name, "index.ts");

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from opscope.notices import show_notice as _show_notice
 from opscope_engine import progress as _progress
-from opscope_engine.analysis.nms import explain_nms, nms, nms_keep
-from opscope_engine.analysis.nms_explanation import NmsExplanation
+from opscope_engine.analysis.nms.explanation import NmsExplanation
+from opscope_engine.analysis.nms.functions import explain_nms, nms, nms_keep
 from opscope_engine.errors import OpscopeError, RunStopped
 from opscope_engine.formats import load, save, serialize
-from opscope_engine.formats.byte_map import annotate
+from opscope_engine.formats.byte_map.annotate import annotate
 from opscope_engine.formats.python import to_python
 from opscope_engine.formats.scope import Scope
 from opscope_engine.graph import Net
@@ -20,22 +20,22 @@ from opscope_engine.tensors import Quantization, TensorInfo
 
 if TYPE_CHECKING:
     from opscope import examples, onnx_backend
-    from opscope.widgets.arena import ArenaView
-    from opscope.widgets.builder import Builder
-    from opscope.widgets.byte_explorer import ByteExplorer
-    from opscope.widgets.diff_view import DiffView
-    from opscope.widgets.graph import GraphView
-    from opscope.widgets.inspector import TensorInspector
-    from opscope.widgets.nms import NmsLab
-    from opscope.widgets.round_trip import RoundTrip
-    from opscope.widgets.stepper import Stepper
-    from opscope.widgets.sweep import sweep
-    from opscope.widgets.workbench import Workbench
+    from opscope.views.arena.widget import ArenaView
+    from opscope.views.boxes.widget import NmsLab
+    from opscope.views.builder import Builder
+    from opscope.views.bytes.widget import ByteExplorer
+    from opscope.views.diff.widget import DiffView
+    from opscope.views.graph.widget import GraphView
+    from opscope.views.inspector.widget import TensorInspector
+    from opscope.views.round_trip.widget import RoundTrip
+    from opscope.views.stepper.widget import Stepper
+    from opscope.views.sweep.progress import sweep
+    from opscope.views.workbench import Workbench
     from opscope_engine.analysis.arena import Arena, register_kernel, register_op, unregister
     from opscope_engine.analysis.compare import compare
     from opscope_engine.analysis.pins import pin
-    from opscope_engine.formats.boxes.reading import read_boxes
-    from opscope_engine.formats.inputs.reading import read_input
+    from opscope_engine.data.boxes.reading import read_boxes
+    from opscope_engine.data.inputs.reading import read_input
 
 __all__ = [
     "Arena",
@@ -86,23 +86,23 @@ _progress.listen_by_default(_show_notice)
 # These load when one is asked for, so that a script starts quickly and needs no Jupyter.
 _LAZY_MODULES = {
     "Arena": "opscope_engine.analysis.arena",
-    "ArenaView": "opscope.widgets.arena",
-    "Builder": "opscope.widgets.builder",
-    "ByteExplorer": "opscope.widgets.byte_explorer",
-    "DiffView": "opscope.widgets.diff_view",
-    "GraphView": "opscope.widgets.graph",
-    "NmsLab": "opscope.widgets.nms",
-    "RoundTrip": "opscope.widgets.round_trip",
-    "Stepper": "opscope.widgets.stepper",
-    "TensorInspector": "opscope.widgets.inspector",
-    "Workbench": "opscope.widgets.workbench",
+    "ArenaView": "opscope.views.arena.widget",
+    "Builder": "opscope.views.builder",
+    "ByteExplorer": "opscope.views.bytes.widget",
+    "DiffView": "opscope.views.diff.widget",
+    "GraphView": "opscope.views.graph.widget",
+    "NmsLab": "opscope.views.boxes.widget",
+    "RoundTrip": "opscope.views.round_trip.widget",
+    "Stepper": "opscope.views.stepper.widget",
+    "TensorInspector": "opscope.views.inspector.widget",
+    "Workbench": "opscope.views.workbench",
     "compare": "opscope_engine.analysis.compare",
-    "read_boxes": "opscope_engine.formats.boxes.reading",
-    "read_input": "opscope_engine.formats.inputs.reading",
+    "read_boxes": "opscope_engine.data.boxes.reading",
+    "read_input": "opscope_engine.data.inputs.reading",
     "pin": "opscope_engine.analysis.pins",
     "register_kernel": "opscope_engine.analysis.arena",
     "register_op": "opscope_engine.analysis.arena",
-    "sweep": "opscope.widgets.sweep",
+    "sweep": "opscope.views.sweep.progress",
     "unregister": "opscope_engine.analysis.arena",
 }
 

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from opscope_engine.errors import InvalidError
-from opscope_engine.ops.anchors import class_scores, decoded_boxes
+from opscope_engine.ops.nms.anchors import class_scores, decoded_boxes
 from opscope_engine.tensors import Array
 
 Keep: TypeAlias = Callable[[Array, Array, np.float32, np.float32, int], Array]

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, overload
 
+from opscope_engine.flat.annotations import Mark, Marks
 from opscope_engine.flat.damage import Damage, path_text
 from opscope_engine.flat.decoding import BYTES, Stated
-from opscope_engine.flat.marks import Mark, Marks
 
 _MOST_PADDING = 63
 

@@ -7,8 +7,8 @@ import mmap
 from typing import TypeAlias
 
 from opscope_engine.flat import decoding
+from opscope_engine.flat.annotations import Marks
 from opscope_engine.flat.damage import Damage, DamageError, Keys, damaged
-from opscope_engine.flat.marks import Marks
 from opscope_engine.flat.schema import (
     FIRST_SLOT,
     I32,

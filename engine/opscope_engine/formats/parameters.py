@@ -8,10 +8,10 @@ import numpy as np
 
 from opscope_engine import flat
 from opscope_engine.errors import FormatError
+from opscope_engine.flat.annotations import Marks
 from opscope_engine.flat.decoding import Elements
-from opscope_engine.flat.marks import Marks
 from opscope_engine.flat.schema import TableType, Vector
-from opscope_engine.formats.owners import Owners
+from opscope_engine.formats.byte_map.owners import Owners
 from opscope_engine.tensors import MAX_RANK, Array, shape_text
 
 _TYPE_NAMES = {

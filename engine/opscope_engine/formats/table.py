@@ -9,13 +9,13 @@ from opscope_engine.atomic import replacing
 from opscope_engine.errors import FormatError
 from opscope_engine.files import read_file
 from opscope_engine.flat import Buffer
-from opscope_engine.flat.marks import Marks
+from opscope_engine.flat.annotations import Marks
 from opscope_engine.formats import armnn, mnn, onnx, opsn, paddle, parameters, tflite
+from opscope_engine.formats.byte_map.owners import Owners
 from opscope_engine.formats.content import Content
 from opscope_engine.formats.foreign import MODEL_FORMATS
-from opscope_engine.formats.onnx import marks as onnx_marks
-from opscope_engine.formats.opsn import marks as opsn_marks
-from opscope_engine.formats.owners import Owners
+from opscope_engine.formats.onnx import annotations as onnx_marks
+from opscope_engine.formats.opsn import annotations as opsn_marks
 from opscope_engine.graph import Net
 
 _MOST_PROTOBUF_BYTES = 2**31

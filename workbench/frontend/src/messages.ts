@@ -1,4 +1,4 @@
-/** The messages between a view and its Python widget. `widgets/view.py` is the other end. */
+/** The messages between a view and its Python widget. `views/view.py` is the other end. */
 
 import { whenReleased } from "./together";
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from opscope.cli.running import add_run_arguments, given_settings, prepared_run
 from opscope.cli.terminal import say
-from opscope.widgets.sweep import sweep
+from opscope.views.sweep.progress import sweep
 from opscope_engine.analysis.compare import Report, compare
 from opscope_engine.analysis.compare.options import PRECISIONS
 from opscope_engine.analysis.compare.readings import LAYOUTS

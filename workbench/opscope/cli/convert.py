@@ -3,7 +3,7 @@
 import argparse
 
 from opscope.cli.terminal import say
-from opscope.state.files.net_bytes import WRITTEN_FORMATS
+from opscope.views.bytes.net_bytes import WRITTEN_FORMATS
 from opscope_engine.files import as_path
 from opscope_engine.formats import load, save
 from opscope_engine.formats.table import writer_named

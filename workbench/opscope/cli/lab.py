@@ -8,11 +8,11 @@ from pathlib import Path
 from opscope.cli.running import add_input_arguments, assumption_lines, given_feeds
 from opscope.cli.starter_notebooks import FOLDER, SEEDED, copy_shipped_notebooks, write_starter_notebook
 from opscope.cli.terminal import say
+from opscope_engine.data.inputs.python import call_text
+from opscope_engine.data.inputs.reading import Feed, reading_of
 from opscope_engine.errors import InvalidError
 from opscope_engine.formats import load
 from opscope_engine.formats.content import local_path
-from opscope_engine.formats.inputs.python import call_text
-from opscope_engine.formats.inputs.reading import Feed, reading_of
 
 
 def add_command(commands: argparse._SubParsersAction) -> None:

@@ -9,8 +9,8 @@ import numpy as np
 
 from opscope.cli.running import add_run_arguments, prepared_run
 from opscope.cli.terminal import say, say_table
+from opscope_engine.data.tensors.numpy_files import storable, write_tensors
 from opscope_engine.errors import FormatError
-from opscope_engine.formats.tensor_files import storable, write_tensors
 from opscope_engine.tensors import Array, TensorInfo
 from opscope_engine.units import counted
 

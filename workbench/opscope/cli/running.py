@@ -5,11 +5,11 @@ import os
 from collections.abc import Mapping, Sequence
 
 from opscope_engine.backends import BACKENDS
+from opscope_engine.data.inputs.assigning import assign
+from opscope_engine.data.inputs.reading import Feed, reading_of
+from opscope_engine.data.inputs.settings import CHANNELS, FITS, LAYOUTS, PRESETS, checked_settings, typed_setting
+from opscope_engine.data.inputs.sources import open_typed
 from opscope_engine.formats import load
-from opscope_engine.formats.inputs.assigning import assign
-from opscope_engine.formats.inputs.reading import Feed, reading_of
-from opscope_engine.formats.inputs.settings import CHANNELS, FITS, LAYOUTS, PRESETS, checked_settings, typed_setting
-from opscope_engine.formats.inputs.sources import open_typed
 from opscope_engine.graph import Net
 from opscope_engine.runtime import Session, seeded_feeds
 from opscope_engine.tensors import Array

@@ -1,1 +1,1 @@
-"""What the widgets show: the document, the run in progress and the layout of the graph."""
+"""What views share: the document, the debugger and jobs."""

@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 
 from opscope.state.statistics import is_whole, short_text
-from opscope_engine.analysis.scales import claimed_scales, scales_fit
+from opscope_engine.analysis.quantisation.scales import claimed_scales, scales_fit
 from opscope_engine.graph import Analysis, Node
 from opscope_engine.tensors import Array, Quantization
 

@@ -12,10 +12,10 @@ import numpy as np
 
 from opscope_engine.analysis.compare.readings import Given
 from opscope_engine.analysis.compare.values import Values
+from opscope_engine.data.tensors.numpy_files import NPY_MAGIC, read_tensors
+from opscope_engine.data.tensors.text_numbers import read_numbers
 from opscope_engine.errors import FormatError, InvalidError, OpscopeError
 from opscope_engine.files import as_path, read_file
-from opscope_engine.formats.tensor_files import NPY_MAGIC, read_tensors
-from opscope_engine.formats.text_numbers import read_numbers
 from opscope_engine.memory import check_room
 from opscope_engine.tensors import Array, Quantization, as_array, frozen_copy
 

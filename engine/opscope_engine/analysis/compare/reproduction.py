@@ -6,10 +6,10 @@ from pathlib import Path
 
 from opscope_engine.analysis.compare.evidence import Evidence
 from opscope_engine.atomic import replacing
+from opscope_engine.data.tensors.numpy_files import write_tensors
 from opscope_engine.errors import FormatError, InvalidError
 from opscope_engine.files import as_path
 from opscope_engine.formats import serialize
-from opscope_engine.formats.tensor_files import write_tensors
 from opscope_engine.graph import Net
 from opscope_engine.graph.structure import copied, unused_name
 from opscope_engine.graph.surgery import cut

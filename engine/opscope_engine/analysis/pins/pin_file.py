@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from opscope_engine.analysis.pins.sketches import Sketch
+from opscope_engine.data.tensors.numpy_files import read_tensors, write_tensors
 from opscope_engine.errors import FormatError
-from opscope_engine.formats.tensor_files import read_tensors, write_tensors
 from opscope_engine.tensors import Array
 
 _KIND = "opscope pins 1"

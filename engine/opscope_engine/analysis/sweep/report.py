@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from opscope_engine.analysis.compare import tables
-from opscope_engine.analysis.sweep import wording
+from opscope_engine.analysis.sweep import text as wording
 from opscope_engine.analysis.sweep.statistics import NodeStatistics, Spread
 from opscope_engine.errors import InvalidError
 from opscope_engine.tensors import Array

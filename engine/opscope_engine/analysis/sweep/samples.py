@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from opscope_engine.analysis.sweep.folders import DumpFolder, input_files, sample_paths
+from opscope_engine.data.inputs.assigning import assign
+from opscope_engine.data.inputs.reading import Feed, reading_of
+from opscope_engine.data.inputs.settings import Settings
+from opscope_engine.data.inputs.sources import open_source
 from opscope_engine.errors import InvalidError, OpscopeError
 from opscope_engine.files import as_path
-from opscope_engine.formats.inputs.assigning import assign
-from opscope_engine.formats.inputs.reading import Feed, reading_of
-from opscope_engine.formats.inputs.settings import Settings
-from opscope_engine.formats.inputs.sources import open_source
 from opscope_engine.graph import Net
 from opscope_engine.runtime import check_feeds
 from opscope_engine.runtime.feeds import is_file_or_picture

@@ -19,10 +19,10 @@ from opscope_engine.analysis.sweep.report import SweepReport
 from opscope_engine.analysis.sweep.samples import DataSet, Sample
 from opscope_engine.analysis.sweep.tally import Progress, Tally, progress_of, report_of, with_outcome
 from opscope_engine.backends import BACKENDS
+from opscope_engine.data.inputs.settings import Settings, checked_settings
 from opscope_engine.errors import InvalidError, RunStopped
 from opscope_engine.formats import load
 from opscope_engine.formats.content import Source, local_path
-from opscope_engine.formats.inputs.settings import Settings, checked_settings
 from opscope_engine.graph import Net
 
 _ONE_SAMPLES_DUMPS = (

@@ -1,25 +1,17 @@
 """Our own kernels, compiled by Numba. Each file of an op family enters its kernels in `registry`."""
 
-import functools
-import importlib
-import pkgutil
 from collections.abc import Sequence
 
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.registry import FUSERS, KERNELS
+from opscope_engine.backends.families import import_families
 from opscope_engine.backends.protocol import Backend, Fusion, Kernel, Link
 from opscope_engine.ops.call import Call, Value
 
 
-@functools.cache
-def _import_families() -> None:
-    for module in pkgutil.iter_modules(__path__):
-        importlib.import_module(f"{__name__}.{module.name}")
-
-
 class CpuBackend(Backend):
     def __init__(self, threads: int) -> None:
-        _import_families()
+        import_families(__name__)
         self._context = Context(threads)
 
     def supports(self, call: Call) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opscope_engine.backends.cpu.pointers import address
+from opscope_engine.backends.cpu.jit.pointers import address
 from opscope_engine.ops.call import Value
 from opscope_engine.tensors import Array, DType
 

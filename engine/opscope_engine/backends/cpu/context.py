@@ -4,11 +4,11 @@ import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
-from opscope_engine.backends.cpu import sharing
 from opscope_engine.backends.cpu.buffers import Buffers
+from opscope_engine.backends.cpu.jit.pointers import Record, address
 from opscope_engine.backends.cpu.layouts import PLANS_KEPT, Ints, dense_strides, memory_order
-from opscope_engine.backends.cpu.pointers import Record, address
-from opscope_engine.backends.cpu.threads import POOL, run_split
+from opscope_engine.backends.cpu.parallel import work_stealing
+from opscope_engine.backends.cpu.parallel.thread_pool import POOL, run_split
 from opscope_engine.ops.call import Value
 from opscope_engine.tensors import Array, DType
 
@@ -26,7 +26,7 @@ Launch: TypeAlias = Callable[..., None]
 
 class Context:
     def __init__(self, threads: int) -> None:
-        self.threads = min(threads, sharing.MAX_WAYS)
+        self.threads = min(threads, work_stealing.MAX_WAYS)
         self.allocator = Buffers().allocator
         self._plans: dict[Hashable, Any] = {}
         self._packed: dict[int, tuple[weakref.ref[Array], dict[Hashable, Any]]] = {}
@@ -47,13 +47,15 @@ class Context:
         return max(min(self.threads, cycles // CYCLES_PER_THREAD), 1)
 
     def job(self, entry: int, tasks: int, cycles: int, plan: Sequence[Any]) -> Launch:
-        """Like `parallel`, for a kernel from `sharing.job_entry`. A launch takes a microsecond, on any thread count.
+        """Like `parallel`, for a kernel from `job_entry`. A launch takes a microsecond, on any thread count.
 
         The kernel reads `plan`, a named tuple, as a `Record`. It must not raise.
         """
         ways = max(min(self.ways(cycles), tasks), 1)
-        job = Record(sharing.Job(entry, tasks, ways, Record(plan), address(sharing.BOARDS), sharing.YIELD))
-        run = sharing.launcher()
+        job = Record(
+            work_stealing.Job(entry, tasks, ways, Record(plan), address(work_stealing.BOARDS), work_stealing.YIELD)
+        )
+        run = work_stealing.launcher()
 
         def launch(*arrays: Array) -> None:
             if POOL.awake < ways:

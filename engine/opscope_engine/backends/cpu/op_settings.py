@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from opscope_engine.backends.cpu.kernels.nms.ranking import lowest_passing
+from opscope_engine.backends.cpu.kernels.resample.resize_tables import Stretch
 from opscope_engine.backends.cpu.layouts import Ints
-from opscope_engine.backends.cpu.nms_ranking import lowest_passing
 from opscope_engine.backends.cpu.operands import integers, shape_of
-from opscope_engine.backends.cpu.resize_tables import Stretch
 from opscope_engine.errors import InvalidError
 from opscope_engine.ops.call import Call
-from opscope_engine.ops.nms_rules import ONNX
+from opscope_engine.ops.nms.rules import ONNX
 from opscope_engine.tensors import Array, DType
 
 

@@ -1,6 +1,5 @@
 """The backend as the runtime sees it."""
 
-import importlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,13 +11,11 @@ from opscope_engine.backends.cuda.fusion import fused
 from opscope_engine.backends.cuda.host_work import bind_on_host, is_host_work
 from opscope_engine.backends.cuda.opening import device
 from opscope_engine.backends.cuda.registry import entry_for
+from opscope_engine.backends.families import import_families
 from opscope_engine.backends.protocol import Backend, Fusion, Kernel, Link, Resident, Timer, named
 from opscope_engine.ops.call import Call, Value
 
-# Each file of an op family enters its kernels in `registry`.
-_FAMILIES = "elementwise exact matmul convolution pooling reduction normalization movement gathering resize nms"
-for _family in _FAMILIES.split():
-    importlib.import_module(f"{__package__}.{_family}")
+import_families("opscope_engine.backends.cuda")
 
 
 def _is_empty(value: Value) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from opscope_engine.backends.cuda.signatures import DeviceKernel
+from opscope_engine.backends.cuda.jit.signatures import DeviceKernel
 from opscope_engine.backends.protocol import Timer
 from opscope_engine.tensors import Array
 

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 from cuda.bindings import driver
 
-from opscope_engine.backends.cuda.compiling import check_toolchain, image_of
 from opscope_engine.backends.cuda.device import Device, Grid, Launch
-from opscope_engine.backends.cuda.signatures import DeviceKernel
+from opscope_engine.backends.cuda.jit.compiling import check_toolchain, image_of
+from opscope_engine.backends.cuda.jit.signatures import DeviceKernel
 from opscope_engine.backends.protocol import Timer
 from opscope_engine.errors import OpscopeError, UnsupportedError
 from opscope_engine.tensors import Array

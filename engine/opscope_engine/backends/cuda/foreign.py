@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from opscope_engine.backends.cuda.kernels.movement.rearranging import Axis, dense_strides, moved
 from opscope_engine.backends.cuda.memory import DeviceTensor, empty, fixed
 from opscope_engine.backends.cuda.opening import device
-from opscope_engine.backends.cuda.rearranging import Axis, dense_strides, moved
 from opscope_engine.errors import FeedError
 
 

@@ -5,8 +5,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from opscope_engine.backends.cpu.operands import shape_of
-from opscope_engine.backends.cuda.elementwise import bind_elementwise, carriers, steps_of
-from opscope_engine.backends.cuda.epilogue import (
+from opscope_engine.backends.cuda.kernels.elementwise.arithmetic import bind_elementwise, carriers, steps_of
+from opscope_engine.backends.cuda.kernels.matmul.epilogue import (
     MOST_OPERANDS,
     REMEMBER,
     Other,

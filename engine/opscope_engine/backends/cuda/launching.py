@@ -1,8 +1,8 @@
 """Launches, planned once for each set of shapes."""
 
 from opscope_engine.backends.cuda.device import Grid, Launch
+from opscope_engine.backends.cuda.jit.signatures import DeviceKernel
 from opscope_engine.backends.cuda.opening import device
-from opscope_engine.backends.cuda.signatures import DeviceKernel
 
 WARP = 32
 _THREADS = 256

@@ -4,7 +4,7 @@ import functools
 import threading
 
 from opscope_engine.backends.cuda.device import Device
-from opscope_engine.backends.cuda.dialect import SIMULATED
+from opscope_engine.backends.cuda.jit.dialect import SIMULATED
 
 _OPENING = threading.Lock()
 

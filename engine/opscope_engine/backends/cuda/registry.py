@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from opscope_engine.backends.cpu.operands import has_type, is_plain
-from opscope_engine.backends.cuda.epilogue import Step
+from opscope_engine.backends.cuda.kernels.matmul.epilogue import Step
 from opscope_engine.backends.cuda.memory import Fetch, Inputs, Shape, fetcher
 from opscope_engine.ops.call import Call, Value
 

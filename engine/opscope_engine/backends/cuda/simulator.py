@@ -11,7 +11,7 @@ import numpy as np
 from numba import cuda
 
 from opscope_engine.backends.cuda.device import Device, Grid, Launch
-from opscope_engine.backends.cuda.signatures import DeviceKernel
+from opscope_engine.backends.cuda.jit.signatures import DeviceKernel
 from opscope_engine.tensors import Array
 
 _CAPACITY = 1 << 30

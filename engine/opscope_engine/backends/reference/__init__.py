@@ -4,33 +4,8 @@ from functools import partial
 
 import numpy as np
 
+from opscope_engine.backends.families import import_families
 from opscope_engine.backends.protocol import Backend, Kernel
-from opscope_engine.backends.reference import (  # noqa: F401
-    anchors,
-    armnn_encoding,
-    attention,
-    convolution,
-    detection,
-    elementwise,
-    fixed_elements,
-    fixed_pictures,
-    fixed_products,
-    fourier,
-    grid_sample,
-    indexing,
-    lstm_steps,
-    matmul,
-    movement,
-    nms_keep,
-    normalization,
-    paddle_nms,
-    pooling,
-    quantization,
-    recurrent,
-    reduction,
-    resize,
-    sampling,
-)
 from opscope_engine.backends.reference.evaluator import evaluator
 from opscope_engine.backends.reference.overrides import OVERRIDES, Use
 from opscope_engine.errors import InvalidError, OpscopeError, UnsupportedError
@@ -38,6 +13,8 @@ from opscope_engine.ops import OWN_DOMAIN, Call, Value
 from opscope_engine.ops.primitives import PRIMITIVE_DOMAIN
 from opscope_engine.ops.rules.operands import fits
 from opscope_engine.tensors import Array, shape_text
+
+import_families(__name__)
 
 
 class ReferenceBackend(Backend):

@@ -5,12 +5,12 @@ from typing import Any
 
 from opscope_engine import flat
 from opscope_engine.flat import Keys
-from opscope_engine.formats.armnn import husks
+from opscope_engine.formats.armnn import passthrough as husks
 from opscope_engine.formats.armnn.attributes import read_attributes
 from opscope_engine.formats.armnn.header import schema, stored_fields
 from opscope_engine.formats.armnn.layers import PARAMS, Layer, Place, listed_ends, read_layers, required, tensor_fields
+from opscope_engine.formats.armnn.metadata import BINDING_ID, read_notes
 from opscope_engine.formats.armnn.naming import name_tensors
-from opscope_engine.formats.armnn.notes import BINDING_ID, read_notes
 from opscope_engine.formats.armnn.tensors import as_stored, from_old_depthwise, read_array, read_info, usual_type
 from opscope_engine.formats.node_limit import check_listed_nodes
 from opscope_engine.graph import Net, Node

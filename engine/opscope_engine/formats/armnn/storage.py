@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from opscope_engine.errors import FormatError, placed
-from opscope_engine.formats.armnn import husks
+from opscope_engine.formats.armnn import passthrough as husks
 from opscope_engine.formats.armnn.layers import PARAMS, tensor_fields
 from opscope_engine.graph import Node
 from opscope_engine.graph.structure import Parts

@@ -9,13 +9,13 @@ from typing import Any
 
 from opscope_engine import flat
 from opscope_engine.errors import FormatError, placed
-from opscope_engine.formats.armnn import husks
+from opscope_engine.formats.armnn import passthrough as husks
 from opscope_engine.formats.armnn.attributes import completed_attributes, descriptor_values
 from opscope_engine.formats.armnn.header import schema
 from opscope_engine.formats.armnn.layers import PARAMS, UNKNOWN_PREFIX, Place
 from opscope_engine.formats.armnn.lowering import lowered
+from opscope_engine.formats.armnn.metadata import BINDING_ID, Notes, notes_table
 from opscope_engine.formats.armnn.naming import usual_name
-from opscope_engine.formats.armnn.notes import BINDING_ID, Notes, notes_table
 from opscope_engine.formats.armnn.storage import connected, plan_storage, slot_inputs
 from opscope_engine.formats.armnn.tensors import as_stored, info_table, tensor_table, to_old_depthwise
 from opscope_engine.graph import Net, Node

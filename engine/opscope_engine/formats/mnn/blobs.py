@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from opscope_engine.errors import FormatError
-from opscope_engine.formats.mnn.husk import Fields
+from opscope_engine.formats.mnn.passthrough import Fields
 from opscope_engine.ops.mnn.parameters import DTYPES, dtype_named
 from opscope_engine.tensors import Array, DType, frozen_copy, shape_text
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from opscope_engine.formats.mnn.blobs import storage_of
-from opscope_engine.formats.mnn.husk import Fields, put
+from opscope_engine.formats.mnn.passthrough import Fields, put
 from opscope_engine.formats.weight_files import WeightFileError, weight_file
 from opscope_engine.memory import check_kept
 from opscope_engine.ops.mnn.parameters import FieldPath, weight_fields

@@ -6,7 +6,7 @@ An expansion sees only its own node. So where these change what an op does, the 
 
 from collections.abc import Mapping
 
-from opscope_engine.formats.mnn.husk import DOMAIN
+from opscope_engine.formats.mnn.passthrough import DOMAIN
 from opscope_engine.graph.structure import Node, Parts
 from opscope_engine.ops.mnn.table import IMAGE_OPS
 

@@ -9,8 +9,8 @@ import numpy as np
 from opscope_engine.errors import FormatError, UnsupportedError
 from opscope_engine.flat.schema import Scalar
 from opscope_engine.formats.mnn import weights
-from opscope_engine.formats.mnn.husk import DOMAIN, HUSK, UNKNOWN, Fields, opened, packed, put, table_at, take
-from opscope_engine.formats.mnn.notes import NodeNote
+from opscope_engine.formats.mnn.metadata import NodeNote
+from opscope_engine.formats.mnn.passthrough import DOMAIN, HUSK, UNKNOWN, Fields, opened, packed, put, table_at, take
 from opscope_engine.graph.structure import Node
 from opscope_engine.ops.mnn.parameters import attribute_fields, op_table, shown, weight_fields
 from opscope_engine.ops.mnn.table import TABLES

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from opscope_engine.errors import FormatError, UnsupportedError
-from opscope_engine.formats.mnn.husk import Fields
+from opscope_engine.formats.mnn.passthrough import Fields
 from opscope_engine.memory import check_fits
 from opscope_engine.tensors import Array
 

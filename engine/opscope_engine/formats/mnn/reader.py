@@ -12,10 +12,10 @@ from opscope_engine import flat
 from opscope_engine.errors import FormatError
 from opscope_engine.formats.mnn import external
 from opscope_engine.formats.mnn.blobs import MOST_AXES, take_array
-from opscope_engine.formats.mnn.husk import HUSK, LAYOUTS, UNKNOWN, Fields, packed, unpacked
 from opscope_engine.formats.mnn.layouts import GROUPED, PLAIN, layout_attrs, propagated
+from opscope_engine.formats.mnn.metadata import NodeNote, Notes, apply_notes, take_metadata
 from opscope_engine.formats.mnn.nodes import Read, op_name, read_node, usual_weight_name
-from opscope_engine.formats.mnn.notes import NodeNote, Notes, apply_notes, take_metadata
+from opscope_engine.formats.mnn.passthrough import HUSK, LAYOUTS, UNKNOWN, Fields, packed, unpacked
 from opscope_engine.formats.mnn.steps import handed_on, int8_range, quantization_of
 from opscope_engine.formats.node_limit import check_listed_nodes
 from opscope_engine.formats.weight_files import WeightFileError

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from opscope_engine.formats.mnn.husk import DOMAIN, Fields
+from opscope_engine.formats.mnn.passthrough import DOMAIN, Fields
 from opscope_engine.graph.structure import Node, Parts
 from opscope_engine.ops.mnn.table import INT8_OPS
 from opscope_engine.tensors import Quantization

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from opscope_engine.errors import FormatError
-from opscope_engine.formats.mnn.husk import Fields, put, take
 from opscope_engine.formats.mnn.packing import unpack_weights
+from opscope_engine.formats.mnn.passthrough import Fields, put, take
 from opscope_engine.ops.mnn.parameters import INT8_CONVOLUTIONS, FieldPath, weight_fields
 from opscope_engine.tensors import Array, frozen_copy
 

@@ -9,11 +9,11 @@ import numpy as np
 from opscope_engine import flat
 from opscope_engine.errors import FormatError, placed
 from opscope_engine.formats.mnn.blobs import blob_of, type_name
-from opscope_engine.formats.mnn.husk import DOMAIN, HUSK, LAYOUTS, UNKNOWN, Fields, opened
 from opscope_engine.formats.mnn.layouts import PLAIN, agrees, demanded, layout_attrs, propagated
 from opscope_engine.formats.mnn.lowering import lowered
+from opscope_engine.formats.mnn.metadata import USUAL_OPSETS, NodeNote, Notes, put_metadata
 from opscope_engine.formats.mnn.nodes import write_node
-from opscope_engine.formats.mnn.notes import USUAL_OPSETS, NodeNote, Notes, put_metadata
+from opscope_engine.formats.mnn.passthrough import DOMAIN, HUSK, LAYOUTS, UNKNOWN, Fields, opened
 from opscope_engine.formats.mnn.reader import input_info
 from opscope_engine.formats.mnn.steps import handed_on, int8_range, quant_infos, quantization_of
 from opscope_engine.graph import Net

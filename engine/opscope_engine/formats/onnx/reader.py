@@ -10,7 +10,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorS
 
 from opscope_engine.errors import FormatError, placed
 from opscope_engine.formats.node_limit import check_node_count
-from opscope_engine.formats.onnx.notes import take_notes
+from opscope_engine.formats.onnx.metadata import take_notes
 from opscope_engine.formats.onnx.tensors import info_of, take_array, take_sparse_array, value_info
 from opscope_engine.formats.onnx.wire import parse, text
 from opscope_engine.graph import Net, Node

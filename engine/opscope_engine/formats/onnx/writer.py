@@ -13,7 +13,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProt
 from opscope_engine.atomic import replacing
 from opscope_engine.errors import FormatError, OpscopeError, placed
 from opscope_engine.formats.onnx.external import WeightFile
-from opscope_engine.formats.onnx.notes import put_notes
+from opscope_engine.formats.onnx.metadata import put_notes
 from opscope_engine.formats.onnx.reader import HUSK, MODEL_HUSK, OVERRIDES_SINCE_IR
 from opscope_engine.formats.onnx.tensors import info_of, put_array, value_info
 from opscope_engine.graph import Net, Node

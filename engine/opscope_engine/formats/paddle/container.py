@@ -11,9 +11,9 @@ import numpy as np
 
 from opscope_engine import flat
 from opscope_engine.flat import Keys
+from opscope_engine.flat.annotations import Marks
 from opscope_engine.flat.damage import damaged
 from opscope_engine.flat.decoding import BYTES, TEXT, Decoding, Number
-from opscope_engine.flat.marks import Marks
 from opscope_engine.formats import parameters
 from opscope_engine.tensors import Array
 

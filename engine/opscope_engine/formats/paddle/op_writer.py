@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from opscope_engine.errors import FormatError
-from opscope_engine.formats.paddle import husks, notes, slots
+from opscope_engine.formats.paddle import metadata as notes
+from opscope_engine.formats.paddle import passthrough as husks
+from opscope_engine.formats.paddle import slots
 from opscope_engine.formats.paddle.kernels import decides_result, kernel_alias, kernel_for, with_alias
 from opscope_engine.formats.paddle.program import KERNEL, Attr, Op
 from opscope_engine.graph import Node

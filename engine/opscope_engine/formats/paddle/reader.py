@@ -8,7 +8,9 @@ from opscope_engine import flat
 from opscope_engine.errors import FormatError
 from opscope_engine.formats import parameters
 from opscope_engine.formats.node_limit import check_listed_nodes
-from opscope_engine.formats.paddle import container, husks, notes, scales, slots
+from opscope_engine.formats.paddle import container, scales, slots
+from opscope_engine.formats.paddle import metadata as notes
+from opscope_engine.formats.paddle import passthrough as husks
 from opscope_engine.formats.paddle.bookkeeping import is_bookkeeping
 from opscope_engine.formats.paddle.kernels import decides_result, is_for_arm, kernel_alias
 from opscope_engine.formats.paddle.program import KERNEL, Op, op_of

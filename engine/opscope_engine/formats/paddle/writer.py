@@ -8,7 +8,9 @@ import numpy as np
 
 from opscope_engine import flat
 from opscope_engine.errors import FormatError, placed
-from opscope_engine.formats.paddle import container, husks, notes, scales
+from opscope_engine.formats.paddle import container, scales
+from opscope_engine.formats.paddle import metadata as notes
+from opscope_engine.formats.paddle import passthrough as husks
 from opscope_engine.formats.paddle.kernels import is_accelerated, kernel_for
 from opscope_engine.formats.paddle.lowering import lowered
 from opscope_engine.formats.paddle.op_writer import op_for, restored

@@ -9,10 +9,10 @@ from opscope_engine import flat
 from opscope_engine.flat import Table
 from opscope_engine.flat.damage import path_text
 from opscope_engine.formats.node_limit import check_listed_nodes
-from opscope_engine.formats.tflite import notes
+from opscope_engine.formats.tflite import metadata as notes
 from opscope_engine.formats.tflite.header import VERSION
-from opscope_engine.formats.tflite.husk import EXTRA, UNKNOWN_FIELD, VACANT, Source, file_bytes
 from opscope_engine.formats.tflite.operators import op_of
+from opscope_engine.formats.tflite.passthrough import EXTRA, UNKNOWN_FIELD, VACANT, Source, file_bytes
 from opscope_engine.formats.tflite.subgraph_reader import SubgraphReader, blaming
 from opscope_engine.formats.tflite.tensors import Fields, lacks_quantised_axis
 from opscope_engine.formats.tflite.trailer import moved_archive

@@ -5,9 +5,10 @@ from contextlib import contextmanager
 
 from opscope_engine.errors import FormatError, UnsupportedError
 from opscope_engine.flat import Table
-from opscope_engine.formats.tflite import notes, tensors
-from opscope_engine.formats.tflite.husk import EXTRA, NO_BYTES, file_bytes
+from opscope_engine.formats.tflite import metadata as notes
+from opscope_engine.formats.tflite import tensors
 from opscope_engine.formats.tflite.operators import attrs_of, op_of
+from opscope_engine.formats.tflite.passthrough import EXTRA, NO_BYTES, file_bytes
 from opscope_engine.formats.tflite.tensors import Fields
 from opscope_engine.graph import Node
 from opscope_engine.graph.structure import OpaqueAttribute, Parts

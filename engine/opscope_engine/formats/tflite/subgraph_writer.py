@@ -6,9 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from opscope_engine.errors import FormatError, placed
-from opscope_engine.formats.tflite import notes, tensors
-from opscope_engine.formats.tflite.husk import EXTRA, NO_BYTES, opened
+from opscope_engine.formats.tflite import metadata as notes
+from opscope_engine.formats.tflite import tensors
 from opscope_engine.formats.tflite.operators import attrs_of, operator_fields
+from opscope_engine.formats.tflite.passthrough import EXTRA, NO_BYTES, opened
 from opscope_engine.formats.tflite.sparsity import plain_rows, sparsified
 from opscope_engine.formats.tflite.tensors import Fields
 from opscope_engine.graph import Net, Node

@@ -7,10 +7,10 @@ import numpy as np
 
 from opscope_engine.atomic import replacing
 from opscope_engine.errors import FormatError
-from opscope_engine.formats.tflite import notes
+from opscope_engine.formats.tflite import metadata as notes
 from opscope_engine.formats.tflite.header import VERSION
-from opscope_engine.formats.tflite.husk import EXTRA, UNKNOWN_FIELD, VACANT, file_chunks, opened
 from opscope_engine.formats.tflite.lowering import lowered
+from opscope_engine.formats.tflite.passthrough import EXTRA, UNKNOWN_FIELD, VACANT, file_chunks, opened
 from opscope_engine.formats.tflite.signatures import signatures_for
 from opscope_engine.formats.tflite.subgraph_writer import SubgraphWriter
 from opscope_engine.formats.tflite.tensors import Fields

@@ -1,4 +1,4 @@
-/** What `widgets/arena.py` sends, and the commands that it takes. */
+/** What `views/arena/widget.py` sends, and the commands that it takes. */
 
 import type { Channel } from "../messages";
 

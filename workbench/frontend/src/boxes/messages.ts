@@ -1,4 +1,4 @@
-/** What `widgets/nms_messages.py` sends, and the commands of `widgets/nms.py`. */
+/** What `views/boxes/messages.py` sends, and the commands of `views/boxes/widget.py`. */
 
 import type { FileCommands } from "../input/messages";
 import { aligned, type Channel } from "../messages";

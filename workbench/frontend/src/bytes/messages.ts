@@ -1,4 +1,4 @@
-/** What `widgets/byte_explorer.py` sends and takes. */
+/** What `views/bytes/widget.py` sends and takes. */
 import type { Command, HexCommands, HexState, Keys } from "../hex/messages";
 import type { Channel } from "../messages";
 

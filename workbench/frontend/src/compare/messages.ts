@@ -1,4 +1,4 @@
-/** What `widgets/comparison.py` shows and takes. */
+/** What `views/compare/widget.py` shows and takes. */
 
 import type { HeatMap } from "../inspector/messages";
 import type { Channel } from "../messages";

@@ -18,7 +18,7 @@ interface Change extends Look {
   detail: string;
 }
 
-/** What `widgets/diff_view.py` sends and takes. */
+/** What `views/diff/widget.py` sends and takes. */
 interface State {
   _summary: { names: [string, string]; counts: (Look & { text: string })[]; changes: Change[] };
   _chosen: number[];

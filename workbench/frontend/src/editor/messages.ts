@@ -1,4 +1,4 @@
-/** What the canvas sends and takes beyond the graph view's messages. `widgets/canvas.py` is the other end. */
+/** What the canvas sends and takes beyond the graph view's messages. `views/editor/widget.py` is the other end. */
 import type { Box, Edge, Commands as GraphCommands, State as GraphState, Marks } from "../graph/scene";
 import type { Channel } from "../messages";
 

@@ -26,7 +26,7 @@ export function nearestSocket(boxes: WiredBox[], sides: Side[], [x, y]: Point, r
   });
 }
 
-/** The same as `curve` in `state/editing/routing.py`, so that a wire does not twitch when Python's answer comes. */
+/** The same as `curve` in `views/editor/placement/routing.py`, so that a wire does not twitch when Python's answer comes. */
 export function curve([x0, y0]: Point, [x1, y1]: Point): number[] {
   const reach = Math.max((y1 - y0) / 2, Math.min(Math.abs(x1 - x0) / 4, 30));
   return [x0, y0, x0, y0 + reach, x1, y1 - reach, x1, y1];

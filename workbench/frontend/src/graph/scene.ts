@@ -1,4 +1,4 @@
-/** What Python sends and takes. `state/drawing/scene.py`, `state/drawing/details.py` and `widgets/graph.py` make it. */
+/** What Python sends and takes. `views/graph/scene.py`, `views/graph/details.py` and `views/graph/widget.py` make it. */
 import type { Channel } from "../messages";
 
 export type GraphPath = [node: string, body: string][];

@@ -1,4 +1,4 @@
-/** What `widgets/hex_view.py` sends and takes. */
+/** What `views/hex/widget.py` sends and takes. */
 import type { Channel } from "../messages";
 
 export type Keys = (string | number)[];

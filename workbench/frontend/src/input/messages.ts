@@ -1,4 +1,4 @@
-/** What `widgets/input_panel.py` shows and takes. */
+/** What `views/input/widget.py` shows and takes. */
 
 import type { Options } from "../boxes/fields";
 import type { Channel } from "../messages";
@@ -52,7 +52,7 @@ export interface State {
   _shown: Shown;
 }
 
-/** What `widgets/file_picking.py` takes. */
+/** What `views/input/file_picking.py` takes. */
 export interface FileCommands {
   browse: { args: { name: string }; reply: Listing };
   open_path: { args: { name: string; path: string }; reply: Listing | null };

@@ -1,4 +1,4 @@
-/** What `widgets/inspector.py` shows and takes. */
+/** What `views/inspector/widget.py` shows and takes. */
 
 import type { Channel } from "../messages";
 

@@ -1,4 +1,4 @@
-/** A workbench that has no model yet. `widgets/opener.py` is the other end. */
+/** A workbench that has no model yet. `views/opener/widget.py` is the other end. */
 
 import "../theme.css";
 import "./opener.css";

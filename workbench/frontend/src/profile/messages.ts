@@ -1,4 +1,4 @@
-/** What `widgets/profiler.py` shows and takes. */
+/** What `views/profile/widget.py` shows and takes. */
 
 import type { Channel } from "../messages";
 

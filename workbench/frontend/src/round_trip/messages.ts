@@ -1,4 +1,4 @@
-/** What `widgets/round_trip.py` sends and takes. */
+/** What `views/round_trip/widget.py` sends and takes. */
 import type { Command, HexCommands, HexState } from "../hex/messages";
 import type { Channel } from "../messages";
 

@@ -1,4 +1,4 @@
-/** What `widgets/stepper.py` shows and takes. */
+/** What `views/stepper/widget.py` shows and takes. */
 
 import type { Channel } from "../messages";
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from typing import Any
 
+from opscope_engine.data.inputs.assigning import assumptions_text, read_feed
 from opscope_engine.errors import OpscopeError
-from opscope_engine.formats.inputs.assigning import assumptions_text, read_feed
 from opscope_engine.graph import Net
 from opscope_engine.graph.editing import same_model
 from opscope_engine.graph.structure import Graph

@@ -10,9 +10,9 @@ from opscope_engine import ops
 from opscope_engine.errors import FormatError
 from opscope_engine.formats.lowering.making import Lowering
 from opscope_engine.formats.lowering.source import Source
-from opscope_engine.formats.mnn.husk import DOMAIN
 from opscope_engine.formats.mnn.layouts import CHANNELS_LAST, GROUPED, PLAIN, layout_attrs, output_layout
 from opscope_engine.formats.mnn.nodes import with_defaults
+from opscope_engine.formats.mnn.passthrough import DOMAIN
 from opscope_engine.graph import Net, Node
 from opscope_engine.tensors import Shape, as_array
 

@@ -1,0 +1,1 @@
+"""A package for each op family. Importing a module registers its kernels."""

@@ -1,0 +1,48 @@
+"""Kernels that take `x` and packed weights, and end in an epilogue: convolutions, matrix products and pools."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from opscope_engine.backends.cpu.context import Launch
+from opscope_engine.backends.cpu.kernels.matmul.epilogue import Epilogue
+from opscope_engine.backends.cpu.layouts import Ints
+from opscope_engine.backends.protocol import Kernel
+from opscope_engine.ops.call import Call
+from opscope_engine.tensors import Array, DType
+
+
+@dataclass(frozen=True)
+class Head:
+    """Planned for one set of shapes. `launch_for` takes the strides of `x`, and should remember its answers."""
+
+    dtype: DType
+    allocate: Callable[[], Array]
+    launch_for: Callable[[Ints], Launch]
+
+    def __call__(self, x: Array, w: Array, *operands: Array) -> Array:
+        y, x = self.allocate(), x.astype(self.dtype, copy=False)
+        self.launch_for(x.strides)(x, w, y, *operands)
+        return y
+
+
+def head_kernel(call: Call, head: Callable[..., Array], pack: Callable[[Array], Array], epilogue: Epilogue) -> Kernel:
+    """For an op whose first inputs are `x` and the weights. The result has the dtype of `x`."""
+    x, w = call.inputs[:2]
+    assert x is not None
+    assert w is not None
+    stored, operands = x.dtype, epilogue.operands
+
+    def run(*inputs: Array) -> Array:
+        return head(inputs[0], pack(inputs[1]), *operands(inputs)).astype(stored, copy=False)
+
+    if not isinstance(head, Head) or stored != head.dtype or w.data is None or epilogue.constants is None:
+        return run
+    allocate, launch_for, packed, constants = head.allocate, head.launch_for, pack(w.data), epilogue.constants
+
+    # The usual case. Each Python call saved is a microsecond, since the last kernel has swept it out of the cache.
+    def run_on_constants(x: Array, *unused: Array) -> Array:
+        y = allocate()
+        launch_for(x.strides)(x, packed, y, *constants)
+        return y
+
+    return run_on_constants

@@ -1,0 +1,229 @@
+"""The register-tiled product under every dense convolution, matrix product and recurrent step.
+
+    y[item, row, column] = Σ x[item's start + sources[row] + offsets[term]] × w[item, term, column]
+
+A row is a matrix's row or a convolution's window, read in place through the two tables, whatever its strides.
+The order of the terms depends on the shapes alone, so the bits do not change with the tile, the strides or the threads.
+"""
+
+import functools
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from opscope_engine.backends.cpu.channels_last import aligned_empty
+from opscope_engine.backends.cpu.context import Context, Launch
+from opscope_engine.backends.cpu.jit import jit
+from opscope_engine.backends.cpu.jit.pointers import WORD, Address, address, call_at, read, words
+from opscope_engine.backends.cpu.kernels.matmul.epilogue import Epilogue, W, X, Y, finished, located
+from opscope_engine.backends.cpu.kernels.movement.copying import copy_into
+from opscope_engine.backends.cpu.parallel.work_stealing import job_entry
+from opscope_engine.backends.cpu.simd import vector_code, vectors
+from opscope_engine.tensors import Array, DType
+
+_PASS_TERMS = 1024
+"""A long sum is made in passes, whose weights fit the second-level cache. That also keeps its rounding error small."""
+
+_CACHE_BYTES = 192 << 10
+"""The share of that cache for the rows of `x` that meet every panel in turn, or for results that await a program."""
+
+_TILES = (
+    [(6, 4, 1.0), (8, 3, 1.05), (8, 2, 1.1), (8, 1, 1.6)]
+    if vector_code.REGISTERS >= 32
+    else [(6, 2, 1.0), (4, 3, 1.05), (8, 1, 1.6)]
+)
+"""Rows, vectors in a row, and the relative time for a multiply-add. Sums and operands together fit the registers."""
+
+_ONE_THREAD = Context(1)
+
+
+@functools.cache
+def tile_size(dtype: DType, columns: int) -> tuple[int, int]:
+    """The rows and width of the tile that gets through this many columns soonest."""
+    lanes = vector_code.VECTOR_BYTES // dtype.itemsize
+
+    def time(tile: tuple[int, int, float]) -> float:
+        _, across, pace = tile
+        return -(-columns // (across * lanes)) * across * pace
+
+    rows, across, _ = min(_TILES, key=time)
+    return rows, across * lanes
+
+
+def pack_weights(w: Array, dtype: DType, context: Context | None = None) -> Array:
+    """`w [..., terms, columns]` as panels `[..., panel, terms, width]`, the last one filled up with zeros.
+
+    Weights that are packed for one call only should name the `context`, for its threads and its memory.
+    """
+    *items, terms, columns = w.shape
+    width = tile_size(dtype, columns)[1]
+    whole, rest = divmod(columns, width)
+    packed = (context.empty if context else aligned_empty)((*items, whole + bool(rest), terms, width), dtype)
+    panels = w[..., : whole * width].reshape(*items, terms, whole, width).swapaxes(-2, -3)
+    copy_into(context or _ONE_THREAD, packed[..., :whole, :, :], panels)
+    if rest:
+        packed[..., whole, :, rest:] = 0
+        packed[..., whole, :, :rest] = w[..., whole * width :]
+    return packed
+
+
+class _Task(NamedTuple):
+    """A block of rows by some panels of columns. The first four are offsets in bytes."""
+
+    x: int
+    w: int
+    y: int
+    channel: int
+    sources: Address
+    targets: Address
+    rows: int
+    columns: int
+
+
+class _Plan(NamedTuple):
+    tasks: Address
+    tables: Address
+    offsets: Address
+    terms: int
+    pass_terms: int
+    in_runs: int
+    row_step: int
+    finish: Address
+
+
+@jit
+def _multiply(start: int, stop: int, way: int, record: int, arrays: int, kind: DType) -> None:
+    plan, (height, width, item) = read(_Plan, record, 0), vectors.measures(kind)
+    finish, line = located(plan.finish, arrays), width * item
+    for index in range(start, stop):
+        task = read(_Task, plan.tasks, index)
+        x, panels = words(arrays)[X] + task.x, (task.columns - 1) // width + 1
+        # The tiles of a pass share the work of fetching the weights for the next.
+        pace = (line - 1) // ((task.rows - 1) // height + 1) + 1
+        whole_rows = task.columns * item == plan.row_step
+        # A narrow last panel goes first, and writes on into the rows below, which are written properly afterwards.
+        spills = whole_rows and plan.terms <= plan.pass_terms and task.columns % width > 0
+        last_spill = task.rows - height - (width - 1) // task.columns - 1 if spills else -1
+        for turn in range(panels):
+            panel = (turn - 1 if turn else panels - 1) if spills else turn
+            at, channel, columns = task.y + panel * line, task.channel + panel * line, task.columns - panel * width
+            y = words(arrays)[Y] + at
+            for first_term in range(0, max(plan.terms, 1), plan.pass_terms):
+                terms = min(plan.pass_terms, plan.terms - first_term)
+                w = words(arrays)[W] + task.w + (panel * plan.terms + first_term) * line
+                ahead, offsets = w + terms * line, plan.offsets + first_term * WORD
+                for row in range(0, task.rows, height):
+                    left, targets = (
+                        (x, task.sources + row * WORD, task.rows - row, offsets, plan.in_runs),
+                        task.targets + row * WORD,
+                    )
+                    tile = vectors.product(kind, left, (w, ahead, pace), terms)
+                    ahead += terms * pace
+                    if first_term > 0:
+                        tile = vectors.add_loaded(tile, y, targets, columns)
+                    if first_term + terms == plan.terms:
+                        tile = finished(kind, tile, finish, channel, at, targets, columns)
+                    if columns >= width or row <= last_spill:
+                        vectors.store(tile, y, targets)
+                    else:
+                        vectors.store_part(tile, y, targets, columns)
+        if finish.entry:
+            size = task.rows * plan.row_step if whole_rows else task.columns * item
+            for first in range(task.y, task.y + task.rows * plan.row_step, max(size, plan.row_step)):
+                call_at(finish.entry, (first, first + size, way, finish.program, arrays, 0))
+
+
+@dataclass(frozen=True)
+class Product:
+    """`items` has a row for each independent product: its start in `x`, the index of its weights, its start in `y`,
+    and its start in a vector of channels. The rows of one item's result lie `row_step` apart. All count bytes.
+    """
+
+    dtype: DType
+    items: Array
+    sources: Array
+    offsets: Array
+    columns: int
+    row_step: int
+
+
+def _cuts(product: Product, ways: int, has_program: bool) -> tuple[int, int]:
+    """Into how many blocks the rows are cut, and into how many parts the columns."""
+    item, rows, terms = product.dtype.itemsize, len(product.sources), len(product.offsets)
+    height, width = tile_size(product.dtype, product.columns)
+    tiles, panels = -(-rows // height), -(-product.columns // width)
+    block_tiles = min(max(_CACHE_BYTES // max(terms * item * height, 1), 16), 32)
+    blocks = -(-tiles // block_tiles)
+    parts = -(-(rows // blocks) * product.columns * item // _CACHE_BYTES) if has_program else 1
+    if ways > 1 and len(product.items) * blocks < 8 * ways:
+        # Each thread reads all of the operand that is not cut, so that should be the smaller.
+        if (rows < product.columns and panels >= ways) or tiles < ways:
+            parts = max(parts, 4 * ways)
+        else:
+            blocks = -(-max(blocks, min(tiles // 8, 2 * ways)) // ways) * ways
+    return min(blocks, tiles), max(min(parts, panels), 1)
+
+
+def _row_tables(product: Product, firsts: Array, counts: Array, height: int) -> tuple[Array, Array]:
+    """`[table, (sources, targets), row]`, relative to a block's first row, and each block's table.
+
+    A short tile repeats its last row, which it then writes more than once, with the same values.
+    """
+    rows = np.minimum(np.arange(-(-counts.max() // height) * height), counts[:, None] - 1)
+    tables = np.stack(
+        [product.sources[firsts[:, None] + rows] - product.sources[firsts, None], rows * product.row_step], 1
+    )
+    # Evenly spaced rows need only one table, which then stays in the cache.
+    is_new = np.concatenate([[True], (tables[1:] != tables[:-1]).any(axis=(1, 2))])
+    return np.ascontiguousarray(tables[is_new], np.int64), np.cumsum(is_new) - 1
+
+
+def product_job(product: Product, epilogue: Epilogue, ways: int) -> tuple[int, int, _Plan]:
+    """The kernel, its number of tasks, and its plan, for a product that is not empty."""
+    item, rows, terms = product.dtype.itemsize, len(product.sources), len(product.offsets)
+    height, width = tile_size(product.dtype, product.columns)
+    tiles, panels = -(-rows // height), -(-product.columns // width)
+    blocks, parts = _cuts(product, ways, bool(epilogue.finish.entry))
+    steps = np.arange(blocks + 1)
+    # Many blocks are of one size, to share their tables. A few are as even as can be, to share the work.
+    block_edges = steps * -(-tiles // blocks) if blocks > 16 * ways else steps * tiles // blocks
+    edges = np.unique(np.minimum(block_edges * height, rows))
+    firsts, counts = edges[:-1], np.diff(edges)
+    tables, chosen = _row_tables(product, firsts, counts, height)
+    sources = address(tables) + chosen * tables.strides[0]
+    bounds = np.minimum(np.arange(parts + 1) * panels // parts * width, product.columns)[:, None]
+    column = bounds[:-1] * item
+    x, w, y, channel = np.asarray(product.items).T[..., None, None]
+    # Those of `_Task`, each `[item, part, block]` or what broadcasts to that.
+    fields = (
+        x + product.sources[firsts],
+        (w * panels * width * item + column) * terms,
+        y + column + firsts * product.row_step,
+        channel + column,
+        sources,
+        sources + tables.strides[1],
+        counts,
+        np.diff(bounds, axis=0),
+    )
+    tasks = np.empty((len(product.items), parts, len(firsts), len(fields)), np.int64)
+    for place, field in enumerate(fields):
+        tasks[..., place] = field
+    passes = max(-(-terms // _PASS_TERMS), 1)
+    pass_terms = max(-(-terms // (passes * vectors.RUN)), 1) * vectors.RUN
+    in_runs = terms % vectors.RUN == 0 and bool((np.diff(product.offsets.reshape(-1, vectors.RUN)) == item).all())
+    offsets = product.offsets.astype(np.int64)
+    plan = _Plan(tasks, tables, offsets, terms, pass_terms, in_runs, product.row_step, epilogue.record)
+    return job_entry(_multiply, vector_code.tile_kind(product.dtype, height, width)), tasks[..., 0].size, plan
+
+
+def plan_product(context: Context, product: Product, epilogue: Epilogue) -> Launch:
+    """The launch takes `x`, `w` from `pack_weights`, `y`, and the epilogue's operands."""
+    if not (len(product.items) and len(product.sources) and product.columns):
+        return lambda *arrays: None
+    height, width = tile_size(product.dtype, product.columns)
+    rows, columns = max(len(product.sources), height), -(-product.columns // width) * width
+    results = len(product.items) * rows * columns * product.dtype.itemsize // vector_code.VECTOR_BYTES
+    cycles = results * (len(product.offsets) // 2 + 4 + epilogue.cycles)
+    entry, tasks, plan = product_job(product, epilogue, context.ways(cycles))
+    return context.job(entry, tasks, cycles, plan)

@@ -1,0 +1,98 @@
+"""FixedConv and FixedMatMul, on the kernel of `fixed_product`."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from opscope_engine.backends.cpu.channels_last import aligned_empty
+from opscope_engine.backends.cpu.context import Context
+from opscope_engine.backends.cpu.kernels.quantised.fixed_product import (
+    Layout,
+    pack_channels,
+    pack_weights,
+    plan_product,
+)
+from opscope_engine.backends.cpu.layouts import Ints
+from opscope_engine.backends.cpu.operands import dtype_of, shape_of
+from opscope_engine.backends.cpu.registry import kernel
+from opscope_engine.backends.protocol import Kernel
+from opscope_engine.ops.call import Call, Value
+from opscope_engine.ops.primitives import PRIMITIVE_DOMAIN
+from opscope_engine.ops.windows import Window, window
+from opscope_engine.tensors import Array, DType
+
+_HEAP_BYTES = 128 << 10
+_SHARED_STAGING = 1 << 18
+
+
+def _allocator(context: Context, shape: Ints, dtype: DType) -> Callable[[], Array]:
+    """Small arrays come sooner from the heap, and are then still in the cache from the layer before."""
+    small = math.prod(shape) * dtype.itemsize < _HEAP_BYTES
+    return partial(np.empty, shape, dtype) if small else context.allocator(shape, dtype)
+
+
+def _bind_product(
+    call: Call, y: Value, context: Context, layout: Layout, pictures: Ints, placed: Window, own: bool = False
+) -> Callable[..., Array]:
+    """`pictures` is the shape that the input is seen in."""
+    w, bias, how = call.inputs[1], call.input(2), call.attrs["rescale"]
+    assert w is not None
+    x = Value(pictures, dtype_of(call.inputs[0]))
+    launch, staging = plan_product(context, layout, x, placed, call.attrs["x_zero"], how, own)
+    allocate, scratch = _allocator(context, shape_of(y), dtype_of(y)), _allocator(context, staging, np.dtype(np.int16))
+    weights = context.prepared(w, pack_weights, call.attrs["w_zero"], layout)
+    is_fed = bias is not None and bias.data is None
+    channels = pack_channels(None if bias is None else bias.data, how, layout)
+
+    def run(x: Array, w: Array, bias: Array | None = None) -> Array:
+        y, table = allocate(), pack_channels(bias, how, layout) if is_fed else channels
+        launch(np.ascontiguousarray(x), weights(w), table, y, scratch())
+        return y
+
+    if w.data is None or is_fed or math.prod(staging) > _SHARED_STAGING:
+        return run
+    packed, staged, contiguous = weights(w.data), context.planned(_staging), np.ascontiguousarray
+
+    def run_on_constants(x: Array, *constants: Array | None) -> Array:
+        """A small layer takes only a few microseconds, so each call from here counts."""
+        y = allocate()
+        launch(contiguous(x), packed, channels, y, staged)
+        return y
+
+    return run_on_constants
+
+
+def _staging(context: Context) -> Array:
+    """A session runs one kernel at a time, so its layers can share this, and find it in the cache."""
+    return aligned_empty((_SHARED_STAGING,), np.dtype(np.int16))
+
+
+@kernel("FixedConv", domain=PRIMITIVE_DOMAIN)
+def bind_conv(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
+    (_, height, width, channels), (filters, *taps, per_group) = shape_of(call.inputs[0]), shape_of(call.inputs[1])
+    placed, groups = window(call.attrs["window"], (height, width), taps), channels // per_group
+    layout = Layout(filters, tuple(taps), per_group, groups, groups == 1 and placed.dilations[1] == 1)
+    return _bind_product(call, outputs[0], context, layout, shape_of(call.inputs[0]), placed)
+
+
+@kernel("FixedMatMul", domain=PRIMITIVE_DOMAIN)
+def bind_matmul(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
+    x_shape, w_shape, shape = shape_of(call.inputs[0]), shape_of(call.inputs[1]), shape_of(outputs[0])
+    if 0 in shape:
+        return lambda *inputs: np.empty(shape, dtype_of(outputs[0]))
+    batch, own = shape[:-2], math.prod(w_shape[:-2]) > 1
+    sizes = (shape[-2] if own else math.prod(shape[:-1]), 1)
+    pictures = (math.prod(batch) if own else 1, *sizes, x_shape[-1])
+    layout = Layout(shape[-1], (1, 1), x_shape[-1], 1, True)
+    x_full, w_full = (*batch, *x_shape[-2:]), (*batch, *w_shape[-2:]) if own else w_shape
+    w = call.inputs[1]
+    if w_full != w_shape and w is not None:
+        spread = Value(w_full, w.dtype, None if w.data is None else np.broadcast_to(w.data, w_full))
+        call = replace(call, inputs=(call.inputs[0], spread, call.input(2)))
+    run = _bind_product(call, outputs[0], context, layout, pictures, window({}, sizes, (1, 1)), own)
+    if (x_full, w_full) == (x_shape, w_shape):
+        return run
+    return lambda x, w, bias=None: run(np.broadcast_to(x, x_full), np.broadcast_to(w, w_full), bias)

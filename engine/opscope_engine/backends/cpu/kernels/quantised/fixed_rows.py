@@ -1,0 +1,188 @@
+"""Fixed-point kernels that go row by row: the row formulas, rescaling, and quantisation."""
+
+import functools
+import inspect
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opscope_engine.backends.cpu.channels_last import flat
+from opscope_engine.backends.cpu.context import Context
+from opscope_engine.backends.cpu.jit import jit
+from opscope_engine.backends.cpu.jit.cache import source_digest
+from opscope_engine.backends.cpu.jit.pointers import pointer_to
+from opscope_engine.backends.cpu.jit.scalars import like, scalar
+from opscope_engine.backends.cpu.kernels.elementwise.mapping import apply
+from opscope_engine.backends.cpu.kernels.quantised.fixed_tables import bias_of, bytes_of, unsigned
+from opscope_engine.backends.cpu.operands import FLOAT32, INT64, dtype_of, shape_of
+from opscope_engine.backends.cpu.registry import kernel
+from opscope_engine.backends.protocol import Kernel
+from opscope_engine.ops.call import Call, Value
+from opscope_engine.ops.fixed import arithmetic, rows
+from opscope_engine.ops.fixed.arithmetic import scaled
+from opscope_engine.ops.fixed.rescale import Rounding
+from opscope_engine.ops.primitives import PRIMITIVE_DOMAIN
+from opscope_engine.tensors import Array
+
+_SHARED = (arithmetic, rows)
+for _function in {function for module in _SHARED for _, function in inspect.getmembers(module, inspect.isfunction)}:
+    if _function.__module__ in (arithmetic.__name__, rows.__name__):
+        scalar(_function)
+
+
+def _jit_with_shared(loop: Callable[..., None], name: str) -> Any:
+    """The compile cache follows only this package's sources, so those of the shared arithmetic go in the name."""
+    digests = (source_digest(Path(inspect.getfile(module)))[:8] for module in _SHARED)
+    loop.__qualname__ = "_".join((name, *digests))
+    return jit(loop)
+
+
+@functools.cache
+def _row_kernel(summarise: Any, finish: Any) -> Any:
+    def loop(
+        start: int, stop: int, length: int, x: Array, tables: Array, settings: Array, how: Array, y: Array
+    ) -> None:
+        bias, lowest_peak, zero, low, high = how[0], how[1], how[2], how[3], how[4]
+        terms, values = pointer_to(tables, 0), pointer_to(tables, len(tables) // 2)
+        for row in range(start, stop):
+            source, target = pointer_to(x, row * length), pointer_to(y, row * length)
+            peak, total = lowest_peak, 0
+            for i in range(length):
+                peak = max(peak, source[i] ^ bias)
+            for i in range(length):
+                total += terms[peak - (source[i] ^ bias)]
+            first, second = summarise(total, settings)
+            for i in range(length):
+                target[i] = min(max(finish(values[peak - (source[i] ^ bias)], first, second) + zero, low), high)
+
+    return _jit_with_shared(loop, summarise.__name__)
+
+
+@kernel("FixedRows", domain=PRIMITIVE_DOMAIN)
+def bind_rows(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
+    shape, dtype, source = shape_of(outputs[0]), dtype_of(outputs[0]), dtype_of(call.inputs[0])
+    formula, limits, keys, stored = call.attrs["formula"](), np.iinfo(dtype), unsigned(source), unsigned(dtype)
+    lowest_peak = 0 if formula.from_peak else np.iinfo(keys).max
+    how = np.array([bias_of(source), lowest_peak, formula.zero, limits.min, limits.max])
+    tables, settings = flat(np.stack([formula.terms, formula.values]), INT64), flat(formula.settings, INT64)
+    loop, size, length = _row_kernel(formula.summarise, formula.finish), math.prod(shape), shape[-1]
+    tasks = size and size // length
+
+    def run(x: Array) -> Array:
+        y = np.empty(size, stored)
+        context.parallel(loop, tasks, 8 * size, length, bytes_of(x).view(keys), tables, settings, how, y)
+        return np.ndarray(shape, dtype, y)
+
+    return run
+
+
+@scalar
+def _nearest(x: Any, low: Any, high: Any) -> Any:
+    """Clamped, and rounded half away from zero. NaN gives `low`."""
+    raised = x if x > low else like(x, low)
+    clamped = raised if raised < high else like(x, high)
+    whole = np.trunc(clamped)
+    return np.int32(whole + np.trunc(like(x, 2) * (clamped - whole)))
+
+
+@scalar
+def _round_twice(total: Any, mantissa: Any, exponent: Any, low: int, high: int) -> Any:
+    return min(max(scaled(np.int64(total), mantissa, exponent), low), high)
+
+
+@scalar
+def _round_wide(total: Any, mantissa: Any, dropped: Any, low: int, high: int) -> Any:
+    return min(max((total * mantissa + (1 << (dropped - 1))) >> dropped, low), high)
+
+
+@scalar
+def _round_real(total: Any, factor: Any, unused: Any, low: int, high: int) -> Any:
+    return _nearest(total * factor, low, high)
+
+
+_ROUNDINGS = {Rounding.TWICE: _round_twice, Rounding.WIDE: _round_wide, Rounding.REAL: _round_real}
+
+
+@functools.cache
+def _rescale_kernel(rounding: Any) -> Any:
+    def loop(start: int, stop: int, sums: Array, first: Array, second: Array, how: Array, y: Array) -> None:
+        length, low, high, zero = len(first), how[0], how[1], how[2]
+        for row in range(start, stop):
+            source, target = pointer_to(sums, row * length), pointer_to(y, row * length)
+            for i in range(length):
+                target[i] = rounding(source[i], first[i], second[i], low, high) + zero
+
+    return _jit_with_shared(loop, rounding.__name__)
+
+
+@kernel("FixedRescale", domain=PRIMITIVE_DOMAIN)
+def bind_rescale(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
+    rescale, shape, source = call.attrs["rescale"], shape_of(outputs[0]), dtype_of(call.inputs[0])
+    size, length = math.prod(shape), (1, *shape)[-1]
+    parts = (rescale.factors,) * 2 if rescale.rounding is Rounding.REAL else rescale.parts()
+    first, second = (flat(np.broadcast_to(part, length), part.dtype) for part in parts)
+    how = np.array([rescale.low - rescale.zero, rescale.high - rescale.zero, rescale.zero])
+    loop, stored = _rescale_kernel(_ROUNDINGS[rescale.rounding]), unsigned(rescale.dtype)
+
+    def run(sums: Array) -> Array:
+        y = np.empty(size, stored)
+        context.parallel(loop, size and size // length, 2 * size, flat(sums, source), first, second, how, y)
+        return np.ndarray(shape, rescale.dtype, y)
+
+    return run
+
+
+@scalar
+def _quantize(x: float, scale: float, zero: Any) -> Any:
+    limits = np.iinfo(zero)
+    return _nearest(x / scale, limits.min - zero, limits.max - zero) + zero
+
+
+@kernel("FixedQuantize", domain=PRIMITIVE_DOMAIN)
+def bind_quantize(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
+    dtype = dtype_of(outputs[0])
+    return lambda x, scale, zero: apply(context, _quantize, dtype, x, scale, zero.astype(dtype))
+
+
+@scalar
+def quantize_block(source: Any, length: int, asymmetric: bool, target: Any) -> np.float32:
+    """One block of `FixedDynamicQuantize`. It writes the steps from zero, and gives the size of one."""
+    low = high = np.float32(0)
+    for i in range(length):
+        low = source[i] if source[i] < low else low
+        high = source[i] if source[i] > high else high
+    if asymmetric:
+        exact = 1.0 if low == high else np.float64(high - low) / 255
+        from_low = 128 + abs(low / exact) < 127 + abs(high / exact)
+        zero, least = _nearest(-128 - low / exact if from_low else 127 - high / exact, -128, 127), -128
+        step = np.float32(exact)
+        factor = np.float32(1) / step
+    else:
+        reach = np.float32(127) if low == high else max(-low, high)
+        zero, least = np.int32(0), -127
+        step, factor = reach / np.float32(127), np.float32(127) / reach
+    for i in range(length):
+        target[i] = _nearest(source[i] * factor, least - zero, 127 - zero)
+    return step
+
+
+@jit
+def _quantize_blocks(start: int, stop: int, length: int, asymmetric: bool, x: Array, y: Array, steps: Array) -> None:
+    for block in range(start, stop):
+        steps[block] = quantize_block(pointer_to(x, block * length), length, asymmetric, pointer_to(y, block * length))
+
+
+@kernel("FixedDynamicQuantize", domain=PRIMITIVE_DOMAIN)
+def bind_dynamic_quantize(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
+    shape, blocks, asymmetric = shape_of(outputs[0]), shape_of(outputs[1]), bool(call.attrs["asymmetric"])
+    length = math.prod(shape[-call.attrs["axes"] :])
+
+    def run(x: Array) -> tuple[Array, Array]:
+        y, steps = np.empty(x.size, np.int16), np.empty(math.prod(blocks), FLOAT32)
+        context.parallel(_quantize_blocks, len(steps), 4 * x.size, length, asymmetric, flat(x, FLOAT32), y, steps)
+        return y.reshape(shape), steps.reshape(blocks)
+
+    return run

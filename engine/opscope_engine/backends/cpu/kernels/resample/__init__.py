@@ -1,0 +1,1 @@
+"""Ops that resample a picture or take a spectrum."""

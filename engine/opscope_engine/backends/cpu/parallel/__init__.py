@@ -1,0 +1,1 @@
+"""The thread pool, and how its worker threads share a compiled job."""

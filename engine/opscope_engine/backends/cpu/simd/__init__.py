@@ -1,0 +1,1 @@
+"""Explicit vector code: tiles in registers, and the polynomials that vectorise."""

@@ -1,0 +1,1 @@
+"""Integer and fixed-point arithmetic."""

@@ -1,0 +1,1 @@
+"""Users' files that are no models: pictures, sound, tensors, tables, boxes and labels."""

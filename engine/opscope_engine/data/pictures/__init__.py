@@ -1,0 +1,1 @@
+"""Picture files, and the arrays that inputs take of them."""

@@ -1,0 +1,1 @@
+"""Tensors in NumPy's files, as text, or as bare bytes."""

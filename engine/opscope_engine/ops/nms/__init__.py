@@ -1,0 +1,1 @@
+"""What each runtime's non-maximum suppression means."""

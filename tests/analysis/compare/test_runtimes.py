@@ -1,0 +1,60 @@
+"""The real runtimes, each in its child process."""
+
+import threading
+
+import numpy as np
+import pytest
+
+import opscope
+from opscope_engine.analysis.compare import Comparer, Options, peers
+from tests.analysis.compare.nets import FEEDS, classifier, compare, one_node, random, replaced
+
+
+@pytest.mark.parametrize("runtime", ["onnxruntime", "litert", "mnn"])
+def test_a_sound_net_agrees_with_each_runtime_on_feed_after_feed(runtime):
+    with Comparer(classifier(), runtime, Options("reference")) as comparer:
+        for seed in range(2):
+            report = comparer.compare({"image": random(1, 3, 12, 10, seed=seed)})
+            assert report.ok, report
+            assert len(report.findings) >= 9
+
+
+def test_the_cpu_backend_agrees_with_the_reference():
+    x = random(2, 7)
+    report = opscope.compare(one_node("Relu", x), {"x": x}, "reference")
+    assert report.ok
+    assert report.title == "'net' on cpu, against reference"
+
+
+def test_a_missing_runtime_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(peers.RUNTIMES, "litert", peers.Runtime("no_such_module", "tflite"))
+    with pytest.raises(opscope.OpscopeError, match=r'pip install "opscope\[litert\]"'):
+        compare(classifier(), FEEDS, "litert")
+
+
+def test_a_runtimes_refusal_is_an_error():
+    net = replaced(classifier(), "stem/relu", "Mystery", domain="vendor", check=False)
+    with pytest.raises(opscope.OpscopeError, match=r"onnxruntime cannot run the net.*Mystery"):
+        compare(net, FEEDS, "onnxruntime")
+
+
+def use_script(monkeypatch, tmp_path, source):
+    (tmp_path / "runtime.py").write_text(source)
+    monkeypatch.setattr(peers, "_SCRIPT", tmp_path / "runtime.py")
+
+
+def test_a_runtime_that_dies_is_an_error_and_starts_again(monkeypatch, tmp_path):
+    with Comparer(classifier(), "onnxruntime", Options("reference")) as comparer:
+        with monkeypatch.context() as patch:
+            use_script(patch, tmp_path, "import os\nos.write(2, b'check failed')\nos.kill(os.getpid(), 9)")
+            with pytest.raises(opscope.OpscopeError, match=r"onnxruntime's process ended.*check failed"):
+                comparer.compare(FEEDS)
+        assert comparer.compare(FEEDS).ok
+
+
+def test_a_runtime_that_hangs_can_be_stopped(monkeypatch, tmp_path):
+    use_script(monkeypatch, tmp_path, "import sys\nsys.stdin.buffer.read()")
+    x, cancel = np.ones(2, np.float32), threading.Event()
+    comparer = Comparer(one_node("Relu", x), "onnxruntime", Options("reference"))
+    with comparer, pytest.raises(opscope.RunStopped):
+        comparer.compare({"x": x}, cancel=cancel, progress=lambda *_: cancel.set())

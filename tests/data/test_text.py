@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+
+import opscope
+from opscope_engine.data.tables import decode_text, parse_table
+from tests.data.nets import read, said
+
+RIGHT = [[1234.5, -0.25, 3], [0.001, 5, 6]]
+CLEAN = "Größe,b,c\n1234.5,-0.25,3\n1e-3,5,6\n"
+TABLES = {
+    "clean": CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "spaces": CLEAN.replace(",", "   "),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "thousands": "GRÖSSE;B;C\n1.234,5;−0,25;3\n0,001;5;6",
+    "quoted": '"größe","b","c"\n"1,234.5","-0.25","3"\n"0.001","5","6"\n',
+    "title": "Measured in 2024, by me\nRun;7\n\n" + CLEAN,
+    "empty rows": "\n" + CLEAN.replace("\n", "\n,,\n\n"),
+    "margin": "".join(f",{line},\n" for line in CLEAN.split()),
+    "stated separator": "sep=|\n" + CLEAN.replace(",", "|"),
+    "fenced": f"```\n{CLEAN}```\n",
+    "savetxt": "# " + CLEAN.replace(",", " ") + "# the end\n",
+}
+
+
+@pytest.mark.parametrize("form", TABLES)
+def test_table_as_people_save_it_equals_the_clean_one(form):
+    table = parse_table(decode_text(TABLES[form].encode(), "it"), "it")
+    columns = [table.column(name) for name in ("größe", "B", "c")]
+    assert [[table.number(row, column) for column in columns] for row in table.rows] == RIGHT
+    np.testing.assert_array_equal(read(TABLES[form].encode(), ("N", 3), "float64").array, RIGHT)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+def test_any_usual_encoding_gives_the_same_text(encoding):
+    for text in (CLEAN, "é", "GRÖSSE;½ °C"):
+        assert decode_text(text.encode(encoding), "it") == text
+    np.testing.assert_array_equal(read(CLEAN.encode(encoding), (2, 3), "float64").array, RIGHT)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1234.5\n-0.25\n3\n.001\n5\n6",
+        "1234,5\n-0,25\n3\n0,001\n5\n6",
+        "1234,5 -0,25 3\n0,001 5 6",
+        "1234.5, -0.25, 3, 0.001,\n5, 6",
+        str(RIGHT),
+        repr(np.array(RIGHT, np.float32)),
+        ",0,1,2\n0,1234.5,-0.25,3\n1,0.001,5,6\n",
+        ",a,b,c\n0,1234.5,-0.25,3\n1,0.001,5,6\n",
+        "0,1,2\n1234.5,-0.25,3.0\n0.001,5.0,6.0\n",
+    ],
+)
+def test_numbers_as_programs_print_them(text):
+    np.testing.assert_array_equal(read(text.encode(), (1, 2, 3), "float64").array, [RIGHT])
+
+
+def test_the_input_settles_whether_a_comma_parts_numbers_or_else_it_is_refused():
+    assert read(b"3,25\n1,5\n", ("N", 2)).array.tolist() == [[3, 25], [1, 5]]
+    feed = read(b"3,25\n1,5\n", (2, 1))
+    assert (feed.array.tolist(), "decimal marks" in said(feed)) == ([[3.25], [1.5]], True)
+    with pytest.raises(opscope.OpscopeError, match="commas are ambiguous"):
+        read(b"3,25\n1,5\n", ("N",))
+
+
+def test_large_integers_and_truth_values_keep_their_value():
+    assert read(b"id\n9007199254740993\n1", (2,), "int64").array.tolist() == [2**53 + 1, 1]
+    assert read(b"18446744073709551557 1", (2,), "uint64").array.tolist() == [2**64 - 59, 1]
+    assert read(b"TRUE,false\n0,1", (2, 2), "bool").array.tolist() == [[True, False], [False, True]]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a;b;c\n1;2;3\n1,234;5;6", "line 3, column 'a': '1,234' is ambiguous: it may mean 1.234 or 1234"),
+        ("1,2,3\n\n4,x,6", "line 3, column 2: expected a number, but found 'x'"),
+        ("#DIV/0!,2,3\n4,5,6", "line 1, column 1: expected a number, but found '#DIV/0!'"),
+        ("1 2 3\n4 5 #N/A", "line 2, column 3"),
+        ("n/a,2\n3,4\n5,6\n7,8", "line 1, column 1"),
+        ("1,,3\n4,5,6", "line 1, column 2: expected a number, but found nothing"),
+        ("a,b,c\n1,2\n4,5,6,7", "line 2, column 'c'"),
+        ('a,b,c\n1,"2,3\n4,5,6\n', "line 2: a quotation mark"),
+        ("1.5 2\n3 4\n5 6", "the wrong way round"),
+        ("1 2 3 4", "holds 4 values, and the input takes a multiple of 3"),
+        ("[1, 2, ..., 9]", "in place of most of its values"),
+        ("just words", "holds no numbers"),
+    ],
+)
+def test_bad_text_is_refused_with_its_line(text, cause):
+    with pytest.raises(opscope.OpscopeError, match=cause):
+        read(text.encode(), ("N", 3))

@@ -1,0 +1,90 @@
+"""The real Arm NN, through `runner.cpp`. Run as a module, this records what it gives for `layer_cases`."""
+
+import functools
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import opscope
+from tests.formats.armnn.layer_cases import CASES, feeds_for
+
+RECORDED = Path(__file__).with_name("recorded.npz")
+
+
+class RefusedError(Exception):
+    pass
+
+
+@functools.cache
+def _folder():
+    return tempfile.TemporaryDirectory()
+
+
+@functools.cache
+def runner():
+    """The program that $OPSCOPE_ARMNN_RUNNER names, or one built against the installed Arm NN, or `None`."""
+    if given := os.environ.get("OPSCOPE_ARMNN_RUNNER"):
+        return given
+    if not (shutil.which("g++") and Path("/usr/include/armnnDeserializer").is_dir()):
+        return None
+    program, source = Path(_folder().name) / "runner", Path(__file__).with_name("runner.cpp")
+    subprocess.run(["g++", "-std=c++17", source, "-o", program, "-larmnn", "-larmnnSerializer"], check=True)
+    return program
+
+
+@functools.cache
+def major_version():
+    """22 for release 20.08, and 33 for 23.08."""
+    return int(subprocess.run([runner()], capture_output=True, text=True, check=True).stdout)
+
+
+def _ids(ends):
+    """The writer's rule for ends that have no binding id."""
+    free = iter(sorted(set(range(len(ends))) - {info.binding_id for info in ends.values()}))
+    return {name: next(free) if info.binding_id is None else info.binding_id for name, info in ends.items()}
+
+
+def run_really(net, feeds):
+    """Save the net, and run that file. Feeds and results go by name."""
+    inputs, outputs = _ids(net.inputs), _ids(net.outputs)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        opscope.save(net, folder / "model.armnn")
+        for tensor, number in inputs.items():
+            feeds[tensor].tofile(folder / f"in_{number}")
+        ends = [
+            word for side, ids in (("in", inputs), ("out", outputs)) for n in ids.values() for word in (side, str(n))
+        ]
+        done = subprocess.run(
+            [runner(), folder / "model.armnn", folder, *ends], capture_output=True, text=True, timeout=120
+        )
+        if done.returncode:
+            raise RefusedError(f"status {done.returncode}: {done.stderr}")
+        rows = [list(map(int, line.split()[1:])) for line in done.stdout.splitlines() if line.startswith("shape ")]
+        shapes = {row[0]: row[1:] for row in rows}
+        return {
+            tensor: np.fromfile(folder / f"out_{number}", net.outputs[tensor].dtype).reshape(shapes[number])
+            for tensor, number in outputs.items()
+        }
+
+
+def assert_agrees(got, right, steps=0):
+    assert list(got) == list(right)
+    for name, expected in right.items():
+        # Arm NN gives a scalar one dimension.
+        assert (got[name].shape or (1,), got[name].dtype) == (expected.shape, expected.dtype), name
+        tolerance = {"float32": 1e-5, "float16": 1e-3}.get(expected.dtype.name)
+        bound = steps if tolerance is None else tolerance * float(np.abs(expected).max(initial=1))
+        np.testing.assert_allclose(got[name].astype(float), expected.astype(float), rtol=0, atol=bound, err_msg=name)
+
+
+if __name__ == "__main__":
+    results = {}
+    for case, build in CASES.items():
+        net = build()
+        results |= {f"{case}/{name}": array for name, array in run_really(net, feeds_for(net)).items()}
+    np.savez_compressed(RECORDED, **results)

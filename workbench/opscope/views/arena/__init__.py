@@ -1,0 +1,1 @@
+"""The arena's grid of cases."""

@@ -1,0 +1,1 @@
+"""The NMS lab, and the Boxes tab."""

@@ -1,0 +1,52 @@
+"""A still picture of the Compare tab, for readers without a kernel."""
+
+import textwrap
+
+from PIL import Image, ImageDraw, ImageFont
+
+from opscope.views.compare.grades import FAULTY, TICKS_DB, grade_of, height_at
+from opscope.views.compare.pair import TensorPair, heat_maps
+from opscope.views.inspector.planes import Cursor
+from opscope.views.previews import INK, LINE, MARGIN, RULE, TILE, WIDTH, coloured, stacked, text_still
+from opscope_engine.analysis.compare import Report, wording
+
+MOST_LINES = 10
+LINE_LETTERS = 118
+PLOT_LEFT, PLOT_RIGHT = 56, WIDTH - 3 * (TILE + MARGIN) - MARGIN
+MAP_TITLES = ("Ours", "The other side", "Difference")
+
+
+def comparison_still(report: Report, pair: TensorPair | None, cursor: Cursor, is_outdated: bool) -> Image.Image:
+    """The verdict, over the plot and the selected node's tensors."""
+    title = f"{report.title} (outdated)" if is_outdated else report.title
+    sentences = [title, wording.headline(report), *wording.remarks(report)[:MOST_LINES]]
+    lines = [line for sentence in sentences for line in textwrap.wrap(sentence, LINE_LETTERS)]
+    picture = Image.new("RGB", (WIDTH, LINE + TILE + MARGIN), "white")
+    draw = ImageDraw.Draw(picture)
+    draw.font = ImageFont.load_default(11)
+    _draw_plot(draw, report)
+    for slot, drawn in enumerate(heat_maps(pair, cursor, TILE) if pair and pair.is_drawn else ()):
+        if drawn is not None:
+            left = PLOT_RIGHT + MARGIN + slot * (TILE + MARGIN)
+            draw.text((left, 2), MAP_TITLES[slot], INK)
+            picture.paste(coloured(drawn[0].cells).resize((TILE, TILE), Image.Resampling.NEAREST), (left, LINE))
+    return stacked([text_still("\n".join(lines)), picture])
+
+
+def _draw_plot(draw: ImageDraw.ImageDraw, report: Report) -> None:
+    def y_of(sqnr: float) -> float:
+        return LINE + TILE * (1 - height_at(sqnr))
+
+    draw.text((PLOT_LEFT, 2), "Error along the run: own (bars) and inherited (line)", INK)
+    for sqnr in TICKS_DB:
+        draw.line((PLOT_LEFT, y_of(sqnr), PLOT_RIGHT, y_of(sqnr)), RULE)
+        draw.text((PLOT_LEFT - 6, y_of(sqnr)), f"{sqnr} dB", INK, anchor="rm")
+    width = (PLOT_RIGHT - PLOT_LEFT) / max(len(report.findings), 1)
+    placed = [(PLOT_LEFT + at * width, finding) for at, finding in enumerate(report.findings)]
+    # Suspects come last, so that in a long run no neighbour covers them.
+    for left, finding in sorted(placed, key=lambda entry: grade_of(entry[1]) is FAULTY):
+        if finding.own is not None:
+            draw.rectangle(
+                (left, y_of(finding.own.sqnr), left + max(width - 2, 1), LINE + TILE), grade_of(finding).colour
+            )
+    draw.line([(left + width / 2, y_of(each.inherited.sqnr)) for left, each in placed if each.inherited], INK)

@@ -1,0 +1,1 @@
+"""The canvas's panel of fields."""

@@ -1,0 +1,1 @@
+"""Where boxes and wires lie while a net is edited."""

@@ -1,0 +1,1 @@
+"""The hex pane that the byte explorer and the round trip share."""

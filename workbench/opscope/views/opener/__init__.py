@@ -1,0 +1,1 @@
+"""What a workbench shows until it has a model."""

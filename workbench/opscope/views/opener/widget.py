@@ -1,0 +1,38 @@
+"""What a workbench shows until it has a model."""
+
+from collections.abc import Callable
+from typing import Any
+
+from opscope import examples
+from opscope.views.input.file_picking import FilePicking
+from opscope.views.view import command
+from opscope_engine.formats import load, read_model
+from opscope_engine.formats.content import Content
+from opscope_engine.graph import Net
+
+
+class Opener(FilePicking):
+    """`start` gets the chosen net and its feeds. If it refuses them, another can be chosen."""
+
+    _bundle = "opener"
+
+    def __init__(self, start: Callable[[Net, Any], None], feeds: Any) -> None:
+        super().__init__()
+        self._start, self._feeds = start, feeds
+
+    def close(self) -> None:
+        self._feeds = None
+        super().close()
+
+    def _take_path(self, name: str, path: str) -> None:
+        self._start(load(path), self._feeds)
+
+    def _take_upload(self, name: str, title: str, data: bytes) -> None:
+        self._start(read_model(Content(data, None, title)), self._feeds)
+
+    @command
+    def _open_example(self) -> None:
+        self._start(examples.detector(), examples.feeds())
+
+    def _text(self) -> str:
+        return "No model yet. Browse for one, upload it or open the example; or give Workbench its path."

@@ -1,0 +1,79 @@
+"""Still pictures of text and tensors, for readers without a kernel."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from opscope.state.statistics import Statistics, is_real
+from opscope.views.inspector.planes import Cursor, heat_map, plane_of
+from opscope_engine.tensors import Array
+
+WIDTH = 760
+MARGIN = 12
+LINE = 20
+TILE = 112
+TILES = 4
+INK, ACCENT, RULE = "#212121", "#1976d2", "#e0e0e0"
+
+# The colours of `frontend/src/inspector/palette.ts`, laid over white.
+STOPS = (-1, -0.5, 0, 0.5, 1)
+COLOURS = np.array([(36, 99, 222), (136, 186, 238), (247, 247, 247), (243, 172, 120), (226, 62, 30)])
+NAN, INF = (214, 31, 214), (22, 178, 92)
+
+
+def text_still(text: str, progress: float | None = None) -> Image.Image:
+    lines = text.splitlines()
+    picture = Image.new("RGB", (WIDTH, 2 * MARGIN + LINE * len(lines)), "white")
+    draw = ImageDraw.Draw(picture)
+    font = ImageFont.load_default(13)
+    for row, line in enumerate(lines):
+        draw.text((MARGIN, MARGIN + LINE * row), line[:200], INK, font)
+    if progress is not None:
+        draw.rectangle((0, 0, WIDTH, 2), RULE)
+        draw.rectangle((0, 0, round(WIDTH * progress), 2), ACCENT)
+    return picture
+
+
+def tensor_still(summary: str, array: Array | None, cursor: Cursor, statistics: Statistics | None) -> Image.Image:
+    """The summary, over the histogram and the heat maps of a few channels."""
+    if array is None or statistics is None or array.size < 2 or not is_real(array.dtype):
+        return text_still(summary)
+    picture = Image.new("RGB", (WIDTH, TILE + MARGIN), "white")
+    left = WIDTH - TILES * (TILE + MARGIN)
+    _draw_histogram(picture, statistics.histogram, left - 2 * MARGIN)
+    channels = range(cursor.at("channels"), cursor.size("channels", array.shape))[:TILES]
+    for slot, channel in enumerate(channels):
+        cells = heat_map(plane_of(array, cursor.moved(channels=channel)), TILE).cells
+        picture.paste(
+            coloured(cells).resize((TILE, TILE), Image.Resampling.NEAREST), (left + slot * (TILE + MARGIN), 0)
+        )
+    return stacked([text_still(summary), picture])
+
+
+def stacked(pictures: Sequence[Image.Image]) -> Image.Image:
+    size = max(picture.width for picture in pictures), sum(picture.height for picture in pictures)
+    whole = Image.new("RGB", size, "white")
+    top = 0
+    for picture in pictures:
+        whole.paste(picture, (0, top))
+        top += picture.height
+    return whole
+
+
+def _draw_histogram(picture: Image.Image, counts: Sequence[int], width: int) -> None:
+    draw = ImageDraw.Draw(picture)
+    for position, count in enumerate(counts):
+        if count:
+            left = MARGIN + width * position / len(counts)
+            height = TILE * math.sqrt(count / max(counts))
+            draw.rectangle((left, TILE - height, left + width / len(counts) - 1, TILE), ACCENT)
+
+
+def coloured(cells: Array) -> Image.Image:
+    finite = np.nan_to_num(cells)
+    pixels = np.stack([np.interp(finite, STOPS, component) for component in COLOURS.T], axis=-1).astype(np.uint8)
+    pixels[np.isnan(cells)] = NAN
+    pixels[np.isinf(cells)] = INF
+    return Image.fromarray(pixels)

@@ -1,0 +1,1 @@
+"""A net written to bytes and read back."""

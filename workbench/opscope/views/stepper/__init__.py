@@ -1,0 +1,1 @@
+"""The toolbar and panel that step through a run."""

@@ -1,0 +1,114 @@
+"""The base of our widgets. `frontend/src/messages.ts` is the other end of its messages."""
+
+import base64
+import io
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from typing import Any, ClassVar, TypeVar
+
+import anywidget
+from PIL.Image import Image
+
+from opscope_engine.errors import InvalidError, OpscopeError
+
+Buffer = bytes | memoryview
+Handler = TypeVar("Handler", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What a command returns when it has binary buffers to send beside its JSON."""
+
+    data: Any
+    buffers: Sequence[Buffer] = ()
+
+
+def command(handler: Handler) -> Handler:
+    """Let the browser call a method: `_select` is the command `select`.
+
+    The command's arguments come as keywords, with `buffers` among them if it has any. The method returns JSON data
+    (which has no NaN, Inf or integer above 2**53: send those as text), or a `Reply`.
+    """
+    handler.is_command = True  # type: ignore[attr-defined]
+    return handler
+
+
+def error_text(error: BaseException) -> str:
+    """An error as a widget shows it."""
+    kind = type(error).__name__
+    return f"{kind}: {error}" if isinstance(error, OpscopeError) else f"Unexpected {kind}: {error}"
+
+
+@cache
+def _static(name: str) -> str:
+    return (files("opscope.views") / "static" / name).read_text(encoding="utf-8")
+
+
+class View(anywidget.AnyWidget):
+    """A widget drawn by the bundle of `frontend/src/<_bundle>/`. It shows state and takes commands."""
+
+    _bundle: ClassVar[str]
+
+    def __init__(self, **traits: Any) -> None:
+        self._esm = _static(f"{self._bundle}.js")
+        self._css = _static(f"{self._bundle}.css")
+        super().__init__(**traits)
+        self.on_msg(self._dispatch)
+
+    def _text(self) -> str:
+        """The values on show, the same on every run: nbval compares this."""
+        raise NotImplementedError
+
+    def _picture(self) -> Image | None:
+        """What readers without a kernel see."""
+        return None
+
+    def _tab_turned(self, is_open: bool) -> None:
+        """Called when its tab in a workbench is opened or left. The tab that is left hears first."""
+
+    def _show_error(self, error: BaseException, request: str | None = None) -> None:
+        """Show an error in the view that sent `request`, or in all of them."""
+        self.send({"type": "error", "id": request, "message": error_text(error)})
+
+    def _handling(self) -> AbstractContextManager[None]:
+        """Surrounds each command. The reply is sent after it."""
+        return nullcontext()
+
+    def _dispatch(self, _widget: object, message: dict[str, Any], buffers: Sequence[Buffer]) -> None:
+        try:
+            handler = getattr(type(self), f"_{message.get('command')}", None)
+            if handler is None or not hasattr(handler, "is_command"):
+                raise InvalidError(f"{type(self).__name__} has no command {message.get('command')!r}")
+            with self._handling():
+                result = handler(self, **message.get("args", {}), **({"buffers": buffers} if buffers else {}))
+            if message.get("quiet"):
+                return
+            reply = result if isinstance(result, Reply) else Reply(result)
+            self.send({"type": "reply", "id": message.get("id"), "data": reply.data}, list(reply.buffers))
+        except Exception as error:
+            # An error raised in a handler reaches no cell.
+            self._show_error(error, message.get("id"))
+
+    def __repr__(self) -> str:
+        return self._text()
+
+    def _repr_mimebundle_(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any]] | None:
+        bundle = super()._repr_mimebundle_(**options)
+        if bundle is None:
+            return None
+        data, metadata = bundle
+        data["text/plain"] = self._text()
+        picture = self._picture()
+        if picture is not None:
+            data["image/png"] = png_text(picture)
+        return data, metadata
+
+
+def png_text(picture: Image) -> str:
+    """A picture as a mime bundle holds it."""
+    png = io.BytesIO()
+    picture.save(png, format="PNG")
+    return base64.b64encode(png.getvalue()).decode("ascii")

@@ -1,0 +1,185 @@
+"""The workbench: a graph, a stepper and an inspector with one selection."""
+
+import os
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import ipywidgets
+
+from opscope.state.stepping.callbacks import Callback
+from opscope.views.boxes.run_widget import NmsLabOfRun
+from opscope.views.boxes.widget import NmsLab
+from opscope.views.bytes.widget import ByteExplorer
+from opscope.views.compare.widget import Comparison
+from opscope.views.editor.widget import EditCanvas
+from opscope.views.graph.widget import GraphView
+from opscope.views.input.widget import InputPanel
+from opscope.views.inspector.widget import TensorInspector
+from opscope.views.opener.widget import Opener
+from opscope.views.previews import stacked
+from opscope.views.profile.widget import Profiler
+from opscope.views.stepper.widget import MEMORY_BUDGET, Stepper
+from opscope.views.tabs import Slot, Tabs
+from opscope.views.view import png_text
+from opscope_engine.analysis.compare import Options, Report
+from opscope_engine.errors import InvalidError
+from opscope_engine.graph import Net
+from opscope_engine.runtime.profile import Profile
+from opscope_engine.tensors import Quantization
+
+GRAPH_HEIGHT = 420
+CANVAS_HEIGHT = 480
+
+_PARTS = ("stepper", "inspector", "graph", "_tabs")
+
+
+class Workbench(ipywidgets.VBox):
+    """A net's `graph`, a `stepper` that runs it, and an `inspector`. It takes `Stepper`'s arguments.
+
+    Without a net, it offers to open one.
+    """
+
+    _stepper_type = Stepper
+
+    def __init__(
+        self,
+        net_or_path: Net | str | os.PathLike[str] | bytes | None = None,
+        feeds: Any = None,
+        *,
+        backend: str = "cpu",
+        before: Callback | None = None,
+        after: Callback | None = None,
+        memory_budget: int = MEMORY_BUDGET,
+    ) -> None:
+        super().__init__()
+        self.add_class("ops-workbench")
+        options = {"backend": backend, "before": before, "after": after, "memory_budget": memory_budget}
+        self._opener = Opener(partial(self._start, **options), feeds) if net_or_path is None else None
+        if self._opener:
+            self.children = [self._opener]
+            return
+        try:
+            self._start(net_or_path, feeds, **options)
+        except BaseException:
+            self.close()
+            raise
+
+    def _start(self, net_or_path: Any, feeds: Any, **options: Any) -> None:
+        self.stepper = self._stepper_type(net_or_path, feeds, **options)
+        self._document = self.stepper._debugger.document
+        self._document.editing = False
+        self._canvas: EditCanvas | None = None
+        self.inspector = TensorInspector(self.stepper)
+        debugger = self.stepper._debugger
+        # The styles come with the stepper's bundle.
+        self._panes = ipywidgets.Box().add_class("ops-workbench-panes")
+        self._tabs = Tabs("Tensor", self.inspector, self._panes)
+        self._inputs = self._tabs.add("Input", lambda: InputPanel(debugger), wide=True)
+        self._tabs.add("Bytes", lambda: ByteExplorer(debugger.document))
+        self._boxes = self._tabs.add("Boxes", lambda: NmsLabOfRun(debugger), wide=True)
+        self._comparison = self._tabs.add("Compare", lambda: Comparison(debugger))
+        self._profiler = self._tabs.add("Profile", lambda: Profiler(debugger))
+        # The graph comes last, so that the browser loads the code of the others during its layout.
+        self.graph = GraphView(self._document, height=GRAPH_HEIGHT)
+        self._canvas_slot, self._graph_slot = Slot(), Slot(self.graph)
+        self._panes.children = [self._graph_slot, self._tabs]
+        # The canvas goes on top, where the stepper's changes of height cannot move it under the pointer.
+        self.children = [self._canvas_slot, self.stepper, self._panes]
+        self._document.observe(self._switch_mode, "editing")
+        if self._opener:
+            self._opener.close()
+            self._opener = None
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name in (*_PARTS, "_profiler") and vars(self).get("_opener"):
+                raise InvalidError("this workbench has no model yet. Open one in it, or give Workbench a path")
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    @property
+    def net(self) -> Net:
+        """The net on show."""
+        return self.graph.net
+
+    @property
+    def boxes(self) -> NmsLab:
+        """The lab in the Boxes tab: the boxes that the run has computed, and what NMS does to them."""
+        debugger = self.stepper._debugger
+        debugger.catch_up()
+        lab = self._boxes.view
+        # It reads the run on the runner's thread, so wait for that.
+        debugger.runner.call(lambda: None, moves=False)
+        return lab
+
+    @property
+    def editing(self) -> bool:
+        """Whether the canvas, on which the net can be edited, stands in for the graph. Set it to switch."""
+        return not self._opener and bool(self._document.editing)
+
+    @editing.setter
+    def editing(self, editing: bool) -> None:
+        self.graph._document.editing = bool(editing)
+
+    def compare(
+        self,
+        against: Any,
+        *,
+        pairs: Mapping[str, str] | None = None,
+        tolerance: float | None = None,
+        precision: str | None = None,
+        layout: str | None = None,
+        quantization: Mapping[str, Quantization] | None = None,
+    ) -> Report:
+        """As `opscope.compare`, on the stepper's inputs and backend. It opens the Compare tab on the report."""
+        options = Options(
+            pairs=pairs or {}, tolerance=tolerance, precision=precision, layout=layout, quantization=quantization or {}
+        )
+        self._tabs.turn_to(self._comparison)
+        return self._comparison.view.compare(lambda: against, options).wait()
+
+    def profile(self) -> Profile:
+        """Profile the net on the stepper's inputs and backend, and open the Profile tab on the result."""
+        job = self._profiler.view.measure()
+        self._tabs.turn_to(self._profiler)
+        return job.wait()
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole graph on show as .dot, .svg or .png, or the net's code as .py, by the path's suffix."""
+        self._graph_on_show.export(path)
+
+    def close(self) -> None:
+        """End the run's thread and free its tensors."""
+        for name in ("_opener", "_canvas", *_PARTS, "_canvas_slot", "_graph_slot", "_panes"):
+            if part := vars(self).get(name):
+                part.close()
+        super().close()
+
+    @property
+    def _graph_on_show(self) -> GraphView:
+        return self._canvas if self.editing and self._canvas else self.graph
+
+    def _switch_mode(self, _change: object) -> None:
+        if self.editing:
+            self.stepper._debugger.stand_back()
+            self._canvas = self._canvas or EditCanvas(self._document, CANVAS_HEIGHT)
+        self._graph_slot.show(None if self.editing else self.graph)
+        self._canvas_slot.show(self._canvas if self.editing else None)
+
+    def __repr__(self) -> str:
+        if self._opener:
+            return f"{type(self).__name__}\n{self._opener!r}"
+        parts = [self._canvas] * self.editing + [self.stepper, self._tabs.open_view]
+        return "\n".join([type(self).__name__, *map(repr, parts)])
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        data = super()._repr_mimebundle_(**options)
+        data["text/plain"] = repr(self)
+        if self._opener:
+            return data
+        pictures = [self.stepper._picture(), self._tabs.open_view._picture(), self._graph_on_show._picture()]
+        if self.editing:
+            pictures = [pictures[2], pictures[0], None if self._tabs.open_view is self.inspector else pictures[1]]
+        data["image/png"] = png_text(stacked([picture for picture in pictures if picture]))
+        return data

@@ -1,1 +1,0 @@
-"""A file per widget. A widget shows state and sends commands."""
