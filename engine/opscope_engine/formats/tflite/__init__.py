@@ -6,5 +6,5 @@ from opscope_engine.formats.tflite.header import recognises
 __all__ = ["owners", "read", "recognises", "survey", "to_bytes", "write"]
 
 read = on_first_use(f"{__name__}.reader", "read")
-survey, owners = (on_first_use(f"{__name__}.marks", name) for name in ("survey", "owners"))
+survey, owners = (on_first_use(f"{__name__}.annotations", name) for name in ("survey", "owners"))
 to_bytes, write = (on_first_use(f"{__name__}.writer", name) for name in ("to_bytes", "write"))
