@@ -191,7 +191,7 @@ def _server(home, token):
         "OPSCOPE_STATE_DIR": str(home / "state"),
         "IPYTHONDIR": str(home / "ipython"),
         # Cells may import from `tests` and `benchmarks`.
-        "PYTHONPATH": str(REPOSITORY),
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(REPOSITORY), os.environ.get("PYTHONPATH")])),
     }
     arguments = [
         "--no-browser",
