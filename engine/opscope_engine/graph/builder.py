@@ -7,7 +7,7 @@ from typing import Any
 
 from opscope_engine.errors import InvalidError, OpscopeError, placed
 from opscope_engine.graph import arguments, drafting, nesting, surgery
-from opscope_engine.graph.drafting import Draft
+from opscope_engine.graph.drafting import NodeBuilder
 from opscope_engine.graph.editing import Editable, edit, one_change
 from opscope_engine.graph.functions import constant_of
 from opscope_engine.graph.inference import value_of
@@ -77,7 +77,7 @@ class Growing(Editable):
         """
         name = drafting.node_name(self, name, op)
         with at_node(name, op):
-            draft = Draft.new(self, name, op, domain)
+            draft = NodeBuilder.new(self, name, op, domain)
             draft.set_attrs(attrs)
             draft.set_inputs(inputs)
             draft.set_outputs(outputs)
@@ -193,7 +193,7 @@ class Growing(Editable):
             analysis.values[new], analysis.tensors[new] = analysis.values.pop(old), analysis.tensors.pop(old)
             self._adopt(parts_of(draft), analysis)
 
-    def _append(self, draft: Draft) -> None:
+    def _append(self, draft: NodeBuilder) -> None:
         analysis, node = self._analysis, draft.node
         self._add_constants(draft.constants)
         try:

@@ -63,9 +63,9 @@ def _graph_changes(a: Net, b: Net, path: Path) -> Iterator[Change]:
     yield from _paired("input", a.inputs, b.inputs, str, _info_change, path)
     yield from _paired("output", a.outputs, b.outputs, str, _info_change, path)
     old, new = parts_of(a), parts_of(b)
-    for ends, before, after in (("inputs", [*old.inputs], [*new.inputs]), ("outputs", old.outputs, new.outputs)):
+    for side, before, after in (("inputs", [*old.inputs], [*new.inputs]), ("outputs", old.outputs, new.outputs)):
         if [name for name in before if name in after] != [name for name in after if name in before]:
-            yield Change("changed", "net", a.name, f"the order of its {ends}: {before} → {after}", path)
+            yield Change("changed", "net", a.name, f"the order of its {side}: {before} → {after}", path)
 
     nodes = [{node.name: node for node in net.nodes} for net in (a, b)]
     yield from _paired("node", nodes[0], nodes[1], lambda node: node.op, _node_change, path)

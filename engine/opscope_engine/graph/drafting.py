@@ -68,7 +68,7 @@ def node_name(net: Editable, name: str | None, op: str) -> str:
 
 
 @dataclass(eq=False)
-class Draft:
+class NodeBuilder:
     """A node on its way into `net`, with the constants and the opset that it brings along."""
 
     net: Editable
@@ -78,7 +78,7 @@ class Draft:
     declaration: ops.Declaration | None = None
 
     @classmethod
-    def of(cls, net: Editable, node: Node) -> "Draft":
+    def of(cls, net: Editable, node: Node) -> "NodeBuilder":
         draft = cls(net, node)
         scope = net._analysis.scope
         if not scope.is_call(node):
@@ -89,7 +89,7 @@ class Draft:
         return draft
 
     @classmethod
-    def new(cls, net: Editable, name: str, op: str, domain: str) -> "Draft":
+    def new(cls, net: Editable, name: str, op: str, domain: str) -> "NodeBuilder":
         """An op that ONNX lacks needs no `domain` if just one other domain has it, or just one that the net uses."""
         arguments.checked_name(op, "an op")
         if not isinstance(domain, str):

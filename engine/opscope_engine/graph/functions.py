@@ -50,9 +50,9 @@ def constant_of(node: Node) -> Array | None:
 def instantiate(function: Function, node: Node) -> Graph:
     """The body with the node's attributes filled in. Its inputs are the connected inputs of the node, in order."""
     parts = parts_of(function.body)
-    for ends, given, most in (("inputs", node.inputs, parts.inputs), ("outputs", node.outputs, parts.outputs)):
+    for side, given, most in (("inputs", node.inputs, parts.inputs), ("outputs", node.outputs, parts.outputs)):
         if len(given) > len(most):
-            raise InvalidError(f"it has {len(given)} {ends}, but its function has {len(most)}")
+            raise InvalidError(f"it has {len(given)} {side}, but its function has {len(most)}")
     for name in node.attrs:
         if name not in function.attributes:
             raise UnsupportedError(f"its function has no attribute {name!r}")

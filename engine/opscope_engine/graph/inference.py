@@ -132,7 +132,7 @@ class Analysis:
 
 @dataclass(frozen=True, eq=False)
 class UnseenBody:
-    """A subgraph of which only the ends count: enough for a control op's rule to check its own arguments."""
+    """A subgraph's inputs and outputs alone: enough for a control op's rule to check its own arguments."""
 
     graph: Graph
 

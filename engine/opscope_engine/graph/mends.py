@@ -8,12 +8,13 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from opscope_engine.errors import InvalidError, OpscopeError
 from opscope_engine.graph import drafting, surgery
+from opscope_engine.graph.builder import Growing
 from opscope_engine.graph.editing import Editable, one_change
 from opscope_engine.graph.history import Fit
 from opscope_engine.graph.inference import Analysis, value_of
@@ -21,9 +22,6 @@ from opscope_engine.graph.structure import Node, parts_of, unused_name
 from opscope_engine.ops import dims
 from opscope_engine.ops.call import Value
 from opscope_engine.tensors import Array, Dim, Shape, TensorInfo, shape_text
-
-if TYPE_CHECKING:
-    from opscope_engine.graph.net import Net
 
 _SIZES_SLOT = {"Reshape": 1, "Resize": 3}
 
@@ -87,8 +85,8 @@ def current_fits(net: Editable) -> dict[str, Fit]:
     return fits
 
 
-def find_mends(net: "Net") -> list[Mend]:
-    """One pass over the net, which goes on from each such node as if it had been mended."""
+def find_mends(net: Growing, connect: Callable[..., None]) -> list[Mend]:
+    """One pass over the net, which goes on from each such node as if it had been mended. `connect` is the net's."""
     parts = parts_of(net)
     suspects = net._history.fits.keys() | net._analysis.problems.keys()
     if not any(node.name in suspects and _hard_coded(net, node) is not None for node in parts.nodes):
@@ -107,7 +105,7 @@ def find_mends(net: "Net") -> list[Mend]:
             wanted = tuple(size.value for size in plan)
             if faulty or wanted != outputs[0].shape:
                 description = _description(net, node, source.shape, wanted)
-                mends.append(Mend(node.name, description, partial(_apply, net, node, net.inputs, plan)))
+                mends.append(Mend(node.name, description, partial(_apply, net, connect, node, net.inputs, plan)))
                 outputs = (Value(wanted, source.dtype),)
         analysis.record(node, outputs)
     return mends
@@ -190,7 +188,9 @@ def _runs(source: Sequence[int], result: Sequence[int]) -> list[tuple[list[int],
     return runs
 
 
-def _apply(net: "Net", found: Node, inputs: dict[str, TensorInfo], plan: Sequence[_Size]) -> None:
+def _apply(
+    net: Growing, connect: Callable[..., None], found: Node, inputs: dict[str, TensorInfo], plan: Sequence[_Size]
+) -> None:
     """`found` and `inputs` are the node and the net's inputs that the plan was made for."""
     node = surgery.node_named(net, found.name)
     if (node.op, node.inputs[:1], net.inputs) != (found.op, found.inputs[:1], inputs):
@@ -206,10 +206,10 @@ def _apply(net: "Net", found: Node, inputs: dict[str, TensorInfo], plan: Sequenc
     with one_change(net):
         is_constant = all(isinstance(size, int) for size in wanted)
         sizes = np.array(wanted, np.int64) if is_constant else _computed(net, node, plan)
-        net.connect(node.name, slot, sizes, check=False)
+        connect(node.name, slot, sizes, check=False)
 
 
-def _computed(net: "Net", node: Node, plan: Sequence[_Size]) -> str:
+def _computed(net: Growing, node: Node, plan: Sequence[_Size]) -> str:
     """Adds the nodes that work the sizes out in each run."""
 
     def add(op: str, *inputs: object, **attrs: int) -> str:

@@ -10,7 +10,7 @@ from opscope_engine import ops
 from opscope_engine.errors import InvalidError, ShapeError, UnsupportedError
 from opscope_engine.graph import arguments, drafting, surgery
 from opscope_engine.graph.builder import Growing, at_node
-from opscope_engine.graph.drafting import Draft
+from opscope_engine.graph.drafting import NodeBuilder
 from opscope_engine.graph.editing import edit
 from opscope_engine.graph.history import History
 from opscope_engine.graph.inference import analyse, compatible, completed
@@ -73,7 +73,7 @@ class Net(Growing):
 
     def mends(self) -> list[Mend]:
         """The `Reshape` and `Resize` nodes whose hard-coded sizes no longer fit the inputs, each with its remedy."""
-        return find_mends(self)
+        return find_mends(self, self.connect)
 
     def copy(self) -> Self:
         """A net that can be edited without changing this one. The weights are shared."""
@@ -90,8 +90,8 @@ class Net(Growing):
         part = self.copy()
         infos = {name: self._analysis.tensors.get(name, TensorInfo()) for name in fed}
         part._commit(surgery.cut(self, infos, returned or self._parts.outputs))
-        ends = {key: names for key, names in (("inputs", fed), ("outputs", returned)) if names}
-        part._history = self._history.after("cut", (), ends)
+        tensors = {key: names for key, names in (("inputs", fed), ("outputs", returned)) if names}
+        part._history = self._history.after("cut", (), tensors)
         return part
 
     @edit
@@ -118,7 +118,7 @@ class Net(Growing):
             if tensor not in surgery.reads(node):
                 raise InvalidError(f"node {node.name!r} does not read {tensor!r}")
         with at_node(name, op):
-            draft = Draft.new(self, name, op, domain)
+            draft = NodeBuilder.new(self, name, op, domain)
             draft.set_attrs(attrs)
             draft.set_inputs([tensor, *inputs])
             draft.set_outputs(None)
@@ -148,7 +148,7 @@ class Net(Growing):
         """Give a node another op and attributes. It keeps its name, its outputs and, if none are given, its inputs."""
         old = surgery.node_named(self, node)
         with at_node(old.name, op):
-            draft = Draft.new(self, old.name, op, domain)
+            draft = NodeBuilder.new(self, old.name, op, domain)
             draft.node = replace(draft.node, outputs=old.outputs)
             draft.set_attrs(attrs)
             draft.set_inputs(inputs or old.inputs[: draft.most("inputs")])
@@ -160,7 +160,7 @@ class Net(Growing):
         """Change some of a node's attributes. `None` takes one away."""
         old = surgery.node_named(self, node)
         with at_node(old.name, old.op):
-            draft = Draft.of(self, old)
+            draft = NodeBuilder.of(self, old)
             draft.set_attrs(attrs)
             self._rework(old, draft, check)
 
@@ -169,7 +169,7 @@ class Net(Growing):
         """Set a node's input, by position or name, to a tensor, to an array as a new constant, or to `None`."""
         old = surgery.node_named(self, node)
         with at_node(old.name, old.op):
-            draft = Draft.of(self, old)
+            draft = NodeBuilder.of(self, old)
             position = draft.slot(slot)
             inputs = [*old.inputs, *[None] * (position + 1 - len(old.inputs))]
             inputs[position] = drafting.existing(self, tensor) if isinstance(tensor, str) else tensor
@@ -280,7 +280,7 @@ class Net(Growing):
             remedy = "Change it with set_constants" if name in self.constants else "Change what it is computed from"
             raise ShapeError(f"{name!r} is {inferred}, so it cannot be {given}. {remedy}.")
 
-    def _rework(self, old: Node, draft: Draft, check: bool) -> None:
+    def _rework(self, old: Node, draft: NodeBuilder, check: bool) -> None:
         graph = surgery.without_tensors(draft.joined(self), {*filter(None, old.outputs)} - {*draft.node.outputs})
         surgery.refuse_cycle(graph, draft.node)
         self._commit(surgery.without_orphans(graph, old), old.name if check else None)
@@ -289,8 +289,8 @@ class Net(Growing):
         return summary_html(self._analysis)
 
     def __repr__(self) -> str:
-        def listed(ends: Mapping[str, TensorInfo]) -> str:
-            return ", ".join(f"{name!r} {info}" for name, info in ends.items()) or "nothing"
+        def listed(tensors: Mapping[str, TensorInfo]) -> str:
+            return ", ".join(f"{name!r} {info}" for name, info in tensors.items()) or "nothing"
 
         count, faulty = len(self._parts.nodes), len(self._analysis.problems)
         nodes = f"{count} node{'' if count == 1 else 's'}" + (f" ({faulty} cannot work)" if faulty else "")

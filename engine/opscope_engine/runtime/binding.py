@@ -2,37 +2,22 @@
 
 import threading
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from opscope_engine.backends.protocol import Kernel, Tensor, on_host
+from opscope_engine.backends.protocol import Tensor, on_host
 from opscope_engine.errors import OpscopeError
 from opscope_engine.graph.inference import UnseenBody
 from opscope_engine.graph.structure import subgraphs
 from opscope_engine.memory import check_fits, check_room
-from opscope_engine.ops.call import Call, Value
+from opscope_engine.ops.call import Value
 from opscope_engine.runtime.kernels import Kernels
-from opscope_engine.runtime.plan import Instruction, Plan
+from opscope_engine.runtime.plan import Binding, Instruction, Plan
 from opscope_engine.runtime.stages import results_of
 from opscope_engine.tensors import Array, frozen_copy
 
 _BINDINGS_PER_NODE = 8
 """Input sizes may differ in every run; the oldest bindings make way."""
-
-
-@dataclass(eq=False)
-class Binding:
-    """A node, checked for one set of input shapes."""
-
-    call: Call
-    outputs: tuple[Value, ...]
-    flops: int
-    size: int
-    """Of its outputs, in bytes."""
-    folds: bool
-    kernel: Kernel | None = None
-    folded: list[Tensor | None] | None = None
 
 
 class Binder:

@@ -6,11 +6,11 @@ from typing import Any
 from opscope_engine.tensors import Array, TensorInfo
 
 
-def by_binding_id(ends: Mapping[str, TensorInfo]) -> dict[int | str, str]:
+def by_binding_id(tensors: Mapping[str, TensorInfo]) -> dict[int | str, str]:
     """The name for each binding id, which may be given as an int or as a string."""
     return {
         key: name
-        for name, info in ends.items()
+        for name, info in tensors.items()
         if info.binding_id is not None
         for key in (info.binding_id, str(info.binding_id))
     }

@@ -3,14 +3,26 @@
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
 
+from opscope_engine.backends.protocol import Kernel, Tensor
 from opscope_engine.errors import OpscopeError
 from opscope_engine.graph.scope import FUNCTION_FAMILY, UNKNOWN_FAMILY, Scope
 from opscope_engine.graph.structure import Graph, Node, captures, free_names, parts_of, subgraphs
+from opscope_engine.ops.call import Call, Value
 
-if TYPE_CHECKING:
-    from opscope_engine.runtime.binding import Binding
+
+@dataclass(eq=False)
+class Binding:
+    """A node, checked for one set of input shapes."""
+
+    call: Call
+    outputs: tuple[Value, ...]
+    flops: int
+    size: int
+    """Of its outputs, in bytes."""
+    folds: bool
+    kernel: Kernel | None = None
+    folded: list[Tensor | None] | None = None
 
 
 @dataclass(eq=False)
@@ -31,7 +43,7 @@ class Instruction:
     foldable: bool
     """Whether its outputs are the same in every run."""
     last_uses: list[str] = field(default_factory=list)
-    bindings: dict[Hashable, "Binding"] = field(default_factory=dict)
+    bindings: dict[Hashable, Binding] = field(default_factory=dict)
 
     @cached_property
     def bodies(self) -> dict[str, "Plan"]:

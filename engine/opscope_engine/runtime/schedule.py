@@ -10,8 +10,8 @@ from typing import Any
 
 from opscope_engine.backends.protocol import Tensor, named
 from opscope_engine.collector import collector_paused
-from opscope_engine.runtime.binding import Binder, Binding
-from opscope_engine.runtime.plan import Instruction, Plan
+from opscope_engine.runtime.binding import Binder
+from opscope_engine.runtime.plan import Binding, Instruction, Plan
 from opscope_engine.runtime.stages import Stage, fusable, is_certain, is_sized, kernel_name, lined_up
 
 

@@ -2,14 +2,12 @@
 
 from collections.abc import Mapping, MutableMapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opscope_engine.errors import InvalidError
 from opscope_engine.graph import Node, Path
+from opscope_engine.runtime.frame import Frame
 from opscope_engine.tensors import Array, shape_text
-
-if TYPE_CHECKING:
-    from opscope_engine.runtime.frame import Frame
 
 
 @dataclass(frozen=True)
@@ -25,7 +23,7 @@ class OperatorInfo:
 class Step:
     """One node of a run. Its arrays are read-only, and stay valid after the run moves on."""
 
-    def __init__(self, info: OperatorInfo, inputs: MutableMapping[str, Array], frame: "Frame") -> None:
+    def __init__(self, info: OperatorInfo, inputs: MutableMapping[str, Array], frame: Frame) -> None:
         self.info = info
         self.inputs = inputs
         self.outputs: MutableMapping[str, Array] = {}

@@ -26,7 +26,7 @@ Launch: TypeAlias = Callable[..., None]
 
 class Context:
     def __init__(self, threads: int) -> None:
-        self.threads = min(threads, work_stealing.MAX_WAYS)
+        self.threads = min(threads, work_stealing.MAX_WORKERS)
         self.allocator = Buffers().allocator
         self._plans: dict[Hashable, Any] = {}
         self._packed: dict[int, tuple[weakref.ref[Array], dict[Hashable, Any]]] = {}
@@ -36,13 +36,13 @@ class Context:
 
         `work` is a rough count of machine operations in all. A task's result must not depend on its range.
         """
-        ways = min(self.threads, tasks, work // WORK_PER_THREAD)
-        if ways > 1:
-            run_split(kernel, tasks, ways, args)
+        workers = min(self.threads, tasks, work // WORK_PER_THREAD)
+        if workers > 1:
+            run_split(kernel, tasks, workers, args)
         elif tasks > 0:
             kernel(0, tasks, *args)
 
-    def ways(self, cycles: int) -> int:
+    def workers(self, cycles: int) -> int:
         """Among how many threads a compiled job of this length is shared."""
         return max(min(self.threads, cycles // CYCLES_PER_THREAD), 1)
 
@@ -51,15 +51,15 @@ class Context:
 
         The kernel reads `plan`, a named tuple, as a `Record`. It must not raise.
         """
-        ways = max(min(self.ways(cycles), tasks), 1)
+        workers = max(min(self.workers(cycles), tasks), 1)
         job = Record(
-            work_stealing.Job(entry, tasks, ways, Record(plan), address(work_stealing.BOARDS), work_stealing.YIELD)
+            work_stealing.Job(entry, tasks, workers, Record(plan), address(work_stealing.SLOTS), work_stealing.YIELD)
         )
         run = work_stealing.launcher()
 
         def launch(*arrays: Array) -> None:
-            if POOL.awake < ways:
-                POOL.wake(ways)
+            if POOL.awake < workers:
+                POOL.wake(workers)
             run(job.address, id(arrays))
 
         return launch

@@ -26,7 +26,7 @@ def adds_up(context, number):
     return np.array_equal(apply(context, operator.add, FLOAT32, X, np.array(number, FLOAT32)), X + number)
 
 
-def test_callers_that_share_helpers_and_memory_each_get_their_own_result():
+def test_callers_that_share_workers_and_memory_each_get_their_own_result():
     context = Context(3)
 
     def both_kinds_of_work(number):
@@ -37,7 +37,7 @@ def test_callers_that_share_helpers_and_memory_each_get_their_own_result():
         assert all(callers.map(both_kinds_of_work, range(200)))
 
 
-def test_a_job_does_not_wait_for_a_helper_that_is_busy_elsewhere():
+def test_a_job_does_not_wait_for_a_worker_that_is_busy_elsewhere():
     begun, done = threading.Barrier(3), threading.Event()
 
     def hold(start, stop):
@@ -52,7 +52,7 @@ def test_a_job_does_not_wait_for_a_helper_that_is_busy_elsewhere():
         held.result()
 
 
-def test_helpers_go_to_sleep_when_nothing_runs():
+def test_workers_go_to_sleep_when_nothing_runs():
     assert adds_up(Context(2), 1)
     for _ in range(12_000):
         if POOL.awake == 1:

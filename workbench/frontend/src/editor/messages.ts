@@ -79,7 +79,7 @@ export interface Status {
   formats: string[];
   lacks: { text: string; place: Place | null }[];
   lackCount: number;
-  ends: { place: Place; text: string }[];
+  inputsAndOutputs: { place: Place; text: string }[];
   cut: { inputs: string[]; outputs: string[]; kept: number; total: number } | null;
   offers: { key: string; text: string }[];
   warning: string;

@@ -36,7 +36,7 @@ export class EditPanel {
       ...(form?.problem ? [html("div", { class: "ops-error" }, form.problem)] : []),
       ...own.map((mend) => this.mendRow(mend, false)),
     ]);
-    this.draw(this.summary, form ?? [status.lacks, status.ends, mends], () =>
+    this.draw(this.summary, form ?? [status.lacks, status.inputsAndOutputs, mends], () =>
       form ? [] : this.overview(status, mends),
     );
     this.fields.element.hidden = !form;
@@ -69,13 +69,13 @@ export class EditPanel {
     ];
   }
 
-  private overview({ lacks, lackCount, ends }: Status, mends: Mend[]): HTMLElement[] {
+  private overview({ lacks, lackCount, inputsAndOutputs }: Status, mends: Mend[]): HTMLElement[] {
     const row = (place: Place | null, text: string) => {
       const choose = () => place && this.edits.line.send("choose_boxes", { places: [place], how: "only" });
       return html("div", { class: "ops-row" }, place && link(place[1], choose), html("div", {}, text));
     };
     const rowsOf = (kind: string) =>
-      ends.filter(({ place }) => place[0] === kind).map((end) => row(end.place, end.text));
+      inputsAndOutputs.filter(({ place }) => place[0] === kind).map(({ place, text }) => row(place, text));
     const more = lackCount > lacks.length ? [row(null, `and ${lackCount - lacks.length} more`)] : [];
     const sections: [string, HTMLElement[]][] = [
       ["Mends", mends.map((mend) => this.mendRow(mend, true))],

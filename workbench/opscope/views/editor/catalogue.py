@@ -13,7 +13,7 @@ from opscope_engine.graph import Net
 from opscope_engine.graph.structure import parts_of
 from opscope_engine.ops.registry import DOMAINS
 
-ENDS = {
+TENSOR_ENTRIES = {
     "Input": "A tensor that a run is fed. Set its shape and dtype in the panel.",
     "Output": "A tensor that a run returns. Connect any result to it.",
     "Constant": "Fixed values: from an initialiser, typed in, from an .npy file or from a notebook variable.",
@@ -34,10 +34,10 @@ _USED, _LISTED, _ON_SEARCH = range(3)
 
 def catalogue(net: Net) -> list[Json]:
     """Groups of entries, in the colours of the legend."""
-    ends = [{"op": name, "domain": None, "summary": text} for name, text in ENDS.items()]
+    tensors = [{"op": name, "domain": None, "summary": text} for name, text in TENSOR_ENTRIES.items()]
     used = frozenset(node.domain for node in net.nodes).intersection(ops.FORMAT_DOMAINS)
     domains = tuple((name, DOMAINS[name], opset) for name, opset in _opsets(net).items())
-    groups = [{"label": "Tensors", "colour": None, "entries": ends}, *_op_groups(domains, used)]
+    groups = [{"label": "Tensors", "colour": None, "entries": tensors}, *_op_groups(domains, used)]
     functions = [
         {"op": op, "domain": domain, "summary": "A function that this model defines."}
         for domain, op, overload in parts_of(net).functions
@@ -74,7 +74,7 @@ def _op_groups(domains: tuple[tuple[str, ops.Domain, int], ...], used: frozenset
     for domain, known, opset in sorted(domains, key=lambda each: each[0] not in used):
         standing = _USED if domain in used else _ON_SEARCH if domain in ops.FORMAT_DOMAINS else _LISTED
         for op in sorted(known.names(), key=lambda op: ([*_COMMON, op].index(op), op.lower())):
-            if not domain and op in ENDS:
+            if not domain and op in TENSOR_ENTRIES:
                 continue
             entry = {"op": op, "domain": domain, "format": FORMAT_LABELS.get(domain, domain), "standing": standing}
             try:

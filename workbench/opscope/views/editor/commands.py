@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from opscope.views.editor import clipboard, wiring
-from opscope.views.editor.catalogue import ENDS
+from opscope.views.editor.catalogue import TENSOR_ENTRIES
 from opscope.views.editor.fitting import follow_sources, sources_of
 from opscope.views.editor.placement.arranged_scene import tidy_centres
 from opscope.views.editor.placement.arrangement import Arrangement, place_of
@@ -66,8 +66,8 @@ class Editor:
 
     def add(self, op: str, domain: str | None, at: Point, after: str | None = None) -> Place:
         """Add an op, or with no `domain` one of the palette's tensors. It may read the tensor `after`, from below."""
-        if domain is None and op not in ENDS:
-            raise InvalidError(f"the palette has no {op!r}; its tensors are {', '.join(ENDS)}")
+        if domain is None and op not in TENSOR_ENTRIES:
+            raise InvalidError(f"the palette has no {op!r}; its tensors are {', '.join(TENSOR_ENTRIES)}")
         size, scene = TENSOR_SIZE if domain is None else OP_SIZE, self._scene()
         after = after if domain is not None or op == "Output" else None
         if after and after in scene.diagram.box_of_tensor:

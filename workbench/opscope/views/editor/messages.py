@@ -19,7 +19,7 @@ MOST_ROWS = 40
 def status(analysis: Analysis, history: UndoStack, storage: Storage, cut: CutPlan) -> Json:
     net, lacks = analysis.net, lacks_of(analysis)
     outputs = parts_of(net).outputs
-    ends = [("input", name) for name in net.inputs][:MOST_ROWS] + [("output", name) for name in outputs][:MOST_ROWS]
+    places = [("input", name) for name in net.inputs][:MOST_ROWS] + [("output", name) for name in outputs][:MOST_ROWS]
     kept = needed_for(net, cut.outputs or outputs, cut.inputs)[0] if cut else []
     return {
         "canUndo": history.can_undo,
@@ -29,7 +29,7 @@ def status(analysis: Analysis, history: UndoStack, storage: Storage, cut: CutPla
         "formats": WRITTEN_FORMATS,
         "lacks": [asdict(lack) for lack in lacks[:MOST_ROWS]],
         "lackCount": len(lacks),
-        "ends": [{"place": end, "text": str(info_of(analysis, end[1]))} for end in ends],
+        "inputsAndOutputs": [{"place": place, "text": str(info_of(analysis, place[1]))} for place in places],
         "cut": {**asdict(cut), "kept": len(kept), "total": len(net.nodes)} if cut else None,
         "offers": [{"key": draft.key, "text": offer_text(draft)} for draft in storage.offers],
     }
@@ -49,8 +49,8 @@ def text(net: Net, analysis: Analysis) -> str:
     lines = [f"Canvas of {net.name!r}: {counted(len(ops), 'node')}, {state}"]
     if ops:
         lines.append("  ops: " + " ".join(ops if len(ops) <= 12 else [*ops[:6], "…", *ops[-5:]]))
-    for kind, ends in (("input", net.inputs), ("output", net.outputs)):
-        lines += [f"  {kind} {name!r} {info}" for name, info in ends.items()]
+    for kind, tensors in (("input", net.inputs), ("output", net.outputs)):
+        lines += [f"  {kind} {name!r} {info}" for name, info in tensors.items()]
     for lack in lacks[:MOST_ROWS]:
         lines.append(f"  to do: {lack.place[1]!r}: {lack.text}" if lack.place else f"  to do: {lack.text}")
     return "\n".join(lines + [f"  mend on offer: {mend.description}" for mend in remedies[:MOST_ROWS]])

@@ -1,7 +1,7 @@
 """One pool of threads for the whole process, which runs kernels that release the GIL.
 
 Numba's own layers will not do: `workqueue` aborts under two Python threads, and OpenMP after a fork.
-After any work a thread watches for compiled jobs for a moment (`sharing`), and then sleeps.
+After any work a worker thread spins for a moment, waiting for compiled jobs (`work_stealing`), and then sleeps.
 """
 
 import atexit
@@ -41,51 +41,51 @@ class _Part:
 
 
 class _Pool:
-    """Ways are numbered from the caller's own, 0. Each other way has a thread, an inbox and a board."""
+    """The caller is worker 0. Each other worker has a thread, an inbox and a slot."""
 
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
         self.awake = 1
-        """The ways below this one are watching their boards."""
+        """The workers below this one are spinning on their slots."""
         self._inboxes: list[queue.SimpleQueue[_Part | None]] = []
         self._threads: list[threading.Thread] = []
         self._closed = False
         self._growing = threading.Lock()
-        work_stealing.BOARDS.fill(0)
+        work_stealing.SLOTS.fill(0)
 
-    def wake(self, ways: int) -> None:
-        self._grow(ways)
-        self.awake = ways
-        for inbox in self._inboxes[: ways - 1]:
+    def wake(self, workers: int) -> None:
+        self._grow(workers)
+        self.awake = workers
+        for inbox in self._inboxes[: workers - 1]:
             if inbox.empty():
                 inbox.put(None)
 
     def hand_out(self, parts: Sequence[_Part]) -> None:
         self._grow(len(parts))
-        for way, (inbox, part) in enumerate(zip(self._inboxes, parts[1:], strict=False), 1):
+        for worker, (inbox, part) in enumerate(zip(self._inboxes, parts[1:], strict=False), 1):
             inbox.put(part)
-            work_stealing.BOARDS[way, work_stealing.RECALL] = 1
+            work_stealing.SLOTS[worker, work_stealing.RECALL] = 1
 
     def close(self) -> None:
         """No thread may be in compiled code while the interpreter takes that apart."""
         self._closed = True
         for inbox in self._inboxes:
             inbox.put(None)
-        work_stealing.BOARDS[:, work_stealing.RECALL] = 1
+        work_stealing.SLOTS[:, work_stealing.RECALL] = 1
         for thread in self._threads:
             thread.join(1)
 
-    def _grow(self, ways: int) -> None:
-        if len(self._threads) >= ways - 1 or self._closed:
+    def _grow(self, workers: int) -> None:
+        if len(self._threads) >= workers - 1 or self._closed:
             return
         # Here, since a fork would leave the compiler's lock held by a thread that the child does not have.
-        work_stealing.compile_watch()
+        work_stealing.compile_spin()
         with self._growing:
-            for way in range(len(self._threads) + 1, ways):
+            for worker in range(len(self._threads) + 1, workers):
                 inbox: queue.SimpleQueue[_Part | None] = queue.SimpleQueue()
-                thread = threading.Thread(target=self._serve, args=(way, inbox), name="opscope-cpu", daemon=True)
+                thread = threading.Thread(target=self._serve, args=(worker, inbox), name="opscope-cpu", daemon=True)
                 try:
                     thread.start()
                 except RuntimeError:
@@ -93,14 +93,14 @@ class _Pool:
                 self._inboxes.append(inbox)
                 self._threads.append(thread)
 
-    def _serve(self, way: int, inbox: queue.SimpleQueue[_Part | None]) -> None:
+    def _serve(self, worker: int, inbox: queue.SimpleQueue[_Part | None]) -> None:
         while not self._closed:
             if part := inbox.get():
                 part.run_unless_claimed()
-            work_stealing.BOARDS[way, work_stealing.RECALL] = 0
+            work_stealing.SLOTS[worker, work_stealing.RECALL] = 0
             if inbox.empty() and not self._closed:
-                work_stealing.watch(work_stealing.board_address(way), way, work_stealing.YIELD)
-            self.awake = min(self.awake, way)
+                work_stealing.spin(work_stealing.slot_address(worker), worker, work_stealing.YIELD)
+            self.awake = min(self.awake, worker)
 
 
 POOL = _Pool()
@@ -110,9 +110,11 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=POOL.reset)
 
 
-def run_split(kernel: Callable[..., Any], tasks: int, ways: int, args: Sequence[Any]) -> None:
-    """Call `kernel(start, stop, *args)` on `ways` even ranges that cover `range(tasks)`, and wait for all of them."""
-    parts = [_Part(kernel, (tasks * way // ways, tasks * (way + 1) // ways, *args)) for way in range(ways)]
+def run_split(kernel: Callable[..., Any], tasks: int, workers: int, args: Sequence[Any]) -> None:
+    """Call `kernel(start, stop, *args)` on `workers` even ranges that cover `range(tasks)`, and wait for them all."""
+    parts = [
+        _Part(kernel, (tasks * worker // workers, tasks * (worker + 1) // workers, *args)) for worker in range(workers)
+    ]
     try:
         POOL.hand_out(parts)
         for part in parts:

@@ -22,7 +22,7 @@ class Splitting(Context):
         for task in range(0, tasks, 3):
             kernel(task, min(task + 3, tasks), *args)
 
-    def ways(self, cycles):
+    def workers(self, cycles):
         return 3
 
 

@@ -184,7 +184,7 @@ class _Images(NamedTuple):
 
 
 @jit
-def _reduce_pixels(start: int, stop: int, way: int, record: int, arrays: int, dtype: DType) -> None:
+def _reduce_pixels(start: int, stop: int, worker: int, record: int, arrays: int, dtype: DType) -> None:
     """The maximum of `x [image, pixel, channel]`, or its sum over a divisor. Sums of a few pixels add up in float64."""
     plan, x, y = read(_Images, record, 0), elements(dtype, words(arrays)[0]), elements(dtype, words(arrays)[1])
     totals, channels = elements(FLOAT64, stack_space(record, _CHANNELS_PER_TASK)), plan.channels
@@ -211,7 +211,7 @@ def _reduce_pixels(start: int, stop: int, way: int, record: int, arrays: int, dt
 def bind_global_pool(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
     (stored, dtype), shape, p = dtypes(call.inputs[0]), shape_of(call.inputs[0]), call.attrs.get("p")
     pixels, cycles = math.prod(shape[2:]), math.prod(shape) // 4
-    block = min(max(-(-shape[1] // (32 * context.ways(cycles))), 1) * 32, _CHANNELS_PER_TASK)
+    block = min(max(-(-shape[1] // (32 * context.workers(cycles))), 1) * 32, _CHANNELS_PER_TASK)
     plan = _Images(pixels, shape[1], block, call.op == "GlobalMaxPool", pixels if call.op == "GlobalAveragePool" else 1)
     launch = context.job(job_entry(_reduce_pixels, dtype), shape[0] * -(-shape[1] // block), cycles, plan)
     relay = relayer(context, shape, dtype, channels_last_order(len(shape)))

@@ -93,7 +93,7 @@ def _slide_along(
 
 @functools.cache
 def _kernel(how: int) -> Any:
-    def slide(start: int, stop: int, way: int, record: int, arrays: int, kind: DType) -> None:
+    def slide(start: int, stop: int, worker: int, record: int, arrays: int, kind: DType) -> None:
         plan, (pixels, width, item) = read(_Plan, record, 0), vectors.measures(kind)
         finish, w, y = located(plan.finish, arrays), words(arrays)[W], words(arrays)[Y]
         for task in range(start, stop):
@@ -127,7 +127,7 @@ def _kernel(how: int) -> Any:
                         tile = finished(kind, tile, finish, channel, at + channel, targets, width)
                     vectors.store(tile, y + at + channel, targets)
             if finish.entry:
-                call_at(finish.entry, (at, at + band.size, way, finish.program, arrays, 0))
+                call_at(finish.entry, (at, at + band.size, worker, finish.program, arrays, 0))
 
     slide.__qualname__ = f"slide_{how}"
     return jit(slide)
@@ -166,7 +166,7 @@ def bind_stencil(
 
     def job(strides: Ints) -> Launch:
         steps = Steps(strides[2:], y_strides[2:], tap_steps, tap_steps if how == SHARES else [0] * len(window))
-        own = plan_stencil(reaches, steps, pixels, -(-context.ways(cycles) // shape[0]), slides)
+        own = plan_stencil(reaches, steps, pixels, -(-context.workers(cycles) // shape[0]), slides)
         tables = len(own.bands), own.bands, own.tiles, own.taps
         plan = _Plan(*tables, channels, slides, strides[-1], strides[0], y_strides[0], epilogue.record)
         return context.job(entry, shape[0] * len(own.bands), cycles, plan)

@@ -152,17 +152,17 @@ def _tiles(axes: Sequence[_Axis], lines: Array, taps: Array, pixels: int, slides
     return table[np.argsort(members[kept, 0])]
 
 
-def _band_length(length: int, line_bytes: int, pixels: int, ways: int) -> int:
+def _band_length(length: int, line_bytes: int, pixels: int, workers: int) -> int:
     """A multiple of `pixels` fills the tiles along the edges."""
     wanted = max(_BAND_BYTES // (line_bytes * pixels), 1) * pixels
-    if length >= 4 * ways * wanted:
+    if length >= 4 * workers * wanted:
         return wanted
-    bands = max(length // wanted // ways, 1) * ways
+    bands = max(length // wanted // workers, 1) * workers
     return -(-length // bands)
 
 
-def plan_stencil(reaches: Sequence[Reach], steps: Steps, pixels: int, ways: int, slides: int) -> Stencil:
-    """For an output that is not empty, with `pixels` in a tile, to be shared by `ways` threads.
+def plan_stencil(reaches: Sequence[Reach], steps: Steps, pixels: int, workers: int, slides: int) -> Stencil:
+    """For an output that is not empty, with `pixels` in a tile, to be shared by `workers` threads.
 
     `slides` is the width of the window, or 0 if the kernel has no way to slide it.
     """
@@ -172,7 +172,7 @@ def plan_stencil(reaches: Sequence[Reach], steps: Steps, pixels: int, ways: int,
     slides = slides if cut == 0 else 0
     place = next((place for place, axis in enumerate(axes) if len(axis.classes) > 1), 0)
     whole, line_bytes = axes[place], steps.target[place]
-    length = _band_length(len(whole.classes), line_bytes, pixels, ways)
+    length = _band_length(len(whole.classes), line_bytes, pixels, workers)
     bands, tables, tile_count = [], [], 0
     seen: dict[tuple[bytes, bytes], tuple[int, int]] = {}
     for first in range(0, len(whole.classes), length):

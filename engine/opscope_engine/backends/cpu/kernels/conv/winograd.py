@@ -201,10 +201,10 @@ def _gatherer(side: int, width: int) -> Any:
 
 
 @jit
-def _convolve(start: int, stop: int, way: int, record: int, arrays: int, kind: DType) -> None:
-    """The scratch begins with a line for the flag. Each way's share begins with one that says which block it holds."""
+def _convolve(start: int, stop: int, worker: int, record: int, arrays: int, kind: DType) -> None:
+    """The scratch begins with a line for the flag, and each worker's share with one that names the block it holds."""
     plan, operands = read(_Plan, record, 0), stack_space(record, 3)
-    held = words(arrays)[plan.scratch_slot] + _LINE + way * plan.scratch_step
+    held = words(arrays)[plan.scratch_slot] + _LINE + worker * plan.scratch_step
     patches, products = held + _LINE, held + _LINE + plan.points * plan.point_step
     panel_step = plan.points * read(_Image, plan.source, 0).channels * plan.panel_width * _ITEM
     for index in range(start, stop):
@@ -216,16 +216,16 @@ def _convolve(start: int, stop: int, way: int, record: int, arrays: int, kind: D
         for panel in range(task.first_panel, task.last_panel):
             words(operands)[X], words(operands)[Y] = patches, products
             words(operands)[W] = words(arrays)[W] + panel * panel_step
-            call_at(product.entry, (0, product.tasks, way, product.plan, operands, 0))
+            call_at(product.entry, (0, product.tasks, worker, product.plan, operands, 0))
             call_at(plan.gather, (task.first_patch, task.last_patch, products, record, arrays, panel))
 
 
-def _block_edges(patches: int, patch_bytes: int, height: int, ways: int) -> Array:
+def _block_edges(patches: int, patch_bytes: int, height: int, workers: int) -> Array:
     """Blocks are whole tiles of the product. Each has enough patches to make the weights worth reading."""
     tiles = -(-patches // height)
     blocks = max(patches // max(_BLOCK_BYTES // patch_bytes, _FEWEST_PATCHES), 1)
-    if blocks >= ways:
-        blocks -= blocks % ways
+    if blocks >= workers:
+        blocks -= blocks % workers
     return np.minimum(np.arange(blocks + 1) * tiles // blocks * height, patches)
 
 
@@ -245,8 +245,8 @@ def plan_winograd(
     down, across = (-(-size // side) for size in frame.output)
     patches, points, (height, width) = batch * down * across, (side + 2) ** 2, tile_size(dtype, filters)
     panels, cycles = -(-filters // width), patches * points * channels * filters * 2 // VECTOR_BYTES
-    ways = context.ways(cycles)
-    edges = _block_edges(patches, points * channels * _ITEM, height, ways).tolist()
+    workers = context.workers(cycles)
+    edges = _block_edges(patches, points * channels * _ITEM, height, workers).tolist()
     blocks = list(itertools.pairwise(edges))
     most = max(last - first for first, last in blocks)
     # An odd number of lines, or the points of one patch would all compete for one set of the cache.
@@ -254,7 +254,7 @@ def plan_winograd(
     scratch_step = _LINE + points * (point_step + most * width * _ITEM)
     counts = {last - first for first, last in blocks}
     products = {count: _product(dtype, points, point_step, count, channels, width) for count in counts}
-    cuts = range(panels + 1) if len(blocks) < 4 * ways and ways > 1 else (0, panels)
+    cuts = range(panels + 1) if len(blocks) < 4 * workers and workers > 1 else (0, panels)
     tasks = [
         _Task(first, last, *part, products[last - first].address)
         for first, last in blocks
@@ -281,7 +281,7 @@ def plan_winograd(
     launch = context.job(job_entry(_convolve, dtype), len(tasks), cycles, plan)
     finish, relay = plan_program(context, epilogue, shape), relayer(context, x_shape, dtype, order)
     allocate = context.allocator(shape, dtype, dense_strides(shape, order, _ITEM))
-    allocate_scratch = context.allocator(((_LINE + ways * scratch_step) // WORD,), np.dtype(np.int64))
+    allocate_scratch = context.allocator(((_LINE + workers * scratch_step) // WORD,), np.dtype(np.int64))
 
     def run(x: Array, w: Array, *operands: Array) -> Array | None:
         y, scratch = allocate(), allocate_scratch()

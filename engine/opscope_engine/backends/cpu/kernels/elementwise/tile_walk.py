@@ -57,7 +57,7 @@ class _Plan(NamedTuple):
 
 
 @jit
-def _walk(start: int, stop: int, way: int, record: int, origins: int, kind: DType) -> None:
+def _walk(start: int, stop: int, worker: int, record: int, origins: int, kind: DType) -> None:
     plan, buffers, slots = read(_Plan, record, 0), stack_space(record, BUFFER_WORDS), stack_space(record, MAX_SLOTS)
     # For each array: where its present matrix begins, and the source and length of what its buffer holds.
     bases = words(stack_space(record, MAX_SLOTS))

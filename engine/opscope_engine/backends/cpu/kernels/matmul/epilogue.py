@@ -106,7 +106,7 @@ def finished(kind: DType, tile: Any, finish: Finish, channel: int, at: int, targ
 
 
 @jit
-def _run_on_stretch(start: int, stop: int, way: int, record: int, arrays: int, kind: DType) -> None:
+def _run_on_stretch(start: int, stop: int, worker: int, record: int, arrays: int, kind: DType) -> None:
     """The program, in place, on the float32 result from byte `start` to byte `stop`."""
     program, y = read(_Program, record, 0), words(arrays)[Y]
     buffers, slots = stack_space(record, BUFFER_WORDS), stack_space(record, MAX_SLOTS)
@@ -251,9 +251,9 @@ def plan_epilogue(context: Context, result: Result, bias: Operand | None, tail: 
 
 
 @jit
-def _run_on_all(start: int, stop: int, way: int, record: int, arrays: int, kind: DType) -> None:
+def _run_on_all(start: int, stop: int, worker: int, record: int, arrays: int, kind: DType) -> None:
     entry, program, size = words(record)[0], words(record)[1], words(record)[2]
-    call_at(entry, (start * BUFFER_BYTES, min(stop * BUFFER_BYTES, size), way, program, arrays, 0))
+    call_at(entry, (start * BUFFER_BYTES, min(stop * BUFFER_BYTES, size), worker, program, arrays, 0))
 
 
 def plan_program(context: Context, epilogue: Epilogue, shape: Ints) -> Launch:

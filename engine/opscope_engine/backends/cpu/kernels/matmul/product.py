@@ -93,7 +93,7 @@ class _Plan(NamedTuple):
 
 
 @jit
-def _multiply(start: int, stop: int, way: int, record: int, arrays: int, kind: DType) -> None:
+def _multiply(start: int, stop: int, worker: int, record: int, arrays: int, kind: DType) -> None:
     plan, (height, width, item) = read(_Plan, record, 0), vectors.measures(kind)
     finish, line = located(plan.finish, arrays), width * item
     for index in range(start, stop):
@@ -131,7 +131,7 @@ def _multiply(start: int, stop: int, way: int, record: int, arrays: int, kind: D
         if finish.entry:
             size = task.rows * plan.row_step if whole_rows else task.columns * item
             for first in range(task.y, task.y + task.rows * plan.row_step, max(size, plan.row_step)):
-                call_at(finish.entry, (first, first + size, way, finish.program, arrays, 0))
+                call_at(finish.entry, (first, first + size, worker, finish.program, arrays, 0))
 
 
 @dataclass(frozen=True)
@@ -148,7 +148,7 @@ class Product:
     row_step: int
 
 
-def _cuts(product: Product, ways: int, has_program: bool) -> tuple[int, int]:
+def _cuts(product: Product, workers: int, has_program: bool) -> tuple[int, int]:
     """Into how many blocks the rows are cut, and into how many parts the columns."""
     item, rows, terms = product.dtype.itemsize, len(product.sources), len(product.offsets)
     height, width = tile_size(product.dtype, product.columns)
@@ -156,12 +156,12 @@ def _cuts(product: Product, ways: int, has_program: bool) -> tuple[int, int]:
     block_tiles = min(max(_CACHE_BYTES // max(terms * item * height, 1), 16), 32)
     blocks = -(-tiles // block_tiles)
     parts = -(-(rows // blocks) * product.columns * item // _CACHE_BYTES) if has_program else 1
-    if ways > 1 and len(product.items) * blocks < 8 * ways:
+    if workers > 1 and len(product.items) * blocks < 8 * workers:
         # Each thread reads all of the operand that is not cut, so that should be the smaller.
-        if (rows < product.columns and panels >= ways) or tiles < ways:
-            parts = max(parts, 4 * ways)
+        if (rows < product.columns and panels >= workers) or tiles < workers:
+            parts = max(parts, 4 * workers)
         else:
-            blocks = -(-max(blocks, min(tiles // 8, 2 * ways)) // ways) * ways
+            blocks = -(-max(blocks, min(tiles // 8, 2 * workers)) // workers) * workers
     return min(blocks, tiles), max(min(parts, panels), 1)
 
 
@@ -179,15 +179,15 @@ def _row_tables(product: Product, firsts: Array, counts: Array, height: int) -> 
     return np.ascontiguousarray(tables[is_new], np.int64), np.cumsum(is_new) - 1
 
 
-def product_job(product: Product, epilogue: Epilogue, ways: int) -> tuple[int, int, _Plan]:
+def product_job(product: Product, epilogue: Epilogue, workers: int) -> tuple[int, int, _Plan]:
     """The kernel, its number of tasks, and its plan, for a product that is not empty."""
     item, rows, terms = product.dtype.itemsize, len(product.sources), len(product.offsets)
     height, width = tile_size(product.dtype, product.columns)
     tiles, panels = -(-rows // height), -(-product.columns // width)
-    blocks, parts = _cuts(product, ways, bool(epilogue.finish.entry))
+    blocks, parts = _cuts(product, workers, bool(epilogue.finish.entry))
     steps = np.arange(blocks + 1)
     # Many blocks are of one size, to share their tables. A few are as even as can be, to share the work.
-    block_edges = steps * -(-tiles // blocks) if blocks > 16 * ways else steps * tiles // blocks
+    block_edges = steps * -(-tiles // blocks) if blocks > 16 * workers else steps * tiles // blocks
     edges = np.unique(np.minimum(block_edges * height, rows))
     firsts, counts = edges[:-1], np.diff(edges)
     tables, chosen = _row_tables(product, firsts, counts, height)
@@ -225,5 +225,5 @@ def plan_product(context: Context, product: Product, epilogue: Epilogue) -> Laun
     rows, columns = max(len(product.sources), height), -(-product.columns // width) * width
     results = len(product.items) * rows * columns * product.dtype.itemsize // vector_code.VECTOR_BYTES
     cycles = results * (len(product.offsets) // 2 + 4 + epilogue.cycles)
-    entry, tasks, plan = product_job(product, epilogue, context.ways(cycles))
+    entry, tasks, plan = product_job(product, epilogue, context.workers(cycles))
     return context.job(entry, tasks, cycles, plan)

@@ -104,7 +104,7 @@ class _Plan(NamedTuple):
 
 
 @jit
-def _copy(start: int, stop: int, way: int, record: int, arrays: int, kind: DType) -> None:
+def _copy(start: int, stop: int, worker: int, record: int, arrays: int, kind: DType) -> None:
     """A task is the same fraction of each piece, so pieces that interleave in the output are written together."""
     plan = read(_Plan, record, 0)
     for task in range(start, stop):

@@ -128,14 +128,14 @@ def plan_product(
     """
     (pictures, height, width, channels), (out_height, out_width) = shape_of(x), placed.output
     cycles = pictures * out_height * out_width * layout.filters * (layout.depth // 2 + 12) // 12
-    ways, staged_line = context.ways(cycles), (placed.begin[1] + width + placed.end[1]) * channels
+    workers, staged_line = context.workers(cycles), (placed.begin[1] + width + placed.end[1]) * channels
     stride, span = placed.strides[0], (layout.kernel[0] - 1) * placed.dilations[0] + 1
     bands = -(-out_height // max(min(_BAND_PIXELS // out_width, _BAND_ELEMENTS // (staged_line * stride)), 1))
     band, blocks = -(-out_height // bands), layout.blocks()
     # Threads need a few tasks each. Pieces of a band stage it again, so they are the second choice.
-    pieces = 1 if ways == 1 else min(-(-2 * ways // max(pictures * bands, 1)), len(blocks))
+    pieces = 1 if workers == 1 else min(-(-2 * workers // max(pictures * bands, 1)), len(blocks))
     staged_size = ((band - 1) * stride + span) * staged_line + _SLACK
-    check_room(check_fits("padded input", (ways, staged_size), _SHORT, 2 * ways * height * width * channels))
+    check_room(check_fits("padded input", (workers, staged_size), _SHORT, 2 * workers * height * width * channels))
 
     runs = np.arange(1 if layout.adjacent else layout.kernel[1]) * placed.dilations[1] * channels
     corners = np.add.outer(np.arange(layout.kernel[0]) * placed.dilations[0] * staged_line, runs)
@@ -150,7 +150,7 @@ def plan_product(
         rectified = how.low >= how.zero and bool((_shifts(how)[1] < 0).all())
         low, high = how.low - how.zero, how.high - how.zero
         plan = plan._replace(out_size=1, low=low, high=high, zero=how.zero, rectified=rectified)
-    return context.job(job_entry(_multiply, _SHORT), pictures * bands * pieces, cycles, plan), (ways, staged_size)
+    return context.job(job_entry(_multiply, _SHORT), pictures * bands * pieces, cycles, plan), (workers, staged_size)
 
 
 def _in_blocks(values: Array, layout: Layout) -> Array:
@@ -229,11 +229,11 @@ def _copy_rows(source: Any, source_step: int, target: Any, target_step: int, cou
 
 
 @jit
-def _multiply(start: int, stop: int, way: int, plan_at: int, arrays: int, kind: Any) -> None:
+def _multiply(start: int, stop: int, worker: int, plan_at: int, arrays: int, kind: Any) -> None:
     plan, starts = read(_Plan, plan_at, 0), words(arrays)
     width, terms, filters, out_size = plan.width, plan.terms, plan.filters, plan.out_size
     x, w, channels = elements(np.uint8, starts[0]), elements(kind, starts[1]), elements(np.int32, starts[2])
-    y, staged = elements(np.uint8, starts[3]), ahead(elements(kind, starts[4]), way * plan.staged_size)
+    y, staged = elements(np.uint8, starts[3]), ahead(elements(kind, starts[4]), worker * plan.staged_size)
     offsets = words(plan.offsets)
     totals, spare, limits = stack_space(y, _SUM_WORDS), stack_space(y, _SUM_WORDS), (plan.low, plan.high, plan.zero)
     for task in range(start, stop):

@@ -4,7 +4,6 @@ import functools
 import inspect
 import math
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ import numpy as np
 from opscope_engine.backends.cpu.channels_last import flat
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.jit import jit
-from opscope_engine.backends.cpu.jit.cache import source_digest
 from opscope_engine.backends.cpu.jit.pointers import pointer_to
 from opscope_engine.backends.cpu.jit.scalars import like, scalar
 from opscope_engine.backends.cpu.kernels.elementwise.mapping import apply
@@ -33,10 +31,9 @@ for _function in {function for module in _SHARED for _, function in inspect.getm
         scalar(_function)
 
 
-def _jit_with_shared(loop: Callable[..., None], name: str) -> Any:
-    """The compile cache follows only this package's sources, so those of the shared arithmetic go in the name."""
-    digests = (source_digest(Path(inspect.getfile(module)))[:8] for module in _SHARED)
-    loop.__qualname__ = "_".join((name, *digests))
+def _jit_as(loop: Callable[..., None], name: str) -> Any:
+    """Symbols and cache files go by the name, so each variant of a loop needs its own."""
+    loop.__qualname__ = name
     return jit(loop)
 
 
@@ -58,7 +55,7 @@ def _row_kernel(summarise: Any, finish: Any) -> Any:
             for i in range(length):
                 target[i] = min(max(finish(values[peak - (source[i] ^ bias)], first, second) + zero, low), high)
 
-    return _jit_with_shared(loop, summarise.__name__)
+    return _jit_as(loop, summarise.__name__)
 
 
 @kernel("FixedRows", domain=PRIMITIVE_DOMAIN)
@@ -115,7 +112,7 @@ def _rescale_kernel(rounding: Any) -> Any:
             for i in range(length):
                 target[i] = rounding(source[i], first[i], second[i], low, high) + zero
 
-    return _jit_with_shared(loop, rounding.__name__)
+    return _jit_as(loop, rounding.__name__)
 
 
 @kernel("FixedRescale", domain=PRIMITIVE_DOMAIN)

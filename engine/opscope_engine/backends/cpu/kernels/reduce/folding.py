@@ -70,7 +70,7 @@ def _gather(term: Formula, combine: Formula, totals: Any, source: Any, count: in
 def _kernel(term: Formula, combine: Formula, wide: DType) -> Any:
     is_float_sum = (term, combine, wide) == (_itself, operator.add, np.float64)
 
-    def fold_columns(start: int, stop: int, way: int, record: int, arrays: int, dtype: DType) -> None:
+    def fold_columns(start: int, stop: int, worker: int, record: int, arrays: int, dtype: DType) -> None:
         """`out[o, i] = fold(x[o, :, i])`, for at least one term. A task is one `o` and `chunk` values of `i`."""
         length, inner, chunk = read(_Plan, record, 0)
         x, out = elements(dtype, words(arrays)[0]), elements(wide, words(arrays)[1])

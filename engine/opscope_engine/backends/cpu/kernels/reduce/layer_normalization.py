@@ -28,7 +28,7 @@ class _Plan(NamedTuple):
 
 
 @jit
-def _normalize(start: int, stop: int, way: int, record: int, arrays: int, dtype: DType) -> None:
+def _normalize(start: int, stop: int, worker: int, record: int, arrays: int, dtype: DType) -> None:
     """`(x − mean) / sqrt(variance + epsilon) × scale + bias` by row. `stats` gets the means and the inverse roots."""
     plan, places = read(_Plan, record, 0), words(arrays)
     x, out, stats = elements(dtype, places[0]), elements(dtype, places[1]), elements(dtype, places[4])

@@ -20,7 +20,7 @@ _GROUP = 2048
 
 
 @jit
-def _softmax(start: int, stop: int, way: int, record: int, arrays: int, dtype: DType) -> None:
+def _softmax(start: int, stop: int, worker: int, record: int, arrays: int, dtype: DType) -> None:
     """`exp(x − peak) / Σ exp(x − peak)` for each row, which is not empty."""
     length, x, out = words(record)[0], elements(dtype, words(arrays)[0]), elements(dtype, words(arrays)[1])
     # Several rows at a time, so that exp is vectorised even where rows are short.
@@ -42,7 +42,7 @@ def _softmax(start: int, stop: int, way: int, record: int, arrays: int, dtype: D
 
 
 @jit
-def _log_softmax(start: int, stop: int, way: int, record: int, arrays: int, dtype: DType) -> None:
+def _log_softmax(start: int, stop: int, worker: int, record: int, arrays: int, dtype: DType) -> None:
     """`x − peak − log Σ exp(x − peak)` for each row, which is not empty."""
     length, x, out = words(record)[0], elements(dtype, words(arrays)[0]), elements(dtype, words(arrays)[1])
     for row in range(start, stop):

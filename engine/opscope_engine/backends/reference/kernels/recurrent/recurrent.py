@@ -90,13 +90,17 @@ def recur(use: Use, *inputs: Array | None) -> list[Array]:
     peepholes = np.zeros((directions, 3 * size)) if peepholes is None else peepholes
     h, c = (np.zeros((directions, batch, size)) if state is None else state for state in (first_h, first_c))
     y, advance = np.zeros((steps, directions, batch, size)), {"RNN": _rnn, "GRU": _gru, "LSTM": _lstm}[use.call.op]
-    for way in range(directions):
-        cell = _Cell(use, recurrence[way], bias[way, rows:], peepholes[way], _functions(use, way))
-        fed = x @ weight[way].T + bias[way, :rows]
-        for step in range(steps)[:: -1 if way or use.attrs["direction"] == "reverse" else 1]:
+    for direction in range(directions):
+        cell = _Cell(
+            use, recurrence[direction], bias[direction, rows:], peepholes[direction], _functions(use, direction)
+        )
+        fed = x @ weight[direction].T + bias[direction, :rows]
+        for step in range(steps)[:: -1 if direction or use.attrs["direction"] == "reverse" else 1]:
             live = step < lengths
-            h[way, live], c[way, live] = advance(cell, fed[step, live], h[way, live], c[way, live])
-            y[step, way, live] = h[way, live]
+            h[direction, live], c[direction, live] = advance(
+                cell, fed[step, live], h[direction, live], c[direction, live]
+            )
+            y[step, direction, live] = h[direction, live]
     # ONNX Runtime gives an empty sequence a zero state.
     h[:, lengths == 0] = c[:, lengths == 0] = 0
     return [y.transpose(2, 0, 1, 3), h.swapaxes(0, 1), c.swapaxes(0, 1)] if use.attrs.get("layout") else [y, h, c]

@@ -35,12 +35,12 @@ def log_sum_exp(use: Use, x: Array, given: Array | None = None) -> Array:
 
 @override("CumSum", "CumProd")
 def running(use: Use, x: Array, axis: Array) -> Array:
-    ufunc, way = np.add if use.call.op == "CumSum" else np.multiply, -1 if use.attrs["reverse"] else 1
-    terms = np.moveaxis(x, axis.item(), 0)[::way]
+    ufunc, step = np.add if use.call.op == "CumSum" else np.multiply, -1 if use.attrs["reverse"] else 1
+    terms = np.moveaxis(x, axis.item(), 0)[::step]
     if use.attrs["exclusive"]:
         terms = np.concatenate([np.full_like(terms[:1], ufunc.identity), terms[:-1]])
     # In the input's own precision, as runtimes do.
-    return np.moveaxis(ufunc.accumulate(terms, dtype=x.dtype)[::way], 0, axis.item())
+    return np.moveaxis(ufunc.accumulate(terms, dtype=x.dtype)[::step], 0, axis.item())
 
 
 @override("TopK")
