@@ -1,4 +1,4 @@
-"""`opscope info` and `opscope run`, and what all commands share. `opscope lab` is in test_cli_lab.py."""
+"""`opscope info` and `opscope run`, and what all commands share. `opscope lab` is in test_lab.py."""
 
 import os
 import signal

@@ -158,8 +158,8 @@ def test_the_workbench_prints_and_draws_the_report_while_its_tab_is_open(open_be
     bench, _ = open_bench(faulty())
     report = bench.compare(classifier())
     assert repr(bench).endswith(repr(report))
-    still = Image.open(io.BytesIO(base64.b64decode(bench._repr_mimebundle_()["image/png"])))
-    assert (np.asarray(still) == list(bytes.fromhex(FAULTY.colour[1:]))).all(-1).sum() > 1000
+    preview = Image.open(io.BytesIO(base64.b64decode(bench._repr_mimebundle_()["image/png"])))
+    assert (np.asarray(preview) == list(bytes.fromhex(FAULTY.colour[1:]))).all(-1).sum() > 1000
     bench._tabs.selected_index = 0
     assert "MISMATCH" not in repr(bench)
 

@@ -1,4 +1,4 @@
-"""Still pictures of text and tensors, for readers without a kernel."""
+"""Previews of text and tensors, for readers without a kernel."""
 
 import math
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ COLOURS = np.array([(36, 99, 222), (136, 186, 238), (247, 247, 247), (243, 172, 
 NAN, INF = (214, 31, 214), (22, 178, 92)
 
 
-def text_still(text: str, progress: float | None = None) -> Image.Image:
+def text_preview(text: str, progress: float | None = None) -> Image.Image:
     lines = text.splitlines()
     picture = Image.new("RGB", (WIDTH, 2 * MARGIN + LINE * len(lines)), "white")
     draw = ImageDraw.Draw(picture)
@@ -36,10 +36,10 @@ def text_still(text: str, progress: float | None = None) -> Image.Image:
     return picture
 
 
-def tensor_still(summary: str, array: Array | None, cursor: Cursor, statistics: Statistics | None) -> Image.Image:
+def tensor_preview(summary: str, array: Array | None, cursor: Cursor, statistics: Statistics | None) -> Image.Image:
     """The summary, over the histogram and the heat maps of a few channels."""
     if array is None or statistics is None or array.size < 2 or not is_real(array.dtype):
-        return text_still(summary)
+        return text_preview(summary)
     picture = Image.new("RGB", (WIDTH, TILE + MARGIN), "white")
     left = WIDTH - TILES * (TILE + MARGIN)
     _draw_histogram(picture, statistics.histogram, left - 2 * MARGIN)
@@ -49,7 +49,7 @@ def tensor_still(summary: str, array: Array | None, cursor: Cursor, statistics: 
         picture.paste(
             coloured(cells).resize((TILE, TILE), Image.Resampling.NEAREST), (left + slot * (TILE + MARGIN), 0)
         )
-    return stacked([text_still(summary), picture])
+    return stacked([text_preview(summary), picture])
 
 
 def stacked(pictures: Sequence[Image.Image]) -> Image.Image:

@@ -1,4 +1,4 @@
-"""A still picture of an arena's grid, for readers without a kernel. It shows no times, so it is the same each run."""
+"""A preview of an arena's grid, for readers without a kernel. It shows no times, so it is the same each run."""
 
 import math
 import textwrap
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from PIL import Image, ImageDraw, ImageFont
 
 from opscope.views.arena.grid import Grid
-from opscope.views.previews import INK, MARGIN, WIDTH, stacked, text_still
+from opscope.views.previews import INK, MARGIN, WIDTH, stacked, text_preview
 
 ROW, MOST_ROWS, MOST_COLUMNS, WIDEST, LINE_LETTERS = 20, 32, 32, 120, 118
 MUTED = "#616161"
@@ -22,7 +22,7 @@ STYLES = {
 }
 
 
-def arena_still(text: str, grid: Grid, outcomes: Sequence[str]) -> Image.Image:
+def arena_preview(text: str, grid: Grid, outcomes: Sequence[str]) -> Image.Image:
     """`outcomes` has an empty string for a case that has not run. A large grid is shown from its first failure."""
     font = ImageFont.load_default(11)
     failure = next((at for at, outcome in enumerate(outcomes) if outcome not in ("passed", "")), 0)
@@ -54,7 +54,7 @@ def arena_still(text: str, grid: Grid, outcomes: Sequence[str]) -> Image.Image:
                 label = grid.labels[at] if grid.labels else ""
                 _draw_case(draw, round(left + slot * width), line * ROW, int(width), outcomes[at], label)
     lines = [part for sentence in text.splitlines() for part in textwrap.wrap(sentence, LINE_LETTERS)]
-    return stacked([text_still("\n".join(lines)), picture])
+    return stacked([text_preview("\n".join(lines)), picture])
 
 
 def _part(index: int, size: int, most: int) -> range:

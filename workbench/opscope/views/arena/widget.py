@@ -19,7 +19,7 @@ from opscope.notices import interactive_request
 from opscope.state.job import Job, end_jobs
 from opscope.views.arena.case import figures_of, windows_of
 from opscope.views.arena.grid import grid_of
-from opscope.views.arena.preview import arena_still
+from opscope.views.arena.preview import arena_preview
 from opscope.views.notebook_variables import name_of
 from opscope.views.view import View, command, error_text
 from opscope_engine.analysis.arena.arena import Arena, Result
@@ -226,7 +226,7 @@ class ArenaView(View):
 
     def _picture(self) -> Image:
         outcomes = [result.outcome for result in self._results]
-        return arena_still(self._text(), self._places, outcomes + [""] * (len(self._arena.cases) - len(outcomes)))
+        return arena_preview(self._text(), self._places, outcomes + [""] * (len(self._arena.cases) - len(outcomes)))
 
 
 def _without_tensors(result: Result) -> Result:

@@ -35,7 +35,7 @@ class _Window:
         return np.clip(ordered, -4, max(self.size) + 4).round()
 
 
-def still(
+def preview(
     case: Case, picture: Image.Image | None, selected: int | None, visible: Collection[int], zoom: int = 1
 ) -> Image.Image:
     """Each side under its caption. `visible` holds the fates to draw."""

@@ -18,7 +18,7 @@ from opscope.views.boxes.doubts import doubts_of
 from opscope.views.boxes.files import OpenFiles, given_files, on_picture
 from opscope.views.boxes.opening import BoxOpening
 from opscope.views.boxes.picture import Placement, as_picture
-from opscope.views.boxes.preview import still
+from opscope.views.boxes.preview import preview
 from opscope.views.view import Reply, command
 from opscope_engine.analysis.nms.explanation import (
     KEPT,
@@ -187,7 +187,7 @@ class NmsLab(BoxOpening):
         """The boxes on their picture as a PNG, which is also written to `path` if one is given."""
         file = io.BytesIO()
         with self._lock:
-            still(self._case, self._backdrop, self._selected, self._visible, zoom=2).save(file, format="PNG")
+            preview(self._case, self._backdrop, self._selected, self._visible, zoom=2).save(file, format="PNG")
         if path is not None:
             with replacing(path) as written:
                 written.write(file.getvalue())
@@ -329,7 +329,7 @@ class NmsLab(BoxOpening):
 
     def _picture(self) -> Image | None:
         with self._lock:
-            return still(self._case, self._backdrop, self._selected, self._visible)
+            return preview(self._case, self._backdrop, self._selected, self._visible)
 
 
 def _listed(boxes: Array) -> str:

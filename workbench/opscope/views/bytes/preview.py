@@ -1,4 +1,4 @@
-"""Still pictures of the byte explorer, the round trip and the diff, for readers without a kernel."""
+"""Previews of the byte explorer, the round trip and the diff, for readers without a kernel."""
 
 import textwrap
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from opscope.views.hex.pages import ENDS, KIND_COLOURS, STARTS, window_of
-from opscope.views.previews import ACCENT, INK, MARGIN, WIDTH, text_still
+from opscope.views.previews import ACCENT, INK, MARGIN, WIDTH, text_preview
 from opscope_engine.formats.byte_map.annotate import KINDS, ByteMap
 
 COLUMNS, ROWS, CELL, ROW = 16, 14, 24, 20
@@ -17,13 +17,13 @@ MUTED = "#757575"
 _ASCII = str.maketrans({"→": "->", "…": "...", "−": "-", "–": "-", "±": "+-", "›": ">"})
 
 
-def lines_still(text: str) -> Image.Image:
+def lines_preview(text: str) -> Image.Image:
     lines = text.translate(_ASCII).encode("ascii", "replace").decode().splitlines()
     wrapped = (textwrap.fill(line, LONGEST_LINE, subsequent_indent=" " * 6, max_lines=3) for line in lines)
-    return text_still("\n".join(wrapped))
+    return text_preview("\n".join(wrapped))
 
 
-def hex_still(found: ByteMap, cursor: int) -> Image.Image:
+def hex_preview(found: ByteMap, cursor: int) -> Image.Image:
     """The rows around the cursor, and the legend."""
     size = len(found.data)
     if not size:

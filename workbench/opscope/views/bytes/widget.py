@@ -9,7 +9,7 @@ from PIL.Image import Image
 from opscope.state.document import Document, Selection
 from opscope.views.bytes.field_tree import FieldTree
 from opscope.views.bytes.net_bytes import WRITTEN_FORMATS, bytes_of, own_format
-from opscope.views.bytes.preview import hex_still, lines_still
+from opscope.views.bytes.preview import hex_preview, lines_preview
 from opscope.views.bytes.size_map import size_tiles
 from opscope.views.graph.scene import Json
 from opscope.views.graph.widget import GraphView
@@ -218,7 +218,7 @@ class ByteExplorer(HexView):
     def _picture(self) -> Image:
         text = self._text()
         with self._changes:
-            return stacked([lines_still(text), hex_still(self._found, self._trail.place.offset)])
+            return stacked([lines_preview(text), hex_preview(self._found, self._trail.place.offset)])
 
 
 def _first_tree(found: ByteMap) -> FieldTree:

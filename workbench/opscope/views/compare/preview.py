@@ -1,4 +1,4 @@
-"""A still picture of the Compare tab, for readers without a kernel."""
+"""A preview of the Compare tab, for readers without a kernel."""
 
 import textwrap
 
@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw, ImageFont
 from opscope.views.compare.grades import FAULTY, TICKS_DB, grade_of, height_at
 from opscope.views.compare.pair import TensorPair, heat_maps
 from opscope.views.inspector.planes import Cursor
-from opscope.views.previews import INK, LINE, MARGIN, RULE, TILE, WIDTH, coloured, stacked, text_still
+from opscope.views.previews import INK, LINE, MARGIN, RULE, TILE, WIDTH, coloured, stacked, text_preview
 from opscope_engine.analysis.compare import Report, wording
 
 MOST_LINES = 10
@@ -16,7 +16,7 @@ PLOT_LEFT, PLOT_RIGHT = 56, WIDTH - 3 * (TILE + MARGIN) - MARGIN
 MAP_TITLES = ("Ours", "The other side", "Difference")
 
 
-def comparison_still(report: Report, pair: TensorPair | None, cursor: Cursor, is_outdated: bool) -> Image.Image:
+def comparison_preview(report: Report, pair: TensorPair | None, cursor: Cursor, is_outdated: bool) -> Image.Image:
     """The verdict, over the plot and the selected node's tensors."""
     title = f"{report.title} (outdated)" if is_outdated else report.title
     sentences = [title, wording.headline(report), *wording.remarks(report)[:MOST_LINES]]
@@ -30,7 +30,7 @@ def comparison_still(report: Report, pair: TensorPair | None, cursor: Cursor, is
             left = PLOT_RIGHT + MARGIN + slot * (TILE + MARGIN)
             draw.text((left, 2), MAP_TITLES[slot], INK)
             picture.paste(coloured(drawn[0].cells).resize((TILE, TILE), Image.Resampling.NEAREST), (left, LINE))
-    return stacked([text_still("\n".join(lines)), picture])
+    return stacked([text_preview("\n".join(lines)), picture])
 
 
 def _draw_plot(draw: ImageDraw.ImageDraw, report: Report) -> None:

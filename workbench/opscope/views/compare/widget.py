@@ -24,12 +24,12 @@ from opscope.views.compare.messages import (
     report_message,
 )
 from opscope.views.compare.pair import TensorPair, cursor_at_worst, narrowed, pair_of
-from opscope.views.compare.preview import comparison_still
+from opscope.views.compare.preview import comparison_preview
 from opscope.views.compare.rows import row_of, selection_of
 from opscope.views.graph.scene import Json
 from opscope.views.inspector import planes
 from opscope.views.inspector.planes import Cursor
-from opscope.views.previews import text_still
+from opscope.views.previews import text_preview
 from opscope.views.view import View, command, error_text
 from opscope_engine.analysis.compare import Comparer, Options, Report
 from opscope_engine.analysis.compare.findings import SUSPECT, UNSURE
@@ -275,5 +275,5 @@ class Comparison(View):
     def _picture(self) -> Image:
         with self._lock:
             if self._found is None:
-                return text_still(self._text())
-            return comparison_still(self._found, self._pair, self._cursor, self._outdated)
+                return text_preview(self._text())
+            return comparison_preview(self._found, self._pair, self._cursor, self._outdated)

@@ -7,7 +7,7 @@ import traitlets
 from PIL.Image import Image
 
 from opscope.state.document import Selection
-from opscope.views.bytes.preview import lines_still, side_by_side
+from opscope.views.bytes.preview import lines_preview, side_by_side
 from opscope.views.diff.changes import callers_of, look_of, subject_of, tally
 from opscope.views.diff.graph_pair import GraphPair
 from opscope.views.graph.scene import Json
@@ -85,7 +85,7 @@ class DiffView(View):
         return "\n".join(lines + ([f"and {counted(rest, 'more change')}"] if rest > 0 else []))
 
     def _picture(self) -> Image:
-        return stacked([lines_still(self._text()), side_by_side([side.view._picture() for side in self._sides])])
+        return stacked([lines_preview(self._text()), side_by_side([side.view._picture() for side in self._sides])])
 
 
 def _name(given: Net | Source, net: Net) -> str:

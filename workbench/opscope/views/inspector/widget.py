@@ -14,7 +14,7 @@ from opscope.state.stepping.debugger import Debugger, Selected
 from opscope.views.inspector import messages, planes
 from opscope.views.inspector.planes import Cursor, Role
 from opscope.views.notebook_variables import name_of
-from opscope.views.previews import tensor_still
+from opscope.views.previews import tensor_preview
 from opscope.views.stepper.widget import Stepper
 from opscope.views.view import View, command
 from opscope_engine.errors import InvalidError
@@ -194,7 +194,7 @@ class TensorInspector(View):
     def _picture(self) -> Image | None:
         with self._lock:
             coloured = None if self.array is None else self._coloured(self.array)[0]
-            return tensor_still(self._summary(), coloured, self._cursor, self._statistics)
+            return tensor_preview(self._summary(), coloured, self._cursor, self._statistics)
 
 
 def _lone(name: str, array: Array, quantization: Quantization | None) -> Selected:

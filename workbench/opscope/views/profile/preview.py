@@ -1,8 +1,8 @@
-"""A still picture of the Profile tab, for readers without a kernel."""
+"""A preview of the Profile tab, for readers without a kernel."""
 
 from PIL import Image, ImageDraw, ImageFont
 
-from opscope.views.previews import INK, LINE, MARGIN, WIDTH, stacked, text_still
+from opscope.views.previews import INK, LINE, MARGIN, WIDTH, stacked, text_preview
 from opscope_engine.runtime.profile import Profile, summary
 
 MOST_BARS = 8
@@ -11,7 +11,7 @@ OP_LEFT, BAR_LEFT, BAR_RIGHT = 270, 410, WIDTH - 70
 BAR = "#f07c1e"
 
 
-def profile_still(profile: Profile) -> Image.Image:
+def profile_preview(profile: Profile) -> Image.Image:
     """The totals, over the slowest nodes' shares of the run."""
     nodes = sorted((node for node in profile.nodes if node.seconds), key=lambda node: -node.seconds)[:MOST_BARS]
     picture = Image.new("RGB", (WIDTH, LINE * len(nodes) + MARGIN), "white")
@@ -25,4 +25,4 @@ def profile_still(profile: Profile) -> Image.Image:
         draw.rectangle((BAR_LEFT, top, right, top + LINE - 6), BAR)
         draw.text((right + 6, top), f"{node.seconds / profile.seconds:.1%}", INK)
     totals = summary(profile).replace("µ", "u")  # The font has no µ.
-    return stacked([text_still(totals), picture])
+    return stacked([text_preview(totals), picture])

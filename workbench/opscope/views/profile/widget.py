@@ -9,7 +9,7 @@ from PIL.Image import Image
 from opscope.state.document import Highlight, Selection
 from opscope.state.job import Job, end_jobs
 from opscope.state.stepping.debugger import Debugger
-from opscope.views.profile.preview import profile_still
+from opscope.views.profile.preview import profile_preview
 from opscope.views.view import Reply, View, command, error_text
 from opscope_engine.errors import InvalidError, RunStopped
 from opscope_engine.runtime import Executor
@@ -129,7 +129,7 @@ class Profiler(View):
         return repr(self._profile) if self._profile else "No profile yet"
 
     def _picture(self) -> Image | None:
-        return profile_still(self._profile) if self._profile else None
+        return profile_preview(self._profile) if self._profile else None
 
 
 def _report_of(profile: Profile) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import traitlets
 from PIL.Image import Image
 
 from opscope.state.document import Selection
-from opscope.views.bytes.preview import hex_still, lines_still
+from opscope.views.bytes.preview import hex_preview, lines_preview
 from opscope.views.diff.graph_pair import GraphPair
 from opscope.views.graph.scene import Json
 from opscope.views.hex.cursor import place_at, printable
@@ -205,7 +205,7 @@ class RoundTrip(HexView):
     def _picture(self) -> Image:
         text = self._text()
         with self._changes:
-            return stacked([lines_still(text), hex_still(self._found, self._trail.place.offset)])
+            return stacked([lines_preview(text), hex_preview(self._found, self._trail.place.offset)])
 
 
 _STATES = {

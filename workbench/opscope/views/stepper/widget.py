@@ -15,7 +15,7 @@ from opscope.state.stepping.callbacks import Callback
 from opscope.state.stepping.debugger import Debugger
 from opscope.state.stepping.run import Run
 from opscope.views.notebook_variables import variable
-from opscope.views.previews import text_still
+from opscope.views.previews import text_preview
 from opscope.views.stepper import messages, replacements
 from opscope.views.view import Buffer, View, command
 from opscope_engine.backends import BACKENDS, unavailable
@@ -230,4 +230,4 @@ class Stepper(View):
 
     def _picture(self) -> Image:
         number, total = messages.progress(self._debugger)
-        return text_still(self._text(), number / max(total, 1))
+        return text_preview(self._text(), number / max(total, 1))
