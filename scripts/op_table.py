@@ -5,19 +5,17 @@ python scripts/op_table.py
 
 from collections import defaultdict
 from collections.abc import Mapping
-from importlib import import_module
 from pathlib import Path
 
 from opscope_engine.backends.cpu import CpuBackend
 from opscope_engine.backends.cpu.registry import KERNELS
 from opscope_engine.errors import UnsupportedError
 from opscope_engine.ops import FAMILIES, NEWEST_OPSET, OLDEST_OPSET, OWN_DOMAIN, onnx_ops
+from opscope_engine.ops.domains import BUILT_IN
 from opscope_engine.ops.own_ops import OWN_OPS
 from opscope_engine.runtime.control import CONTROL_OPS
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/ops.md"
-
-TITLES = {"tflite": "TFLite", "mnn": "MNN", "armnn": "Arm NN", "paddle": "Paddle-Lite"}
 
 OPENING = """# Ops by format
 
@@ -30,8 +28,7 @@ A model with an op that is not listed still opens and draws, and runs up to that
 ONNX_TEXT = f"""Opsets {OLDEST_OPSET} to {NEWEST_OPSET}. An op with a kernel also falls back for rare dtypes and \
 attributes, such as strings or 8-bit floats. Sequences, maps and optional values are not supported."""
 
-FORMAT_TEXT = """The domain is `{domain}`. Each op runs as the ONNX ops and own kernels that it expands into. \
-[Its page](formats/{domain}.md) has the limits."""
+FORMAT_TEXT = """The domain is `{domain}`. Each op runs as the ONNX ops and own kernels that it expands into."""
 
 
 def onnx_families() -> dict[str, str]:
@@ -45,11 +42,6 @@ def onnx_families() -> dict[str, str]:
                 continue
             break
     return families
-
-
-def format_families(domain: str) -> dict[str, str]:
-    declarations = import_module(f"opscope_engine.ops.{domain}").OPS.declarations
-    return {op: declaration.family for op, declaration in declarations.items()}
 
 
 def table(columns: Mapping[str, Mapping[str, str]]) -> str:
@@ -76,9 +68,14 @@ def page() -> str:
         f"{ONNX_TEXT} The domain `{OWN_DOMAIN}` adds {ours}.",
         table({"Own kernel on `cpu`": own, "Falls back to `reference`": others}),
     ]
-    for domain, title in TITLES.items():
-        families = format_families(domain)
-        parts += [f"## {title}: {len(families)} ops", FORMAT_TEXT.format(domain=domain), table({"Ops": families})]
+    for domain in BUILT_IN:
+        if domain.name in ("", OWN_DOMAIN):
+            continue
+        families = {op: domain.declare(op, 1).family for op in domain.names()}
+        text = FORMAT_TEXT.format(domain=domain.name)
+        if (PAGE.parent / f"formats/{domain.name}.md").exists():
+            text += f" [Its page](formats/{domain.name}.md) has the limits."
+        parts += [f"## {domain.label}: {len(families)} ops", text, table({"Ops": families})]
     return "\n\n".join(parts) + "\n"
 
 

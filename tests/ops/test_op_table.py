@@ -7,7 +7,8 @@ def test_the_table_of_ops_is_fresh():
 
 
 def test_the_table_has_every_format_and_tells_kernels_from_fallbacks():
-    assert tuple(op_table.TITLES) == FORMAT_DOMAINS
+    assert FORMAT_DOMAINS == ("tflite", "mnn", "armnn", "paddle")
+    assert all(f"The domain is `{domain}`" in op_table.page() for domain in FORMAT_DOMAINS)
     row = next(line for line in op_table.page().splitlines() if line.startswith("| Convolution"))
     _, _, own, falling_back, _ = row.split("|")
     assert "`Conv`" in own

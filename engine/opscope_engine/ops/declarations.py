@@ -15,6 +15,15 @@ ShapeRule: TypeAlias = Callable[[Call], Value | Sequence[Value]]
 
 FlopRule: TypeAlias = Callable[[Call, Sequence[Value]], int]
 
+OTHER = "Other"
+"""The family of a user's op, and of one that came with a newer `onnx` package than our rules."""
+
+FAMILIES = (
+    *("UnaryOp", "BinaryOp", "Convolution", "MatMul", "Pooling", "Reduction", "Normalization", "Shape", "Movement"),
+    *("Signal", "Source", "Recurrent", "Quantization", "Control", "Detection", OTHER),
+)
+"""An op's family is `OperatorInfo.type`, and decides the colour of its nodes."""
+
 _MAX_ELEMENTS = 2**59  # so that a size in bytes fits 64 bits, whatever the dtype
 
 
@@ -49,6 +58,10 @@ class Declaration:
     help: str = ""
     expand: Callable[..., Any] | None = None
     """For another format's op, the function that writes it in core ops: see `expansion`."""
+
+    def __post_init__(self) -> None:
+        if self.family not in FAMILIES:
+            raise ValueError(f"the family of {self.op} must be one of {', '.join(FAMILIES)}, not {self.family!r}")
 
     def coerce(self, attrs: Mapping[str, Any]) -> dict[str, Any]:
         """A user's keyword values in canonical form, without defaults."""

@@ -11,18 +11,16 @@ from onnx.defs import OpSchema
 
 from opscope_engine.errors import UnsupportedError
 from opscope_engine.ops.attributes import Attribute
-from opscope_engine.ops.declarations import Declaration, Slot
-from opscope_engine.ops.families import FAMILY_OF, OTHER
-from opscope_engine.ops.flops import flop_rule
+from opscope_engine.ops.declarations import OTHER, Declaration, Slot
 from opscope_engine.ops.onnx_inference import infer_with_onnx
 from opscope_engine.ops.protos import dtype_of
 from opscope_engine.ops.rules import RULES
+from opscope_engine.ops.rules.table import Rule
 from opscope_engine.tensors import frozen_copy
 
 OLDEST_OPSET = 7
 NEWEST_OPSET = onnx.defs.onnx_opset_version()
 
-_RANDOM = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
 _DTYPE_ATTRIBUTES = {
     "to",
     "dtype",
@@ -71,18 +69,17 @@ def declare(op: str, opset: int) -> Declaration:
     outputs = tuple(_slot(schema, parameter) for parameter in schema.outputs)
     if op.startswith("Optional") or not all(slot.dtypes for slot in inputs + outputs):
         raise UnsupportedError(f"{op} works on sequences or optionals, and opscope supports only tensors")
-    family = FAMILY_OF.get(op, OTHER)
-    rule = RULES.get(op)
+    rule = RULES.get(op) or Rule(infer_with_onnx, OTHER)
     return Declaration(
         op=op,
-        family=family,
+        family=rule.family,
         inputs=inputs,
         outputs=outputs,
         attributes=MappingProxyType({name: _attribute(item) for name, item in sorted(schema.attributes.items())}),
-        shape_rule=rule.infer if rule else infer_with_onnx,
-        flop_rule=flop_rule(op, family),
-        reads=frozenset(position for position, slot in enumerate(inputs) if rule and slot.name in rule.reads),
-        random=op in _RANDOM,
+        shape_rule=rule.infer,
+        flop_rule=rule.flops,
+        reads=frozenset(position for position, slot in enumerate(inputs) if slot.name in rule.reads),
+        random=rule.random,
         help=inspect.cleandoc(schema.doc or ""),
     )
 

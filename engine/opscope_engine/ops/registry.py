@@ -1,28 +1,47 @@
-"""The domains that opscope knows, and the look-up of an op in them."""
+"""What a domain is, and the look-up of an op. `domains` lists the built-in ones; a user may add more."""
 
 import difflib
+import pkgutil
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import lru_cache
+from importlib import import_module
 
 from opscope_engine.errors import UnsupportedError
 from opscope_engine.ops.declarations import Declaration
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Domain:
     """A set of ops. `declare(op, opset)` is asked only about `names()`, and may raise `UnsupportedError`."""
 
+    name: str
+    label: str
     names: Callable[[], Collection[str]]
     declare: Callable[[str, int], Declaration]
+    formats: tuple[str, ...] = ()
+    """Those whose runtimes have its ops, by name. An .opsn file holds any domain, and ONNX also one that lists none."""
+    resizable: bool = False
+    """Whether its runtime takes an input of any size, whatever the model declares. So does a net that has its ops."""
 
 
 DOMAINS: dict[str, Domain] = {}
 
 
-def register_domain(name: str, domain: Domain) -> None:
-    DOMAINS[name] = domain
+def register_domain(domain: Domain) -> None:
+    DOMAINS[domain.name] = domain
     declaration.cache_clear()
+
+
+def import_ops(package: str) -> None:
+    """Import each module of a package, so that its decorators declare its ops."""
+    for module in pkgutil.iter_modules(import_module(package).__path__):
+        import_module(f"{package}.{module.name}")
+
+
+def native_format(domain: str) -> str:
+    """The format in which a runtime takes the domain's ops, or else opscope's own."""
+    return next(iter(DOMAINS[domain].formats if domain in DOMAINS else ()), "opsn")
 
 
 @lru_cache(maxsize=4096)

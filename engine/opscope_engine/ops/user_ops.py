@@ -3,6 +3,7 @@
 import inspect
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,11 +12,9 @@ import numpy as np
 from opscope_engine.errors import InvalidError, ShapeError
 from opscope_engine.ops.attributes import Attribute, coerce
 from opscope_engine.ops.call import Call, Value
-from opscope_engine.ops.declarations import Declaration, Slot
-from opscope_engine.ops.families import OTHER
+from opscope_engine.ops.declarations import OTHER, Declaration, Slot
 from opscope_engine.ops.registry import DOMAINS, Domain, register_domain
-from opscope_engine.ops.rules.broadcasting import broadcast
-from opscope_engine.ops.rules.operands import numbers
+from opscope_engine.ops.rules.operands import broadcast, numbers
 from opscope_engine.tensors import DType, Shape
 
 _KINDS = {bool: "int", int: "int", float: "float", str: "string", np.ndarray: "tensor"}
@@ -46,7 +45,12 @@ def _publish(domain: str) -> None:
     def declare(op: str, opset: int) -> Declaration:
         return built_in.declare(op, opset) if built_in and op not in own else own[op]
 
-    register_domain(domain, Domain(lambda: [*(built_in.names() if built_in else ()), *own], declare))
+    def names() -> list[str]:
+        return [*(built_in.names() if built_in else ()), *own]
+
+    register_domain(
+        replace(built_in, names=names, declare=declare) if built_in else Domain(domain, domain, names, declare)
+    )
 
 
 def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:

@@ -11,7 +11,7 @@ from opscope_engine.backends.protocol import on_host
 from opscope_engine.errors import FeedError, InvalidError
 from opscope_engine.graph.inference import compatible
 from opscope_engine.graph.structure import Graph, parts_of
-from opscope_engine.ops import RESIZABLE_DOMAINS
+from opscope_engine.ops import DOMAINS
 from opscope_engine.runtime.binding_ids import by_binding_id
 from opscope_engine.tensors import Array, TensorInfo, as_array, converted, frozen_copy, natural_array, shape_text
 
@@ -59,7 +59,7 @@ def accepted(net: Graph, name: str) -> TensorInfo:
     if name not in parts.inputs:
         return TensorInfo(parts.constants[name].shape, parts.constants[name].dtype)
     declared = parts.inputs[name]
-    if declared.shape and not RESIZABLE_DOMAINS.isdisjoint(parts.opsets):
+    if declared.shape and any(DOMAINS[domain].resizable for domain in parts.opsets if domain in DOMAINS):
         return TensorInfo((None,) * len(declared.shape), declared.dtype)
     return declared
 

@@ -13,9 +13,8 @@ from opscope_engine.formats import serialize
 from opscope_engine.graph import Net
 from opscope_engine.graph.structure import copied, unused_name
 from opscope_engine.graph.surgery import cut
+from opscope_engine.ops import native_format
 from opscope_engine.tensors import TensorInfo
-
-_SUFFIXES = {"": "onnx", "paddle": "nb"}
 
 _TEST = '''"""Fails for as long as the model beside this file disagrees with the other side on these inputs."""
 
@@ -72,8 +71,7 @@ def export(evidence: Evidence, tensor: str, folder: str | os.PathLike[str]) -> P
 
 def _serialized(part: Net) -> tuple[str, bytes]:
     """In the nodes' own format if that can hold them, so that the runtime's makers can open it."""
-    domain = part.nodes[-1].domain
-    suffix = _SUFFIXES.get(domain, domain)
+    suffix = native_format(part.nodes[-1].domain)
     try:
         return suffix, serialize(part, suffix)
     except FormatError:

@@ -1,15 +1,8 @@
 """Arm NN's ops, as expansions into core ops."""
 
-from opscope_engine.ops.armnn import (  # noqa: F401
-    blocks,
-    convolution,
-    detection,
-    elementwise,
-    movement,
-    normalization,
-    pooling,
-    slicing,
-)
 from opscope_engine.ops.armnn.table import OPS
+from opscope_engine.ops.registry import import_ops
 
 __all__ = ["OPS"]
+
+import_ops(__name__)

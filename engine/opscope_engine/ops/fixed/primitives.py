@@ -9,8 +9,16 @@ from opscope_engine.errors import ShapeError
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.ops.declarations import Declaration, ShapeRule, Slot
 from opscope_engine.ops.primitives import primitive
-from opscope_engine.ops.rules.broadcasting import broadcast
-from opscope_engine.ops.rules.operands import at_least_rank, described, differ, expect_shape, numbers, operand, ranked
+from opscope_engine.ops.rules.operands import (
+    at_least_rank,
+    broadcast,
+    described,
+    differ,
+    expect_shape,
+    numbers,
+    operand,
+    ranked,
+)
 from opscope_engine.ops.windows import output_sizes
 from opscope_engine.tensors import Dim, DType, Shape
 

@@ -1,16 +1,8 @@
 """MNN's ops, as expansions into core ops."""
 
-from opscope_engine.ops.mnn import (  # noqa: F401
-    convolution,
-    elementwise,
-    movement,
-    pooling,
-    quantized,
-    reduction,
-    resampling,
-    shapes,
-    slicing,
-)
 from opscope_engine.ops.mnn.table import OPS
+from opscope_engine.ops.registry import import_ops
 
 __all__ = ["OPS"]
+
+import_ops(__name__)

@@ -3,14 +3,15 @@
 from onnx import TensorProto
 
 from opscope_engine.errors import InvalidError, ShapeError
-from opscope_engine.ops import dims
+from opscope_engine.ops import dims, flops
 from opscope_engine.ops.call import Call, Value
-from opscope_engine.ops.rules.broadcasting import expect_stretches
+from opscope_engine.ops.onnx_inference import infer_with_onnx
 from opscope_engine.ops.rules.operands import (
     choice,
     described,
     differ,
     expect_shape,
+    expect_stretches,
     fits,
     operand,
     positive,
@@ -31,7 +32,7 @@ def _by_head(call: Call, position: int, rank: int, attribute: str) -> Shape:
     return (batch, heads, length, dims.floor_divide(hidden, heads))
 
 
-@rule("Attention")
+@rule("Attention", family="MatMul", flops=flops.attention)
 def attention(call: Call) -> list[Value]:
     choice(call, "qk_matmul_output_mode", 0, 1, 2, 3)
     choice(call, "softmax_precision", TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE, TensorProto.BFLOAT16)
@@ -70,7 +71,7 @@ def attention(call: Call) -> list[Value]:
     ]
 
 
-@rule("RotaryEmbedding")
+@rule("RotaryEmbedding", family="BinaryOp", flops=flops.per_output)
 def rotary_embedding(call: Call) -> Value:
     if (shape := operand(call, 0).shape) is None:
         return Value()
@@ -89,3 +90,6 @@ def rotary_embedding(call: Call) -> Value:
     if (cosines := operand(call, 1).shape) is not None:
         expect_shape(call, 2, cosines, "that of the cosines")
     return Value(shape)
+
+
+rule("LinearAttention", family="MatMul")(infer_with_onnx)

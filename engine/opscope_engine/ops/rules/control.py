@@ -51,7 +51,7 @@ def either(a: Value, b: Value, what: str) -> Value:
     return Value(tuple(x if x == y else None for x, y in zip(a.shape, b.shape, strict=True)), dtype)
 
 
-@rule("If")
+@rule("If", family="Control")
 def branch(call: Call) -> Sequence[Value]:
     condition = element(call, 0)
     then, otherwise = (
@@ -96,7 +96,7 @@ def _check_carried_count(call: Call, count: int) -> None:
         raise InvalidError(f"it carries {count} values, but has only {len(call.wanted)} outputs")
 
 
-@rule("Loop")
+@rule("Loop", family="Control")
 def loop(call: Call) -> list[Value]:
     trips, condition = element(call, 0), element(call, 1) if call.input(1) else True
     initial = [operand(call, position) for position in range(2, len(call.inputs))]
@@ -132,7 +132,7 @@ def _unstacked(call: Call, positions: Sequence[int], axes: Sequence[int], shapes
     return length
 
 
-@rule("Scan")
+@rule("Scan", family="Control")
 def scan(call: Call) -> list[Value]:
     # At opset 8 the first input holds sequence lengths, and all others have a batch axis in front.
     batched = call.opset < 9

@@ -1,8 +1,9 @@
 """Convolutions and pools."""
 
 from opscope_engine.errors import InvalidError, ShapeError
-from opscope_engine.ops import dims
+from opscope_engine.ops import dims, flops
 from opscope_engine.ops.call import Call, Value
+from opscope_engine.ops.onnx_inference import infer_with_onnx
 from opscope_engine.ops.rules.operands import (
     at_least_rank,
     better,
@@ -56,12 +57,12 @@ def _convolved(call: Call, weight_at: int, bias_at: int | None) -> Shape | None:
     return (batch, filters, *output_sizes(call.attrs, tuple(sizes), tuple(map(better, kernel, stated)), transposed))
 
 
-@rule("Conv", "ConvTranspose")
+@rule("Conv", "ConvTranspose", family="Convolution", flops=flops.convolution)
 def conv(call: Call) -> Value:
     return Value(_convolved(call, 1, 2))
 
 
-@rule("ConvInteger")
+@rule("ConvInteger", family="Convolution", flops=flops.convolution)
 def conv_integer(call: Call) -> Value:
     shape = _convolved(call, 1, None)
     expect_single(call, 2)
@@ -69,7 +70,7 @@ def conv_integer(call: Call) -> Value:
     return Value(shape)
 
 
-@rule("QLinearConv")
+@rule("QLinearConv", family="Convolution", flops=flops.convolution)
 def qlinear_conv(call: Call) -> Value:
     shape = _convolved(call, 3, 8)
     expect_single(call, 1, 2, 6, 7)
@@ -78,7 +79,7 @@ def qlinear_conv(call: Call) -> Value:
     return Value(shape)
 
 
-@rule("DeformConv")
+@rule("DeformConv", family="Convolution", flops=flops.convolution)
 def deform_conv(call: Call) -> Value:
     shape, weight = _convolved(call, 1, 3), operand(call, 1).shape
     if shape and weight:
@@ -95,7 +96,7 @@ def _pool_input(call: Call) -> Shape:
     return ranked(call, 0, len(kernel) + 2, f"[N, C] and an axis for each entry of kernel_shape {list(kernel)}")
 
 
-@rule("MaxPool", "AveragePool", "LpPool")
+@rule("MaxPool", "AveragePool", "LpPool", family="Pooling", flops=flops.pooling)
 def pool(call: Call) -> list[Value]:
     if call.op == "LpPool":
         positive(call, "p")
@@ -123,7 +124,7 @@ def _check_no_window_is_empty(call: Call, sizes: tuple[int, ...]) -> None:
                 )
 
 
-@rule("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")
+@rule("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool", family="Pooling", flops=flops.per_input)
 def global_pool(call: Call) -> Value:
     if call.op == "GlobalLpPool":
         positive(call, "p")
@@ -135,7 +136,7 @@ def global_pool(call: Call) -> Value:
     return Value((*shape[:2], *(1,) * (len(shape) - 2)))
 
 
-@rule("MaxUnpool", reads=("output_shape",))
+@rule("MaxUnpool", family="Pooling", flops=flops.per_input, reads=("output_shape",))
 def max_unpool(call: Call) -> Value:
     shape = _pool_input(call)
     expect_shape(call, 1, shape, "an index for each element")
@@ -144,3 +145,6 @@ def max_unpool(call: Call) -> Value:
         return Value((*shape[:2], *sizes))
     expect_shape(call, 2, (len(shape),), "a size for each axis")
     return Value(sizes_in(call, 2) or unknown_sizes(shape))
+
+
+rule("CausalConvWithState", family="Convolution", flops=flops.convolution)(infer_with_onnx)

@@ -16,7 +16,7 @@ from opscope_engine.ops.rules.table import rule
 from opscope_engine.tensors import Shape
 
 
-@rule("NonMaxSuppression", reads=("iou_threshold",))
+@rule("NonMaxSuppression", family="Detection", reads=("iou_threshold",))
 def non_max_suppression(call: Call) -> Value:
     choice(call, "center_point_box", 0, 1)
     batch, boxes, _ = ranked(call, 0, 3, "[batch, boxes, 4]")
@@ -36,7 +36,7 @@ def _feature_map(call: Call) -> Shape:
     return shape
 
 
-@rule("RoiAlign")
+@rule("RoiAlign", family="Detection")
 def roi_align(call: Call) -> Value:
     choice(call, "mode", "avg", "max")
     choice(call, "coordinate_transformation_mode", "half_pixel", "output_half_pixel")
@@ -49,7 +49,7 @@ def roi_align(call: Call) -> Value:
     return Value((count, _feature_map(call)[1], positive(call, "output_height"), positive(call, "output_width")))
 
 
-@rule("MaxRoiPool")
+@rule("MaxRoiPool", family="Detection")
 def max_roi_pool(call: Call) -> Value:
     pooled = call.attrs["pooled_shape"]
     if len(pooled) != 2 or min(pooled) < 1:

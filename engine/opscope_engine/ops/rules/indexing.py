@@ -25,7 +25,7 @@ from opscope_engine.ops.rules.table import rule
 from opscope_engine.tensors import Shape
 
 
-@rule("Gather")
+@rule("Gather", family="Movement")
 def gather(call: Call) -> Value:
     x, indices = operand(call, 0), operand(call, 1)
     if x.shape is None:
@@ -59,13 +59,13 @@ def _check_reduction(call: Call) -> None:
     choice(call, "reduction", *(name for name, first in first_opsets.items() if call.opset >= first))
 
 
-@rule("GatherElements")
+@rule("GatherElements", family="Movement")
 def gather_elements(call: Call) -> Value:
     _check_element_indices(call)
     return Value(operand(call, 1).shape)
 
 
-@rule("Scatter", "ScatterElements")
+@rule("Scatter", "ScatterElements", family="Movement")
 def scatter_elements(call: Call) -> Value:
     _check_reduction(call)
     _check_element_indices(call)
@@ -95,12 +95,12 @@ def _picked_shape(call: Call, batch: int) -> Shape | None:
     return (*indices[:-1], *shape[batch + depth :])
 
 
-@rule("GatherND")
+@rule("GatherND", family="Movement")
 def gather_nd(call: Call) -> Value:
     return Value(_picked_shape(call, call.attrs.get("batch_dims", 0)))
 
 
-@rule("ScatterND")
+@rule("ScatterND", family="Movement")
 def scatter_nd(call: Call) -> Value:
     _check_reduction(call)
     if (picked := _picked_shape(call, 0)) is not None:
@@ -108,7 +108,7 @@ def scatter_nd(call: Call) -> Value:
     return Value(operand(call, 0).shape)
 
 
-@rule("OneHot", reads=("depth",))
+@rule("OneHot", family="Movement", reads=("depth",))
 def one_hot(call: Call) -> Value:
     shape = operand(call, 0).shape
     depth: Any = scalar(call, 1)
@@ -124,7 +124,7 @@ def one_hot(call: Call) -> Value:
     return Value((*shape[:axis], depth, *shape[axis:]))
 
 
-@rule("NonZero")
+@rule("NonZero", family="Movement")
 def non_zero(call: Call) -> Value:
     x = operand(call, 0)
     data = contents(x)
@@ -132,7 +132,7 @@ def non_zero(call: Call) -> Value:
     return Value((None if x.shape is None else len(x.shape), count))
 
 
-@rule("Compress")
+@rule("Compress", family="Movement")
 def compress(call: Call) -> Value:
     shape = operand(call, 0).shape
     ranked(call, 1, 1, "a flag for each slice")

@@ -4,14 +4,17 @@ import re
 from collections import Counter
 
 from opscope_engine.errors import InvalidError, ShapeError
+from opscope_engine.ops import flops
 from opscope_engine.ops.call import Call, Value
-from opscope_engine.ops.rules.broadcasting import broadcast, expect_stretches
+from opscope_engine.ops.onnx_inference import infer_with_onnx
 from opscope_engine.ops.rules.operands import (
     at_least_rank,
+    broadcast,
     described,
     differ,
     expect_shape,
     expect_single,
+    expect_stretches,
     is_single,
     operand,
     ranked,
@@ -41,7 +44,7 @@ def _product_shape(call: Call, right_at: int) -> Shape | None:
     return (*batch, *left[-2:-1], *(right[-1:] if len(right) > 1 else ()))
 
 
-@rule("MatMul")
+@rule("MatMul", family="MatMul", flops=flops.matmul)
 def matmul(call: Call) -> Value:
     return Value(_product_shape(call, 1))
 
@@ -60,7 +63,7 @@ def _check_parameter(call: Call, position: int, matrix_at: int) -> None:
         expect_stretches(call, position, with_size(matrix, len(matrix) - (2 if matrix_at else 1), 1))
 
 
-@rule("MatMulInteger")
+@rule("MatMulInteger", family="MatMul", flops=flops.matmul)
 def matmul_integer(call: Call) -> Value:
     shape = _product_shape(call, 1)
     _check_parameter(call, 2, 0)
@@ -68,7 +71,7 @@ def matmul_integer(call: Call) -> Value:
     return Value(shape)
 
 
-@rule("QLinearMatMul")
+@rule("QLinearMatMul", family="MatMul", flops=flops.matmul)
 def qlinear_matmul(call: Call) -> Value:
     shape = _product_shape(call, 3)
     for position, matrix_at in ((1, 0), (2, 0), (4, 3), (5, 3)):
@@ -77,7 +80,7 @@ def qlinear_matmul(call: Call) -> Value:
     return Value(shape)
 
 
-@rule("Gemm")
+@rule("Gemm", family="MatMul", flops=flops.matmul)
 def gemm(call: Call) -> Value:
     left = at_least_rank(call, 0, 1) if call.opset >= 29 else ranked(call, 0, 2, "a matrix")
     right = ranked(call, 1, 2, "a matrix")
@@ -90,7 +93,7 @@ def gemm(call: Call) -> Value:
     return Value((*rows, columns))
 
 
-@rule("Det")
+@rule("Det", family="MatMul")
 def det(call: Call) -> Value:
     shape = at_least_rank(call, 0, 2)
     if shape is not None and differ(*shape[-2:]):
@@ -115,7 +118,7 @@ def _parse_equation(call: Call) -> tuple[list[str], str]:
     return terms, result
 
 
-@rule("Einsum")
+@rule("Einsum", family="MatMul", flops=flops.einsum)
 def einsum(call: Call) -> Value:
     terms, result = _parse_equation(call)
     sizes: dict[str, list[Shape | None]] = {"...": [()]}
@@ -139,3 +142,6 @@ def einsum(call: Call) -> Value:
     if joined["..."] and "..." not in result:
         raise InvalidError(f"the output of equation {call.attrs['equation']!r} needs a '...', as its inputs have one")
     return Value(tuple(size for label in re.findall(r"\.\.\.|\w", result) for size in joined[label]))
+
+
+rule("GroupedMatMul", family="MatMul", flops=flops.matmul)(infer_with_onnx)

@@ -5,11 +5,12 @@ import numpy as np
 from opscope_engine.errors import InvalidError, ShapeError
 from opscope_engine.ops import dims
 from opscope_engine.ops.call import Call, Value
-from opscope_engine.ops.rules.broadcasting import broadcast
+from opscope_engine.ops.onnx_inference import infer_with_onnx
 from opscope_engine.ops.rules.folding import moved
 from opscope_engine.ops.rules.operands import (
     at_least_rank,
     axes_of,
+    broadcast,
     choice,
     described,
     entries,
@@ -28,7 +29,7 @@ from opscope_engine.ops.windows import output_sizes
 from opscope_engine.tensors import Dim, shape_text
 
 
-@rule("Transpose")
+@rule("Transpose", family="Movement")
 def transpose(call: Call) -> Value:
     x, perm = operand(call, 0), call.attrs.get("perm")
     shape = unknown_sizes(perm) if x.shape is None else x.shape
@@ -40,14 +41,14 @@ def transpose(call: Call) -> Value:
     return moved(x, tuple(shape[axis] for axis in order), lambda data: data.transpose(order))
 
 
-@rule("Expand", reads=("shape",))
+@rule("Expand", family="Movement", reads=("shape",))
 def expand(call: Call) -> Value:
     x, asked = operand(call, 0), sizes_in(call, 1)
     shape = broadcast(call, (x.shape, asked), f"input {described(call, 0)} and the shape {shape_text(asked)}")
     return moved(x, shape, lambda data: np.broadcast_to(data, numbers(shape) or ()))
 
 
-@rule("Tile", reads=("repeats",))
+@rule("Tile", family="Movement", reads=("repeats",))
 def tile(call: Call) -> Value:
     x, repeats = operand(call, 0), sizes_in(call, 1)
     if x.shape is None or repeats is None:
@@ -58,7 +59,7 @@ def tile(call: Call) -> Value:
     return Value(shape) if counts is None else moved(x, shape, lambda data: np.tile(data, counts))
 
 
-@rule("Pad", reads=("pads", "axes"))
+@rule("Pad", family="Movement", reads=("pads", "axes"))
 def pad(call: Call) -> Value:
     # "wrap" came with opset 19, but PyTorch writes it at older ones too, and ONNX Runtime takes it.
     choice(call, "mode", "constant", "reflect", "edge", "wrap")
@@ -87,7 +88,7 @@ def _divided(call: Call, size: Dim, divisor: int, what: str) -> Dim:
     return dims.floor_divide(size, divisor)
 
 
-@rule("DepthToSpace", "SpaceToDepth")
+@rule("DepthToSpace", "SpaceToDepth", family="Movement")
 def move_blocks(call: Call) -> Value:
     choice(call, "mode", "DCR", "CRD")
     block = positive(call, "blocksize")
@@ -99,13 +100,13 @@ def move_blocks(call: Call) -> Value:
     return Value((batch, dims.multiply(channels, block * block), *sizes))
 
 
-@rule("Trilu")
+@rule("Trilu", family="Movement")
 def trilu(call: Call) -> Value:
     expect_single(call, 1)
     return Value(at_least_rank(call, 0, 2))
 
 
-@rule("ReverseSequence")
+@rule("ReverseSequence", family="Movement")
 def reverse_sequence(call: Call) -> Value:
     shape = at_least_rank(call, 0, 2)
     if {call.attrs["batch_axis"], call.attrs["time_axis"]} != {0, 1}:
@@ -114,7 +115,7 @@ def reverse_sequence(call: Call) -> Value:
     return Value(shape)
 
 
-@rule("CenterCropPad", reads=("shape",))
+@rule("CenterCropPad", family="Movement", reads=("shape",))
 def center_crop_pad(call: Call) -> Value:
     shape, sizes = operand(call, 0).shape, sizes_in(call, 1)
     if shape is None:
@@ -125,7 +126,7 @@ def center_crop_pad(call: Call) -> Value:
     return Value(tuple(resized.get(axis, size) for axis, size in enumerate(shape)))
 
 
-@rule("Col2Im", reads=("image_shape", "block_shape"))
+@rule("Col2Im", family="Movement", reads=("image_shape", "block_shape"))
 def col2im(call: Call) -> Value:
     batch, rows, _ = ranked(call, 0, 3, "[N, C × block, blocks]")
     image, block = sizes_in(call, 1), sizes_in(call, 2)
@@ -135,3 +136,6 @@ def col2im(call: Call) -> Value:
     channels = dims.floor_divide(rows, dims.product(block))
     expect_shape(call, 0, (batch, dims.multiply(channels, dims.product(block)), blocks), "[N, C × block, blocks]")
     return Value((batch, channels, *image))
+
+
+rule("StringNormalizer", "StringSplit", "TensorScatter", family="Movement")(infer_with_onnx)

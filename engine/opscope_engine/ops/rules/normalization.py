@@ -1,9 +1,9 @@
 """Normalisations, and the softmax family."""
 
 from opscope_engine.errors import InvalidError, ShapeError
+from opscope_engine.ops import flops
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.ops.protos import dtype_of
-from opscope_engine.ops.rules.broadcasting import expect_stretches
 from opscope_engine.ops.rules.operands import (
     at_least_rank,
     axes_of,
@@ -11,6 +11,7 @@ from opscope_engine.ops.rules.operands import (
     choice,
     described,
     expect_shape,
+    expect_stretches,
     operand,
     positive,
 )
@@ -23,7 +24,8 @@ def _expect_parameters(call: Call, shape: Shape, each: str = "channel") -> None:
         expect_shape(call, position, shape, f"a value for each {each} of {described(call, 0)}")
 
 
-@rule("Softmax", "LogSoftmax", "Hardmax", "LpNormalization", "LogCumSumExp")
+@rule("Softmax", "LogSoftmax", "Hardmax", "LpNormalization", family="Normalization", flops=flops.normalization)
+@rule("LogCumSumExp", family="Reduction", flops=flops.per_input)
 def along_axis(call: Call) -> Value:
     choice(call, "p", 1, 2)
     shape = operand(call, 0).shape
@@ -32,7 +34,7 @@ def along_axis(call: Call) -> Value:
     return Value(shape)
 
 
-@rule("BatchNormalization")
+@rule("BatchNormalization", family="Normalization", flops=flops.normalization)
 def batch_normalization(call: Call) -> list[Value]:
     shape = at_least_rank(call, 0, 1)
     if call.opset >= 14 and any(call.wanted[1:]) and not call.attrs["training_mode"]:
@@ -46,14 +48,14 @@ def batch_normalization(call: Call) -> list[Value]:
     return [Value(shape), *[Value(parameters)] * 4]
 
 
-@rule("InstanceNormalization")
+@rule("InstanceNormalization", family="Normalization", flops=flops.normalization)
 def instance_normalization(call: Call) -> Value:
     shape = at_least_rank(call, 0, 3)
     _expect_parameters(call, (shape[1] if shape else None,))
     return Value(shape)
 
 
-@rule("GroupNormalization")
+@rule("GroupNormalization", family="Normalization", flops=flops.normalization)
 def group_normalization(call: Call) -> Value:
     shape, groups = at_least_rank(call, 0, 2), positive(call, "num_groups")
     channels = shape[1] if shape else None
@@ -66,7 +68,7 @@ def group_normalization(call: Call) -> Value:
     return Value(shape)
 
 
-@rule("LayerNormalization", "RMSNormalization")
+@rule("LayerNormalization", "RMSNormalization", family="Normalization", flops=flops.normalization)
 def layer_normalization(call: Call) -> list[Value]:
     shape, stash = operand(call, 0).shape, dtype_of(call.attrs["stash_type"])
     if shape is None:
@@ -80,7 +82,7 @@ def layer_normalization(call: Call) -> list[Value]:
     return [Value(shape), statistic, statistic]
 
 
-@rule("MeanVarianceNormalization")
+@rule("MeanVarianceNormalization", family="Normalization", flops=flops.normalization)
 def mean_variance_normalization(call: Call) -> Value:
     shape = operand(call, 0).shape
     if shape is not None:
@@ -88,7 +90,7 @@ def mean_variance_normalization(call: Call) -> Value:
     return Value(shape)
 
 
-@rule("LRN")
+@rule("LRN", family="Normalization", flops=flops.normalization)
 def lrn(call: Call) -> Value:
     positive(call, "size")
     return Value(at_least_rank(call, 0, 3))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from opscope_engine.errors import InvalidError, ShapeError
-from opscope_engine.ops import dims
+from opscope_engine.ops import dims, flops
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.ops.onnx_inference import infer_with_onnx
 from opscope_engine.ops.protos import dtype_of
@@ -45,7 +45,7 @@ def _check_parameters(call: Call) -> None:
         expect_shape(call, 1, (shape[axis],), f"a scale for each index along axis {axis} of {described(call, 0)}")
 
 
-@rule("QuantizeLinear")
+@rule("QuantizeLinear", family="Quantization", flops=flops.per_output)
 def quantize_linear(call: Call) -> Value:
     _check_parameters(call)
     if call.attrs.get("precision"):
@@ -57,17 +57,18 @@ def quantize_linear(call: Call) -> Value:
     return Value(operand(call, 0).shape, stored if asked is None else asked)
 
 
-@rule("DequantizeLinear")
+@rule("DequantizeLinear", family="Quantization", flops=flops.per_output)
 def dequantize_linear(call: Call) -> Value:
     _check_parameters(call)
     asked = call.attrs.get("output_dtype")
     return Value(operand(call, 0).shape, dtype_of(asked) if asked else operand(call, 1).dtype)
 
 
-@rule("DynamicQuantizeLinear")
+@rule("DynamicQuantizeLinear", family="Quantization", flops=flops.per_output)
 def dynamic_quantize_linear(call: Call) -> list[Value]:
     return [Value(operand(call, 0).shape), Value(()), Value(())]
 
 
 # ONNX's own rule serves, once it is given the count.
-rule("Unpack", reads=("count",))(infer_with_onnx)
+rule("Unpack", family="Quantization", flops=flops.per_output, reads=("count",))(infer_with_onnx)
+rule("DequantizePacked", "Pack", family="Quantization", flops=flops.per_output)(infer_with_onnx)

@@ -1,7 +1,7 @@
 """Recurrent cells."""
 
 from opscope_engine.errors import InvalidError, ShapeError
-from opscope_engine.ops import dims
+from opscope_engine.ops import dims, flops
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.ops.rules.operands import choice, described, expect_shape, positive, ranked
 from opscope_engine.ops.rules.table import rule
@@ -24,7 +24,7 @@ def _check_attributes(call: Call, directions: int) -> None:
             raise InvalidError(f"unknown activation {name!r}. Use one of {_ACTIVATIONS.replace(' ', ', ')}.")
 
 
-@rule("RNN", "GRU", "LSTM")
+@rule("RNN", "GRU", "LSTM", family="Recurrent", flops=flops.recurrent)
 def cell(call: Call) -> list[Value]:
     directions = 2 if call.attrs["direction"] == "bidirectional" else 1
     _check_attributes(call, directions)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from opscope_engine.errors import InvalidError, ShapeError
-from opscope_engine.ops import dims
+from opscope_engine.ops import dims, flops
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.ops.onnx_inference import infer_with_onnx
 from opscope_engine.ops.rules.folding import contents, folded
@@ -35,8 +35,9 @@ def _reduced(call: Call, shape: Shape, axes: tuple[int, ...]) -> Shape:
     return tuple(size for axis, size in enumerate(shape) if axis not in axes)
 
 
-@rule("ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceSumSquare", reads=("axes",))
-@rule("ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum", reads=("axes",))
+@rule("ReduceL1", "ReduceL2", "ReduceLogSum", family="Reduction", flops=flops.per_input, reads=("axes",))
+@rule("ReduceLogSumExp", "ReduceSumSquare", "ReduceMax", family="Reduction", flops=flops.per_input, reads=("axes",))
+@rule("ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum", family="Reduction", flops=flops.per_input, reads=("axes",))
 def reduce(call: Call) -> Value:
     x, axes = operand(call, 0), numbers(listed(call, "axes", 1))
     if axes == () and call.attrs.get("noop_with_empty_axes"):
@@ -57,7 +58,7 @@ def reduce(call: Call) -> Value:
     return Value(shape)
 
 
-@rule("ArgMax", "ArgMin")
+@rule("ArgMax", "ArgMin", family="Reduction", flops=flops.per_input)
 def arg_extreme(call: Call) -> Value:
     shape = operand(call, 0).shape
     if shape is None:
@@ -68,7 +69,7 @@ def arg_extreme(call: Call) -> Value:
     return Value(_reduced(call, shape, (axis,)))
 
 
-@rule("CumSum", "CumProd", reads=("axis",))
+@rule("CumSum", "CumProd", family="Reduction", flops=flops.per_input, reads=("axis",))
 def cumulative(call: Call) -> Value:
     shape, axis = at_least_rank(call, 0, 1), scalar(call, 1)
     if shape is not None and isinstance(axis, int):
@@ -76,7 +77,7 @@ def cumulative(call: Call) -> Value:
     return Value(shape)
 
 
-@rule("Unique")
+@rule("Unique", family="Reduction", flops=flops.per_input)
 def unique(call: Call) -> list[Value]:
     shape = operand(call, 0).shape
     if shape is not None and "axis" in call.attrs:
@@ -84,7 +85,7 @@ def unique(call: Call) -> list[Value]:
     return infer_with_onnx(call)
 
 
-@rule("TopK", reads=("K",))
+@rule("TopK", family="Reduction", flops=flops.per_input, reads=("K",))
 def top_k(call: Call) -> list[Value]:
     shape, k = operand(call, 0).shape, call.attrs["k"] if "k" in call.attrs else scalar(call, 1)
     if isinstance(k, int) and k < 0:
@@ -95,3 +96,7 @@ def top_k(call: Call) -> list[Value]:
     if isinstance(k, int) and isinstance(size := shape[axis], int) and k > size:
         raise ShapeError(f"k is {k}, but axis {axis} of input {described(call, 0)} has only {size} elements")
     return [Value(with_size(shape, axis, k))] * 2
+
+
+rule("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss", family="Reduction", flops=flops.per_input)(infer_with_onnx)
+rule("TfIdfVectorizer", family="Reduction", flops=flops.per_input)(infer_with_onnx)

@@ -13,12 +13,12 @@ from opscope_engine.tensors import Shape, shape_text
 _INT64 = np.dtype(np.int64)
 
 
-@rule("Identity")
+@rule("Identity", family="Shape")
 def identity(call: Call) -> Value:
     return operand(call, 0)
 
 
-@rule("Shape")
+@rule("Shape", family="Shape")
 def shape_of(call: Call) -> Value:
     shape = operand(call, 0).shape
     if shape is None:
@@ -27,13 +27,13 @@ def shape_of(call: Call) -> Value:
     return folded((len(sizes),), _INT64, sizes)
 
 
-@rule("Size")
+@rule("Size", family="Shape")
 def size_of(call: Call) -> Value:
     shape = operand(call, 0).shape
     return folded((), _INT64, None if shape is None else dims.product(shape))
 
 
-@rule("Reshape", reads=("shape",))
+@rule("Reshape", family="Shape", reads=("shape",))
 def reshape(call: Call) -> Value:
     x, asked = operand(call, 0), entries(call, 1)
     if asked is None:
@@ -72,7 +72,7 @@ def _rest(call: Call, asked: Shape, shape: Shape) -> int | str | None:
     return dims.floor_divide(count, others)
 
 
-@rule("Flatten")
+@rule("Flatten", family="Shape")
 def flatten(call: Call) -> Value:
     x, axis = operand(call, 0), call.attrs["axis"]
     if x.shape is None:
@@ -82,7 +82,7 @@ def flatten(call: Call) -> Value:
     return reshaped(x, (dims.product(x.shape[:axis]), dims.product(x.shape[axis:])))
 
 
-@rule("Squeeze", reads=("axes",))
+@rule("Squeeze", family="Shape", reads=("axes",))
 def squeeze(call: Call) -> Value:
     x, axes = operand(call, 0), numbers(listed(call, "axes", 1))
     if x.shape is None or axes is None:
@@ -97,7 +97,7 @@ def squeeze(call: Call) -> Value:
     return reshaped(x, tuple(size for axis, size in enumerate(x.shape) if axis not in axes))
 
 
-@rule("Unsqueeze", reads=("axes",))
+@rule("Unsqueeze", family="Shape", reads=("axes",))
 def unsqueeze(call: Call) -> Value:
     x, given = operand(call, 0), listed(call, "axes", 1)
     if x.shape is None or given is None:

@@ -9,6 +9,7 @@ import numpy as np
 from opscope_engine.errors import InvalidError, ShapeError
 from opscope_engine.ops import dims
 from opscope_engine.ops.call import Call, Value
+from opscope_engine.ops.onnx_inference import infer_with_onnx
 from opscope_engine.ops.rules.operands import (
     at_least_rank,
     axes_of,
@@ -82,7 +83,7 @@ def _sizes_asked(call: Call, sizes: Shape) -> Shape:
     return tuple(math.floor(float(scale * np.float32(size)) + 0.5) for size in old)
 
 
-@rule("Resize", "Upsample", reads=("roi", "scales", "sizes"))
+@rule("Resize", "Upsample", family="Signal", reads=("roi", "scales", "sizes"))
 def resize(call: Call) -> Value:
     modern = call.op == "Resize" and call.opset >= 11
     choice(call, "mode", "nearest", "linear", *(("cubic",) if modern else ()))
@@ -122,7 +123,7 @@ def _check_roi(call: Call, count: int) -> None:
         raise InvalidError(f"roi {roi.tolist()} must be finite")
 
 
-@rule("GridSample")
+@rule("GridSample", family="Signal")
 def grid_sample(call: Call) -> Value:
     choice(call, "mode", "nearest", *(("linear", "cubic") if call.opset >= 20 else ("bilinear", "bicubic")))
     choice(call, "padding_mode", "zeros", "border", "reflection")
@@ -136,7 +137,7 @@ def grid_sample(call: Call) -> Value:
     return Value((better(shape[0], grid[0]), shape[1], *grid[1:-1]))
 
 
-@rule("AffineGrid", reads=("size",))
+@rule("AffineGrid", family="Signal", reads=("size",))
 def affine_grid(call: Call) -> Value:
     size = sizes_in(call, 1)
     if size is None:
@@ -163,7 +164,7 @@ def _bins(call: Call, length: Dim) -> Dim:
     return dims.add(dims.floor_divide(length, 2), 1) if call.attrs["onesided"] else length
 
 
-@rule("DFT", reads=("dft_length", "axis"))
+@rule("DFT", family="Signal", reads=("dft_length", "axis"))
 def dft(call: Call) -> Value:
     shape = at_least_rank(call, 0, 2)
     axis = scalar(call, 2) if call.input(2) else call.attrs.get("axis", -2)
@@ -184,7 +185,7 @@ def dft(call: Call) -> Value:
     return Value((*with_size(shape, axis, _bins(call, length))[:-1], 2))
 
 
-@rule("STFT", reads=("frame_step", "frame_length"))
+@rule("STFT", family="Signal", reads=("frame_step", "frame_length"))
 def stft(call: Call) -> Value:
     shape = operand(call, 0).shape
     # PyTorch leaves the last axis off a real signal, and ONNX Runtime takes that.
@@ -199,3 +200,6 @@ def stft(call: Call) -> Value:
     if length == 0 or (isinstance(room, int) and room < 0):
         raise ShapeError(f"signal {described(call, 0)} holds no frame of {length} samples")
     return Value((batch, dims.add(dims.floor_divide(room, _length(call, 1)), 1), _bins(call, length), 2))
+
+
+rule("ImageDecoder", family="Signal")(infer_with_onnx)

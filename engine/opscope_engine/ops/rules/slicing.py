@@ -33,7 +33,7 @@ def axis_slice(size: int, start: int, end: int, step: int) -> slice:
     return slice(start, end, step)
 
 
-@rule("Slice", reads=("starts", "ends", "axes", "steps"))
+@rule("Slice", family="Movement", reads=("starts", "ends", "axes", "steps"))
 def slice_of(call: Call) -> Value:
     x = operand(call, 0)
     starts, ends = listed(call, "starts", 1), listed(call, "ends", 2)
@@ -85,7 +85,7 @@ def _offset(size: Dim, index: Dim) -> Dim:
     return dims.minimum(index, size)
 
 
-@rule("Split", reads=("split",))
+@rule("Split", family="Movement", reads=("split",))
 def split(call: Call) -> list[Value]:
     x, count = operand(call, 0), len(call.wanted)
     if call.attrs.get("num_outputs", count) != count:
@@ -117,7 +117,7 @@ def _even_parts(call: Call, size: Dim) -> Shape:
     return (*(part,) * (count - 1), dims.subtract(size, dims.multiply(part, count - 1)))
 
 
-@rule("Concat")
+@rule("Concat", family="Movement")
 def concat(call: Call) -> Value:
     shapes = {position: value.shape for position, value in enumerate(call.inputs) if value and value.shape is not None}
     if not shapes:

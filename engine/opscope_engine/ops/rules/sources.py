@@ -21,7 +21,7 @@ def _dtype(call: Call) -> DType | None:
     return dtype_of(call.attrs["dtype"]) if "dtype" in call.attrs else operand(call, 0).dtype
 
 
-@rule("Constant")
+@rule("Constant", family="Source")
 def constant(call: Call) -> Value:
     if len(call.attrs) != 1:
         raise InvalidError(f"it needs exactly one value attribute, but has {len(call.attrs)}")
@@ -31,7 +31,7 @@ def constant(call: Call) -> Value:
     return Value(data.shape, data.dtype, data)
 
 
-@rule("ConstantOfShape", reads=("input",))
+@rule("ConstantOfShape", family="Source", reads=("input",))
 def constant_of_shape(call: Call) -> Value:
     fill = call.attrs.get("value", np.zeros(1, np.float32))
     if fill.size != 1:
@@ -40,7 +40,7 @@ def constant_of_shape(call: Call) -> Value:
     return folded(shape, fill.dtype, np.full(numbers(shape) or (), fill.reshape(())) if is_small(shape) else None)
 
 
-@rule("Range", reads=("start", "limit", "delta"))
+@rule("Range", family="Source", reads=("start", "limit", "delta"))
 def range_of(call: Call) -> Value:
     bounds: list[Any] = [scalar(call, position) for position in range(3)]
     start, limit, delta = bounds
@@ -64,32 +64,32 @@ def range_of(call: Call) -> Value:
     return folded(shape, operand(call, 0).dtype, data)
 
 
-@rule("EyeLike")
+@rule("EyeLike", family="Source")
 def eye_like(call: Call) -> Value:
     return Value(ranked(call, 0, 2, "[rows, columns]"), _dtype(call))
 
 
-@rule("RandomNormal", "RandomUniform")
+@rule("RandomNormal", "RandomUniform", family="Source", random=True)
 def random_of_shape(call: Call) -> Value:
     return Value(call.attrs["shape"], _dtype(call))
 
 
-@rule("RandomNormalLike", "RandomUniformLike", "Bernoulli")
+@rule("RandomNormalLike", "RandomUniformLike", "Bernoulli", family="Source", random=True)
 def random_like(call: Call) -> Value:
     return Value(operand(call, 0).shape, _dtype(call))
 
 
-@rule("Multinomial")
+@rule("Multinomial", family="Source", random=True)
 def multinomial(call: Call) -> Value:
     return Value((ranked(call, 0, 2, "[batch, classes]")[0], positive(call, "sample_size")), _dtype(call))
 
 
-@rule("BlackmanWindow", "HammingWindow", "HannWindow", reads=("size",))
+@rule("BlackmanWindow", "HammingWindow", "HannWindow", family="Source", reads=("size",))
 def signal_window(call: Call) -> Value:
     return Value((scalar(call, 0),), dtype_of(call.attrs["output_datatype"]))
 
 
-@rule("MelWeightMatrix", reads=("num_mel_bins", "dft_length"))
+@rule("MelWeightMatrix", family="Source", reads=("num_mel_bins", "dft_length"))
 def mel_weight_matrix(call: Call) -> Value:
     bins, length, *_ = (scalar(call, position) for position in range(5))
     return Value((dims.add(dims.floor_divide(length, 2), 1), bins), dtype_of(call.attrs["output_datatype"]))

@@ -9,13 +9,14 @@ from opscope_engine.formats.byte_map.annotate import ByteMap, byte_map
 from opscope_engine.formats.table import FORMATS
 from opscope_engine.graph import Net
 from opscope_engine.graph.editing import history_of
+from opscope_engine.ops import FORMAT_DOMAINS, native_format
 
 WRITTEN_FORMATS = sorted(
     (known.name for known in FORMATS if known.writer), key=lambda name: name not in ("opsn", "onnx")
 )
 """As menus list them: first the two that hold any net of ONNX ops."""
 
-FORMAT_OF_DOMAIN = {"tflite": "tflite", "mnn": "mnn", "armnn": "armnn", "paddle": "nb"}
+FORMAT_OF_DOMAIN = {domain: native_format(domain) for domain in FORMAT_DOMAINS}
 
 
 def own_format(net: Net) -> str:

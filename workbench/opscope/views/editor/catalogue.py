@@ -26,8 +26,6 @@ _COMMON = (
 )
 """These head their groups."""
 
-FORMAT_LABELS = {"": "ONNX", "tflite": "TFLite", "mnn": "MNN", "armnn": "Arm NN", "paddle": "Paddle"}
-
 _USED, _LISTED, _ON_SEARCH = range(3)
 """An entry's `standing`: the net has ops of its format; it suits any net; or it is of a format foreign to the net."""
 
@@ -76,7 +74,7 @@ def _op_groups(domains: tuple[tuple[str, ops.Domain, int], ...], used: frozenset
         for op in sorted(known.names(), key=lambda op: ([*_COMMON, op].index(op), op.lower())):
             if not domain and op in TENSOR_ENTRIES:
                 continue
-            entry = {"op": op, "domain": domain, "format": FORMAT_LABELS.get(domain, domain), "standing": standing}
+            entry = {"op": op, "domain": domain, "format": known.label, "standing": standing}
             try:
                 declaration = ops.declaration(domain, op, opset)
             except OpscopeError as error:
