@@ -3,6 +3,7 @@
 VENV ?= .venv
 BIN := $(VENV)/bin
 FRONTEND := workbench/frontend
+RELEASED := ../shared/released
 INSTALL := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
 # The versions that the pins are tested on come first.
@@ -16,7 +17,7 @@ ARGS :=
 # The one for a GPU runs only when it is named.
 BENCH = $(filter-out cuda,$(basename $(notdir $(shell grep -l '^if __name__ == "__main__"' benchmarks/*.py))))
 
-.PHONY: help lab test lint test-frontend test-python test-notebooks bench frontend
+.PHONY: help lab test lint test-frontend test-python test-notebooks test-released bench frontend
 
 help:
 	@echo "make lab [MODEL=file] [ARGS=...]  open JupyterLab on a notebook that steps through a model"
@@ -27,7 +28,7 @@ help:
 lab: $(VENV)/.installed
 	@"$(BIN)/python" -m opscope lab $(if $(MODEL),"$$MODEL") $(ARGS)
 
-test: lint test-frontend test-python test-notebooks
+test: lint test-frontend test-python test-notebooks test-released
 
 lint: $(VENV)/.installed-dev
 	"$(BIN)/ruff" check .
@@ -47,6 +48,10 @@ test-python: $(VENV)/.installed-dev
 test-notebooks: $(VENV)/.installed-dev
 	JUPYTER_PATH="$(abspath $(VENV))/share/jupyter" OPSCOPE_STATE_DIR="$(abspath $(VENV))/state" \
 		"$(BIN)/python" -m pytest --nbval notebooks
+
+test-released: $(VENV)/.installed
+	@if [ -d $(RELEASED) ]; then "$(BIN)/python" $(RELEASED)/check.py; \
+	else echo "SKIPPED the check against the releases: $(RELEASED) is absent."; fi
 
 # OpenVINO goes in without its dependencies, since one of them sends usage data.
 bench: $(VENV)/.installed-dev

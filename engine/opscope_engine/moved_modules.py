@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from collections.abc import Callable
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -11,12 +12,15 @@ MOVED = {
     "analysis.nms_inputs": "analysis.nms.inputs",
     "formats.boxes": "data.boxes",
     "formats.boxes.found": "data.boxes.found",
+    "formats.boxes.reading": "data.boxes.reading",
     "formats.inputs": "data.inputs",
+    "formats.inputs.pictures": "data.pictures.files",
     "formats.inputs.reading": "data.inputs.reading",
     "formats.inputs.settings": "data.inputs.settings",
-    "ops.nms_rules": "ops.nms.rules",
+    "formats.inputs.sounds": "data.sounds",
+    "formats.inputs.sources": "data.inputs.sources",
 }
-"""Within this package: the released name, and today's."""
+"""Within this package: the released name, and today's. `tests/released` fails for an entry too few, or too many."""
 
 
 class MovedModules(MetaPathFinder, Loader):
@@ -27,3 +31,14 @@ class MovedModules(MetaPathFinder, Loader):
     def exec_module(self, module: ModuleType) -> None:
         today = MOVED[module.__name__.partition(".")[2]]
         sys.modules[module.__name__] = importlib.import_module(f"{__package__}.{today}")
+
+
+def moved_names(today: str, *names: str) -> Callable[[str], object]:
+    """The `__getattr__` of a module that is still there, but whose `names` have gone to the module `today`."""
+
+    def find(name: str) -> object:
+        if name not in names:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(f"{__package__}.{today}"), name)
+
+    return find

@@ -1,1 +1,5 @@
 """What every byte of a file means."""
+
+from opscope_engine.moved_modules import moved_names
+
+__getattr__ = moved_names("formats.byte_map.annotate", "annotate")
