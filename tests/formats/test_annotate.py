@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 import opscope
-from opscope_engine.formats.byte_map.annotate import KINDS, Owner, byte_map, text_of
+from opscope_engine.formats.byte_map.byte_map import KINDS, Owner, byte_map, text_of
 from opscope_engine.formats.opsn import writer
 from tests.corpus import load_case
 from tests.formats.nets import net_with_everything, small_net

@@ -10,7 +10,7 @@ import pytest
 
 import opscope
 from opscope_engine import memory
-from opscope_engine.formats.byte_map.annotate import byte_map
+from opscope_engine.formats.byte_map.byte_map import byte_map
 from opscope_engine.runtime import seeded_feeds
 from tests.formats.nets import small_net
 from tests.formats.tiling import assert_tiles

@@ -9,7 +9,7 @@ from opscope_engine.analysis.nms.explanation import NmsExplanation
 from opscope_engine.analysis.nms.functions import explain_nms, nms, nms_keep
 from opscope_engine.errors import OpscopeError, RunStopped
 from opscope_engine.formats import load, save, serialize
-from opscope_engine.formats.byte_map.annotate import annotate
+from opscope_engine.formats.byte_map.byte_map import annotate
 from opscope_engine.formats.python import to_python
 from opscope_engine.formats.scope import Scope
 from opscope_engine.graph import Net

@@ -26,6 +26,12 @@ from opscope_engine.tensors import Array, Dim, Shape, TensorInfo, shape_text
 _SIZES_SLOT = {"Reshape": 1, "Resize": 3}
 
 
+class Mendable(Growing):
+    """What a mend needs of a `Net`."""
+
+    connect: Callable[..., None]
+
+
 @dataclass(frozen=True)
 class Mend:
     """What is wrong with the hard-coded sizes of `node`. `apply()` edits the net so that they follow its input."""
@@ -85,8 +91,8 @@ def current_fits(net: Editable) -> dict[str, Fit]:
     return fits
 
 
-def find_mends(net: Growing, connect: Callable[..., None]) -> list[Mend]:
-    """One pass over the net, which goes on from each such node as if it had been mended. `connect` is the net's."""
+def find_mends(net: Mendable) -> list[Mend]:
+    """One pass over the net, which goes on from each such node as if it had been mended."""
     parts = parts_of(net)
     suspects = net._history.fits.keys() | net._analysis.problems.keys()
     if not any(node.name in suspects and _hard_coded(net, node) is not None for node in parts.nodes):
@@ -105,7 +111,7 @@ def find_mends(net: Growing, connect: Callable[..., None]) -> list[Mend]:
             wanted = tuple(size.value for size in plan)
             if faulty or wanted != outputs[0].shape:
                 description = _description(net, node, source.shape, wanted)
-                mends.append(Mend(node.name, description, partial(_apply, net, connect, node, net.inputs, plan)))
+                mends.append(Mend(node.name, description, partial(_apply, net, node, net.inputs, plan)))
                 outputs = (Value(wanted, source.dtype),)
         analysis.record(node, outputs)
     return mends
@@ -188,10 +194,8 @@ def _runs(source: Sequence[int], result: Sequence[int]) -> list[tuple[list[int],
     return runs
 
 
-def _apply(
-    net: Growing, connect: Callable[..., None], found: Node, inputs: dict[str, TensorInfo], plan: Sequence[_Size]
-) -> None:
-    """`found` and `inputs` are the node and the net's inputs that the plan was made for."""
+def _apply(net: Mendable, found: Node, inputs: dict[str, TensorInfo], plan: Sequence[_Size]) -> None:
+    """`found` and `inputs` are the node and the net's inputs that the plan was made for. Pickles hold this call."""
     node = surgery.node_named(net, found.name)
     if (node.op, node.inputs[:1], net.inputs) != (found.op, found.inputs[:1], inputs):
         raise InvalidError(f"the net has changed since the mend for node {node.name!r} was found; call mends() again")
@@ -206,7 +210,7 @@ def _apply(
     with one_change(net):
         is_constant = all(isinstance(size, int) for size in wanted)
         sizes = np.array(wanted, np.int64) if is_constant else _computed(net, node, plan)
-        connect(node.name, slot, sizes, check=False)
+        net.connect(node.name, slot, sizes, check=False)
 
 
 def _computed(net: Growing, node: Node, plan: Sequence[_Size]) -> str:

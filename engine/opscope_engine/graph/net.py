@@ -9,12 +9,12 @@ from typing import Any, Self
 from opscope_engine import ops
 from opscope_engine.errors import InvalidError, ShapeError, UnsupportedError
 from opscope_engine.graph import arguments, drafting, surgery
-from opscope_engine.graph.builder import Growing, at_node
+from opscope_engine.graph.builder import at_node
 from opscope_engine.graph.drafting import NodeBuilder
 from opscope_engine.graph.editing import edit
 from opscope_engine.graph.history import History
 from opscope_engine.graph.inference import analyse, compatible, completed
-from opscope_engine.graph.mends import Mend, current_fits, find_mends
+from opscope_engine.graph.mends import Mend, Mendable, current_fits, find_mends
 from opscope_engine.graph.scales import heirs
 from opscope_engine.graph.structure import Node, Parts, copied, parts_of
 from opscope_engine.graph.summary import summary_html
@@ -24,7 +24,7 @@ DEFAULT_OPSET = 21
 """New enough for the ops of today's models, and old enough for the runtimes in the field."""
 
 
-class Net(Growing):
+class Net(Mendable):
     """A model: inputs, constants, nodes and outputs. Tensors and nodes are known by their names.
 
     `opset` is the version of ONNX's ops, or a version for each op domain. Give `outer` to build a subgraph for `If`,
@@ -73,7 +73,7 @@ class Net(Growing):
 
     def mends(self) -> list[Mend]:
         """The `Reshape` and `Resize` nodes whose hard-coded sizes no longer fit the inputs, each with its remedy."""
-        return find_mends(self, self.connect)
+        return find_mends(self)
 
     def copy(self) -> Self:
         """A net that can be edited without changing this one. The weights are shared."""

@@ -34,7 +34,7 @@ for use, arguments in ((opscope.Session, [opscope.Net()]), (opscope.nms_keep, [[
 def python(*arguments, simulated=False, **variables):
     environment = {**os.environ, "NUMBA_ENABLE_CUDASIM": str(int(simulated)), **variables}
     command = [sys.executable, *arguments]
-    done = subprocess.run(command, cwd=HERE.parents[1], env=environment, capture_output=True, text=True, timeout=1800)
+    done = subprocess.run(command, cwd=HERE.parents[2], env=environment, capture_output=True, text=True, timeout=1800)
     assert done.returncode == 0, done.stdout[-8000:] + done.stderr[-4000:]
     return done.stdout
 

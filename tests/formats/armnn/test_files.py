@@ -8,7 +8,7 @@ import opscope
 from opscope_engine import flat, memory
 from opscope_engine.flat.schema import U32, Field, TableType
 from opscope_engine.formats.armnn.header import schema
-from opscope_engine.formats.byte_map.annotate import byte_map
+from opscope_engine.formats.byte_map.byte_map import byte_map
 from opscope_engine.formats.byte_map.owners import Owner
 from opscope_engine.runtime import seeded_feeds
 from tests.formats.armnn.layer_cases import CASES, feeds_for

@@ -8,7 +8,7 @@ import pytest
 
 import opscope
 from opscope_engine import flat
-from opscope_engine.formats.byte_map.annotate import byte_map
+from opscope_engine.formats.byte_map.byte_map import byte_map
 from tests.formats.mnn import real_mnn
 from tests.formats.mnn.peers import assert_agree, assert_same_bits, noise, real_outputs, reloaded, run, whole
 from tests.formats.test_mutations import explored, fate, low_tensor_limit, mutations  # noqa: F401

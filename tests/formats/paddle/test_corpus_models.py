@@ -5,7 +5,7 @@ import pytest
 
 import opscope
 from opscope_engine.errors import FeedError, FormatError
-from opscope_engine.formats.byte_map.annotate import Owner, byte_map
+from opscope_engine.formats.byte_map.byte_map import Owner, byte_map
 from opscope_engine.formats.table import format_of
 from tests.corpus import assert_passes_check, shared_path
 from tests.formats.paddle.models import MODELS, case

@@ -5,7 +5,7 @@ import pytest
 from ai_edge_litert import schema_py_generated as upstream
 
 import opscope
-from opscope_engine.formats.byte_map.annotate import byte_map
+from opscope_engine.formats.byte_map.byte_map import byte_map
 from opscope_engine.ops.tflite.control import BODIES
 from tests.formats.tflite.cases import f32, i32
 from tests.formats.tflite.litert import assert_agrees, changed, run_on_litert, unpacked

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import opscope
-from opscope_engine.formats.byte_map.annotate import Owner, byte_map
+from opscope_engine.formats.byte_map.byte_map import Owner, byte_map
 from tests.corpus import assert_passes_check, load_case, shared_path
 from tests.formats.stepping import run_and_step
 from tests.formats.tflite.litert import interpreter, names_by_index, run_on_litert

@@ -8,7 +8,7 @@ import pytest
 import opscope
 from opscope.state.document import Selection
 from opscope.views.hex.pages import ENDS, PAGE_BYTES, STARTS
-from opscope_engine.formats.byte_map.annotate import KINDS
+from opscope_engine.formats.byte_map.byte_map import KINDS
 from tests.corpus import shared_path
 from tests.flatc import compiled, from_json
 from tests.formats.test_mutations import mutations

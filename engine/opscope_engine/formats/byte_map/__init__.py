@@ -2,4 +2,4 @@
 
 from opscope_engine.moved_modules import moved_names
 
-__getattr__ = moved_names("formats.byte_map.annotate", "annotate")
+__getattr__ = moved_names("formats.byte_map.byte_map", "annotate")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from opscope.views.graph.scene import Json
 from opscope.views.hex.cursor import printable
 from opscope_engine.flat import Keys
-from opscope_engine.formats.byte_map.annotate import ByteMap, Entry
+from opscope_engine.formats.byte_map.byte_map import ByteMap, Entry
 
 LIST_PAGE, VALUES_PAGE, FIELDS_PAGE = 50, 16, 1000
 LONGEST_TEXT = 160

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from opscope_engine.errors import OpscopeError
 from opscope_engine.formats import serialize
-from opscope_engine.formats.byte_map.annotate import ByteMap, byte_map
+from opscope_engine.formats.byte_map.byte_map import ByteMap, byte_map
 from opscope_engine.formats.table import FORMATS
 from opscope_engine.graph import Net
 from opscope_engine.graph.editing import history_of

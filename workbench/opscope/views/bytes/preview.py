@@ -7,7 +7,7 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from opscope.views.hex.pages import ENDS, KIND_COLOURS, STARTS, window_of
 from opscope.views.previews import ACCENT, INK, MARGIN, WIDTH, text_preview
-from opscope_engine.formats.byte_map.annotate import KINDS, ByteMap
+from opscope_engine.formats.byte_map.byte_map import KINDS, ByteMap
 
 COLUMNS, ROWS, CELL, ROW = 16, 14, 24, 20
 HEX_LEFT, TEXT_LEFT, LETTER, LEGEND_LEFT = 84, 482, 9, 650

@@ -3,7 +3,7 @@
 from opscope.views.graph.scene import Json
 from opscope.views.hex.cursor import printable
 from opscope.views.hex.links import ByteLinks
-from opscope_engine.formats.byte_map.annotate import ByteMap, Owner
+from opscope_engine.formats.byte_map.byte_map import ByteMap, Owner
 from opscope_engine.units import counted
 
 MOST_TILES = 120

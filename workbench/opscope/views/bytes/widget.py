@@ -20,7 +20,7 @@ from opscope.views.previews import stacked
 from opscope.views.view import command
 from opscope_engine.errors import InvalidError, OpscopeError
 from opscope_engine.formats import load
-from opscope_engine.formats.byte_map.annotate import ByteMap, byte_map
+from opscope_engine.formats.byte_map.byte_map import ByteMap, byte_map
 from opscope_engine.formats.content import Source
 from opscope_engine.formats.scope import Scope
 from opscope_engine.formats.table import writer_named

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from opscope.views.graph.scene import Json
 from opscope_engine.errors import InvalidError
 from opscope_engine.flat import Keys
-from opscope_engine.formats.byte_map.annotate import ByteMap, Entry, Owner, text_of
+from opscope_engine.formats.byte_map.byte_map import ByteMap, Entry, Owner, text_of
 
 MOST_SPANS = 400
 

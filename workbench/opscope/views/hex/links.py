@@ -2,7 +2,7 @@
 
 from opscope.state.document import GraphPath, Selection, exists
 from opscope.views.graph.palette import OTHER, tint_of
-from opscope_engine.formats.byte_map.annotate import ByteMap, Owner
+from opscope_engine.formats.byte_map.byte_map import ByteMap, Owner
 from opscope_engine.graph import Analysis
 from opscope_engine.graph.scope import FUNCTION_BODY
 

@@ -3,7 +3,7 @@
 from opscope.views.graph.scene import Json
 from opscope.views.hex.cursor import printable
 from opscope_engine.errors import InvalidError
-from opscope_engine.formats.byte_map.annotate import KINDS, ByteMap
+from opscope_engine.formats.byte_map.byte_map import KINDS, ByteMap
 
 PAGE_BYTES = 4096
 STARTS, ENDS, POINTS = 0x10, 0x20, 0x40

@@ -14,7 +14,7 @@ from opscope.views.hex.links import ByteLinks
 from opscope.views.hex.pages import PAGE_BYTES, next_of_kind, summary_of, window_of
 from opscope.views.view import Reply, View, command
 from opscope_engine.errors import InvalidError
-from opscope_engine.formats.byte_map.annotate import ByteMap
+from opscope_engine.formats.byte_map.byte_map import ByteMap
 from opscope_engine.graph import Analysis
 
 

@@ -21,7 +21,7 @@ from opscope.views.round_trip.ledger import Line
 from opscope.views.round_trip.trips import NetTrip, Outcome, ScopeTrip, Verdict
 from opscope.views.view import command, error_text
 from opscope_engine.errors import InvalidError, OpscopeError
-from opscope_engine.formats.byte_map.annotate import byte_map
+from opscope_engine.formats.byte_map.byte_map import byte_map
 from opscope_engine.formats.scope import Scope
 from opscope_engine.formats.table import writer_named
 from opscope_engine.graph import Net
