@@ -3,13 +3,15 @@
 import os
 import re
 
+from opscope_engine.atomic import replacing
 from opscope_engine.collector import collector_paused
 from opscope_engine.errors import FormatError, UnsupportedError
 from opscope_engine.files import as_path
 from opscope_engine.formats.content import Content, Source, content_of, release_pages
-from opscope_engine.formats.foreign import MODEL_FORMATS, foreign_kind
+from opscope_engine.formats.descriptor import Chunks, Format, NoModelError
+from opscope_engine.formats.foreign import foreign_kind
 from opscope_engine.formats.node_limit import check_node_count
-from opscope_engine.formats.table import format_of, writer_named
+from opscope_engine.formats.table import format_of, model_labels, writer_named
 from opscope_engine.graph import Net
 from opscope_engine.graph.editing import note_loaded, note_saved
 from opscope_engine.memory import keeping_all
@@ -22,7 +24,7 @@ def load(source: Source) -> Net:
     replaced, as `save` does, but must not be overwritten in place.
     """
     try:
-        return read_model(content_of(source, MODEL_FORMATS))
+        return read_model(content_of(source, _a_model()))
     except MemoryError:
         raise UnsupportedError("there is not enough memory to open the model") from None
 
@@ -30,11 +32,13 @@ def load(source: Source) -> Net:
 def read_model(content: Content) -> Net:
     try:
         if not len(content.data):
-            raise FormatError(f"it is empty; expected {MODEL_FORMATS}")
+            raise FormatError(f"it is empty; expected {_a_model()}")
         if kind := foreign_kind(content.data):
-            raise FormatError(f"expected {MODEL_FORMATS}, but it is {kind}")
+            raise NoModelError(f"it is {kind}")
         with keeping_all(), collector_paused():
             net = format_of(content.data).read(content)
+    except NoModelError as error:
+        raise FormatError(f"cannot open {content.label}: expected {_a_model()}, but {error}") from None
     except (FormatError, UnsupportedError) as error:
         kind_of_error = FormatError if isinstance(error, FormatError) else UnsupportedError
         raise kind_of_error(f"cannot open {content.label}: {_with_advice(str(error))}") from error.__cause__
@@ -42,6 +46,10 @@ def read_model(content: Content) -> Net:
     if content.path is not None:
         note_loaded(net, content.path)
     return net
+
+
+def _a_model() -> str:
+    return f"an {model_labels()} model"
 
 
 def _with_advice(cause: str) -> str:
@@ -53,7 +61,7 @@ def _with_advice(cause: str) -> str:
 
 def serialize(net: Net, format: str = "opsn") -> bytes:
     """The bytes of the file that `save` would write. `format` is a suffix without its dot."""
-    return writer_named(format).to_bytes(_checked(net))
+    return b"".join(_chunks(writer_named(format), _checked(net)))
 
 
 def save(net: Net, path: str | os.PathLike[str], *, external_data: bool = False) -> None:
@@ -62,8 +70,21 @@ def save(net: Net, path: str | os.PathLike[str], *, external_data: bool = False)
     For ONNX: with `external_data`, or when they pass its 2 GB limit, the weights go into a second file beside it.
     """
     target = as_path(path, "a path to save to")
-    writer_named(target.suffix.removeprefix(".")).write(_checked(net), target, external_data)
+    known, net = writer_named(target.suffix.removeprefix(".")), _checked(net)
+    if known.save:
+        known.save(net, target, external_data)
+    elif external_data:
+        raise FormatError(f"external_data is for ONNX; one {target.suffix} file holds all its weights")
+    else:
+        chunks = _chunks(known, net)
+        with replacing(target) as file:
+            file.writelines(chunks)
     note_saved(net, target)
+
+
+def _chunks(known: Format, net: Net) -> Chunks:
+    assert known.write, "writer_named gives no other"
+    return known.write(net)
 
 
 def _checked(net: Net) -> Net:

@@ -3,8 +3,7 @@
 import re
 
 from opscope_engine.flat import Buffer
-
-MODEL_FORMATS = "an ONNX, TFLite, MNN, Arm NN, Paddle-Lite or .opsn model"
+from opscope_engine.formats.table import model_formats
 
 _HEAD, _TAIL = 1 << 10, 1 << 20
 _FROM_PYTORCH = "In PyTorch, build the model, load its weights, and export it with torch.onnx.export"
@@ -55,7 +54,7 @@ _ZIPPED = (
     (rb"/constants\.pkl", "a TorchScript archive. In PyTorch, load it and export it with torch.onnx.export"),
     (rb"/data\.pkl", f"a PyTorch checkpoint. It holds a pickle, which opscope never loads. {_FROM_PYTORCH}"),
     (rb"model\.weights\.h5", f"a Keras model. {_FROM_KERAS}"),
-    (rb"(?i:\.(?:onnx|tflite|mnn|armnn|nb|opsn))", f"a zip archive. {_UNPACK}"),
+    (rb"(?i:\.(?:%b))" % "|".join(known.name for known in model_formats()).encode(), f"a zip archive. {_UNPACK}"),
     (rb"\.npy", "a zip archive of NumPy arrays. Give it to a model as its inputs"),
 )
 

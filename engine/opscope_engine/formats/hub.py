@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 from opscope_engine import progress
 from opscope_engine.errors import FormatError
+from opscope_engine.formats.varints import varint_at
 
 # `pathlib` makes one slash of the two.
 _SCHEME = re.compile(r"hf://?", re.IGNORECASE)
@@ -90,6 +91,6 @@ def _onnx_weight_files(model: Path) -> list[str]:
     locations = set()
     with model.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         for found in _ONNX_LOCATION.finditer(data):
-            length = sum((byte & 0x7F) << 7 * place for place, byte in enumerate(found[1]))
+            length, _ = varint_at(data, *found.span(1))
             locations.add(data[found.end() : found.end() + length].decode(errors="replace"))
     return sorted(locations)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from opscope_engine.flat.annotations import Marks
 from opscope_engine.flat.decoding import Elements
 from opscope_engine.flat.schema import TableType, Vector
 from opscope_engine.formats.byte_map.owners import Owners
+from opscope_engine.formats.content import Content
+from opscope_engine.formats.descriptor import Format
 from opscope_engine.tensors import MAX_RANK, Array, shape_text
 
 _TYPE_NAMES = {
@@ -119,3 +121,20 @@ def owners(marks: Marks) -> Owners:
     for _, keys in marks.tables("ParamDesc"):
         found.add_mention(keys, "tensor", marks.value((*keys, "name"), str, ""))
     return found
+
+
+def _refuse(content: Content) -> NoReturn:
+    raise FormatError("it seems to hold parameters, which opscope.Scope.from_bytes reads, but no net")
+
+
+FORMAT = Format(
+    name="scope",
+    label="Scope",
+    menu_label="Scope",
+    recognises=recognises,
+    rank=1,
+    read=_refuse,
+    survey=survey,
+    owners=owners,
+    is_model=False,
+)

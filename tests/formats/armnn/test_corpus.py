@@ -76,11 +76,11 @@ def test_serializer_contract(name):
 
 def test_a_truncated_file_is_known_although_its_root_has_lost_its_vtable():
     data = shared_path("corpus/armnn/cnn_uint8_v2008/model.armnn").read_bytes()
-    assert armnn.recognises(data[:1000])
+    assert armnn.FORMAT.recognises(data[:1000])
     with pytest.raises(opscope.OpscopeError, match=r"byte \d"):
         opscope.load(data[:1000])
 
 
 def test_only_its_own_files_are_recognised():
     for path in shared_path("corpus").glob("*/*/model.*"):
-        assert armnn.recognises(path.read_bytes()) == (path.suffix == ".armnn"), path
+        assert armnn.FORMAT.recognises(path.read_bytes()) == (path.suffix == ".armnn"), path

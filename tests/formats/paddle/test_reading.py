@@ -28,7 +28,7 @@ def file_of(*ops, fetched="y", bodies=()):
     variable = {"name": "x", "type": {"type": 7, "lod_tensor": {"tensor": {"data_type": 5, "dims": [1, 3]}}}}
     ops = [unary("feed", "feed", "x"), *ops, unary("fetch", fetched, "fetch")]
     blocks = [{"vars": [variable], "ops": list(map(op_fields, ops))}, *({"ops": [op_fields(op)]} for op in bodies)]
-    return container.framed(2, "v2.12", bytes(flat.build(container.program_schema(), {"blocks": blocks})), {})
+    return b"".join(container.framed(2, "v2.12", bytes(flat.build(container.program_schema(), {"blocks": blocks})), {}))
 
 
 def ops_in(data, block=0):

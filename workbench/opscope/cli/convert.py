@@ -3,18 +3,17 @@
 import argparse
 
 from opscope.cli.terminal import say
-from opscope.views.bytes.net_bytes import WRITTEN_FORMATS
 from opscope_engine.files import as_path
 from opscope_engine.formats import load, save
-from opscope_engine.formats.table import writer_named
+from opscope_engine.formats.table import model_labels, writer_named, written_names
 from opscope_engine.units import counted
 
 
 def add_command(commands: argparse._SubParsersAction) -> None:
     summary = "write a model in the format that OUT's suffix names, with nothing lost or not at all"
     parser = commands.add_parser("convert", help=summary, description=summary)
-    parser.add_argument("source", metavar="IN", help="an ONNX, TFLite, MNN, Arm NN, Paddle-Lite or .opsn file")
-    suffixes = ", ".join(f".{name}" for name in WRITTEN_FORMATS)
+    parser.add_argument("source", metavar="IN", help=f"an {model_labels()} file")
+    suffixes = ", ".join(f".{name}" for name in written_names())
     parser.add_argument("target", metavar="OUT", help=f"the file to write ({suffixes}); one that is there is replaced")
     parser.add_argument("--external-data", action="store_true", help="for ONNX: put the weights in a second file")
     parser.set_defaults(execute=execute)

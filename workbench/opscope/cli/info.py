@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from opscope.cli.terminal import say, say_table
 from opscope.state.quantised import scales_text
 from opscope_engine.formats import load
+from opscope_engine.formats.table import model_labels
 from opscope_engine.graph import Analysis, Node, analyse
 from opscope_engine.tensors import Array, TensorInfo
 from opscope_engine.units import counted
@@ -15,7 +16,7 @@ from opscope_engine.units import counted
 def add_command(commands: argparse._SubParsersAction) -> None:
     summary = "show a model's inputs, outputs, ops and weights, and the nodes that cannot work"
     parser = commands.add_parser("info", help=summary, description=summary)
-    parser.add_argument("model", metavar="MODEL", help="an ONNX, TFLite, MNN, Arm NN, Paddle-Lite or .opsn file")
+    parser.add_argument("model", metavar="MODEL", help=f"an {model_labels()} file")
     parser.add_argument("--nodes", action="store_true", help="also list every node, with its shapes")
     parser.set_defaults(execute=execute)
 

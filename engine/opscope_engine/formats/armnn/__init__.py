@@ -1,10 +1,16 @@
-"""Arm NN's .armnn files. The reader and the writer need the schema and the ops, so they load on first use."""
+"""Arm NN's .armnn files."""
 
 from opscope_engine.formats.armnn.header import recognises
-from opscope_engine.formats.lazy import on_first_use
+from opscope_engine.formats.descriptor import Format, on_first_use
 
-__all__ = ["owners", "read", "recognises", "survey", "to_bytes"]
-
-read = on_first_use(f"{__name__}.reader", "read")
-survey, owners = (on_first_use(f"{__name__}.annotations", name) for name in ("survey", "owners"))
-to_bytes = on_first_use(f"{__name__}.writer", "to_bytes")
+FORMAT = Format(
+    name="armnn",
+    label="Arm NN",
+    recognises=recognises,
+    rank=3,
+    read=on_first_use(f"{__name__}.reader", "read"),
+    survey=on_first_use(f"{__name__}.annotations", "survey"),
+    owners=on_first_use(f"{__name__}.annotations", "owners"),
+    write=on_first_use(f"{__name__}.writer", "write"),
+    lowers=True,
+)

@@ -12,6 +12,7 @@ from opscope_engine.formats.armnn.layers import PARAMS, Layer, Place, listed_end
 from opscope_engine.formats.armnn.metadata import BINDING_ID, read_notes
 from opscope_engine.formats.armnn.naming import name_tensors
 from opscope_engine.formats.armnn.tensors import as_stored, from_old_depthwise, read_array, read_info, usual_type
+from opscope_engine.formats.content import Content
 from opscope_engine.formats.node_limit import check_listed_nodes
 from opscope_engine.graph import Net, Node
 from opscope_engine.graph.diff import array_change
@@ -24,9 +25,9 @@ from opscope_engine.tensors import Array, Quantization, TensorInfo
 _VERSIONS = ("bindingIdsScheme", "weightsLayoutScheme", "constantTensorsAsInputs")
 
 
-def read(data: flat.Buffer) -> Net:
-    check_listed_nodes(data, schema(), ["layers"])
-    return from_parts(Net, Reading(data, flat.view(data, schema())).parts)
+def read(content: Content) -> Net:
+    check_listed_nodes(content.data, schema(), ["layers"])
+    return from_parts(Net, Reading(content.data, flat.view(content.data, schema())).parts)
 
 
 class Reading:

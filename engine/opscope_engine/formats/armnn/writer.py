@@ -18,6 +18,7 @@ from opscope_engine.formats.armnn.metadata import BINDING_ID, Notes, notes_table
 from opscope_engine.formats.armnn.naming import usual_name
 from opscope_engine.formats.armnn.storage import connected, plan_storage, slot_inputs
 from opscope_engine.formats.armnn.tensors import as_stored, info_table, tensor_table, to_old_depthwise
+from opscope_engine.formats.descriptor import Chunks
 from opscope_engine.graph import Net, Node
 from opscope_engine.graph.structure import copied, parts_of
 from opscope_engine.ops.armnn.coding import is_quantised
@@ -26,12 +27,12 @@ from opscope_engine.ops.armnn.table import DOMAIN
 from opscope_engine.tensors import Quantization, TensorInfo
 
 
-def to_bytes(net: Net) -> bytes:
+def write(net: Net) -> Chunks:
     aliases = _aliases(net)
     foreign = [node for node in net.nodes if node.domain != DOMAIN and node not in aliases]
     if foreign:
         net = lowered(net, foreign)
-    return bytes(flat.build(schema(), _Writer(net, aliases, is_exact=not foreign).root()))
+    return flat.build(schema(), _Writer(net, aliases, is_exact=not foreign).root()).chunks()
 
 
 def _aliases(net: Net) -> list[Node]:

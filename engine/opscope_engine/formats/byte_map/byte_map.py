@@ -38,8 +38,9 @@ from opscope_engine.flat.decoding import Element
 from opscope_engine.flat.regions import Region, Regions, gap_kind, index_at, text_of
 from opscope_engine.formats.byte_map.owners import Owner, Owners
 from opscope_engine.formats.content import Source, content_of
+from opscope_engine.formats.descriptor import Format
 from opscope_engine.formats.foreign import foreign_kind
-from opscope_engine.formats.table import FORMATS, Format, format_of
+from opscope_engine.formats.table import format_named, format_of, model_labels
 
 __all__ = ["KINDS", "ByteMap", "Element", "Entry", "Owner", "Region", "Sizes", "annotate", "byte_map", "text_of"]
 
@@ -79,9 +80,8 @@ class Sizes:
 def annotate(data: Source, schema: Source | None = None) -> Regions:
     """The regions that tile a file, each with its `offset`, `size`, `kind`, `path`, `value` and `target`.
 
-    `data` is the path or the bytes of a `Scope`, or of an ONNX, TFLite, MNN, Arm NN, Paddle-Lite or .opsn model. With
-    `schema`, the path or the bytes of a .bfbs file, it is any FlatBuffer. A damaged file gives what is sound, and
-    `.damage` says where it breaks.
+    `data` is the path or the bytes of a `Scope`, or of a model that `load` opens. With `schema`, the path or the bytes
+    of a .bfbs file, it is any FlatBuffer. A damaged file gives what is sound, and `.damage` says where it breaks.
     """
     return byte_map(data, schema).regions
 
@@ -91,11 +91,11 @@ def byte_map(source: Source, schema: Source | None = None, format: str | None = 
     if schema is not None:
         _survey_by_schema(marks, _read_schema(schema))
         return ByteMap(marks, None)
-    known = next((known for known in FORMATS if known.name == format), None) or format_of(marks.data)
+    known = format_named(format) or format_of(marks.data)
     known.survey(marks)
-    if format is None and known is FORMATS[-1] and not marks.by_keys.keys() & {("ir_version",), ("graph",)}:
+    if format is None and known.name == "onnx" and not marks.by_keys.keys() & {("ir_version",), ("graph",)}:
         cause = (
-            "it is no ONNX, TFLite, MNN, Arm NN, Paddle-Lite or .opsn model and no Scope, or its start is damaged. "
+            f"it is no {model_labels()} model and no Scope, or its start is damaged. "
             "Other FlatBuffers need their schema"
         )
         if kind := foreign_kind(marks.data):

@@ -13,6 +13,7 @@ from opscope_engine.flat.damage import damaged
 from opscope_engine.flat.decoding import Decoding, Element, Elements, Number, Stated
 from opscope_engine.flat.schema import Enum
 from opscope_engine.flat.walk import MAX_DAMAGE, MAX_OFFSETS
+from opscope_engine.formats.varints import packed_bounds, packed_varints, varint_at
 from opscope_engine.tensors import Array
 
 MAX_DEPTH = 100
@@ -31,25 +32,13 @@ _FIXED = {
 _UNSIGNED = (Wire.TYPE_UINT32, Wire.TYPE_UINT64)
 
 
-def _varint(raw: memoryview, at: int, end: int) -> tuple[int, int]:
-    """The number at `at` and its size, which is 0 if it does not end in time."""
-    if at < end and raw[at] < 0x80:
-        return raw[at], 1
-    value = 0
-    for count, byte in enumerate(raw[at : min(at + 10, end)]):
-        value |= (byte & 0x7F) << 7 * count
-        if byte < 0x80:
-            return value % 2**64, count + 1
-    return 0, 0
-
-
 @dataclass(frozen=True)
 class _Varint(Decoding):
     signed: bool
     enum: Enum | None = None
 
     def number(self, raw: memoryview) -> int:
-        number = _varint(raw, 0, len(raw))[0]
+        number = varint_at(raw, 0, len(raw))[0]
         return number - 2**64 if self.signed and number >= 2**63 else number
 
     def value(self, raw: memoryview) -> int | str:
@@ -69,15 +58,11 @@ class _Varints(Decoding):
 
     def _starts(self, raw: memoryview) -> Array:
         if self._bounds is None:
-            self._bounds = np.concatenate([[0], np.flatnonzero(np.frombuffer(raw, np.uint8) < 0x80) + 1])
+            self._bounds = packed_bounds(raw)
         return self._bounds
 
     def value(self, raw: memoryview) -> Array:
-        starts, stored = self._starts(raw), np.frombuffer(raw, np.uint8)
-        numbers, sizes = np.zeros(len(starts) - 1, np.uint64), np.diff(starts)
-        for place in range(min(10, sizes.max(initial=0))):
-            long = sizes > place
-            numbers[long] |= (stored[starts[:-1][long] + place] & 0x7F).astype(np.uint64) << np.uint64(7 * place)
+        numbers = packed_varints(raw, self._starts(raw))
         return numbers.view(np.int64) if self._each.signed else numbers
 
     def text(self, raw: memoryview) -> str:
@@ -148,7 +133,7 @@ def _message(marks: Marks, at: int, end: int, descriptor: Any, keys: Keys, depth
         while at < end and len(marks.damage) < MAX_DAMAGE:
             if len(marks.found) > MAX_OFFSETS:
                 raise damaged(at, 1, keys, f"the file has more parts than the limit of {MAX_OFFSETS:,}")
-            tag, size = _varint(marks.data, at, end)
+            tag, size = varint_at(marks.data, at, end)
             number, wire = tag >> 3, tag & 7
             if not size or not 0 < number < 2**29 or wire not in _WIRE_NAMES:
                 raise damaged(at, size or 1, keys, f"expected the tag of a field of a {descriptor.name}")
@@ -167,7 +152,7 @@ def _message(marks: Marks, at: int, end: int, descriptor: Any, keys: Keys, depth
 
 
 def _scalar(marks: Marks, at: int, end: int, field: _Field, keys: Keys, wire: int) -> int:
-    size = _varint(marks.data, at, end)[1] if wire == _VARINT else 4 if wire == _FIXED32 else 8
+    size = varint_at(marks.data, at, end)[1] if wire == _VARINT else 4 if wire == _FIXED32 else 8
     if not size or at + size > end:
         raise damaged(at, 1, keys, f"the number does not end by byte {end:,}: it is cut off or damaged")
     marks.add(at, size, "field", keys, field.single)
@@ -175,7 +160,7 @@ def _scalar(marks: Marks, at: int, end: int, field: _Field, keys: Keys, wire: in
 
 
 def _sized(marks: Marks, at: int, end: int, field: _Field, keys: Keys, depth: int) -> int:
-    length, size = _varint(marks.data, at, end)
+    length, size = varint_at(marks.data, at, end)
     if not size:
         raise damaged(at, 1, keys, f"the length does not end by byte {end:,}: it is cut off or damaged")
     start, reach = at + size, at + size + length

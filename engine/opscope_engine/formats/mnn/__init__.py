@@ -1,10 +1,16 @@
-"""MNN's files, which `schemas/mnn.fbs` describes. The reader and the writer load MNN's ops, so they wait."""
+"""MNN's files, which `schemas/mnn.fbs` describes."""
 
-from opscope_engine.formats.lazy import on_first_use
+from opscope_engine.formats.descriptor import Format, on_first_use
 from opscope_engine.formats.mnn.header import recognises
 
-__all__ = ["owners", "read", "recognises", "survey", "to_bytes"]
-
-read = on_first_use(f"{__name__}.reader", "read")
-survey, owners = (on_first_use(f"{__name__}.annotations", name) for name in ("survey", "owners"))
-to_bytes = on_first_use(f"{__name__}.writer", "to_bytes")
+FORMAT = Format(
+    name="mnn",
+    label="MNN",
+    recognises=recognises,
+    rank=4,
+    read=on_first_use(f"{__name__}.reader", "read"),
+    survey=on_first_use(f"{__name__}.annotations", "survey"),
+    owners=on_first_use(f"{__name__}.annotations", "owners"),
+    write=on_first_use(f"{__name__}.writer", "write"),
+    lowers=True,
+)

@@ -10,6 +10,7 @@ import numpy as np
 
 from opscope_engine import flat
 from opscope_engine.errors import FormatError
+from opscope_engine.formats.content import Content
 from opscope_engine.formats.mnn import external
 from opscope_engine.formats.mnn.blobs import MOST_AXES, take_array
 from opscope_engine.formats.mnn.layouts import GROUPED, PLAIN, layout_attrs, propagated
@@ -30,9 +31,9 @@ SOURCES = ("Input", "Const", "TrainableParam")
 """The ops that become tensors."""
 
 
-def read(data: flat.Buffer, path: Path | None) -> Net:
-    check_listed_nodes(data, schema(), ["oplists"])
-    return from_parts(Net, Reader(flat.view(data, schema()), path).parts())
+def read(content: Content) -> Net:
+    check_listed_nodes(content.data, schema(), ["oplists"])
+    return from_parts(Net, Reader(flat.view(content.data, schema()), content.path).parts())
 
 
 def tensor_names(listed: list[str]) -> list[str]:

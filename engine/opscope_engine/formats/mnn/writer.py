@@ -8,6 +8,7 @@ import numpy as np
 
 from opscope_engine import flat
 from opscope_engine.errors import FormatError, placed
+from opscope_engine.formats.descriptor import Chunks
 from opscope_engine.formats.mnn.blobs import blob_of, type_name
 from opscope_engine.formats.mnn.layouts import PLAIN, agrees, demanded, layout_attrs, propagated
 from opscope_engine.formats.mnn.lowering import lowered
@@ -22,7 +23,7 @@ from opscope_engine.ops.mnn.parameters import dtype_named, schema
 from opscope_engine.tensors import TensorInfo
 
 
-def to_bytes(net: Net) -> bytes:
+def write(net: Net) -> Chunks:
     parts = parts_of(net)
     if UNKNOWN in parts.extras:
         raise FormatError(f"{parts.extras[UNKNOWN].decode(errors='replace')} is from a newer MNN, and would be lost")
@@ -33,7 +34,7 @@ def to_bytes(net: Net) -> bytes:
     layouts = _layouts(parts)
     if any(node.domain != DOMAIN for node in parts.nodes):
         net, layouts = lowered(net, layouts)
-    return bytes(flat.build(schema(), _Writer(net, layouts).fields()))
+    return flat.build(schema(), _Writer(net, layouts).fields()).chunks()
 
 
 def _layouts(parts: Parts) -> dict[str, str]:

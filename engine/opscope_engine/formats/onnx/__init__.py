@@ -1,10 +1,24 @@
 """ONNX files.
 
 The reader empties each message of what the `Net` holds. What is left (doc strings, the producer, denotations, fields
-of newer versions) goes into the net's extras as a "husk", which the writer fills again.
+of newer versions) goes into the net's extras as passthrough fields, which the writer starts from.
 """
 
+from opscope_engine.formats.descriptor import Format
+from opscope_engine.formats.onnx.annotations import owners, survey
 from opscope_engine.formats.onnx.reader import read
-from opscope_engine.formats.onnx.writer import to_bytes, write
+from opscope_engine.formats.onnx.writer import save, write
 
-__all__ = ["read", "to_bytes", "write"]
+FORMAT = Format(
+    name="onnx",
+    label="ONNX",
+    menu_label="ONNX",
+    # ONNX has no sign of its own, so it comes last and takes the rest.
+    recognises=lambda _: True,
+    rank=100,
+    read=read,
+    survey=survey,
+    owners=owners,
+    write=write,
+    save=save,
+)

@@ -9,6 +9,7 @@ from google.protobuf.message import Message
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto
 
 from opscope_engine.errors import FormatError, placed
+from opscope_engine.formats.content import Content
 from opscope_engine.formats.node_limit import check_node_count
 from opscope_engine.formats.onnx.metadata import take_notes
 from opscope_engine.formats.onnx.tensors import info_of, take_array, take_sparse_array, value_info
@@ -33,9 +34,9 @@ OVERRIDES_SINCE_IR = 4
 """Before this version every initializer had to be listed as an input, and the listing meant nothing."""
 
 
-def read(data: bytes, path: Path | None) -> Net:
-    model = parse(data)
-    reader = _Reader(path, _opsets(model.opset_import), {})
+def read(content: Content) -> Net:
+    model = parse(content)
+    reader = _Reader(content.path, _opsets(model.opset_import), {})
     for function in model.functions:
         key = (_domain(function.domain), text(function.name), text(function.overload))
         if key in reader.functions:

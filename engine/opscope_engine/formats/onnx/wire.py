@@ -4,22 +4,32 @@ from google.protobuf.message import DecodeError
 from onnx import ModelProto
 
 from opscope_engine.errors import FormatError
-from opscope_engine.formats.foreign import MODEL_FORMATS
+from opscope_engine.files import read_file
+from opscope_engine.formats.content import Content
+from opscope_engine.formats.descriptor import NoModelError
+from opscope_engine.formats.varints import MOST_VARINT_BYTES, varint_at
 
 _VARINT, _SIZED = 0, 2
 _IR_VERSION_TAG = 0x08
+_MOST_BYTES = 2**31
 
 
-def parse(data: bytes) -> ModelProto:
+def parse(content: Content) -> ModelProto:
+    if len(content.data) > _MOST_BYTES:
+        raise NoModelError("only ONNX could begin so, and no ONNX file passes 2 GB")
+    # Protobuf needs bytes. Copying them out of a mapping would make the file resident twice.
+    path = None if isinstance(content.data, bytes) else content.path
+    data = read_file(path, "an ONNX model") if path else bytes(content.data)
+    foreign = f"it begins with {data[:16]!r}"
     try:
         model = ModelProto.FromString(data)
     except DecodeError:
-        raise FormatError(_damage(data) if data[0] == _IR_VERSION_TAG else _foreign(data)) from None
+        raise (FormatError(_damage(data)) if data[0] == _IR_VERSION_TAG else NoModelError(foreign)) from None
     if not model.HasField("graph"):
         model.DiscardUnknownFields()
         if model.ir_version and model.ByteSize() == len(data):
             raise FormatError(f"it is cut off at byte {len(data):,}; expected an ONNX model's graph there")
-        raise FormatError(_foreign(data))
+        raise NoModelError(foreign)
     if not model.opset_import:
         raise FormatError(
             f"it ends at byte {len(data):,} without the opsets that an ONNX model must name: "
@@ -28,20 +38,16 @@ def parse(data: bytes) -> ModelProto:
     return model
 
 
-def _foreign(data: bytes) -> str:
-    return f"expected {MODEL_FORMATS}, but it begins with {data[:16]!r}"
-
-
 def _damage(data: bytes) -> str:
     """Follows the model's own fields to the one that breaks."""
     at = 0
     while at < len(data):
         start = at
-        tag, at = _varint(data, at)
+        tag, at = _next_number(data, at)
         field = ModelProto.DESCRIPTOR.fields_by_number.get(tag >> 3 & 0xFFFF)
         if field is None or tag & 7 not in (_VARINT, _SIZED):
             return f"it is damaged, or no ONNX model: expected one of a model's fields at byte {start:,}"
-        size, at = _varint(data, at)
+        size, at = _next_number(data, at)
         at += size if tag & 7 == _SIZED else 0
         if at > len(data):
             return (
@@ -55,14 +61,10 @@ def _damage(data: bytes) -> str:
     return "it is a damaged ONNX model"
 
 
-def _varint(data: bytes, at: int) -> tuple[int, int]:
+def _next_number(data: bytes, at: int) -> tuple[int, int]:
     """The number at `at`, and the offset after it, which lies past the end if the number is cut off."""
-    value = 0
-    for count, byte in enumerate(data[at : at + 10]):
-        value |= (byte & 0x7F) << 7 * count
-        if byte < 0x80:
-            return value, at + count + 1
-    return 0, min(at + 10, len(data) + 1)
+    value, size = varint_at(data, at, len(data))
+    return value, at + size if size else min(at + MOST_VARINT_BYTES, len(data) + 1)
 
 
 def text(value: str | bytes) -> str:

@@ -12,6 +12,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProt
 
 from opscope_engine.atomic import replacing
 from opscope_engine.errors import FormatError, OpscopeError, placed
+from opscope_engine.formats.descriptor import Chunks
 from opscope_engine.formats.onnx.external import WeightFile
 from opscope_engine.formats.onnx.metadata import put_notes
 from opscope_engine.formats.onnx.reader import HUSK, MODEL_HUSK, OVERRIDES_SINCE_IR
@@ -36,13 +37,13 @@ _MOST_WEIGHT_BYTES = 2**31 - 2**26
 """Protobuf's limit of 2 GB, less room for the graph."""
 
 
-def to_bytes(net: Net) -> bytes:
+def write(net: Net) -> Chunks:
     if sum(_weight_sizes(net)) > _MOST_WEIGHT_BYTES:
         raise FormatError("the weights pass the 2 GB that one ONNX file can hold; opscope.save puts them beside it")
-    return _encoded(_model(net, None))
+    return [_encoded(_model(net, None))]
 
 
-def write(net: Net, path: Path, external_data: bool) -> None:
+def save(net: Net, path: Path, external_data: bool) -> None:
     weights = WeightFile() if external_data or sum(_weight_sizes(net)) > _MOST_WEIGHT_BYTES else None
     model = _model(net, weights)
     with replacing(path) as file:

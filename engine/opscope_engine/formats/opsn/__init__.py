@@ -1,7 +1,16 @@
 """Our own format. `schemas/opsn.fbs` and `docs/opsn.md` describe it."""
 
-from opscope_engine.formats.opsn.header import recognises
+from opscope_engine.formats.descriptor import Format, has_identifier
+from opscope_engine.formats.opsn.annotations import owners, survey
 from opscope_engine.formats.opsn.reader import read
-from opscope_engine.formats.opsn.writer import to_bytes, write
+from opscope_engine.formats.opsn.writer import write
 
-__all__ = ["read", "recognises", "to_bytes", "write"]
+FORMAT = Format(
+    name="opsn",
+    label=".opsn",
+    recognises=lambda data: has_identifier(data, b"OPSN"),
+    read=read,
+    survey=survey,
+    owners=owners,
+    write=write,
+)

@@ -1,24 +1,15 @@
-"""What every version of the format has in common: the identifier, and the root table's first field."""
+"""What every version of the format has in common: the root table's first field."""
 
 from dataclasses import replace
 
 from opscope_engine import flat
 from opscope_engine.flat.schema import TableType
 
-IDENTIFIER = b"OPSN"
 VERSION = 1
 
 
 def schema() -> flat.Schema:
     return flat.bundled_schema("opsn")
-
-
-def recognises(data: flat.Buffer) -> bool:
-    """One wrong byte in the identifier is damage, not another format. In ONNX, these bytes are the producer's name."""
-    head = bytes(data[:8])
-    if head[:1] + head[2:3] == b"\x08\x12":
-        return False
-    return sum(found == right for found, right in zip(head[4:], IDENTIFIER, strict=False)) >= 3
 
 
 def check_version(data: flat.Buffer) -> None:

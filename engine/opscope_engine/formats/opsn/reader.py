@@ -9,6 +9,7 @@ import numpy as np
 
 from opscope_engine import flat
 from opscope_engine.flat import Table
+from opscope_engine.formats.content import Content
 from opscope_engine.formats.node_limit import check_listed_nodes
 from opscope_engine.formats.opsn.dtypes import dtype_named
 from opscope_engine.formats.opsn.header import check_version, schema
@@ -30,10 +31,10 @@ from opscope_engine.tensors import MAX_RANK, Array, Dim, DType, Quantization, Te
 T = TypeVar("T")
 
 
-def read(data: flat.Buffer) -> Net:
-    check_version(data)
-    check_listed_nodes(data, schema(), ["graph", "nodes"])
-    return net_of(data, flat.view(data, schema()))
+def read(content: Content) -> Net:
+    check_version(content.data)
+    check_listed_nodes(content.data, schema(), ["graph", "nodes"])
+    return net_of(content.data, flat.view(content.data, schema()))
 
 
 def net_of(data: flat.Buffer, model: Table) -> Net:

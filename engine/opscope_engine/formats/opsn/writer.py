@@ -3,17 +3,16 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from opscope_engine import flat
-from opscope_engine.atomic import replacing
 from opscope_engine.errors import FormatError, placed
 from opscope_engine.flat.build import BLOB_ALIGNMENT, aligned
 from opscope_engine.flat.schema import U64
 from opscope_engine.flat.walk import MAX_DEPTH
+from opscope_engine.formats.descriptor import Chunks
 from opscope_engine.formats.opsn.dtypes import name_of
 from opscope_engine.formats.opsn.header import VERSION, schema
 from opscope_engine.formats.opsn.invariants import first_flaw
@@ -36,17 +35,7 @@ MOST_INLINE_BYTES = 3 << 29
 """Weights inside the FlatBuffer, where any FlatBuffers tool sees them. That leaves 0.5 GB of its 2 GB for the graph."""
 
 
-def to_bytes(net: Net) -> bytes:
-    return b"".join(_chunks(net))
-
-
-def write(net: Net, path: Path) -> None:
-    chunks = _chunks(net)
-    with replacing(path) as file:
-        file.writelines(chunks)
-
-
-def _chunks(net: Net) -> Iterator[bytes | bytearray | memoryview]:
+def write(net: Net) -> Chunks:
     writer = _Writer()
     graph = writer.graph(net, {}, 0)
     try:

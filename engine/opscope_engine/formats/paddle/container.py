@@ -138,7 +138,7 @@ def _parameter_sections(cursor: _Cursor) -> Iterator[Section]:
         yield cursor.section(total - offset, (*keys, "param"), schema)
 
 
-def framed(version: int, tool: str, program: bytes, arrays: Mapping[str, Array]) -> bytes:
+def framed(version: int, tool: str, program: bytes, arrays: Mapping[str, Array]) -> list[bytes]:
     if len(arrays) > _MOST_PARAMETERS:
         version = 1
     pieces = [
@@ -146,11 +146,11 @@ def framed(version: int, tool: str, program: bytes, arrays: Mapping[str, Array])
         program,
     ]
     if version == 1:
-        return b"".join([*pieces, parameters.to_bytes(arrays)])
+        return [*pieces, parameters.to_bytes(arrays)]
     schema = parameters.single_schema()
     params = [bytes(flat.build(schema, parameters.described(name, array))) for name, array in arrays.items()]
     largest = max((array.nbytes for array in arrays.values()), default=0)
     pieces.append(struct.pack("<4HI", 0, 0, _PARAMETER_HEADER_SIZE, len(arrays), largest))
     for param in params:
         pieces += [struct.pack("<2I", len(param) + 4, 4), param]
-    return b"".join(pieces)
+    return pieces

@@ -7,6 +7,7 @@ from typing import Any
 from opscope_engine import flat
 from opscope_engine.errors import FormatError
 from opscope_engine.formats import parameters
+from opscope_engine.formats.content import Content
 from opscope_engine.formats.node_limit import check_listed_nodes
 from opscope_engine.formats.paddle import container, scales, slots
 from opscope_engine.formats.paddle import metadata as notes
@@ -29,10 +30,10 @@ LOD_TENSOR = 7
 _MOST_DIMS = 64
 
 
-def read(data: flat.Buffer) -> Net:
-    program = next(container.sections(data))
-    check_listed_nodes(data, program.schema, ["blocks", "ops"], program.start)
-    return from_parts(Net, read_parts(data))
+def read(content: Content) -> Net:
+    program = next(container.sections(content.data))
+    check_listed_nodes(content.data, program.schema, ["blocks", "ops"], program.start)
+    return from_parts(Net, read_parts(content.data))
 
 
 def read_parts(data: flat.Buffer) -> Parts:

@@ -8,6 +8,7 @@ import numpy as np
 
 from opscope_engine import flat
 from opscope_engine.errors import FormatError, placed
+from opscope_engine.formats.descriptor import Chunks
 from opscope_engine.formats.paddle import container, scales
 from opscope_engine.formats.paddle import metadata as notes
 from opscope_engine.formats.paddle import passthrough as husks
@@ -31,7 +32,7 @@ _END_KINDS = {"feed": "FEED_MINIBATCH", "fetch": "FETCH_LIST"}
 _NEW_PROGRAM: dict[str, Any] = {"blocks": [{"idx": 0, "parent_idx": -1}], "version": {"version": 0}}
 
 
-def to_bytes(net: Net) -> bytes:
+def write(net: Net) -> Chunks:
     husk = husks.unpacked(husks.NetHusk, parts_of(net).extras)
     net = lowered(net)
     parts = parts_of(net)

@@ -1,10 +1,14 @@
-"""TFLite's files, which `schemas/tflite.fbs` describes. The reader and the writer load TFLite's ops, so they wait."""
+"""TFLite's files, which `schemas/tflite.fbs` describes."""
 
-from opscope_engine.formats.lazy import on_first_use
-from opscope_engine.formats.tflite.header import recognises
+from opscope_engine.formats.descriptor import Format, has_identifier, on_first_use
 
-__all__ = ["owners", "read", "recognises", "survey", "to_bytes", "write"]
-
-read = on_first_use(f"{__name__}.reader", "read")
-survey, owners = (on_first_use(f"{__name__}.annotations", name) for name in ("survey", "owners"))
-to_bytes, write = (on_first_use(f"{__name__}.writer", name) for name in ("to_bytes", "write"))
+FORMAT = Format(
+    name="tflite",
+    label="TFLite",
+    recognises=lambda data: has_identifier(data, b"TFL3"),
+    read=on_first_use(f"{__name__}.reader", "read"),
+    survey=on_first_use(f"{__name__}.annotations", "survey"),
+    owners=on_first_use(f"{__name__}.annotations", "owners"),
+    write=on_first_use(f"{__name__}.writer", "write"),
+    lowers=True,
+)

@@ -20,6 +20,8 @@ from opscope_engine.formats.tflite.trailer import moved_archive
 from opscope_engine.ops.tflite.options import schema
 from opscope_engine.tensors import Array
 
+VERSION = 3
+
 EXTRA = "tflite"
 UNKNOWN_FIELD = "tflite.unknown"
 """A further extra: the place of a field from a newer schema, which a save would lose."""

@@ -8,11 +8,11 @@ from typing import Any
 from opscope_engine import flat
 from opscope_engine.flat import Table
 from opscope_engine.flat.damage import path_text
+from opscope_engine.formats.content import Content
 from opscope_engine.formats.node_limit import check_listed_nodes
 from opscope_engine.formats.tflite import metadata as notes
-from opscope_engine.formats.tflite.header import VERSION
 from opscope_engine.formats.tflite.operators import op_of
-from opscope_engine.formats.tflite.passthrough import EXTRA, UNKNOWN_FIELD, VACANT, Source, file_bytes
+from opscope_engine.formats.tflite.passthrough import EXTRA, UNKNOWN_FIELD, VACANT, VERSION, Source, file_bytes
 from opscope_engine.formats.tflite.subgraph_reader import SubgraphReader, blaming
 from opscope_engine.formats.tflite.tensors import Fields, lacks_quantised_axis
 from opscope_engine.formats.tflite.trailer import moved_archive
@@ -27,9 +27,9 @@ _MOST_UNFOLDED = 20_000
 """Subgraphs can call each other many times over, so a tiny file could unfold to billions."""
 
 
-def read(data: flat.Buffer) -> Net:
-    check_listed_nodes(data, flat.bundled_schema("tflite"), ["subgraphs", "operators"])
-    reader = Reader(Source.of(data))
+def read(content: Content) -> Net:
+    check_listed_nodes(content.data, flat.bundled_schema("tflite"), ["subgraphs", "operators"])
+    reader = Reader(Source.of(content.data))
     parts = reader.parts()
     for warning in reader.warnings():
         warnings.warn(warning, stacklevel=5)

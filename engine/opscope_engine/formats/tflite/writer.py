@@ -1,16 +1,12 @@
 """From a `Net` to a TFLite file."""
 
-from collections.abc import Iterator
-from pathlib import Path
-
 import numpy as np
 
-from opscope_engine.atomic import replacing
 from opscope_engine.errors import FormatError
+from opscope_engine.formats.descriptor import Chunks
 from opscope_engine.formats.tflite import metadata as notes
-from opscope_engine.formats.tflite.header import VERSION
 from opscope_engine.formats.tflite.lowering import lowered
-from opscope_engine.formats.tflite.passthrough import EXTRA, UNKNOWN_FIELD, VACANT, file_chunks, opened
+from opscope_engine.formats.tflite.passthrough import EXTRA, UNKNOWN_FIELD, VACANT, VERSION, file_chunks, opened
 from opscope_engine.formats.tflite.signatures import signatures_for
 from opscope_engine.formats.tflite.subgraph_writer import SubgraphWriter
 from opscope_engine.formats.tflite.tensors import Fields
@@ -21,17 +17,7 @@ from opscope_engine.graph.structure import Graph, parts_of
 _NEW_MODEL: Fields = {"description": "opscope", "subgraphs": [{"tensors": []}], "metadata": []}
 
 
-def to_bytes(net: Net) -> bytes:
-    return b"".join(_chunks(net))
-
-
-def write(net: Net, path: Path) -> None:
-    chunks = _chunks(net)
-    with replacing(path) as file:
-        file.writelines(chunks)
-
-
-def _chunks(net: Net) -> Iterator[bytes | bytearray | memoryview]:
+def write(net: Net) -> Chunks:
     parts = parts_of(net := lowered(net))
     if UNKNOWN_FIELD in parts.extras:
         place = parts.extras[UNKNOWN_FIELD].decode(errors="replace")

@@ -8,15 +8,19 @@ import { FilePicker } from "../input/picker";
 import { claimKeys } from "../keys";
 import { Channel, ignoreShown, type RenderContext } from "../messages";
 
+interface State {
+  _formats: string;
+}
+
 interface Commands extends FileCommands {
   open_example: { args: object; reply: null };
 }
 
 const NET = "M5.5 1.5h5v3h-5zM1.5 11.5h5v3h-5zM9.5 11.5h5v3h-5zM8 4.5V8M4 11.5V8h8v3.5";
 
-function render({ model, el }: RenderContext): () => void {
+function render({ model, el }: RenderContext<State>): () => void {
   const errors = errorBanner();
-  const line = new Channel<Commands>(model, errors.show);
+  const line = new Channel<Commands, State>(model, errors.show);
   const picker = new FilePicker(line, { errors, purpose: () => "model", changed: show });
   assign(picker.path.element, {
     placeholder: "The path of a model, or hf://OWNER/REPO/FILE",
@@ -37,7 +41,7 @@ function render({ model, el }: RenderContext): () => void {
     { class: "ops-nothing" },
     icon(NET),
     html("strong", {}, "Drop a model here"),
-    html("p", {}, "ONNX, TFLite, MNN, Arm NN, Paddle-Lite or .opsn"),
+    html("p", {}, model.get("_formats")),
     html("p", {}, "With external weights, open it by its path."),
     example,
   );

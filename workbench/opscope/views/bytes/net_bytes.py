@@ -6,25 +6,18 @@ from pathlib import Path
 from opscope_engine.errors import OpscopeError
 from opscope_engine.formats import serialize
 from opscope_engine.formats.byte_map.byte_map import ByteMap, byte_map
-from opscope_engine.formats.table import FORMATS
+from opscope_engine.formats.table import written_names
 from opscope_engine.graph import Net
 from opscope_engine.graph.editing import history_of
 from opscope_engine.ops import FORMAT_DOMAINS, native_format
-
-WRITTEN_FORMATS = sorted(
-    (known.name for known in FORMATS if known.writer), key=lambda name: name not in ("opsn", "onnx")
-)
-"""As menus list them: first the two that hold any net of ONNX ops."""
-
-FORMAT_OF_DOMAIN = {domain: native_format(domain) for domain in FORMAT_DOMAINS}
 
 
 def own_format(net: Net) -> str:
     """That of the net's file, or else of its ops. A net of ONNX ops without a file is at home in .opsn."""
     origin = history_of(net).origin
-    if origin and (suffix := origin.path.suffix.removeprefix(".").lower()) in WRITTEN_FORMATS:
+    if origin and (suffix := origin.path.suffix.removeprefix(".").lower()) in written_names():
         return suffix
-    return next((FORMAT_OF_DOMAIN[node.domain] for node in net.nodes if node.domain in FORMAT_OF_DOMAIN), "opsn")
+    return next((native_format(node.domain) for node in net.nodes if node.domain in FORMAT_DOMAINS), "opsn")
 
 
 def bytes_of(net: Net, format: str) -> tuple[ByteMap, Path | None]:

@@ -8,7 +8,7 @@ from PIL.Image import Image
 
 from opscope.state.document import Document, Selection
 from opscope.views.bytes.field_tree import FieldTree
-from opscope.views.bytes.net_bytes import WRITTEN_FORMATS, bytes_of, own_format
+from opscope.views.bytes.net_bytes import bytes_of, own_format
 from opscope.views.bytes.preview import hex_preview, lines_preview
 from opscope.views.bytes.size_map import size_tiles
 from opscope.views.graph.scene import Json
@@ -23,7 +23,7 @@ from opscope_engine.formats import load
 from opscope_engine.formats.byte_map.byte_map import ByteMap, byte_map
 from opscope_engine.formats.content import Source
 from opscope_engine.formats.scope import Scope
-from opscope_engine.formats.table import writer_named
+from opscope_engine.formats.table import writer_named, written_names
 from opscope_engine.graph import Net, analyse
 from opscope_engine.graph.editing import observe
 from opscope_engine.units import counted
@@ -140,7 +140,7 @@ class ByteExplorer(HexView):
         except OpscopeError as error:
             problem = f"This is .opsn, since the net cannot be written as {format_name(format)}: {error}"
             found, file = bytes_of(net, "opsn")
-        offered = [{"name": name, "label": format_name(name)} for name in WRITTEN_FORMATS]
+        offered = [{"name": name, "label": format_name(name)} for name in written_names()]
         with self._changing():
             self._problem = printable(problem)
             self._formats = {"offered": offered, "shown": found.format, "file": file and printable(file.name)}

@@ -2,12 +2,12 @@
 
 from dataclasses import asdict
 
-from opscope.views.bytes.net_bytes import WRITTEN_FORMATS
 from opscope.views.editor.cutting import CutPlan
 from opscope.views.editor.storage import Storage, offer_text, shown_path
 from opscope.views.editor.todo import lacks_of
 from opscope.views.editor.undo import UndoStack
 from opscope.views.graph.scene import Json, info_of
+from opscope_engine.formats.table import written_names
 from opscope_engine.graph import Analysis, Net
 from opscope_engine.graph.structure import parts_of
 from opscope_engine.graph.surgery import needed_for
@@ -26,7 +26,7 @@ def status(analysis: Analysis, history: UndoStack, storage: Storage, cut: CutPla
         "canRedo": history.can_redo,
         "saved": history.is_saved,
         "file": shown_path(storage.file) if storage.file else "",
-        "formats": WRITTEN_FORMATS,
+        "formats": written_names(),
         "lacks": [asdict(lack) for lack in lacks[:MOST_ROWS]],
         "lackCount": len(lacks),
         "inputsAndOutputs": [{"place": place, "text": str(info_of(analysis, place[1]))} for place in places],

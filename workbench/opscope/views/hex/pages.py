@@ -4,6 +4,7 @@ from opscope.views.graph.scene import Json
 from opscope.views.hex.cursor import printable
 from opscope_engine.errors import InvalidError
 from opscope_engine.formats.byte_map.byte_map import KINDS, ByteMap
+from opscope_engine.formats.table import format_named
 
 PAGE_BYTES = 4096
 STARTS, ENDS, POINTS = 0x10, 0x20, 0x40
@@ -29,11 +30,10 @@ KIND_COLOURS = {
 }
 """Tags are protobuf's and vtables FlatBuffers', so no file has both."""
 
-_FORMAT_NAMES = {"scope": "Scope", "flatbuffer": "FlatBuffer", "onnx": "ONNX"}
-
 
 def format_name(format: str) -> str:
-    return _FORMAT_NAMES.get(format, f".{format}")
+    known = format_named(format)
+    return (known.menu_label or f".{format}") if known else "FlatBuffer"
 
 
 def summary_of(found: ByteMap) -> Json:

@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
+import traitlets
+
 from opscope import examples
 from opscope.views.input.file_picking import FilePicking
 from opscope.views.view import command
 from opscope_engine.formats import load, read_model
 from opscope_engine.formats.content import Content
+from opscope_engine.formats.table import model_labels
 from opscope_engine.graph import Net
 
 
@@ -15,9 +18,11 @@ class Opener(FilePicking):
     """`start` gets the chosen net and its feeds. If it refuses them, another can be chosen."""
 
     _bundle = "opener"
+    _formats = traitlets.Unicode().tag(sync=True)
 
     def __init__(self, start: Callable[[Net, Any], None], feeds: Any) -> None:
         super().__init__()
+        self._formats = model_labels()
         self._start, self._feeds = start, feeds
 
     def close(self) -> None:

@@ -8,12 +8,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from opscope.views.bytes.net_bytes import FORMAT_OF_DOMAIN, WRITTEN_FORMATS
 from opscope.views.round_trip.ledger import Line, array_lines, net_lines
 from opscope_engine.analysis.trial_run import trial_run
 from opscope_engine.errors import OpscopeError
 from opscope_engine.formats import load, serialize
 from opscope_engine.formats.scope import Scope
+from opscope_engine.formats.table import writer_named, written_names
 from opscope_engine.graph import Net
 from opscope_engine.graph.diff import Change, diff
 from opscope_engine.runtime import Session, check_feeds, seeded_feeds
@@ -53,7 +53,7 @@ class NetTrip:
     def __init__(self, net: Net, feeds: Mapping[Any, Any] | None) -> None:
         self.net = net.copy()
         self.title = f"net {net.name!r}"
-        self.formats = WRITTEN_FORMATS
+        self.formats = written_names()
         self.note = ""
         self._results: dict[str, Array] = {}
         self._failure: str | None = None
@@ -69,7 +69,7 @@ class NetTrip:
 
     def write(self, format: str) -> bytes:
         data = serialize(self.net, format)
-        converts = format in FORMAT_OF_DOMAIN.values() and any(not node.domain for node in self.net.nodes)
+        converts = writer_named(format).lowers and any(not node.domain for node in self.net.nodes)
         self._converted = load(data) if converts else None
         return data
 
