@@ -92,12 +92,12 @@ def test_damaged_onnx_file():
     assert min(fates["refused"], fates["ran"]) > 100
 
 
-def test_damaged_husk_of_an_onnx_model_does_not_break_its_writer():
+def test_damaged_passthrough_fields_of_an_onnx_model_do_not_break_its_writer():
     data = opscope.serialize(opscope.load(opscope.serialize(small_net(), "onnx")))
-    husks = [r for r in opscope.annotate(data) if r.kind == "vector" and "extras" in r.path and r.target is None]
-    assert husks
-    for husk in husks:
-        net = opscope.load(data[: husk.offset] + b"\xff" * husk.size + data[husk.offset + husk.size :])
+    extras = [r for r in opscope.annotate(data) if r.kind == "vector" and "extras" in r.path and r.target is None]
+    assert extras
+    for extra in extras:
+        net = opscope.load(data[: extra.offset] + b"\xff" * extra.size + data[extra.offset + extra.size :])
         with pytest.raises(opscope.OpscopeError, match="damaged"):
             opscope.serialize(net, "onnx")
 

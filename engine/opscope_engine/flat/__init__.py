@@ -1,11 +1,11 @@
-"""Any FlatBuffer, by its compiled schema: verify it, view it, mark what each byte means, or build one."""
+"""Any FlatBuffer, by its compiled schema: verify it, view it, annotate what each byte means, or build one."""
 
 from opscope_engine.flat.build import Blob, Built, build
 from opscope_engine.flat.damage import Damage, DamageError, Keys
 from opscope_engine.flat.reflection import bundled_schema, read_schema
 from opscope_engine.flat.schema import Schema
 from opscope_engine.flat.view import Table, plain, view
-from opscope_engine.flat.walk import Buffer, survey, verify
+from opscope_engine.flat.walk import Buffer, annotate, verify
 
 __all__ = [
     "Blob",
@@ -16,11 +16,11 @@ __all__ = [
     "Keys",
     "Schema",
     "Table",
+    "annotate",
     "build",
     "bundled_schema",
     "plain",
     "read_schema",
-    "survey",
     "verify",
     "view",
 ]

@@ -1,4 +1,4 @@
-"""What a walk has found in a file, in the order of the walk. Marks may leave gaps, and may overlap."""
+"""What a walk has found in a file, in the order of the walk. Annotations may leave gaps, and may overlap."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from opscope_engine.flat.decoding import Decoding, Stated
 
 
 @dataclass(slots=True, eq=False)
-class Mark:
+class Annotation:
     """Not frozen: there may be millions, and a format may know more of one than its schema does."""
 
     offset: int
@@ -21,40 +21,40 @@ class Mark:
     target: int | None = None
 
 
-class Marks:
+class Annotations:
     def __init__(self, data: memoryview) -> None:
         self.data = data
-        self.found: list[Mark] = []
+        self.found: list[Annotation] = []
         self.damage: list[Damage] = []
-        self.by_keys: dict[Keys, Mark] = {}
-        """The last mark of each value, which is its content: a string comes after its offset and its length."""
+        self.by_keys: dict[Keys, Annotation] = {}
+        """The last annotation of each value, which is its content: a string comes after its offset and its length."""
         self._by_target: dict[int, Keys] = {}
 
     def add(self, offset: int, size: int, kind: str, keys: Keys, decoding: Decoding, target: int | None = None) -> None:
-        mark = self.by_keys[keys] = Mark(offset, size, kind, keys, decoding, target)
-        self.found.append(mark)
+        annotation = self.by_keys[keys] = Annotation(offset, size, kind, keys, decoding, target)
+        self.found.append(annotation)
         if target is not None and kind != "table":
             self._by_target.setdefault(target, keys)
 
-    def raw(self, mark: Mark) -> memoryview:
-        return self.data[mark.offset : mark.offset + mark.size]
+    def raw(self, annotation: Annotation) -> memoryview:
+        return self.data[annotation.offset : annotation.offset + annotation.size]
 
-    def content(self, keys: Keys) -> Mark | None:
-        """The mark of a value, also if it is shared, and so was marked under other keys. `None` if it is not sound."""
-        mark = self.by_keys.get(keys)
-        if mark is not None and mark.kind != "table" and mark.target in self._by_target:
-            mark = self.by_keys[self._by_target[mark.target]]
-            return mark if mark.target is None or mark.kind == "table" else None
-        return mark
+    def content(self, keys: Keys) -> Annotation | None:
+        """That of a value, also if it is shared, and so was annotated under other keys. `None` if it is not sound."""
+        annotation = self.by_keys.get(keys)
+        if annotation is not None and annotation.kind != "table" and annotation.target in self._by_target:
+            annotation = self.by_keys[self._by_target[annotation.target]]
+            return annotation if annotation.target is None or annotation.kind == "table" else None
+        return annotation
 
     def value(self, keys: Keys, expected: type | UnionType, default: Any = None) -> Any:
         """The decoded value, if it is there and of the type expected."""
-        mark = self.content(keys)
-        value = None if mark is None else mark.decoding.value(self.raw(mark))
+        annotation = self.content(keys)
+        value = None if annotation is None else annotation.decoding.value(self.raw(annotation))
         return value if isinstance(value, expected) else default
 
     def listed(self, keys: Keys) -> Iterator[Keys]:
-        """The elements of a list, where they have marks of their own."""
+        """The elements of a list, where they have annotations of their own."""
         index = 0
         while (*keys, index) in self.by_keys:
             yield (*keys, index)
@@ -66,7 +66,9 @@ class Marks:
     def tables(self, *names: str) -> list[tuple[str, Keys]]:
         """The tables or messages of these types. An outer one comes before those in it."""
         return [
-            (mark.decoding.known, mark.keys)
-            for mark in self.found
-            if mark.kind == "table" and isinstance(mark.decoding, Stated) and mark.decoding.known in names
+            (annotation.decoding.known, annotation.keys)
+            for annotation in self.found
+            if annotation.kind == "table"
+            and isinstance(annotation.decoding, Stated)
+            and annotation.decoding.known in names
         ]

@@ -1,4 +1,4 @@
-"""From marks to regions that tile a file, with no gap and no overlap."""
+"""From annotations to regions that tile a file, with no gap and no overlap."""
 
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, overload
 
-from opscope_engine.flat.annotations import Mark, Marks
+from opscope_engine.flat.annotations import Annotation, Annotations
 from opscope_engine.flat.damage import Damage, path_text
 from opscope_engine.flat.decoding import BYTES, Stated
 
@@ -22,14 +22,14 @@ class Region:
     kind: str
     path: str
     target: int | None
-    _mark: Mark = field(compare=False)
+    _annotation: Annotation = field(compare=False)
     _raw: memoryview = field(compare=False)
-    """All of the mark's bytes, of which the region is only a part if something else lies inside it."""
+    """All of the annotation's bytes, of which the region is only a part if something else lies inside it."""
 
     @property
     def value(self) -> Any:
         """A number, text, an enum's name, an array over the file's bytes, a table's type, or the cause of damage."""
-        return self._mark.decoding.value(self._raw)
+        return self._annotation.decoding.value(self._raw)
 
     def __repr__(self) -> str:
         place = f"{self.offset}+{self.size} {self.kind} {self.path}".rstrip()
@@ -38,21 +38,21 @@ class Region:
 
 def text_of(region: Region) -> str:
     """The region's value as exact text, cut short if it is long."""
-    text = region._mark.decoding.text(region._raw)
+    text = region._annotation.decoding.text(region._raw)
     return text if region.target is None else f"{text} → {region.target}"
 
 
 class Regions(Sequence[Region]):
     """Every byte of a file in exactly one region, in the file's order."""
 
-    def __init__(self, marks: Marks) -> None:
-        self._marks = marks
-        self._starts, self._tiles = _tile(marks)
+    def __init__(self, annotations: Annotations) -> None:
+        self._annotations = annotations
+        self._starts, self._tiles = _tile(annotations)
 
     @property
     def damage(self) -> tuple[Damage, ...]:
         """Where the file breaks, each with `.offset`, `.path` and `.cause`. It is empty for a sound file."""
-        return tuple(self._marks.damage)
+        return tuple(self._annotations.damage)
 
     def __len__(self) -> int:
         return len(self._tiles)
@@ -66,12 +66,22 @@ class Regions(Sequence[Region]):
             return [self[position] for position in range(len(self))[index]]
         index = range(len(self))[index]
         offset, size = self._starts[index], self._starts[index + 1] - self._starts[index]
-        mark = self._tiles[index] or Mark(offset, size, gap_kind(self._marks.data[offset : offset + size]), (), BYTES)
-        return Region(offset, size, mark.kind, path_text(mark.keys), mark.target, mark, self._marks.raw(mark))
+        annotation = self._tiles[index] or Annotation(
+            offset, size, gap_kind(self._annotations.data[offset : offset + size]), (), BYTES
+        )
+        return Region(
+            offset,
+            size,
+            annotation.kind,
+            path_text(annotation.keys),
+            annotation.target,
+            annotation,
+            self._annotations.raw(annotation),
+        )
 
     def __repr__(self) -> str:
         verdict = f"damaged {self.damage[0]}" if self.damage else "sound"
-        return f"<{len(self):,} regions of {len(self._marks.data):,} bytes, {verdict}>"
+        return f"<{len(self):,} regions of {len(self._annotations.data):,} bytes, {verdict}>"
 
 
 def gap_kind(raw: memoryview) -> str:
@@ -82,28 +92,35 @@ def index_at(regions: Regions, offset: int) -> int:
     return bisect_right(regions._starts, offset) - 1
 
 
-def _tile(marks: Marks) -> tuple[list[int], list[Mark | None]]:
-    """Where each tile starts, and then the end; and each tile's mark, or `None` for a gap.
+def _tile(annotations: Annotations) -> tuple[list[int], list[Annotation | None]]:
+    """Where each tile starts, and then the end; and each tile's annotation, or `None` for a gap.
 
-    Of marks that overlap, the one that starts later lies on top. At one offset damage wins, and then the first found.
+    Of two that overlap, the one that starts later lies on top. At one offset damage wins, and then the first found.
     """
-    size = len(marks.data)
-    broken = [Mark(fault.offset, fault.size, "damaged", fault._keys, Stated(fault.cause)) for fault in marks.damage]
-    ordered = [mark for mark in reversed(broken + marks.found) if mark.size and mark.offset < size]
+    size = len(annotations.data)
+    broken = [
+        Annotation(fault.offset, fault.size, "damaged", fault._keys, Stated(fault.cause))
+        for fault in annotations.damage
+    ]
+    ordered = [
+        annotation
+        for annotation in reversed(broken + annotations.found)
+        if annotation.size and annotation.offset < size
+    ]
     ordered.sort(key=attrgetter("offset"))
-    ordered.append(Mark(size, 0, "", (), BYTES))
+    ordered.append(Annotation(size, 0, "", (), BYTES))
 
     starts: list[int] = []
-    tiles: list[Mark | None] = []
-    begun: list[Mark] = []
+    tiles: list[Annotation | None] = []
+    begun: list[Annotation] = []
     at = 0
-    for mark in ordered:
-        while at < mark.offset:
+    for annotation in ordered:
+        while at < annotation.offset:
             while begun and begun[-1].offset + begun[-1].size <= at:
                 begun.pop()
             top = begun[-1] if begun else None
             starts.append(at)
             tiles.append(top)
-            at = min(top.offset + top.size, mark.offset) if top else mark.offset
-        begun.append(mark)
+            at = min(top.offset + top.size, annotation.offset) if top else annotation.offset
+        begun.append(annotation)
     return [*starts, size], tiles

@@ -1,4 +1,4 @@
-"""The one walk over a FlatBuffer. It checks every offset before it is followed, and can mark what it passes.
+"""The one walk over a FlatBuffer. It checks every offset before it is followed, and can annotate what it passes.
 
 All positions count from the start of `data`, also where the FlatBuffer is only the part from `start` to `end`.
 """
@@ -7,7 +7,7 @@ import mmap
 from typing import TypeAlias
 
 from opscope_engine.flat import decoding
-from opscope_engine.flat.annotations import Marks
+from opscope_engine.flat.annotations import Annotations
 from opscope_engine.flat.damage import Damage, DamageError, Keys, damaged
 from opscope_engine.flat.schema import (
     FIRST_SLOT,
@@ -43,7 +43,7 @@ MAX_GROWTH, SPARE_BYTES = 16, 16 << 20
 """Strings, vectors and tables, counted in the same way, may come to `MAX_GROWTH × size + SPARE_BYTES` bytes."""
 
 MAX_DAMAGE = 10_000
-"""A survey gives up after this many faults."""
+"""Annotating gives up after this many faults."""
 
 _OFFSET, _WIDE_OFFSET = decoding.of_scalar(U32), decoding.of_scalar(U64)
 _Layout: TypeAlias = list[tuple[Field, int, int]]
@@ -51,7 +51,7 @@ _Layout: TypeAlias = list[tuple[Field, int, int]]
 
 
 class _LimitError(DamageError):
-    """Ends a survey too, which goes on past other damage."""
+    """Ends annotating too, which goes on past other damage."""
 
 
 def verify(
@@ -61,21 +61,26 @@ def verify(
     return _Walk(data, start, end, None).root(schema, size_prefixed, keys)
 
 
-def survey(
-    marks: Marks, schema: Schema, start: int = 0, end: int | None = None, size_prefixed: bool = False, keys: Keys = ()
+def annotate(
+    annotations: Annotations,
+    schema: Schema,
+    start: int = 0,
+    end: int | None = None,
+    size_prefixed: bool = False,
+    keys: Keys = (),
 ) -> None:
-    """Add what is sound to `marks`, below `keys`, and what is not to its damage. The first is what `verify` raises."""
+    """Annotate what is sound, below `keys`, and add what is not to the damage. The first is what `verify` raises."""
     try:
-        _Walk(marks.data, start, end, marks).root(schema, size_prefixed, keys)
+        _Walk(annotations.data, start, end, annotations).root(schema, size_prefixed, keys)
     except DamageError as error:
-        marks.damage.append(error.damage)
+        annotations.damage.append(error.damage)
 
 
 class _Walk:
     """Methods that visit something return its height: the number of tables on the longest way down from it."""
 
-    def __init__(self, data: Buffer, start: int, end: int | None, marks: Marks | None) -> None:
-        self._data, self._marks = data, marks
+    def __init__(self, data: Buffer, start: int, end: int | None, annotations: Annotations | None) -> None:
+        self._data, self._annotations = data, annotations
         self._start, self._end = start, len(data) if end is None else min(end, len(data))
         size = max(0, self._end - start)
         self._most_offsets = min(MAX_OFFSETS, SPARE_OFFSETS + size)
@@ -91,8 +96,8 @@ class _Walk:
         if size_prefixed:
             self._need(at, 4, 4, keys, "the size prefix")
             size = U32.packer.unpack_from(self._data, at)[0]
-            if self._marks:
-                self._marks.add(at, 4, "length", keys, _OFFSET)
+            if self._annotations:
+                self._annotations.add(at, 4, "length", keys, _OFFSET)
             if at + 4 + size > self._end:
                 self._survive(damaged(at, 4, keys, self._past_the_end(f"a buffer of {size:,} bytes", at + 4 + size)))
             at, self._end = at + 4, min(self._end, at + 4 + size)
@@ -102,17 +107,17 @@ class _Walk:
             if found != schema.identifier:
                 cause = f"expected the identifier {schema.identifier!r}, but found {found!r}"
                 self._survive(damaged(at + 4, 4, keys, cause))
-            elif self._marks:
-                self._marks.add(at + 4, 4, "identifier", keys, decoding.TEXT)
+            elif self._annotations:
+                self._annotations.add(at + 4, 4, "identifier", keys, decoding.TEXT)
         self._follow(at, schema.root, keys, 0, "root")
         return at + U32.packer.unpack_from(self._data, at)[0]
 
     def _survive(self, error: DamageError) -> None:
-        if self._marks is None or isinstance(error, _LimitError):
+        if self._annotations is None or isinstance(error, _LimitError):
             raise error
-        if len(self._marks.damage) >= MAX_DAMAGE:
+        if len(self._annotations.damage) >= MAX_DAMAGE:
             raise _LimitError(error.damage)
-        self._marks.damage.append(error.damage)
+        self._annotations.damage.append(error.damage)
 
     def _past_the_end(self, what: str, reach: int) -> str:
         return f"{what} would reach byte {reach:,}, but the data ends at byte {self._end:,}: it is cut off or damaged"
@@ -138,8 +143,8 @@ class _Walk:
             raise damaged(at, width, keys, f"{cause}: it is cut off or damaged")
         if (target - self._start) % alignment:
             raise damaged(at, width, keys, f"the offset points to byte {target:,}, which is not aligned to {alignment}")
-        if self._marks:
-            self._marks.add(at, width, label, keys, _WIDE_OFFSET if wide else _OFFSET, target)
+        if self._annotations:
+            self._annotations.add(at, width, label, keys, _WIDE_OFFSET if wide else _OFFSET, target)
 
         key = target, kind, tags
         if key in self._seen:
@@ -149,7 +154,7 @@ class _Walk:
             height = 1
         else:
             offsets, size, height = self._offsets, self._bytes, 0
-            # If the visit fails, a survey does not try it again.
+            # If the visit fails, annotating does not try it again.
             self._seen[key] = 0, 0, 0
             if isinstance(kind, String):
                 self._string(target, keys)
@@ -177,8 +182,8 @@ class _Walk:
         layout = self._layouts.get((vtable, kind))
         if layout is None:
             layout = self._layouts[vtable, kind] = self._layout(at, vtable, kind, keys)
-        if self._marks:
-            self._marks.add(at, 4, "table", keys, decoding.of_type(kind.name), vtable)
+        if self._annotations:
+            self._annotations.add(at, 4, "table", keys, decoding.of_type(kind.name), vtable)
         height = 0
         for field, offset, before in layout:
             inner, member = (*keys, field.name), field.type
@@ -213,9 +218,9 @@ class _Walk:
             raise damaged(at, 2, keys, f"a vtable cannot have {size} bytes")
         if at + size > self._end:
             raise damaged(at, 2, keys, self._past_the_end("the vtable", at + size))
-        if self._marks and at not in self._vtables:
+        if self._annotations and at not in self._vtables:
             self._vtables.add(at)
-            self._marks.add(at, size, "vtable", keys, decoding.Slots(kind))
+            self._annotations.add(at, size, "vtable", keys, decoding.Slots(kind))
 
         def offset(slot: int) -> int:
             return U16.packer.unpack_from(self._data, at + slot)[0] if FIRST_SLOT <= slot < size else 0
@@ -226,8 +231,8 @@ class _Walk:
     def _inline(self, at: int, kind: Scalar | Struct, keys: Keys) -> None:
         self._need(at, kind.size, kind.alignment, keys, "the field")
         self._bytes += kind.size
-        if self._marks:
-            _mark_members(self._marks, at, kind, keys)
+        if self._annotations:
+            _annotate_members(self._annotations, at, kind, keys)
 
     def _string(self, at: int, keys: Keys) -> None:
         first, length = self._length(at, 1, U32, keys, "a string")
@@ -235,9 +240,9 @@ class _Walk:
             raise damaged(
                 at, 4, keys, f"a string of {length:,} bytes must have a 0 after it, at byte {first + length:,}"
             )
-        if self._marks:
-            self._marks.add(at, 4, "length", keys, _OFFSET)
-            self._marks.add(first, length + 1, "string", keys, decoding.TERMINATED_TEXT)
+        if self._annotations:
+            self._annotations.add(at, 4, "length", keys, _OFFSET)
+            self._annotations.add(first, length + 1, "string", keys, decoding.TERMINATED_TEXT)
 
     def _length(self, at: int, element_size: int, prefix: Scalar, keys: Keys, what: str) -> tuple[int, int]:
         """Where the elements start, and their number."""
@@ -263,11 +268,11 @@ class _Walk:
         first, length = self._length(at, size, prefix, keys, "a vector")
         if tags and (count := U32.packer.unpack_from(self._data, tags)[0]) != length:
             raise damaged(at, 4, keys, f"a vector of {length:,} unions has {count:,} tags")
-        if self._marks:
-            self._marks.add(at, prefix.size, "length", keys, decoding.of_scalar(prefix))
+        if self._annotations:
+            self._annotations.add(at, prefix.size, "length", keys, decoding.of_scalar(prefix))
         if isinstance(element, Scalar | Struct):
-            if self._marks:
-                self._marks.add(first, length * size, "vector", keys, decoding.of_elements(element))
+            if self._annotations:
+                self._annotations.add(first, length * size, "vector", keys, decoding.of_elements(element))
             return 0
 
         if self._offsets + length > self._most_offsets:
@@ -281,18 +286,18 @@ class _Walk:
                     height = max(height, self._follow(first + 4 * index, member, (*keys, index), depth, "vector"))
                     continue
                 self._offsets += 1
-                if self._marks:
-                    self._marks.add(first + 4 * index, 4, "vector", (*keys, index), _OFFSET)
+                if self._annotations:
+                    self._annotations.add(first + 4 * index, 4, "vector", (*keys, index), _OFFSET)
             except DamageError as error:
                 self._survive(error)
         return height
 
 
-def _mark_members(marks: Marks, at: int, kind: Scalar | Struct | FixedArray, keys: Keys) -> None:
+def _annotate_members(annotations: Annotations, at: int, kind: Scalar | Struct | FixedArray, keys: Keys) -> None:
     if isinstance(kind, Scalar):
-        marks.add(at, kind.size, "field", keys, decoding.of_scalar(kind))
+        annotations.add(at, kind.size, "field", keys, decoding.of_scalar(kind))
     elif isinstance(kind, FixedArray):
-        marks.add(at, kind.size, "field", keys, decoding.of_elements(kind.element))
+        annotations.add(at, kind.size, "field", keys, decoding.of_elements(kind.element))
     else:
         for member in kind.members:
-            _mark_members(marks, at + member.offset, member.type, (*keys, member.name))
+            _annotate_members(annotations, at + member.offset, member.type, (*keys, member.name))

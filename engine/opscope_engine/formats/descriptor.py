@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from opscope_engine.errors import FormatError
 from opscope_engine.flat import Buffer
-from opscope_engine.flat.annotations import Marks
+from opscope_engine.flat.annotations import Annotations
 from opscope_engine.formats.byte_map.owners import Owners
 from opscope_engine.formats.content import Content
 from opscope_engine.graph import Net
@@ -30,8 +30,8 @@ class Format:
     rank: int = 0
     """The lowest is asked first. 0 is for a file identifier; the weaker the sign, the higher the rank."""
     read: Callable[[Content], Net]
-    survey: Callable[[Marks], None]
-    owners: Callable[[Marks], Owners] = lambda _: Owners()
+    annotate: Callable[[Annotations], None]
+    owners: Callable[[Annotations], Owners] = lambda _: Owners()
     write: Callable[[Net], Chunks] | None = None
     save: Callable[[Net, Path, bool], None] | None = None
     """Only for a format that may put its weights in a second file. The flag is `external_data`."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from opscope_engine import flat
 from opscope_engine.errors import FormatError
-from opscope_engine.flat.annotations import Marks
+from opscope_engine.flat.annotations import Annotations
 from opscope_engine.flat.decoding import Elements
 from opscope_engine.flat.schema import TableType, Vector
 from opscope_engine.formats.byte_map.owners import Owners
@@ -97,29 +97,29 @@ def array_of(param: flat.Table) -> Array:
         raise tensor.refusal("dim", f"no array can have the shape {shape_text(shape)}: {error}") from None
 
 
-def survey(marks: Marks) -> None:
-    flat.survey(marks, schema())
-    if not marks.damage:
+def annotate(annotations: Annotations) -> None:
+    flat.annotate(annotations, schema())
+    if not annotations.damage:
         try:
-            read(marks.data)
+            read(annotations.data)
         except flat.DamageError as error:
-            marks.damage.append(error.damage)
-    mark_weights(marks)
+            annotations.damage.append(error.damage)
+    annotate_weights(annotations)
 
 
-def mark_weights(marks: Marks) -> None:
-    for _, keys in marks.tables("LoDTensorDesc"):
-        raw, shape = marks.content((*keys, "data")), marks.value((*keys, "dim"), np.ndarray)
-        type_name = marks.value((*keys, "data_type"), str | int, "Bool")
+def annotate_weights(annotations: Annotations) -> None:
+    for _, keys in annotations.tables("LoDTensorDesc"):
+        raw, shape = annotations.content((*keys, "data")), annotations.value((*keys, "dim"), np.ndarray)
+        type_name = annotations.value((*keys, "data_type"), str | int, "Bool")
         if raw is not None and raw.kind == "vector" and isinstance(type_name, str):
             sizes = () if shape is None else tuple(shape[: MAX_RANK + 1].tolist())
             raw.kind, raw.decoding = "weights", Elements(np.dtype(type_name.lower()).newbyteorder("<"), shape=sizes)
 
 
-def owners(marks: Marks) -> Owners:
+def owners(annotations: Annotations) -> Owners:
     found = Owners()
-    for _, keys in marks.tables("ParamDesc"):
-        found.add_mention(keys, "tensor", marks.value((*keys, "name"), str, ""))
+    for _, keys in annotations.tables("ParamDesc"):
+        found.add_mention(keys, "tensor", annotations.value((*keys, "name"), str, ""))
     return found
 
 
@@ -134,7 +134,7 @@ FORMAT = Format(
     recognises=recognises,
     rank=1,
     read=_refuse,
-    survey=survey,
+    annotate=annotate,
     owners=owners,
     is_model=False,
 )

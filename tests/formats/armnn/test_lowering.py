@@ -36,7 +36,7 @@ def test_serializer_contract_on_a_built_net(tmp_path):
     assert run(saved, {0: feed})[0].ravel().tolist() == [0, 0, 42, 0]
 
 
-def test_ends_without_a_binding_id_get_the_lowest_free_ones():
+def test_inputs_and_outputs_without_a_binding_id_get_the_lowest_free_ones():
     net = one_op("Sum", CUBE, CUBE, CUBE)
     net.set_tensor("x1", binding_id=0)
     assert [info.binding_id for info in again(net).inputs.values()] == [1, 0, 2]

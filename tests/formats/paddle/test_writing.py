@@ -17,7 +17,7 @@ def saved(net):
 
 
 @pytest.mark.parametrize("build", [classifier, *(case.built for case in ONNX_CASES.values())], ids=["net", *ONNX_CASES])
-def test_onnx_net_keeps_its_ends_and_gives_what_onnx_runtime_does(build):
+def test_onnx_net_keeps_its_inputs_and_outputs_and_gives_what_onnx_runtime_does(build):
     net, feeds = build()
     peer = onnxruntime.InferenceSession(opscope.serialize(net, "onnx"), providers=["CPUExecutionProvider"])
     again = saved(net)

@@ -13,7 +13,7 @@ from flatbuffers import flexbuffers
 
 import opscope
 from opscope_engine.flat.flexbuffers import read_map
-from opscope_engine.formats.tflite import passthrough as husk
+from opscope_engine.formats.tflite import passthrough
 from opscope_engine.ops.tflite.options import enum_of, schema
 from tests.formats.test_mutations import explored, fate, low_tensor_limit, mutations  # noqa: F401
 from tests.formats.tflite.cases import ANCHORS, DETECTOR, f32, i32, lstm_weights
@@ -149,7 +149,7 @@ def test_block_sparse_weights_are_dense_in_the_net_and_sparse_again_in_the_file(
 
 
 def test_buffers_after_the_flatbuffer(monkeypatch):
-    monkeypatch.setattr(husk, "_MOST_INLINE_BYTES", 0)
+    monkeypatch.setattr(passthrough, "_MOST_INLINE_BYTES", 0)
     data = saved_again(small_net())
     model = unpacked(data)
     buffer = model.buffers[model.subgraphs[0].tensors[1].buffer]

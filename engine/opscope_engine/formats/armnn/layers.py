@@ -94,12 +94,12 @@ def _slots(base: flat.Table, name: str) -> tuple[flat.Table, ...]:
     return tuple(slots)
 
 
-def listed_ends(root: flat.Table, layers: list[Layer], op: str, by_binding_id: bool) -> list[Layer]:
+def binding_layers(root: flat.Table, layers: list[Layer], op: str, by_binding_id: bool) -> list[Layer]:
     """The Input or the Output layers, in the order of the root's list of them."""
-    field, ends = f"{op.lower()}Ids", [layer for layer in layers if layer.op == op]
-    if len({layer.binding_id for layer in ends}) < len(ends):
+    field, bound = f"{op.lower()}Ids", [layer for layer in layers if layer.op == op]
+    if len({layer.binding_id for layer in bound}) < len(bound):
         raise root.refusal(field, f"two {op} layers have the same binding id")
-    by_id = {layer.binding_id if by_binding_id else layer.index: layer for layer in ends}
+    by_id = {layer.binding_id if by_binding_id else layer.index: layer for layer in bound}
     ids = root.listed(field)
     if len(ids) != len(by_id) or set(ids) != by_id.keys():
         raise root.refusal(field, f"it must list the {op} layers {list(by_id)[:8]}, but lists {ids[:8]}")

@@ -33,7 +33,7 @@ def name_tensors(layers: list[Layer], inputs: list[Layer], outputs: list[Layer],
     for layer in inputs:
         names[layer.index, "0"] = names.get((layer.index, "0")) or fresh(layer)
     input_ids = {(layer.index, "0"): layer.binding_id for layer in inputs}
-    ends: dict[int, str] = {}
+    output_names: dict[int, str] = {}
     returned = set[str]()
     for layer in outputs:
         [source] = layer.sources
@@ -42,12 +42,12 @@ def name_tensors(layers: list[Layer], inputs: list[Layer], outputs: list[Layer],
         else:
             is_itself = names[source] == layer.name and input_ids.get(source, layer.binding_id) == layer.binding_id
             name = layer.name if is_itself and layer.name not in returned else fresh(layer)
-        ends[layer.index] = name
+        output_names[layer.index] = name
         returned.add(name)
     for layer in layers:
         for place in places_of(layer):
             names[layer.index, place] = names.get((layer.index, place)) or fresh(layer, place)
-    return Names(names, ends)
+    return Names(names, output_names)
 
 
 def places_of(layer: Layer) -> list[str]:

@@ -11,7 +11,7 @@ _KEY = "armnn"
 
 
 @dataclass(frozen=True)
-class NetHusk:
+class NetPassthrough:
     versions: dict[str, int] = field(default_factory=dict)
     """The feature versions. A net that is from no Arm NN file has none."""
     types: dict[str, str] = field(default_factory=dict)
@@ -19,7 +19,7 @@ class NetHusk:
 
 
 @dataclass(frozen=True)
-class NodeHusk:
+class NodePassthrough:
     inline: list[str] = field(default_factory=list)
     """The fields of the layer that hold the node's last inputs."""
     base: dict[str, int] = field(default_factory=dict)
@@ -28,23 +28,23 @@ class NodeHusk:
     """By input slot, the TensorInfo that stands in for its source's."""
 
 
-Husk = TypeVar("Husk", NetHusk, NodeHusk)
+Passthrough = TypeVar("Passthrough", NetPassthrough, NodePassthrough)
 _ITEM_TYPES = {"versions": int, "types": str, "inline": str, "base": int, "overrides": dict}
 
 
-def packed(husk: NetHusk | NodeHusk) -> dict[str, bytes]:
-    filled = {name: value for name, value in asdict(husk).items() if value}
+def packed(passthrough: NetPassthrough | NodePassthrough) -> dict[str, bytes]:
+    filled = {name: value for name, value in asdict(passthrough).items() if value}
     return {_KEY: json.dumps(filled).encode()} if filled else {}
 
 
-def unpacked(kind: type[Husk], extras: Extras) -> Husk:
+def unpacked(kind: type[Passthrough], extras: Extras) -> Passthrough:
     try:
-        husk = kind(**json.loads(extras.get(_KEY, b"{}")))
+        passthrough = kind(**json.loads(extras.get(_KEY, b"{}")))
         for name in (entry.name for entry in fields(kind)):
-            value = getattr(husk, name)
+            value = getattr(passthrough, name)
             items = value.values() if isinstance(value, dict) else value
             if type(value) is not type(getattr(kind(), name)) or any(type(i) is not _ITEM_TYPES[name] for i in items):
                 raise TypeError(name)
     except (ValueError, TypeError, RecursionError):
         raise FormatError("what was kept of its Arm NN file is damaged") from None
-    return husk
+    return passthrough

@@ -5,12 +5,20 @@ from typing import Any
 
 from opscope_engine import flat
 from opscope_engine.flat import Keys
-from opscope_engine.formats.armnn import passthrough as husks
 from opscope_engine.formats.armnn.attributes import read_attributes
 from opscope_engine.formats.armnn.header import schema, stored_fields
-from opscope_engine.formats.armnn.layers import PARAMS, Layer, Place, listed_ends, read_layers, required, tensor_fields
+from opscope_engine.formats.armnn.layers import (
+    PARAMS,
+    Layer,
+    Place,
+    binding_layers,
+    read_layers,
+    required,
+    tensor_fields,
+)
 from opscope_engine.formats.armnn.metadata import BINDING_ID, read_notes
 from opscope_engine.formats.armnn.naming import name_tensors
+from opscope_engine.formats.armnn.passthrough import NetPassthrough, NodePassthrough, packed
 from opscope_engine.formats.armnn.tensors import as_stored, from_old_depthwise, read_array, read_info, usual_type
 from opscope_engine.formats.content import Content
 from opscope_engine.formats.node_limit import check_listed_nodes
@@ -39,7 +47,7 @@ class Reading:
         self._versions = {name: 0 if stated is None else stated[name] for name in _VERSIONS}
         layers = read_layers(root)
         inputs, outputs = (
-            listed_ends(root, layers, op, self._versions["bindingIdsScheme"] > 0) for op in ("Input", "Output")
+            binding_layers(root, layers, op, self._versions["bindingIdsScheme"] > 0) for op in ("Input", "Output")
         )
         self._names = name_tensors(layers, inputs, outputs, self._notes.names)
         self.parts = Parts(self._notes.name, opsets=dict(self._notes.opsets), metadata=self._notes.metadata)
@@ -60,7 +68,7 @@ class Reading:
         self.parts.nodes = in_run_order(nodes)
         for node in nodes:
             self.parts.opsets.setdefault(node.domain, 1 if node.domain else DEFAULT_OPSET)
-        self.parts.extras = husks.packed(husks.NetHusk(self._versions, self._types))
+        self.parts.extras = packed(NetPassthrough(self._versions, self._types))
 
     def _binding_id(self, layer: Layer) -> int | None:
         return None if BINDING_ID in self._notes.unset.get(layer.index, ()) else layer.binding_id
@@ -115,7 +123,7 @@ class Reading:
         }
         base = {} if layer.base.enum_name("layerType") == layer.op else {"layerType": layer.base["layerType"]}
         attrs = self._attributes(layer) | ({"isOverridden": tuple(map(int, overrides))} if overrides else {})
-        extras = husks.packed(husks.NodeHusk(list(layer.inline), base, overrides))
+        extras = packed(NodePassthrough(list(layer.inline), base, overrides))
         return Node(layer.name, layer.op, tuple(inputs), tuple(outputs), attrs, DOMAIN, _extras=extras)
 
     def _attributes(self, layer: Layer) -> dict[str, Any]:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from opscope_engine.errors import FormatError, placed
-from opscope_engine.formats.armnn import passthrough as husks
 from opscope_engine.formats.armnn.layers import PARAMS, tensor_fields
+from opscope_engine.formats.armnn.passthrough import NodePassthrough, unpacked
 from opscope_engine.graph import Node
 from opscope_engine.graph.structure import Parts
 from opscope_engine.ops.armnn.descriptors import layer_tables
@@ -35,7 +35,7 @@ def plan_storage(parts: Parts, versions: Mapping[str, int]) -> Storage:
     is_new = not versions
     versions = {**_NEWEST, "constantTensorsAsInputs": 0, **versions}
     either = [node for node in parts.nodes if node.op in _EITHER_WAY]
-    held = [node for node in either if not versions["constantTensorsAsInputs"] or _husk(node).inline]
+    held = [node for node in either if not versions["constantTensorsAsInputs"] or _passthrough(node).inline]
     if any(name not in parts.constants for node in held for name in connected(node)[1:]):
         versions, held = _NEWEST, []
     in_slots = {*either} - {*held}
@@ -55,8 +55,8 @@ def slot_inputs(node: Node, inline: Mapping[str, str]) -> list[str]:
     return names[: len(names) - len(inline)]
 
 
-def _husk(node: Node) -> husks.NodeHusk:
-    return husks.unpacked(husks.NodeHusk, node._extras)
+def _passthrough(node: Node) -> NodePassthrough:
+    return unpacked(NodePassthrough, node._extras)
 
 
 def _inline(node: Node, parts: Parts) -> dict[str, str]:
@@ -64,7 +64,7 @@ def _inline(node: Node, parts: Parts) -> dict[str, str]:
     if table is None:
         return {}
     if PARAMS in table.fields:
-        fields = _husk(node).inline
+        fields = _passthrough(node).inline
         first = max(0, len(names) - len(fields))
     else:
         fields = tensor_fields(table)

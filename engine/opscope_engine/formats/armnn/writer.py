@@ -9,13 +9,13 @@ from typing import Any
 
 from opscope_engine import flat
 from opscope_engine.errors import FormatError, placed
-from opscope_engine.formats.armnn import passthrough as husks
 from opscope_engine.formats.armnn.attributes import completed_attributes, descriptor_values
 from opscope_engine.formats.armnn.header import schema
 from opscope_engine.formats.armnn.layers import PARAMS, UNKNOWN_PREFIX, Place
 from opscope_engine.formats.armnn.lowering import lowered
 from opscope_engine.formats.armnn.metadata import BINDING_ID, Notes, notes_table
 from opscope_engine.formats.armnn.naming import usual_name
+from opscope_engine.formats.armnn.passthrough import NetPassthrough, NodePassthrough, unpacked
 from opscope_engine.formats.armnn.storage import connected, plan_storage, slot_inputs
 from opscope_engine.formats.armnn.tensors import as_stored, info_table, tensor_table, to_old_depthwise
 from opscope_engine.formats.descriptor import Chunks
@@ -46,9 +46,9 @@ def _aliases(net: Net) -> list[Node]:
     ]
 
 
-def _binding_ids(ends: Mapping[str, TensorInfo], fixed: Mapping[str, int]) -> dict[str, int]:
-    """An end without an id gets the lowest that is free."""
-    stated = {name: fixed.get(name, info.binding_id) for name, info in ends.items()}
+def _binding_ids(infos: Mapping[str, TensorInfo], fixed: Mapping[str, int]) -> dict[str, int]:
+    """An input or output without an id gets the lowest that is free."""
+    stated = {name: fixed.get(name, info.binding_id) for name, info in infos.items()}
     given = [number for number in stated.values() if number is not None]
     if len(set(given)) < len(given):
         raise FormatError("an input that is an output too has another output's binding id; give it another")
@@ -64,8 +64,8 @@ class _Writer:
         self._infos = {**net.tensors, **net.outputs}
         self._parts = parts = parts_of(copied(net, nodes=[node for node in net.nodes if node not in aliases]))
         self._sources = {node.name: node.inputs[0] for node in aliases}
-        self._husk = husks.unpacked(husks.NetHusk, parts.extras)
-        self._storage = plan_storage(replace(parts, outputs=self._output_sources()), self._husk.versions)
+        self._passthrough = unpacked(NetPassthrough, parts.extras)
+        self._storage = plan_storage(replace(parts, outputs=self._output_sources()), self._passthrough.versions)
         self._notes = Notes(parts.name, dict(parts.opsets), parts.metadata, parts.positions)
         self._layers: list[dict[str, Any]] = []
 
@@ -84,7 +84,7 @@ class _Writer:
         parts, outputs = self._parts, self._net.outputs
         input_ids = _binding_ids(parts.inputs, {})
         output_ids = _binding_ids(outputs, input_ids)
-        listed_inputs = [self._add_end("Input", name, number, []) for name, number in input_ids.items()]
+        listed_inputs = [self._add_binding_layer("Input", name, number, []) for name, number in input_ids.items()]
         for name in self._storage.constant_layers:
             base = self._base("Constant", name, [], [name])
             self._add(
@@ -96,7 +96,7 @@ class _Writer:
             except FormatError as error:
                 raise placed(error, node.name, node.op) from None
         listed_outputs = [
-            self._add_end("Output", name, number, [self._sources.get(name, name)])
+            self._add_binding_layer("Output", name, number, [self._sources.get(name, name)])
             for name, number in output_ids.items()
         ]
         return {
@@ -110,7 +110,7 @@ class _Writer:
     def _add(self, tag: str | int, **fields: Any) -> None:
         self._layers.append({"layer_type": tag, "layer": fields})
 
-    def _add_end(self, op: str, name: str, binding_id: int, sources: list[str]) -> int:
+    def _add_binding_layer(self, op: str, name: str, binding_id: int, sources: list[str]) -> int:
         """Returns the number by which the root lists it."""
         index, base = len(self._layers), self._base(op, name, sources, [] if sources else [name])
         self._add(op, base={"base": base, BINDING_ID: binding_id})
@@ -142,26 +142,26 @@ class _Writer:
 
     def _info(self, place: Place, layer: str, name: str, info: TensorInfo) -> dict[str, Any]:
         """A tensor's table. What that cannot say goes into the notes."""
-        is_named_by_its_end = name in self._parts.outputs and place[1].isdecimal()
-        if name in self._always_noted or (name != usual_name(layer, place[1]) and not is_named_by_its_end):
+        is_named_by_its_output = name in self._parts.outputs and place[1].isdecimal()
+        if name in self._always_noted or (name != usual_name(layer, place[1]) and not is_named_by_its_output):
             self._notes.names[place] = name
         if info.quantization and as_stored(info.quantization.scale) != info.quantization.scale:
             self._notes.scales[place] = info.quantization.scale
         if is_quantised(info.dtype) and info.quantization is None:
             info = replace(info, quantization=self._implied.get(name, Quantization(1)))
             self._notes.unscaled.add(place)
-        return info_table(name, info, self._husk.types.get(name))
+        return info_table(name, info, self._passthrough.types.get(name))
 
     def _add_node(self, node: Node) -> None:
         index, inline = len(self._layers), self._storage.inline[node.name]
         tag = _tag(node)
-        husk = husks.unpacked(husks.NodeHusk, node._extras)
+        passthrough = unpacked(NodePassthrough, node._extras)
         base = self._base(node.op, node.name, slot_inputs(node, inline), node.outputs)
-        base.update(husk.base)
+        base.update(passthrough.base)
         if "isOverridden" in node.attrs:
             node = replace(node, attrs={name: value for name, value in node.attrs.items() if name != "isOverridden"})
             for slot in base["inputSlots"]:
-                if override := husk.overrides.get(str(slot["index"])):
+                if override := passthrough.overrides.get(str(slot["index"])):
                     slot |= {"isOverridden": True, "overriddenTensorInfo": override}
         attrs = completed_attributes(node, [self._infos[name].shape for name in connected(node)])
         if self._is_exact and (unset := [name for name in attrs if name not in node.attrs]):

@@ -32,7 +32,7 @@ from itertools import pairwise
 from opscope_engine import flat
 from opscope_engine.errors import FormatError, InvalidError
 from opscope_engine.flat import Damage, Keys
-from opscope_engine.flat.annotations import Marks
+from opscope_engine.flat.annotations import Annotations
 from opscope_engine.flat.damage import path_text
 from opscope_engine.flat.decoding import Element
 from opscope_engine.flat.regions import Region, Regions, gap_kind, index_at, text_of
@@ -87,22 +87,22 @@ def annotate(data: Source, schema: Source | None = None) -> Regions:
 
 
 def byte_map(source: Source, schema: Source | None = None, format: str | None = None) -> "ByteMap":
-    marks = Marks(memoryview(content_of(source, "a file to annotate", _MAPPED_FROM).data))
+    annotations = Annotations(memoryview(content_of(source, "a file to annotate", _MAPPED_FROM).data))
     if schema is not None:
-        _survey_by_schema(marks, _read_schema(schema))
-        return ByteMap(marks, None)
-    known = format_named(format) or format_of(marks.data)
-    known.survey(marks)
-    if format is None and known.name == "onnx" and not marks.by_keys.keys() & {("ir_version",), ("graph",)}:
+        _annotate_by_schema(annotations, _read_schema(schema))
+        return ByteMap(annotations, None)
+    known = format_named(format) or format_of(annotations.data)
+    known.annotate(annotations)
+    if format is None and known.name == "onnx" and not annotations.by_keys.keys() & {("ir_version",), ("graph",)}:
         cause = (
             f"it is no {model_labels()} model and no Scope, or its start is damaged. "
             "Other FlatBuffers need their schema"
         )
-        if kind := foreign_kind(marks.data):
+        if kind := foreign_kind(annotations.data):
             cause = f"it is no model, but {kind}"
-        marks = Marks(marks.data)
-        marks.damage.append(Damage(0, 1, (), cause if len(marks.data) else "it is empty"))
-    return ByteMap(marks, known)
+        annotations = Annotations(annotations.data)
+        annotations.damage.append(Damage(0, 1, (), cause if len(annotations.data) else "it is empty"))
+    return ByteMap(annotations, known)
 
 
 def _read_schema(source: Source) -> flat.Schema:
@@ -116,9 +116,9 @@ def _read_schema(source: Source) -> flat.Schema:
         ) from None
 
 
-def _survey_by_schema(marks: Marks, schema: flat.Schema) -> None:
+def _annotate_by_schema(annotations: Annotations, schema: flat.Schema) -> None:
     """A buffer may have a size prefix, and may lack the identifier that its schema declares."""
-    data = marks.data
+    data = annotations.data
     readings = [(schema, prefixed) for prefixed in (False, True) if _has_identifier(data, schema, prefixed)]
     if not readings and bytes(data[4:8]).isalnum():
         # Without an identifier those bytes are small numbers or padding, so this is another one.
@@ -129,7 +129,7 @@ def _survey_by_schema(marks: Marks, schema: flat.Schema) -> None:
         readings = [(bare, True), (bare, False)] if has_prefix else [(bare, False)]
     sound = (reading for reading in readings if len(readings) > 1 and _is_sound(data, *reading))
     chosen, prefixed = next(sound, readings[0])
-    flat.survey(marks, chosen, size_prefixed=prefixed)
+    flat.annotate(annotations, chosen, size_prefixed=prefixed)
 
 
 def _has_identifier(data: memoryview, schema: flat.Schema, prefixed: bool) -> bool:
@@ -145,10 +145,10 @@ def _is_sound(data: memoryview, schema: flat.Schema, prefixed: bool) -> bool:
 
 
 class ByteMap:
-    def __init__(self, marks: Marks, known: Format | None) -> None:
-        self._marks, self._known = marks, known
-        self.data, self.format = marks.data, known.name if known else "flatbuffer"
-        self.regions = Regions(marks)
+    def __init__(self, annotations: Annotations, known: Format | None) -> None:
+        self._annotations, self._known = annotations, known
+        self.data, self.format = annotations.data, known.name if known else "flatbuffer"
+        self.regions = Regions(annotations)
 
     def region_at(self, offset: int) -> Region:
         if not 0 <= offset < len(self.data):
@@ -160,37 +160,44 @@ class ByteMap:
         return self.regions[index_at(self.regions, start) : index_at(self.regions, end - 1) + 1] if start < end else []
 
     def element_at(self, offset: int) -> Element | None:
-        mark = self.region_at(offset)._mark
-        raw = self._marks.raw(mark)
-        count = mark.decoding.count(raw)
-        if not count or (index := mark.decoding.index_at(raw, offset - mark.offset)) >= count:
+        annotation = self.region_at(offset)._annotation
+        raw = self._annotations.raw(annotation)
+        count = annotation.decoding.count(raw)
+        if not count or (index := annotation.decoding.index_at(raw, offset - annotation.offset)) >= count:
             return None
-        element = mark.decoding.element(raw, index)
-        return replace(element, offset=mark.offset + element.offset)
+        element = annotation.decoding.element(raw, index)
+        return replace(element, offset=annotation.offset + element.offset)
 
     def keys_at(self, offset: int) -> Keys | None:
-        mark = self.region_at(offset)._mark
-        if mark.kind in ("padding", "unreached"):
+        annotation = self.region_at(offset)._annotation
+        if annotation.kind in ("padding", "unreached"):
             return None
-        if mark.kind != "vtable" and self.element_at(offset) and self._marks.by_keys.get(mark.keys) is mark:
-            return (*mark.keys, mark.decoding.index_at(self._marks.raw(mark), offset - mark.offset))
-        return mark.keys
+        if (
+            annotation.kind != "vtable"
+            and self.element_at(offset)
+            and self._annotations.by_keys.get(annotation.keys) is annotation
+        ):
+            return (
+                *annotation.keys,
+                annotation.decoding.index_at(self._annotations.raw(annotation), offset - annotation.offset),
+            )
+        return annotation.keys
 
     def entry(self, keys: Sequence[str | int]) -> Entry:
         keys = tuple(keys)
         last = keys[-1] if keys else self.format
         label, owner = f"[{last}]" if isinstance(last, int) else last, self._owners.of(keys)
-        mark, below = self._marks.by_keys.get(keys), self._tree.get(keys, ())
+        annotation, below = self._annotations.by_keys.get(keys), self._tree.get(keys, ())
         if fault := self._faults.get(keys):
             return Entry(keys, label, fault.cause, "damaged", fault.offset, fault.size, len(below), owner)
-        if mark is not None:
-            content = self._marks.content(keys) or mark
-            text = content.decoding.text(self._marks.raw(content))
+        if annotation is not None:
+            content = self._annotations.content(keys) or annotation
+            text = content.decoding.text(self._annotations.raw(content))
             if content.kind == "length":
                 text = f"list of {text}"
-            elif content.kind == "table" and (name := self._marks.value((*keys, "name"), str)):
+            elif content.kind == "table" and (name := self._annotations.value((*keys, "name"), str)):
                 text = f"{text} {name[:100]!r}"
-            count = len(below) or mark.decoding.count(self._marks.raw(mark))
+            count = len(below) or annotation.decoding.count(self._annotations.raw(annotation))
             return Entry(keys, label, text, content.kind, content.offset, content.size, count, owner)
         if below or not keys:
             # A struct, or a repeated field of a message: it has no bytes but those of its children.
@@ -199,14 +206,14 @@ class ByteMap:
             offset, size = (first.offset, first.size) if first else (0, 0)
             return Entry(keys, label, text, "vector" if text else "table", offset, size, len(below), owner)
 
-        holder = self._marks.by_keys.get(keys[:-1])
+        holder = self._annotations.by_keys.get(keys[:-1])
         if (
             holder is None
             or not isinstance(last, int)
-            or not 0 <= last < holder.decoding.count(self._marks.raw(holder))
+            or not 0 <= last < holder.decoding.count(self._annotations.raw(holder))
         ):
             raise InvalidError(f"the file has no field {path_text(keys)}")
-        element = holder.decoding.element(self._marks.raw(holder), last)
+        element = holder.decoding.element(self._annotations.raw(holder), last)
         offset = holder.offset + element.offset
         return Entry(keys, element.label, element.text, holder.kind, offset, element.size, 0, owner)
 
@@ -216,8 +223,8 @@ class ByteMap:
 
     def owner_at(self, offset: int) -> Owner | None:
         """Vtables are shared, so they have none."""
-        mark = self.region_at(offset)._mark
-        return None if mark.kind == "vtable" else self._owners.of(mark.keys)
+        annotation = self.region_at(offset)._annotation
+        return None if annotation.kind == "vtable" else self._owners.of(annotation.keys)
 
     def op_of(self, owner: Owner) -> str:
         """The op that its bytes count towards; empty if there is none."""
@@ -226,7 +233,7 @@ class ByteMap:
     def keys_of(self, owner: Owner) -> list[Keys]:
         regions = self.regions_of(owner)
         sizes = {
-            keys: sum(region.size for region in regions if region._mark.keys[: len(keys)] == keys)
+            keys: sum(region.size for region in regions if region._annotation.keys[: len(keys)] == keys)
             for keys, found in self._owners.by_keys.items()
             if found == owner
         }
@@ -239,8 +246,8 @@ class ByteMap:
     def sizes(self) -> Sizes:
         starts = self.regions._starts
         by_kind: Counter[str] = Counter()
-        for (start, end), mark in zip(pairwise(starts), self.regions._tiles, strict=True):
-            by_kind[mark.kind if mark else gap_kind(self.data[start:end])] += end - start
+        for (start, end), annotation in zip(pairwise(starts), self.regions._tiles, strict=True):
+            by_kind[annotation.kind if annotation else gap_kind(self.data[start:end])] += end - start
         by_owner = Counter({owner: sum(starts[i + 1] - starts[i] for i in own) for owner, own in self._owned.items()})
         by_op: Counter[str] = Counter()
         for owner, size in by_owner.items():
@@ -255,25 +262,25 @@ class ByteMap:
 
     @cached_property
     def _owners(self) -> Owners:
-        return self._known.owners(self._marks) if self._known else Owners()
+        return self._known.owners(self._annotations) if self._known else Owners()
 
     @cached_property
     def _owned(self) -> dict[Owner, list[int]]:
         owned = defaultdict(list)
-        for index, mark in enumerate(self.regions._tiles):
-            if mark and mark.kind != "vtable" and (owner := self._owners.of(mark.keys)):
+        for index, annotation in enumerate(self.regions._tiles):
+            if annotation and annotation.kind != "vtable" and (owner := self._owners.of(annotation.keys)):
                 owned[owner].append(index)
         return dict(owned)
 
     @cached_property
     def _faults(self) -> dict[Keys, Damage]:
-        return {fault._keys: fault for fault in reversed(self._marks.damage)}
+        return {fault._keys: fault for fault in reversed(self._annotations.damage)}
 
     @cached_property
     def _tree(self) -> dict[Keys, list[str | int]]:
         below: dict[Keys, list[str | int]] = defaultdict(list)
         placed: set[Keys] = {()}
-        for keys in (*self._marks.by_keys, *self._faults):
+        for keys in (*self._annotations.by_keys, *self._faults):
             while keys not in placed:
                 placed.add(keys)
                 below[keys[:-1]].append(keys[-1])

@@ -8,7 +8,7 @@ import numpy as np
 from google.protobuf.descriptor import FieldDescriptor as Wire
 
 from opscope_engine.flat import Damage, DamageError, Keys, decoding
-from opscope_engine.flat.annotations import Marks
+from opscope_engine.flat.annotations import Annotations
 from opscope_engine.flat.damage import damaged
 from opscope_engine.flat.decoding import Decoding, Element, Elements, Number, Stated
 from opscope_engine.flat.schema import Enum
@@ -120,20 +120,20 @@ def _unknown_field(number: int, wire: int) -> _Field:
     return _Field(f"field_{number}", tag, _LENGTH if wire == _VARINT else decoding.BYTES, repeated=True)
 
 
-def survey(marks: Marks, descriptor: Any) -> None:
-    """A message is marked by its length, as a "table". Damage in one does not hide the messages after it."""
-    _message(marks, 0, len(marks.data), descriptor, (), 0)
+def annotate(annotations: Annotations, descriptor: Any) -> None:
+    """A message is annotated by its length, as a "table". Damage in one does not hide the messages after it."""
+    _message(annotations, 0, len(annotations.data), descriptor, (), 0)
 
 
-def _message(marks: Marks, at: int, end: int, descriptor: Any, keys: Keys, depth: int) -> None:
+def _message(annotations: Annotations, at: int, end: int, descriptor: Any, keys: Keys, depth: int) -> None:
     counts: dict[str, int] = {}
     try:
         if depth > MAX_DEPTH:
             raise damaged(at, 1, keys, f"messages are nested deeper than the limit of {MAX_DEPTH}")
-        while at < end and len(marks.damage) < MAX_DAMAGE:
-            if len(marks.found) > MAX_OFFSETS:
+        while at < end and len(annotations.damage) < MAX_DAMAGE:
+            if len(annotations.found) > MAX_OFFSETS:
                 raise damaged(at, 1, keys, f"the file has more parts than the limit of {MAX_OFFSETS:,}")
-            tag, size = varint_at(marks.data, at, end)
+            tag, size = varint_at(annotations.data, at, end)
             number, wire = tag >> 3, tag & 7
             if not size or not 0 < number < 2**29 or wire not in _WIRE_NAMES:
                 raise damaged(at, size or 1, keys, f"expected the tag of a field of a {descriptor.name}")
@@ -142,51 +142,51 @@ def _message(marks: Marks, at: int, end: int, descriptor: Any, keys: Keys, depth
             index = counts[field.name] = counts.get(field.name, -1) + 1
             is_listed = index or (field.repeated and not field.packed)
             inner = (*keys, field.name, index) if is_listed else (*keys, field.name)
-            marks.add(at, size, "tag", inner, field.tag)
+            annotations.add(at, size, "tag", inner, field.tag)
             if wire == _SIZED:
-                at = _sized(marks, at + size, end, field, inner, depth)
+                at = _sized(annotations, at + size, end, field, inner, depth)
             else:
-                at = _scalar(marks, at + size, end, field, inner, wire)
+                at = _scalar(annotations, at + size, end, field, inner, wire)
     except DamageError as error:
-        marks.damage.append(error.damage)
+        annotations.damage.append(error.damage)
 
 
-def _scalar(marks: Marks, at: int, end: int, field: _Field, keys: Keys, wire: int) -> int:
-    size = varint_at(marks.data, at, end)[1] if wire == _VARINT else 4 if wire == _FIXED32 else 8
+def _scalar(annotations: Annotations, at: int, end: int, field: _Field, keys: Keys, wire: int) -> int:
+    size = varint_at(annotations.data, at, end)[1] if wire == _VARINT else 4 if wire == _FIXED32 else 8
     if not size or at + size > end:
         raise damaged(at, 1, keys, f"the number does not end by byte {end:,}: it is cut off or damaged")
-    marks.add(at, size, "field", keys, field.single)
+    annotations.add(at, size, "field", keys, field.single)
     return at + size
 
 
-def _sized(marks: Marks, at: int, end: int, field: _Field, keys: Keys, depth: int) -> int:
-    length, size = varint_at(marks.data, at, end)
+def _sized(annotations: Annotations, at: int, end: int, field: _Field, keys: Keys, depth: int) -> int:
+    length, size = varint_at(annotations.data, at, end)
     if not size:
         raise damaged(at, 1, keys, f"the length does not end by byte {end:,}: it is cut off or damaged")
     start, reach = at + size, at + size + length
     if reach > end:
-        outer = "the data" if end == len(marks.data) else "the message around it"
+        outer = "the data" if end == len(annotations.data) else "the message around it"
         cause = f"its {length:,} bytes would reach byte {reach:,}, but {outer} ends at byte {end:,}"
         fault = Damage(at, size, keys, f"{cause}: it is cut off or damaged")
         if not field.message:
             raise DamageError(fault)
         # Most of a file that is cut off is still sound.
-        marks.damage.append(fault)
+        annotations.damage.append(fault)
         reach = end
     if field.message:
-        marks.add(at, size, "table", keys, decoding.of_type(field.message.name))
-        _message(marks, start, reach, field.message, keys, depth + 1)
+        annotations.add(at, size, "table", keys, decoding.of_type(field.message.name))
+        _message(annotations, start, reach, field.message, keys, depth + 1)
         return reach
 
-    marks.add(at, size, "length", keys, _LENGTH)
+    annotations.add(at, size, "length", keys, _LENGTH)
     content = field.single
     if isinstance(content, Number):
         if length % content.dtype.itemsize:
             raise damaged(at, size, keys, f"{length:,} bytes are no whole number of {content.dtype.name} values")
         content = Elements(content.dtype)
     elif isinstance(content, _Varint):
-        if length and marks.data[reach - 1] >= 0x80:
+        if length and annotations.data[reach - 1] >= 0x80:
             raise damaged(reach - 1, 1, keys, "the last number of the list does not end")
         content = _Varints(content)
-    marks.add(start, length, "string" if content is decoding.TEXT else "vector", keys, content)
+    annotations.add(start, length, "string" if content is decoding.TEXT else "vector", keys, content)
     return reach

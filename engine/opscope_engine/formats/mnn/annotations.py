@@ -5,7 +5,7 @@ import numpy as np
 from opscope_engine import flat
 from opscope_engine.errors import FormatError
 from opscope_engine.flat import Keys
-from opscope_engine.flat.annotations import Mark, Marks
+from opscope_engine.flat.annotations import Annotation, Annotations
 from opscope_engine.flat.decoding import Elements
 from opscope_engine.formats.byte_map.owners import Owners
 from opscope_engine.formats.mnn.blobs import MOST_AXES
@@ -21,61 +21,65 @@ _PACKED = [("quanParameter", field) for field in ("buffer", "alpha", "alphaFp16"
 _HALVES = np.dtype("<f2")
 
 
-def survey(marks: Marks) -> None:
+def annotate(annotations: Annotations) -> None:
     """The first damage is the reader's own refusal. A weight file that is out of reach is none."""
-    flat.survey(marks, schema())
-    if not marks.damage:
+    flat.annotate(annotations, schema())
+    if not annotations.damage:
         try:
-            Reader(flat.Table(marks.data, int.from_bytes(marks.data[:4], "little"), schema().root, ()), None).parts()
+            Reader(
+                flat.Table(annotations.data, int.from_bytes(annotations.data[:4], "little"), schema().root, ()), None
+            ).parts()
         except flat.DamageError as error:
-            marks.damage.append(error.damage)
+            annotations.damage.append(error.damage)
         except FormatError:
             pass
-    for _, blob in marks.tables("Blob"):
-        sizes = marks.value((*blob, "dims"), np.ndarray, np.empty(0))
-        is_half = marks.value((*blob, "dataType"), str) == "DT_HALF"
+    for _, blob in annotations.tables("Blob"):
+        sizes = annotations.value((*blob, "dims"), np.ndarray, np.empty(0))
+        is_half = annotations.value((*blob, "dataType"), str) == "DT_HALF"
         for field in _VALUES:
-            _mark_weights(marks.content((*blob, field)), is_half, tuple(sizes[: MOST_AXES + 1].tolist()))
-    for _, op in marks.tables("Op"):
-        is_half = marks.value((*op, "main", "quanParameter", "type"), int) == HALF
-        for path in _weight_paths(marks, op):
-            _mark_weights(marks.content((*op, "main", *path)), is_half and path[-1] == "buffer", None)
+            _annotate_weights(annotations.content((*blob, field)), is_half, tuple(sizes[: MOST_AXES + 1].tolist()))
+    for _, op in annotations.tables("Op"):
+        is_half = annotations.value((*op, "main", "quanParameter", "type"), int) == HALF
+        for path in _weight_paths(annotations, op):
+            _annotate_weights(annotations.content((*op, "main", *path)), is_half and path[-1] == "buffer", None)
 
 
-def _weight_paths(marks: Marks, op: Keys) -> list[FieldPath]:
-    table = marks.value((*op, "main_type"), str, "NONE")
+def _weight_paths(annotations: Annotations, op: Keys) -> list[FieldPath]:
+    table = annotations.value((*op, "main_type"), str, "NONE")
     return [*dict.fromkeys((*weight_fields("", table), *weight_fields("ConvInt8", table))), *_PACKED]
 
 
-def _mark_weights(mark: Mark | None, is_half: bool, shape: tuple[int, ...] | None) -> None:
-    if mark is not None and mark.kind == "vector" and isinstance(mark.decoding, Elements):
-        dtype = _HALVES if is_half and mark.size % 2 == 0 else mark.decoding.dtype
-        mark.kind, mark.decoding = "weights", Elements(dtype, shape=shape)
+def _annotate_weights(annotation: Annotation | None, is_half: bool, shape: tuple[int, ...] | None) -> None:
+    if annotation is not None and annotation.kind == "vector" and isinstance(annotation.decoding, Elements):
+        dtype = _HALVES if is_half and annotation.size % 2 == 0 else annotation.decoding.dtype
+        annotation.kind, annotation.decoding = "weights", Elements(dtype, shape=shape)
 
 
-def owners(marks: Marks) -> Owners:
-    found, names = Owners(), tensor_names(list(marks.values(("tensorName",), str, "")))
+def owners(annotations: Annotations) -> Owners:
+    found, names = Owners(), tensor_names(list(annotations.values(("tensorName",), str, "")))
 
     def tensors(keys: Keys) -> tuple[str, ...]:
-        indices = marks.value(keys, np.ndarray, np.empty(0)).tolist()
+        indices = annotations.value(keys, np.ndarray, np.empty(0)).tolist()
         return tuple(names[index] for index in indices if 0 <= index < len(names))
 
     for index, name in enumerate(names):
         found.add_mention(("tensorName", index), "tensor", name)
-    for keys in marks.listed(("outputName",)):
-        found.add_mention(keys, "tensor", marks.value(keys, str, ""))
+    for keys in annotations.listed(("outputName",)):
+        found.add_mention(keys, "tensor", annotations.value(keys, str, ""))
     nodes = {}
-    for keys in marks.listed(("oplists",)):
-        op, outputs = str(marks.value((*keys, "type"), str | int, "AbsVal")), tensors((*keys, "outputIndexes"))
+    for keys in annotations.listed(("oplists",)):
+        op, outputs = str(annotations.value((*keys, "type"), str | int, "AbsVal")), tensors((*keys, "outputIndexes"))
         if op not in SOURCES:
-            nodes[keys] = Node(marks.value((*keys, "name"), str, ""), op, tensors((*keys, "inputIndexes")), outputs)
+            nodes[keys] = Node(
+                annotations.value((*keys, "name"), str, ""), op, tensors((*keys, "inputIndexes")), outputs
+            )
         elif outputs:
             found.add_mention(keys, "tensor", outputs[0])
     for keys, node in zip(nodes, with_unique_names(list(nodes.values())), strict=True):
         held = {
             (*keys, "main", *path): usual_weight_name(node.name, "weight" if path in _PACKED else path[-1])
-            for path in _weight_paths(marks, keys)
-            if (*keys, "main", *path) in marks.by_keys
+            for path in _weight_paths(annotations, keys)
+            if (*keys, "main", *path) in annotations.by_keys
         }
         found.add_node(keys, node.name, node.op, (*node.inputs, *held.values()))
         for place, name in held.items():

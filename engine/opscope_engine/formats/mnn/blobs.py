@@ -58,7 +58,7 @@ def _is_grouped(blob: Fields, shape: tuple[int, ...]) -> bool:
     return blob.get("dataFormat") == "NC4HW4" and len(shape) > 1
 
 
-def blob_of(array: Array, husk: Fields, layout: str, name: str) -> Fields:
+def blob_of(array: Array, old: Fields, layout: str, name: str) -> Fields:
     """A constant that was stored in half precision still is, if that holds its values exactly."""
     if array.dtype == np.int64 and np.array_equal(narrow := array.astype(np.int32), array):
         array = narrow
@@ -66,7 +66,7 @@ def blob_of(array: Array, husk: Fields, layout: str, name: str) -> Fields:
     if _is_grouped(blob, array.shape):
         padded = np.pad(array, [(0, 0), (0, -array.shape[1] % 4)] + [(0, 0)] * (array.ndim - 2))
         array = np.moveaxis(padded.reshape(len(array), padded.shape[1] // 4, 4, *array.shape[2:]), (1, 2), (0, -1))
-    if husk.get("dataType") == "DT_HALF" and array.dtype == np.float32:
+    if old.get("dataType") == "DT_HALF" and array.dtype == np.float32:
         with np.errstate(all="ignore"):
             halves = array.astype("<f2")
         if halves.astype(np.float32).tobytes() == array.tobytes():

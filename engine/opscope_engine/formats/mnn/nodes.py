@@ -10,7 +10,7 @@ from opscope_engine.errors import FormatError, UnsupportedError
 from opscope_engine.flat.schema import Scalar
 from opscope_engine.formats.mnn import weights
 from opscope_engine.formats.mnn.metadata import NodeNote
-from opscope_engine.formats.mnn.passthrough import DOMAIN, HUSK, UNKNOWN, Fields, opened, packed, put, table_at, take
+from opscope_engine.formats.mnn.passthrough import DOMAIN, EXTRA, UNKNOWN, Fields, opened, packed, put, table_at, take
 from opscope_engine.graph.structure import Node
 from opscope_engine.ops.mnn.parameters import attribute_fields, op_table, shown, weight_fields
 from opscope_engine.ops.mnn.table import TABLES
@@ -62,7 +62,7 @@ def read_node(op: Fields, inputs: Sequence[str], outputs: Sequence[str], unknown
             attrs[_STRANGE_PACKING] = str(error)
     elif attrs.get("hasOutputShape") and len(inputs) == 3:
         inputs = [*inputs[:2], "", inputs[2]]
-    extras = {HUSK: packed(op_table(), op)}
+    extras = {EXTRA: packed(op_table(), op)}
     if unknown:
         attrs[_STRANGE_FIELD], extras[UNKNOWN] = unknown[0].partition(".")[2], unknown[0].encode()
     node = Node(name, kind, tuple(inputs), tuple(outputs), attrs, DOMAIN, _extras=extras)
@@ -85,8 +85,8 @@ class Written:
 def write_node(node: Node, constants: Mapping[str, Array]) -> Written:
     if UNKNOWN in node._extras:
         raise FormatError(f"{node._extras[UNKNOWN].decode(errors='replace')} is from a newer MNN, and would be lost")
-    op = opened(op_table(), node._extras.get(HUSK))
-    if HUSK in node._extras and op_name(op) == node.op:
+    op = opened(op_table(), node._extras.get(EXTRA))
+    if EXTRA in node._extras and op_name(op) == node.op:
         tables = [op.get("main_type", "NONE"), *TABLES.get(node.op, ())]
     else:
         op, tables = {"type": _op_type(node.op)}, list(TABLES.get(node.op, ["NONE"]))

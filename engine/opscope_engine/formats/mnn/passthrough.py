@@ -15,7 +15,7 @@ from opscope_engine.ops.mnn.parameters import FieldPath, schema
 
 Fields: TypeAlias = dict[str, Any]
 
-DOMAIN = HUSK = "mnn"
+DOMAIN = EXTRA = "mnn"
 LAYOUTS = "mnn.layouts"
 """A further extra: the layout that each tensor had in the file, as JSON."""
 UNKNOWN = "mnn.unknown"

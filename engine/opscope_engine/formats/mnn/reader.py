@@ -16,7 +16,7 @@ from opscope_engine.formats.mnn.blobs import MOST_AXES, take_array
 from opscope_engine.formats.mnn.layouts import GROUPED, PLAIN, layout_attrs, propagated
 from opscope_engine.formats.mnn.metadata import NodeNote, Notes, apply_notes, take_metadata
 from opscope_engine.formats.mnn.nodes import Read, op_name, read_node, usual_weight_name
-from opscope_engine.formats.mnn.passthrough import HUSK, LAYOUTS, UNKNOWN, Fields, packed, unpacked
+from opscope_engine.formats.mnn.passthrough import EXTRA, LAYOUTS, UNKNOWN, Fields, packed, unpacked
 from opscope_engine.formats.mnn.steps import handed_on, int8_range, quantization_of
 from opscope_engine.formats.node_limit import check_listed_nodes
 from opscope_engine.formats.weight_files import WeightFileError
@@ -83,17 +83,17 @@ class Reader:
         root, parts = self._root, self._parts
         unknown = [f"field {number} of the net" for number in root.unknown_fields()]
         present = [name for name in root.type.fields if root.position(name) is not None and name != "oplists"]
-        husk = {name: unpacked(root[name], unknown) for name in present}
+        passthrough = {name: unpacked(root[name], unknown) for name in present}
         with _blaming(root, "extraInfo", "the net"):
-            parts.metadata, notes = take_metadata(husk)
+            parts.metadata, notes = take_metadata(passthrough)
         if not root.listed("oplists"):
             raise root.refusal("oplists", "the net has no ops")
         reads = [read for table in root["oplists"] if (read := self._read_op(table, unknown))]
-        infos = self._quant_infos(husk, [read.node for read in reads])
+        infos = self._quant_infos(passthrough, [read.node for read in reads])
         self._add_nodes(reads, notes, infos)
-        parts.outputs = self._outputs(husk.pop("outputName", []))
+        parts.outputs = self._outputs(passthrough.pop("outputName", []))
         apply_notes(notes, parts)
-        parts.extras[HUSK] = packed(root.type, {**husk, "oplists": self._sources, "tensorName": self._names})
+        parts.extras[EXTRA] = packed(root.type, {**passthrough, "oplists": self._sources, "tensorName": self._names})
         if unknown:
             parts.extras[UNKNOWN] = unknown[0].encode()
         return parts
@@ -133,9 +133,9 @@ class Reader:
             self._parts.constants[name], self._layouts[name] = take_array(main), str(main.get("dataFormat", PLAIN))
         self._sources.append(op)
 
-    def _quant_infos(self, husk: Fields, nodes: list[Node]) -> dict[str, Fields]:
+    def _quant_infos(self, passthrough: Fields, nodes: list[Node]) -> dict[str, Fields]:
         infos = {}
-        for described in husk.get("extraTensorDescribe", ()):
+        for described in passthrough.get("extraTensorDescribe", ()):
             if not 0 <= (index := described.get("index", 0)) < len(self._names):
                 raise self._root.refusal("extraTensorDescribe", f"there is no tensor {index}")
             infos[self._names[index]] = described.get("quantInfo", {})

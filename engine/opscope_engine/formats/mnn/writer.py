@@ -14,7 +14,7 @@ from opscope_engine.formats.mnn.layouts import PLAIN, agrees, demanded, layout_a
 from opscope_engine.formats.mnn.lowering import lowered
 from opscope_engine.formats.mnn.metadata import USUAL_OPSETS, NodeNote, Notes, put_metadata
 from opscope_engine.formats.mnn.nodes import write_node
-from opscope_engine.formats.mnn.passthrough import DOMAIN, HUSK, LAYOUTS, UNKNOWN, Fields, opened
+from opscope_engine.formats.mnn.passthrough import DOMAIN, EXTRA, LAYOUTS, UNKNOWN, Fields, opened
 from opscope_engine.formats.mnn.reader import input_info
 from opscope_engine.formats.mnn.steps import handed_on, int8_range, quant_infos, quantization_of
 from opscope_engine.graph import Net
@@ -57,13 +57,16 @@ def _layouts(parts: Parts) -> dict[str, str]:
 class _Writer:
     def __init__(self, net: Net, layouts: Mapping[str, str]) -> None:
         self._net, self._parts, self._layouts = net, parts_of(net), layouts
-        self._husk = opened(schema().root, self._parts.extras.get(HUSK)) or {"sourceType": "ONNX"}
-        old_names = dict(enumerate(self._husk.get("tensorName", [])))
+        self._passthrough = opened(schema().root, self._parts.extras.get(EXTRA)) or {"sourceType": "ONNX"}
+        old_names = dict(enumerate(self._passthrough.get("tensorName", [])))
         self._sources = {
-            old_names.get(index): op for op in self._husk.get("oplists", []) for index in op.get("outputIndexes", ())
+            old_names.get(index): op
+            for op in self._passthrough.get("oplists", [])
+            for index in op.get("outputIndexes", ())
         }
         self._described = {
-            old_names.get(entry.get("index", 0), ""): entry for entry in self._husk.get("extraTensorDescribe", [])
+            old_names.get(entry.get("index", 0), ""): entry
+            for entry in self._passthrough.get("extraTensorDescribe", [])
         }
         kept = {name: entry["quantInfo"] for name, entry in self._described.items() if "quantInfo" in entry}
         self._infos = quant_infos(self._parts, handed_on(self._parts.nodes, kept))
@@ -74,7 +77,7 @@ class _Writer:
 
     def fields(self) -> Fields:
         parts = self._parts
-        _check_subgraphs(self._husk)
+        _check_subgraphs(self._passthrough)
         ops = [self._input(name, info) for name, info in parts.inputs.items()]
         computing = list(map(self._op, parts.nodes))
         read = {name for node in parts.nodes for name in node.inputs}
@@ -82,13 +85,13 @@ class _Writer:
         own = [name for name in parts.constants if name in self._indices or name in parts.outputs or name not in read]
         ops += [*map(self._constant, own), *computing]
         fields = {
-            **self._husk,
+            **self._passthrough,
             "bizCode": None if parts.name == "net" else parts.name,
             "oplists": ops,
             "outputName": parts.outputs,
             "extraTensorDescribe": self._descriptions() or None,
             "tensorName": list(self._indices),
-            "tensorNumber": len(self._indices) if self._husk.get("tensorNumber") else 0,
+            "tensorNumber": len(self._indices) if self._passthrough.get("tensorNumber") else 0,
         }
         notes = Notes(
             self._node_notes,
@@ -188,7 +191,7 @@ class _Writer:
         return says_more or any(name in node.outputs and node.name in problems for node in self._parts.nodes)
 
 
-def _check_subgraphs(husk: Fields) -> None:
-    for graph in husk.get("subgraphs", []):
+def _check_subgraphs(passthrough: Fields) -> None:
+    for graph in passthrough.get("subgraphs", []):
         if any(len(op.get("main", {}).get("external", ())) > 1 for op in graph.get("nodes", [])):
             raise FormatError(f"subgraph {graph.get('name')!r} has weights in another file, which would be lost")

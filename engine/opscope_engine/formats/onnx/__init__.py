@@ -5,7 +5,7 @@ of newer versions) goes into the net's extras as passthrough fields, which the w
 """
 
 from opscope_engine.formats.descriptor import Format
-from opscope_engine.formats.onnx.annotations import owners, survey
+from opscope_engine.formats.onnx.annotations import annotate, owners
 from opscope_engine.formats.onnx.reader import read
 from opscope_engine.formats.onnx.writer import save, write
 
@@ -17,7 +17,7 @@ FORMAT = Format(
     recognises=lambda _: True,
     rank=100,
     read=read,
-    survey=survey,
+    annotate=annotate,
     owners=owners,
     write=write,
     save=save,

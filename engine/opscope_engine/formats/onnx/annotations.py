@@ -6,7 +6,7 @@ import numpy as np
 from onnx import ModelProto, helper
 
 from opscope_engine.flat import Keys
-from opscope_engine.flat.annotations import Marks
+from opscope_engine.flat.annotations import Annotations
 from opscope_engine.flat.decoding import TEXT, Elements
 from opscope_engine.formats.byte_map import protobuf
 from opscope_engine.formats.byte_map.owners import Owners
@@ -18,63 +18,63 @@ from opscope_engine.tensors import MAX_RANK
 _NUMBER_FIELDS = ("raw_data", "float_data", "double_data", "int32_data", "int64_data", "uint64_data")
 
 
-def survey(marks: Marks) -> None:
-    protobuf.survey(marks, ModelProto.DESCRIPTOR)
-    for kind, keys in marks.tables("TensorProto", "AttributeProto"):
+def annotate(annotations: Annotations) -> None:
+    protobuf.annotate(annotations, ModelProto.DESCRIPTOR)
+    for kind, keys in annotations.tables("TensorProto", "AttributeProto"):
         if kind == "TensorProto":
-            _mark_weights(marks, keys)
+            _annotate_weights(annotations, keys)
         # Protobuf calls these bytes, but to ONNX they are text.
         for field in ("string_data",) if kind == "TensorProto" else ("s", "strings"):
-            for inner in [(*keys, field), *marks.listed((*keys, field))]:
-                if (mark := marks.by_keys.get(inner)) and mark.kind == "vector":
-                    mark.kind, mark.decoding = "string", TEXT
+            for inner in [(*keys, field), *annotations.listed((*keys, field))]:
+                if (annotation := annotations.by_keys.get(inner)) and annotation.kind == "vector":
+                    annotation.kind, annotation.decoding = "string", TEXT
 
 
-def _mark_weights(marks: Marks, tensor: Keys) -> None:
-    packed = marks.value((*tensor, "dims"), np.ndarray)
-    shape = tuple(marks.values((*tensor, "dims"), int, 0) if packed is None else packed[: MAX_RANK + 1].tolist())
-    number = marks.value((*tensor, "data_type"), int, 0)
+def _annotate_weights(annotations: Annotations, tensor: Keys) -> None:
+    packed = annotations.value((*tensor, "dims"), np.ndarray)
+    shape = tuple(annotations.values((*tensor, "dims"), int, 0) if packed is None else packed[: MAX_RANK + 1].tolist())
+    number = annotations.value((*tensor, "data_type"), int, 0)
     for field in _NUMBER_FIELDS:
-        mark = marks.by_keys.get((*tensor, field))
-        if mark is None or mark.kind != "vector":
+        annotation = annotations.by_keys.get((*tensor, field))
+        if annotation is None or annotation.kind != "vector":
             continue
-        mark.kind = "weights"
-        if isinstance(mark.decoding, Elements):
-            mark.decoding = Elements(mark.decoding.dtype, shape=shape)
+        annotation.kind = "weights"
+        if isinstance(annotation.decoding, Elements):
+            annotation.decoding = Elements(annotation.decoding.dtype, shape=shape)
         elif field == "raw_data" and number in helper.get_all_tensor_dtypes():
             dtype = dtype_of(number)
             # Types of under a byte are packed, so their bytes are shown as they are.
             is_whole = dtype.kind != "O" and not dtype.name.lstrip("u").startswith(("int2", "int4", "float4", "float6"))
-            mark.decoding = Elements(dtype, shape=shape) if is_whole else Elements(np.dtype(np.uint8))
+            annotation.decoding = Elements(dtype, shape=shape) if is_whole else Elements(np.dtype(np.uint8))
 
 
-def owners(marks: Marks) -> Owners:
-    found, nodes = Owners(), _nodes(marks)
+def owners(annotations: Annotations) -> Owners:
+    found, nodes = Owners(), _nodes(annotations)
     kinds = ("FunctionProto", "GraphProto", "NodeProto", "TensorProto", "SparseTensorProto", "ValueInfoProto")
-    for kind, keys in marks.tables(*kinds):
-        name = marks.value((*keys, "name"), str, "")
+    for kind, keys in annotations.tables(*kinds):
+        name = annotations.value((*keys, "name"), str, "")
         if kind == "FunctionProto":
             found.add_function(keys, name)
         elif kind == "GraphProto":
-            found.add_subgraph(keys, marks.value((*keys[:-1], "name"), str, ""))
+            found.add_subgraph(keys, annotations.value((*keys[:-1], "name"), str, ""))
         elif kind == "NodeProto" and keys in nodes:
             found.add_node(keys, nodes[keys].name, nodes[keys].op, nodes[keys].inputs)
         elif kind == "NodeProto":
-            found.add_mention(keys, "tensor", marks.value((*keys, "output", 0), str, ""))
+            found.add_mention(keys, "tensor", annotations.value((*keys, "output", 0), str, ""))
         elif keys[-2] == "sparse_initializer":
-            found.add_mention(keys, "tensor", marks.value((*keys, "values", "name"), str, ""))
+            found.add_mention(keys, "tensor", annotations.value((*keys, "values", "name"), str, ""))
         elif kind == "ValueInfoProto" or keys[-2] == "initializer":
             found.add_mention(keys, "tensor", name)
     return found
 
 
-def _nodes(marks: Marks) -> dict[Keys, Node]:
+def _nodes(annotations: Annotations) -> dict[Keys, Node]:
     """The nodes under the names that the reader gives them. A `Constant` is a tensor, and so not among them."""
     by_graph: dict[Keys, dict[Keys, Node]] = defaultdict(dict)
-    for _, keys in marks.tables("NodeProto"):
-        name, op = (marks.value((*keys, field), str, "") for field in ("name", "op_type"))
-        inputs, outputs = (tuple(marks.values((*keys, field), str, "")) for field in ("input", "output"))
-        if op != "Constant" or (*keys, "attribute", 0, "ref_attr_name") in marks.by_keys:
+    for _, keys in annotations.tables("NodeProto"):
+        name, op = (annotations.value((*keys, field), str, "") for field in ("name", "op_type"))
+        inputs, outputs = (tuple(annotations.values((*keys, field), str, "")) for field in ("input", "output"))
+        if op != "Constant" or (*keys, "attribute", 0, "ref_attr_name") in annotations.by_keys:
             by_graph[keys[:-2]][keys] = Node(name, op, inputs, outputs)
     named: dict[Keys, Node] = {}
     for nodes in by_graph.values():

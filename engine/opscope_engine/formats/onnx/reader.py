@@ -28,7 +28,7 @@ from opscope_engine.graph.structure import (
 )
 from opscope_engine.tensors import TensorInfo
 
-HUSK, MODEL_HUSK = "onnx", "onnx.model"
+EXTRA, MODEL_EXTRA = "onnx", "onnx.model"
 
 OVERRIDES_SINCE_IR = 4
 """Before this version every initializer had to be listed as an input, and the listing meant nothing."""
@@ -46,7 +46,7 @@ def read(content: Content) -> Net:
     if model.ir_version < OVERRIDES_SINCE_IR:
         parts.overridable.clear()
     parts.metadata = {text(entry.key): text(entry.value) for entry in model.metadata_props}
-    parts.extras[MODEL_HUSK] = _husk(model, "graph", "opset_import", "functions", "metadata_props")
+    parts.extras[MODEL_EXTRA] = _passthrough(model, "graph", "opset_import", "functions", "metadata_props")
     return from_parts(Net, parts)
 
 
@@ -80,7 +80,7 @@ class _Reader:
         _keep(graph.initializer, lambda tensor: len(tensor.ListFields()) > 1)
         for values in (graph.input, graph.output, graph.value_info):
             _keep(values, lambda value: value != value_info(value.name, info_of(value)))
-        parts.extras[HUSK] = _husk(graph, "name", "node", "sparse_initializer")
+        parts.extras[EXTRA] = _passthrough(graph, "name", "node", "sparse_initializer")
         return parts
 
     def function(self, function: FunctionProto) -> Function:
@@ -90,7 +90,7 @@ class _Reader:
         self._add_nodes(parts, function.node)
         attributes = dict.fromkeys(map(text, function.attribute)) | self._attributes(function.attribute_proto, "")
         handled = ("name", "domain", "overload", "input", "output", "attribute", "node", "opset_import")
-        parts.extras[HUSK] = _husk(function, *handled)
+        parts.extras[EXTRA] = _passthrough(function, *handled)
         return Function(from_parts(Net, parts), attributes)
 
     def _add_nodes(self, parts: Parts, protos: Collection[NodeProto]) -> None:
@@ -116,8 +116,8 @@ class _Reader:
             raise placed(error, name or next(iter(proto.output), ""), op) from None
         inputs, outputs = tuple(map(text, proto.input)), tuple(map(text, proto.output))
         domain, overload = _domain(proto.domain), text(proto.overload)
-        husk = _husk(proto, "name", "op_type", "domain", "overload", "input", "output")
-        return Node(name, op, inputs, outputs, attrs, domain, overload, {HUSK: husk} if husk else {})
+        passthrough = _passthrough(proto, "name", "op_type", "domain", "overload", "input", "output")
+        return Node(name, op, inputs, outputs, attrs, domain, overload, {EXTRA: passthrough} if passthrough else {})
 
     def _attributes(self, protos: Any, op: str) -> dict[str, Any]:
         attrs = {}
@@ -163,7 +163,7 @@ class _Reader:
                 value = from_parts(Net, self.graph(proto.g, nested=True))
             case _:
                 return OpaqueAttribute(AttributeProto.AttributeType.Name(proto.type).lower())
-        _husk(proto, "f", "i", "s", "floats", "ints", "strings", "t", "tensors", "sparse_tensor", "g")
+        _passthrough(proto, "f", "i", "s", "floats", "ints", "strings", "t", "tensors", "sparse_tensor", "g")
         return value
 
 
@@ -186,7 +186,7 @@ def _keep(messages: Any, worth_keeping: Any) -> None:
             del messages[position]
 
 
-def _husk(message: Message, *handled: str) -> bytes:
+def _passthrough(message: Message, *handled: str) -> bytes:
     for field in handled:
         message.ClearField(field)
     return message.SerializeToString()

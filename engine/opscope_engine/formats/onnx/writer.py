@@ -15,7 +15,7 @@ from opscope_engine.errors import FormatError, OpscopeError, placed
 from opscope_engine.formats.descriptor import Chunks
 from opscope_engine.formats.onnx.external import WeightFile
 from opscope_engine.formats.onnx.metadata import put_notes
-from opscope_engine.formats.onnx.reader import HUSK, MODEL_HUSK, OVERRIDES_SINCE_IR
+from opscope_engine.formats.onnx.reader import EXTRA, MODEL_EXTRA, OVERRIDES_SINCE_IR
 from opscope_engine.formats.onnx.tensors import info_of, put_array, value_info
 from opscope_engine.graph import Net, Node
 from opscope_engine.graph.inference import completed
@@ -68,22 +68,22 @@ def _weight_sizes(graph: Graph) -> Iterator[int]:
 
 def _model(net: Net, weights: WeightFile | None) -> ModelProto:
     # An ONNX file may name any domain, and is saved as it came.
-    for node in () if MODEL_HUSK in parts_of(net).extras else net.nodes:
+    for node in () if MODEL_EXTRA in parts_of(net).extras else net.nodes:
         if node.domain in FORMAT_DOMAINS:
             cause = f"it is an op of the domain {node.domain!r}, which no ONNX runtime has. Save the net as .opsn."
             raise placed(FormatError(cause), node.name, node.op)
     try:
-        return _filled_husk(net, weights)
+        return _filled_model(net, weights)
     except DecodeError:
-        # Husks are bytes to other formats, so they come back from those unchecked.
+        # Passthrough fields are bytes to other formats, so they come back from those unchecked.
         raise FormatError("the doc strings and other extras that the net kept of its ONNX file are damaged") from None
 
 
-def _filled_husk(net: Net, weights: WeightFile | None) -> ModelProto:
+def _filled_model(net: Net, weights: WeightFile | None) -> ModelProto:
     parts = parts_of(net)
     imports = [helper.make_opsetid(domain, number) for domain, number in parts.opsets.items()]
-    if MODEL_HUSK in parts.extras:
-        model = ModelProto.FromString(parts.extras[MODEL_HUSK])
+    if MODEL_EXTRA in parts.extras:
+        model = ModelProto.FromString(parts.extras[MODEL_EXTRA])
     else:
         model = ModelProto(producer_name="opscope", producer_version=version("opscope"))
         model.ir_version = helper.find_min_ir_version_for(imports, ignore_unknown=True)
@@ -109,15 +109,15 @@ class _Writer:
 
     def graph(self, graph: GraphProto, net: Net) -> None:
         parts = parts_of(net)
-        graph.MergeFromString(parts.extras.get(HUSK, b""))
-        husks = GraphProto()
-        husks.CopyFrom(graph)
+        graph.MergeFromString(parts.extras.get(EXTRA, b""))
+        kept = GraphProto()
+        kept.CopyFrom(graph)
         for field in ("initializer", "input", "output", "value_info"):
             graph.ClearField(field)
         graph.name = parts.name
         put_notes(graph, parts)
 
-        described = {tensor.name: tensor for tensor in husks.initializer}
+        described = {tensor.name: tensor for tensor in kept.initializer}
         for name, array in parts.constants.items():
             tensor = graph.initializer.add(name=name)
             if name in described:
@@ -127,26 +127,26 @@ class _Writer:
         defaults = [
             (name, TensorInfo(net.constants[name].shape, net.constants[name].dtype)) for name in parts.overridable
         ]
-        _refuse_lost_types(parts.inputs, husks.input)
-        graph.input.extend(_value_infos([*parts.inputs.items(), *defaults], husks.input))
+        _refuse_lost_types(parts.inputs, kept.input)
+        graph.input.extend(_value_infos([*parts.inputs.items(), *defaults], kept.input))
         inferred = net.outputs
         outputs = [
             (name, completed(parts.declared.get(name, inferred[name]), inferred[name])) for name in parts.outputs
         ]
-        graph.output.extend(_value_infos(outputs, husks.output))
-        typed = {value.name for value in husks.value_info}
+        graph.output.extend(_value_infos(outputs, kept.output))
+        typed = {value.name for value in kept.value_info}
         others = [
             (name, info)
             for name, info in parts.declared.items()
             if name not in inferred and (info.dtype is not None or info.shape is not None or name in typed)
         ]
-        graph.value_info.extend(_value_infos(others, husks.value_info))
+        graph.value_info.extend(_value_infos(others, kept.value_info))
         for node in parts.nodes:
             self._node(graph.node.add(), node)
 
     def function(self, proto: FunctionProto, key: FunctionKey, function: Function) -> None:
         parts = parts_of(function.body)
-        proto.MergeFromString(parts.extras.get(HUSK, b""))
+        proto.MergeFromString(parts.extras.get(EXTRA, b""))
         proto.domain, proto.name, overload = key
         if overload:
             proto.overload = overload
@@ -162,7 +162,7 @@ class _Writer:
             self._node(proto.node.add(), node)
 
     def _node(self, proto: NodeProto, node: Node) -> None:
-        proto.MergeFromString(node._extras.get(HUSK, b""))
+        proto.MergeFromString(node._extras.get(EXTRA, b""))
         proto.name, proto.op_type = node.name, node.op
         if node.domain:
             proto.domain = node.domain
@@ -180,11 +180,11 @@ class _Writer:
             raise placed(FormatError(error), node.name, node.op) from None
 
     def _attributes(self, protos: Any, attrs: Mapping[str, Any], kinds: Mapping[str, str]) -> None:
-        husks = {proto.name: proto.SerializeToString() for proto in protos}
+        kept = {proto.name: proto.SerializeToString() for proto in protos}
         del protos[:]
         for name, value in attrs.items():
             proto = protos.add(name=name)
-            proto.MergeFromString(husks.get(name, b""))
+            proto.MergeFromString(kept.get(name, b""))
             if isinstance(value, Net):
                 proto.type = AttributeProto.GRAPH
                 self.graph(proto.g, value)
@@ -192,30 +192,30 @@ class _Writer:
                 proto.type = AttributeProto.TENSOR
                 put_array(proto.t, value, self.weights)
             elif isinstance(value, AttributeReference | OpaqueAttribute):
-                if name not in husks:
+                if name not in kept:
                     raise FormatError(f"ONNX cannot hold attribute {name!r}, which came from another format")
-            elif not (isinstance(value, tuple) and not value and name in husks):
-                # The husk of an empty list has its kind, and is all there is to it.
+            elif not (isinstance(value, tuple) and not value and name in kept):
+                # The passthrough fields of an empty list have its kind, which is all there is to it.
                 proto.MergeFrom(attribute_proto(name, value, kinds.get(name)))
 
 
-def _refuse_lost_types(inputs: Mapping[str, TensorInfo], husks: Sequence[ValueInfoProto]) -> None:
+def _refuse_lost_types(inputs: Mapping[str, TensorInfo], kept: Sequence[ValueInfoProto]) -> None:
     """The type of a sequence, map or optional is kept under the name that the file gave it."""
-    known = {husk.name for husk in husks}
+    known = {old.name for old in kept}
     untyped = [name for name, info in inputs.items() if info.dtype is None and name not in known]
-    for husk in husks:
-        if untyped and husk.name not in inputs and husk.type.WhichOneof("value") not in (None, "tensor_type"):
+    for old in kept:
+        if untyped and old.name not in inputs and old.type.WhichOneof("value") not in (None, "tensor_type"):
             raise FormatError(
-                f"input {untyped[0]!r} would have no type. If it was {husk.name!r}, give it that name again: "
+                f"input {untyped[0]!r} would have no type. If it was {old.name!r}, give it that name again: "
                 "a sequence, map or optional cannot be renamed"
             )
 
 
-def _value_infos(infos: Iterable[tuple[str, TensorInfo]], husks: Iterable[ValueInfoProto]) -> Iterator[ValueInfoProto]:
+def _value_infos(infos: Iterable[tuple[str, TensorInfo]], kept: Iterable[ValueInfoProto]) -> Iterator[ValueInfoProto]:
     """A type that has not changed is written as it was read, with its denotations, or as a sequence or map."""
-    described = {husk.name: husk for husk in husks}
+    described = {old.name: old for old in kept}
     for name, info in infos:
-        fresh, husk = value_info(name, info), described.get(name)
-        if husk is not None and info_of(husk) != TensorInfo(info.shape, info.dtype):
-            husk.type.CopyFrom(fresh.type)
-        yield fresh if husk is None else husk
+        fresh, old = value_info(name, info), described.get(name)
+        if old is not None and info_of(old) != TensorInfo(info.shape, info.dtype):
+            old.type.CopyFrom(fresh.type)
+        yield fresh if old is None else old

@@ -1,7 +1,7 @@
 """Our own format. `schemas/opsn.fbs` and `docs/opsn.md` describe it."""
 
 from opscope_engine.formats.descriptor import Format, has_identifier
-from opscope_engine.formats.opsn.annotations import owners, survey
+from opscope_engine.formats.opsn.annotations import annotate, owners
 from opscope_engine.formats.opsn.reader import read
 from opscope_engine.formats.opsn.writer import write
 
@@ -10,7 +10,7 @@ FORMAT = Format(
     label=".opsn",
     recognises=lambda data: has_identifier(data, b"OPSN"),
     read=read,
-    survey=survey,
+    annotate=annotate,
     owners=owners,
     write=write,
 )

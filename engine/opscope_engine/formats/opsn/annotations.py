@@ -4,7 +4,7 @@ import numpy as np
 
 from opscope_engine import flat
 from opscope_engine.flat import Keys
-from opscope_engine.flat.annotations import Marks
+from opscope_engine.flat.annotations import Annotations
 from opscope_engine.flat.decoding import BYTES, Decoding, Elements
 from opscope_engine.formats.byte_map.owners import Owners
 from opscope_engine.formats.opsn.dtypes import dtype_named
@@ -13,49 +13,56 @@ from opscope_engine.formats.opsn.reader import net_of
 from opscope_engine.tensors import MAX_RANK
 
 
-def survey(marks: Marks) -> None:
+def annotate(annotations: Annotations) -> None:
     """The first damage is the reader's own refusal."""
-    data = marks.data
-    flat.survey(marks, schema())
+    data = annotations.data
+    flat.annotate(annotations, schema())
     try:
         check_version(data)
-        if not marks.damage:
+        if not annotations.damage:
             net_of(data, flat.Table(data, int.from_bytes(data[:4], "little"), schema().root, ()))
     except flat.DamageError as error:
-        marks.damage[:] = [error.damage, *(fault for fault in marks.damage if fault != error.damage)]
+        annotations.damage[:] = [error.damage, *(fault for fault in annotations.damage if fault != error.damage)]
 
-    data_offset = marks.value(("data_offset",), int, 0)
-    for _, keys in marks.tables("Tensor"):
-        inline, size = marks.content((*keys, "data")), marks.value((*keys, "extent", "size"), int)
+    data_offset = annotations.value(("data_offset",), int, 0)
+    for _, keys in annotations.tables("Tensor"):
+        inline, size = annotations.content((*keys, "data")), annotations.value((*keys, "extent", "size"), int)
         if inline is not None and inline.kind == "vector":
-            inline.kind, inline.decoding = "weights", _decoding(marks, keys)
+            inline.kind, inline.decoding = "weights", _decoding(annotations, keys)
         if size is not None:
-            link = marks.by_keys[(*keys, "extent", "offset")]
-            start = data_offset + marks.value(link.keys, int)
+            link = annotations.by_keys[(*keys, "extent", "offset")]
+            start = data_offset + annotations.value(link.keys, int)
             if start + size <= len(data):
                 link.target = start
-                marks.add(start, size, "weights", (*keys, "extent", "data"), _decoding(marks, keys))
+                annotations.add(start, size, "weights", (*keys, "extent", "data"), _decoding(annotations, keys))
 
 
-def _decoding(marks: Marks, tensor: Keys) -> Decoding:
-    dtype, shape = dtype_named(marks.value((*tensor, "dtype"), str)), marks.value((*tensor, "shape"), np.ndarray)
+def _decoding(annotations: Annotations, tensor: Keys) -> Decoding:
+    dtype, shape = (
+        dtype_named(annotations.value((*tensor, "dtype"), str)),
+        annotations.value((*tensor, "shape"), np.ndarray),
+    )
     if dtype is None or dtype.kind == "O":
         return BYTES
     return Elements(dtype, shape=() if shape is None else tuple(shape[: MAX_RANK + 1].tolist()))
 
 
-def owners(marks: Marks) -> Owners:
+def owners(annotations: Annotations) -> Owners:
     found = Owners()
-    for kind, keys in marks.tables("Function", "Graph", "Node", "Constant", "TensorInfo", "Position"):
-        name = marks.value((*keys, "name"), str, "")
+    for kind, keys in annotations.tables("Function", "Graph", "Node", "Constant", "TensorInfo", "Position"):
+        name = annotations.value((*keys, "name"), str, "")
         if kind == "Function":
             found.add_function(keys, name)
         elif kind == "Graph" and keys[-1] == "value":
-            found.add_subgraph(keys, marks.value((*keys[:-1], "name"), str, ""))
+            found.add_subgraph(keys, annotations.value((*keys[:-1], "name"), str, ""))
         elif kind == "Node":
-            found.add_node(keys, name, marks.value((*keys, "op"), str, ""), marks.values((*keys, "inputs"), str, ""))
+            found.add_node(
+                keys, name, annotations.value((*keys, "op"), str, ""), annotations.values((*keys, "inputs"), str, "")
+            )
         elif kind == "Position":
-            found.add_mention(keys, "node" if marks.value((*keys, "kind"), str, "Node") == "Node" else "tensor", name)
+            found.add_mention(
+                keys, "node" if annotations.value((*keys, "kind"), str, "Node") == "Node" else "tensor", name
+            )
         elif kind != "Graph":
             found.add_mention(keys, "tensor", name)
     return found

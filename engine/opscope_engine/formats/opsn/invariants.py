@@ -37,12 +37,12 @@ def _flaws(parts: Parts) -> Iterator[Flaw]:
     yield from _info_flaws("declared", parts.declared, set(parts.outputs))
 
 
-def _info_flaws(field: str, infos: Mapping[str, TensorInfo], ends: set[str]) -> Iterator[Flaw]:
+def _info_flaws(field: str, infos: Mapping[str, TensorInfo], interface: set[str]) -> Iterator[Flaw]:
     bound: dict[int, str] = {}
     for index, (name, info) in enumerate(infos.items()):
         if any(dim == "" or (isinstance(dim, int) and dim < 0) for dim in info.shape or ()):
             yield field, index, f"a size of tensor {name!r} is negative, or a symbol without a name: {info.shape}"
         if (pairs := info.quantization) and not 0 < len(pairs.scale) == len(pairs.zero_point):
             yield field, index, f"tensor {name!r} has {len(pairs.scale)} scales and {len(pairs.zero_point)} zero points"
-        if info.binding_id is not None and name in ends and bound.setdefault(info.binding_id, name) != name:
+        if info.binding_id is not None and name in interface and bound.setdefault(info.binding_id, name) != name:
             yield field, index, f"{bound[info.binding_id]!r} and {name!r} both have the binding id {info.binding_id}"

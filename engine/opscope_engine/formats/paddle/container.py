@@ -11,7 +11,7 @@ import numpy as np
 
 from opscope_engine import flat
 from opscope_engine.flat import Keys
-from opscope_engine.flat.annotations import Marks
+from opscope_engine.flat.annotations import Annotations
 from opscope_engine.flat.damage import damaged
 from opscope_engine.flat.decoding import BYTES, TEXT, Decoding, Number
 from opscope_engine.formats import parameters
@@ -72,17 +72,17 @@ def tool_version(data: flat.Buffer) -> str:
 
 
 class _Cursor:
-    def __init__(self, data: flat.Buffer, marks: Marks | None) -> None:
-        self.at, self.size, self._data, self._marks = 0, len(data), data, marks
+    def __init__(self, data: flat.Buffer, annotations: Annotations | None) -> None:
+        self.at, self.size, self._data, self._annotations = 0, len(data), data, annotations
 
     def take(self, size: int, keys: Keys, kind: str = "", decoding: Decoding = BYTES) -> int:
-        """Where these bytes start. They are marked if they have a `kind`."""
+        """Where these bytes start. They are annotated if they have a `kind`."""
         start = self.at
         if size > self.size - start:
             cause = f"it needs {size:,} bytes, but only {self.size - start:,} are left. Is the file cut short?"
             raise damaged(min(start, max(self.size - 1, 0)), max(self.size - start, 1), keys, cause)
-        if self._marks is not None and kind and size:
-            self._marks.add(start, size, kind, keys, decoding)
+        if self._annotations is not None and kind and size:
+            self._annotations.add(start, size, kind, keys, decoding)
         self.at += size
         return start
 
@@ -94,9 +94,9 @@ class _Cursor:
         return Section(keys, schema, self.take(size, keys), self.at)
 
 
-def sections(data: flat.Buffer, marks: Marks | None = None) -> Iterator[Section]:
-    """The topology, and then the parameters. What lies between them is added to `marks`."""
-    cursor = _Cursor(data, marks)
+def sections(data: flat.Buffer, annotations: Annotations | None = None) -> Iterator[Section]:
+    """The topology, and then the parameters. What lies between them is added to `annotations`."""
+    cursor = _Cursor(data, annotations)
     if _is_headerless(bytes(data[:12])):
         cause = "it is a Paddle-Lite model from before 2.3, in the old format without a header"
         raise damaged(0, 8, (), f"{cause}. {_CONVERT_AGAIN}")

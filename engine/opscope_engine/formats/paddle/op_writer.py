@@ -7,9 +7,9 @@ import numpy as np
 
 from opscope_engine.errors import FormatError
 from opscope_engine.formats.paddle import metadata as notes
-from opscope_engine.formats.paddle import passthrough as husks
 from opscope_engine.formats.paddle import slots
 from opscope_engine.formats.paddle.kernels import decides_result, kernel_alias, kernel_for, with_alias
+from opscope_engine.formats.paddle.passthrough import NodePassthrough, checksum, unpacked
 from opscope_engine.formats.paddle.program import KERNEL, Attr, Op
 from opscope_engine.graph import Node
 from opscope_engine.ops import Attribute
@@ -29,7 +29,7 @@ _TYPES_BY_KIND = {int: ("INT", "LONG", "BOOLEAN", "BLOCK"), float: ("FLOAT", "FL
 
 
 def restored(hidden: Mapping[str, Any]) -> dict[str, Attr]:
-    """Attributes from a husk, where tuples have become lists."""
+    """Attributes from the passthrough fields, where tuples have become lists."""
     return {
         name: Attr(kind, tuple(value) if isinstance(value, list) else value) for name, (kind, value) in hidden.items()
     }
@@ -37,22 +37,22 @@ def restored(hidden: Mapping[str, Any]) -> dict[str, Attr]:
 
 def op_for(node: Node, tensors: Mapping[str, TensorInfo], for_arm: bool) -> Op:
     """The op, but for its scratch outputs and what belongs to the net as a whole."""
-    husk, declared = husks.unpacked(husks.NodeHusk, node._extras), OPS.declarations.get(node.op)
+    passthrough, declared = unpacked(NodePassthrough, node._extras), OPS.declarations.get(node.op)
     known = declared.attributes if declared else {}
     values = {name: value for name, value in node.attrs.items() if not slots.is_stranger(name, value)}
     alias = values.pop(KERNEL_ALIAS) if decides_result(node.op, values.get(KERNEL_ALIAS)) else None
-    attrs = restored(husk.hidden)
-    if husk.checksum != husks.checksum(node.attrs):
+    attrs = restored(passthrough.hidden)
+    if passthrough.checksum != checksum(node.attrs):
         # The runtime has no defaults.
         defaults = {name: it.default for name, it in known.items() if it.default is not None and name not in values}
         values |= defaults
         attrs |= {notes.DEFAULTED: Attr("STRINGS", tuple(defaults))} if defaults else {}
     for name, value in values.items():
-        attrs[name] = Attr(_wire_type(node.op, name, value, known.get(name), husk.types.get(name)), value)
+        attrs[name] = Attr(_wire_type(node.op, name, value, known.get(name), passthrough.types.get(name)), value)
 
     inputs = slots.by_slot("input", declared.inputs if declared else (), node.inputs, node.attrs)
     outputs = slots.by_slot("output", declared.outputs if declared else (), node.outputs, node.attrs)
-    op = Op(node.op, inputs, outputs, attrs, husk.is_target)
+    op = Op(node.op, inputs, outputs, attrs, passthrough.is_target)
     kernel = op.value(KERNEL, "STRING")
     if kernel and alias and (known[KERNEL_ALIAS].required or alias == kernel_alias(op)):
         attrs[KERNEL] = Attr("STRING", with_alias(kernel, alias))

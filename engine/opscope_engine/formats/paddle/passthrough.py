@@ -13,7 +13,7 @@ _KEY = "nb"
 
 
 @dataclass(frozen=True)
-class NodeHusk:
+class NodePassthrough:
     hidden: dict[str, Any] = field(default_factory=dict)
     """The type and value of each bookkeeping attribute."""
     types: dict[str, str] = field(default_factory=dict)
@@ -24,7 +24,7 @@ class NodeHusk:
 
 
 @dataclass(frozen=True)
-class NetHusk:
+class NetPassthrough:
     meta_version: int = 2
     tool_version: str = "v2.13-rc"
     is_for_arm: bool = False
@@ -40,14 +40,14 @@ class NetHusk:
     """A checksum of how the file's nodes were connected."""
 
 
-Husk = TypeVar("Husk", NodeHusk, NetHusk)
+Passthrough = TypeVar("Passthrough", NodePassthrough, NetPassthrough)
 
 
-def packed(husk: NodeHusk | NetHusk) -> dict[str, bytes]:
-    return {_KEY: json.dumps(asdict(husk), separators=(",", ":")).encode()}
+def packed(passthrough: NodePassthrough | NetPassthrough) -> dict[str, bytes]:
+    return {_KEY: json.dumps(asdict(passthrough), separators=(",", ":")).encode()}
 
 
-def unpacked(kind: type[Husk], extras: Extras) -> Husk:
+def unpacked(kind: type[Passthrough], extras: Extras) -> Passthrough:
     try:
         return kind(**json.loads(extras.get(_KEY, b"{}")))
     except (ValueError, TypeError, RecursionError):

@@ -11,9 +11,9 @@ from opscope_engine.formats.content import Content
 from opscope_engine.formats.node_limit import check_listed_nodes
 from opscope_engine.formats.paddle import container, scales, slots
 from opscope_engine.formats.paddle import metadata as notes
-from opscope_engine.formats.paddle import passthrough as husks
 from opscope_engine.formats.paddle.bookkeeping import is_bookkeeping
 from opscope_engine.formats.paddle.kernels import decides_result, is_for_arm, kernel_alias
+from opscope_engine.formats.paddle.passthrough import NetPassthrough, NodePassthrough, checksum, packed
 from opscope_engine.formats.paddle.program import KERNEL, Op, op_of
 from opscope_engine.formats.paddle.renaming import tensors_in, with_single_writes, without_scratch
 from opscope_engine.graph import Net, Node
@@ -25,7 +25,7 @@ from opscope_engine.ops.paddle.table import DOMAIN, OPSET
 from opscope_engine.ops.paddle.terms import DTYPES
 from opscope_engine.tensors import Array, TensorInfo, frozen_copy
 
-ENDS = ("feed", "fetch")
+IO_OPS = ("feed", "fetch")
 LOD_TENSOR = 7
 _MOST_DIMS = 64
 
@@ -52,17 +52,17 @@ def read_parts(data: flat.Buffer) -> Parts:
 
     fields = {name: flat.plain(program[name]) for name in ("version", "op_version_map")}
     first = {name: block[name] for name in ("idx", "parent_idx", "forward_block_idx")}
-    husk = husks.NetHusk(
+    passthrough = NetPassthrough(
         container.meta_version(data),
         container.tool_version(data),
         any(is_for_arm(op.value(KERNEL, "STRING", "")) for op in ops),
         fields | {"blocks": [first, *flat.plain(others)]},
         {name: variable for name, variable in variables.items() if others or _says_more(variable)},
-        {f"{op.type} {end_tensor(op)}": _end_attrs(op) for op in ops if op.type in ENDS},
+        {f"{op.type} {io_tensor(op)}": _io_attrs(op) for op in ops if op.type in IO_OPS},
         file_names if others else {},
         wiring(parts),
     )
-    parts.extras = husks.packed(husk)
+    parts.extras = packed(passthrough)
     return parts
 
 
@@ -71,19 +71,19 @@ def renamed_ops(block: flat.Table, constants: Collection[str]) -> tuple[list[Op]
     ops = [op_of(table) for table in tables]
     for table, op in zip(tables, ops, strict=True):
         side = "outputs" if op.type == "feed" else "inputs"
-        if op.type in ENDS and len(tensors_in(getattr(op, side))) != 1:
+        if op.type in IO_OPS and len(tensors_in(getattr(op, side))) != 1:
             raise table.refusal(side, f"a {op.type} op must name exactly one variable")
     return with_single_writes(without_scratch(ops, constants), constants)
 
 
-def end_tensor(op: Op) -> str:
+def io_tensor(op: Op) -> str:
     return tensors_in(op.outputs if op.type == "feed" else op.inputs)[0]
 
 
 def wiring(parts: Parts) -> int:
     nodes = [(node.op, node.inputs, node.outputs) for node in parts.nodes]
-    ends = {"inputs": sorted(parts.inputs), "outputs": sorted(parts.outputs)}
-    return husks.checksum({"nodes": nodes, "constants": sorted(parts.constants), **ends})
+    interface = {"inputs": sorted(parts.inputs), "outputs": sorted(parts.outputs)}
+    return checksum({"nodes": nodes, "constants": sorted(parts.constants), **interface})
 
 
 def assembled(
@@ -91,15 +91,15 @@ def assembled(
 ) -> Parts:
     """The shape that a `reused` variable declares is that of any one of its values."""
     parts = Parts(constants=constants, opsets={DOMAIN: OPSET})
-    by_column = sorted((op for op in ops if op.type in ENDS), key=lambda op: op.value("col", "INT", 0))
+    by_column = sorted((op for op in ops if op.type in IO_OPS), key=lambda op: op.value("col", "INT", 0))
     for op in by_column:
-        name = end_tensor(op)
+        name = io_tensor(op)
         if op.type == "fetch":
             parts.outputs.append(name)
         else:
             parts.inputs[name] = _input_info(_info(variables.get(name)))
     for op in ops:
-        for name in tensors_in(op.outputs) if op.type not in ENDS else ():
+        for name in tensors_in(op.outputs) if op.type not in IO_OPS else ():
             if name in variables and name not in reused:
                 parts.declared[name] = _info(variables[name])
         for name, quantization in (*scales.packed_weights(op, constants).items(), *scales.int8_tensors(op, constants)):
@@ -136,12 +136,12 @@ def _says_more(variable: Mapping[str, Any]) -> bool:
     return not is_plain or bool(variable.get("need_check_feed"))
 
 
-def _end_attrs(op: Op) -> dict[str, Any]:
+def _io_attrs(op: Op) -> dict[str, Any]:
     return {name: attr for name, attr in op.attrs.items() if name not in ("col", notes.NET)}
 
 
 def nodes_of(ops: Sequence[Op], constants: Mapping[str, Array]) -> list[Node]:
-    return with_unique_names([_node(op, constants) for op in ops if op.type not in ENDS])
+    return with_unique_names([_node(op, constants) for op in ops if op.type not in IO_OPS])
 
 
 def _node(op: Op, constants: Mapping[str, Array]) -> Node:
@@ -158,5 +158,5 @@ def _node(op: Op, constants: Mapping[str, Array]) -> Node:
     if decides_result(op.type, alias := kernel_alias(op)):
         attrs.setdefault(KERNEL_ALIAS, alias)
     types = {name: attr.type for name, attr in shown.items()}
-    extras = husks.packed(husks.NodeHusk(hidden, types, husks.checksum(attrs), op.is_target))
+    extras = packed(NodePassthrough(hidden, types, checksum(attrs), op.is_target))
     return Node(op.value(notes.NODE_NAME, "STRING", ""), op.type, inputs, outputs, attrs, DOMAIN, _extras=extras)

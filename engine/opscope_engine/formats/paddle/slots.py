@@ -1,7 +1,7 @@
 """Between an op's named slots and a node's inputs and outputs, which go by position.
 
 A slot that opscope does not know goes last, and gives the node an attribute such as `input Mask`, with its positions.
-That attribute is unknown too, so the node is marked.
+That attribute is unknown too, so the node is annotated.
 """
 
 from collections import defaultdict

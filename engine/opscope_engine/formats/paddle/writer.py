@@ -11,12 +11,12 @@ from opscope_engine.errors import FormatError, placed
 from opscope_engine.formats.descriptor import Chunks
 from opscope_engine.formats.paddle import container, scales
 from opscope_engine.formats.paddle import metadata as notes
-from opscope_engine.formats.paddle import passthrough as husks
 from opscope_engine.formats.paddle.kernels import is_accelerated, kernel_for
 from opscope_engine.formats.paddle.lowering import lowered
 from opscope_engine.formats.paddle.op_writer import op_for, restored
+from opscope_engine.formats.paddle.passthrough import NetPassthrough, unpacked
 from opscope_engine.formats.paddle.program import BLOCK_TYPES, KERNEL, Attr, Op, op_fields
-from opscope_engine.formats.paddle.reader import ENDS, LOD_TENSOR, assembled, wiring
+from opscope_engine.formats.paddle.reader import IO_OPS, LOD_TENSOR, assembled, wiring
 from opscope_engine.formats.paddle.renaming import tensors_in
 from opscope_engine.graph import Net
 from opscope_engine.graph.structure import Parts, names_in_use, parts_of, unused_name
@@ -28,61 +28,63 @@ from opscope_engine.tensors import TensorInfo
 TARGET = "paddle.target"
 """The key in a net's metadata that says which kernels new nodes get: "x86" or "arm"."""
 
-_END_KINDS = {"feed": "FEED_MINIBATCH", "fetch": "FETCH_LIST"}
+_IO_KINDS = {"feed": "FEED_MINIBATCH", "fetch": "FETCH_LIST"}
 _NEW_PROGRAM: dict[str, Any] = {"blocks": [{"idx": 0, "parent_idx": -1}], "version": {"version": 0}}
 
 
 def write(net: Net) -> Chunks:
-    husk = husks.unpacked(husks.NetHusk, parts_of(net).extras)
+    passthrough = unpacked(NetPassthrough, parts_of(net).extras)
     net = lowered(net)
     parts = parts_of(net)
     tensors = {**net.tensors, **net.outputs}
     _check_tensors(parts, tensors)
-    ops = _ops(parts, tensors, husk)
-    if husk.wiring != wiring(parts):
+    ops = _ops(parts, tensors, passthrough)
+    if passthrough.wiring != wiring(parts):
         _check_rewiring(parts, ops)
     names = dict.fromkeys([*parts.constants, *(name for op in ops for name in _variables_of(op))])
-    variables = {name: _variable(name, tensors.get(name), name in parts.constants, husk) for name in names}
+    variables = {name: _variable(name, tensors.get(name), name in parts.constants, passthrough) for name in names}
     ops = _with_notes(parts, tensors, ops, variables)
     ops = _with_scratch(ops, variables, names_in_use(net))
-    variables |= {end: _described(end, kind, {"dims": []}, True) for end, kind in _END_KINDS.items()}
+    variables |= {name: _described(name, kind, {"dims": []}, True) for name, kind in _IO_KINDS.items()}
 
-    program = husk.program or _NEW_PROGRAM
+    program = passthrough.program or _NEW_PROGRAM
     first, *others = program["blocks"]
     if others and any(attr.type in BLOCK_TYPES for op in ops for attr in op.attrs.values()):
-        ops = _with_file_names(ops, husk)
-        variables = {name: it for name, it in variables.items() if name not in husk.file_names} | husk.variables
+        ops = _with_file_names(ops, passthrough)
+        variables = {
+            name: it for name, it in variables.items() if name not in passthrough.file_names
+        } | passthrough.variables
     else:
         others = []
     block = {**first, "vars": list(variables.values()), "ops": list(map(op_fields, ops))}
     topology = bytes(flat.build(container.program_schema(), {**program, "blocks": [block, *others]}))
-    return container.framed(husk.meta_version, husk.tool_version, topology, parts.constants)
+    return container.framed(passthrough.meta_version, passthrough.tool_version, topology, parts.constants)
 
 
 def _check_tensors(parts: Parts, tensors: Mapping[str, TensorInfo]) -> None:
     if parts.nested:
         raise FormatError("a .nb file cannot hold a subgraph without the net around it")
     for name, info in tensors.items():
-        if name in ENDS:
+        if name in IO_OPS:
             raise FormatError(f"a .nb file needs the name {name!r} for itself, so rename that tensor")
         if info.dtype is not None and info.dtype not in DTYPE_NUMBERS:
             raise FormatError(f"tensor {name!r} is {info.dtype.name}, which a .nb file cannot hold")
 
 
-def _is_for_arm(parts: Parts, husk: husks.NetHusk) -> bool:
-    target = parts.metadata.get(TARGET, "arm" if husk.is_for_arm else "x86")
+def _is_for_arm(parts: Parts, passthrough: NetPassthrough) -> bool:
+    target = parts.metadata.get(TARGET, "arm" if passthrough.is_for_arm else "x86")
     if target not in ("arm", "x86"):
         raise FormatError(f"the metadata {TARGET!r} must be 'arm' or 'x86', not {target!r}")
     return target == "arm"
 
 
-def _ops(parts: Parts, tensors: Mapping[str, TensorInfo], husk: husks.NetHusk) -> list[Op]:
-    for_arm = _is_for_arm(parts, husk)
-    unpacked = {name for node in parts.nodes if not node.attrs.get("enable_int8") for name in node.inputs}
+def _ops(parts: Parts, tensors: Mapping[str, TensorInfo], passthrough: NetPassthrough) -> list[Op]:
+    for_arm = _is_for_arm(parts, passthrough)
+    read_as_float = {name for node in parts.nodes if not node.attrs.get("enable_int8") for name in node.inputs}
     waiting = {
         name: info.quantization
         for name, info in tensors.items()
-        if info.quantization and name in unpacked and is_packed_weight(info)
+        if info.quantization and name in read_as_float and is_packed_weight(info)
     }
     for name, quantization in waiting.items():
         if any(quantization.zero_point):
@@ -90,7 +92,7 @@ def _ops(parts: Parts, tensors: Mapping[str, TensorInfo], husk: husks.NetHusk) -
     ops = []
     for node in parts.nodes:
         try:
-            if node.op in ENDS:
+            if node.op in IO_OPS:
                 raise FormatError("a .nb file has that op only for the net's own inputs and outputs")
             op = op_for(node, tensors, for_arm)
         except FormatError as error:
@@ -102,25 +104,28 @@ def _ops(parts: Parts, tensors: Mapping[str, TensorInfo], husk: husks.NetHusk) -
             "that conv2d, fc, mul or lookup_table reads"
         )
 
-    def end(kind: str, column: int, name: str) -> Op:
-        attrs = {KERNEL: Attr("STRING", kernel_for(kind, (), for_arm)), **restored(husk.ends.get(f"{kind} {name}", {}))}
+    def io_op(kind: str, column: int, name: str) -> Op:
+        attrs = {
+            KERNEL: Attr("STRING", kernel_for(kind, (), for_arm)),
+            **restored(passthrough.ends.get(f"{kind} {name}", {})),
+        }
         source, target = (kind, name) if kind == "feed" else (name, kind)
         return Op(kind, {"X": [source]}, {"Out": [target]}, attrs | {"col": Attr("INT", column)})
 
-    feeds = [end("feed", *place) for place in enumerate(parts.inputs)]
-    return [*feeds, *ops, *(end("fetch", *place) for place in enumerate(parts.outputs))]
+    feeds = [io_op("feed", *place) for place in enumerate(parts.inputs)]
+    return [*feeds, *ops, *(io_op("fetch", *place) for place in enumerate(parts.outputs))]
 
 
 def _variables_of(op: Op) -> list[str]:
-    return [name for name in (*tensors_in(op.inputs), *tensors_in(op.outputs)) if name not in ENDS]
+    return [name for name in (*tensors_in(op.inputs), *tensors_in(op.outputs)) if name not in IO_OPS]
 
 
 def _described(name: str, kind: str | int, tensor: dict[str, Any], is_persistable: bool) -> dict[str, Any]:
     return {"name": name, "type": {"type": kind, "lod_tensor": {"tensor": tensor}}, "persistable": is_persistable}
 
 
-def _variable(name: str, info: TensorInfo | None, is_constant: bool, husk: husks.NetHusk) -> dict[str, Any]:
-    info, former = info or TensorInfo(), husk.variables.get(name, {"type": {"type": LOD_TENSOR}})
+def _variable(name: str, info: TensorInfo | None, is_constant: bool, passthrough: NetPassthrough) -> dict[str, Any]:
+    info, former = info or TensorInfo(), passthrough.variables.get(name, {"type": {"type": LOD_TENSOR}})
     if former["type"].get("type") != LOD_TENSOR:
         return former
     # The runtime turns a packed weight into floats, and wants to find it declared as such.
@@ -184,10 +189,10 @@ def _check_rewiring(parts: Parts, ops: list[Op]) -> None:
         raise placed(FormatError(f"{cause}, {remedy}"), node.name, node.op)
 
 
-def _with_file_names(ops: list[Op], husk: husks.NetHusk) -> list[Op]:
+def _with_file_names(ops: list[Op], passthrough: NetPassthrough) -> list[Op]:
     """The bodies of loops and branches refer to the file's own variables."""
 
     def former(bound: Mapping[str, list[str]]) -> dict[str, list[str]]:
-        return {slot: [husk.file_names.get(name, name) for name in names] for slot, names in bound.items()}
+        return {slot: [passthrough.file_names.get(name, name) for name in names] for slot, names in bound.items()}
 
     return [replace(op, inputs=former(op.inputs), outputs=former(op.outputs)) for op in ops]

@@ -4,7 +4,7 @@ import numpy as np
 
 from opscope_engine import flat
 from opscope_engine.flat import Keys
-from opscope_engine.flat.annotations import Marks
+from opscope_engine.flat.annotations import Annotations
 from opscope_engine.flat.decoding import BYTES, TEXT, Decoding, Elements, Stated
 from opscope_engine.flat.flexbuffers import read_map
 from opscope_engine.formats.byte_map.owners import Owners
@@ -20,88 +20,98 @@ from opscope_engine.ops.tflite.control import INDEX_SUFFIX
 from opscope_engine.ops.tflite.options import DTYPES, OPTION_UNIONS, enum_of, schema
 
 
-def survey(marks: Marks) -> None:
+def annotate(annotations: Annotations) -> None:
     """The first damage is the reader's own refusal."""
-    flat.survey(marks, schema())
-    if not marks.damage:
+    flat.annotate(annotations, schema())
+    if not annotations.damage:
         try:
-            _opened(marks)
+            _opened(annotations)
         except flat.DamageError as error:
-            marks.damage.append(error.damage)
-    for buffer in marks.listed(("buffers",)):
-        _mark_outside(marks, buffer, "offset", "size", "data")
-    for _, operator in marks.tables("Operator"):
-        _mark_outside(marks, operator, "large_custom_options_offset", "large_custom_options_size", "custom_options")
-        if (mark := marks.content((*operator, "custom_options"))) and (options := read_map(bytes(marks.raw(mark)))):
-            mark.decoding = Stated(options)
-    for _, tensor in reversed(marks.tables("Tensor")):
-        if (mark := marks.content((*_buffer_of(marks, tensor), "data"))) and mark.target is None:
-            mark.kind, mark.decoding = "weights", _decoding(marks, tensor)
-    for entry in marks.listed(("metadata",)):
-        mark = marks.content((*_buffer_of(marks, entry), "data"))
-        if mark and mark.target is None and marks.value((*entry, "name"), str) in (notes.NAME, "min_runtime_version"):
-            mark.decoding = TEXT
-    _mark_archive(marks)
+            annotations.damage.append(error.damage)
+    for buffer in annotations.listed(("buffers",)):
+        _annotate_outside(annotations, buffer, "offset", "size", "data")
+    for _, operator in annotations.tables("Operator"):
+        _annotate_outside(
+            annotations, operator, "large_custom_options_offset", "large_custom_options_size", "custom_options"
+        )
+        if (annotation := annotations.content((*operator, "custom_options"))) and (
+            options := read_map(bytes(annotations.raw(annotation)))
+        ):
+            annotation.decoding = Stated(options)
+    for _, tensor in reversed(annotations.tables("Tensor")):
+        if (
+            annotation := annotations.content((*_buffer_of(annotations, tensor), "data"))
+        ) and annotation.target is None:
+            annotation.kind, annotation.decoding = "weights", _decoding(annotations, tensor)
+    for entry in annotations.listed(("metadata",)):
+        annotation = annotations.content((*_buffer_of(annotations, entry), "data"))
+        if (
+            annotation
+            and annotation.target is None
+            and annotations.value((*entry, "name"), str) in (notes.NAME, "min_runtime_version")
+        ):
+            annotation.decoding = TEXT
+    _annotate_archive(annotations)
 
 
-def _opened(marks: Marks) -> dict[int, Parts]:
-    model = flat.Table(marks.data, int.from_bytes(marks.data[:4], "little"), schema().root, ())
-    reader = Reader(Source.of(marks.data, model))
+def _opened(annotations: Annotations) -> dict[int, Parts]:
+    model = flat.Table(annotations.data, int.from_bytes(annotations.data[:4], "little"), schema().root, ())
+    reader = Reader(Source.of(annotations.data, model))
     reader.parts()
     return reader.opened
 
 
-def _buffer_of(marks: Marks, table: Keys) -> Keys:
-    return "buffers", marks.value((*table, "buffer"), int, 0)
+def _buffer_of(annotations: Annotations, table: Keys) -> Keys:
+    return "buffers", annotations.value((*table, "buffer"), int, 0)
 
 
-def _mark_outside(marks: Marks, table: Keys, offset: str, size: str, field: str) -> None:
+def _annotate_outside(annotations: Annotations, table: Keys, offset: str, size: str, field: str) -> None:
     """Bytes that lie after the FlatBuffer."""
-    start, length = (marks.value((*table, name), int, 0) for name in (offset, size))
-    if start > 1 and start + length <= len(marks.data):
-        marks.by_keys[(*table, offset)].target = start
-        marks.add(start, length, "vector", (*table, field), BYTES)
+    start, length = (annotations.value((*table, name), int, 0) for name in (offset, size))
+    if start > 1 and start + length <= len(annotations.data):
+        annotations.by_keys[(*table, offset)].target = start
+        annotations.add(start, length, "vector", (*table, field), BYTES)
 
 
-def _decoding(marks: Marks, tensor: Keys) -> Decoding:
-    dtype = DTYPES.get(marks.value((*tensor, "type"), str | int, "FLOAT32"))
+def _decoding(annotations: Annotations, tensor: Keys) -> Decoding:
+    dtype = DTYPES.get(annotations.value((*tensor, "type"), str | int, "FLOAT32"))
     if dtype is None or dtype.kind == "O" or dtype in NIBBLES:
         return BYTES
-    return Elements(dtype, shape=tuple(_numbers(marks, (*tensor, "shape"))[:65]))
+    return Elements(dtype, shape=tuple(_numbers(annotations, (*tensor, "shape"))[:65]))
 
 
-def _numbers(marks: Marks, keys: Keys) -> list[int]:
-    return list(marks.value(keys, np.ndarray, np.empty(0)).tolist())
+def _numbers(annotations: Annotations, keys: Keys) -> list[int]:
+    return list(annotations.value(keys, np.ndarray, np.empty(0)).tolist())
 
 
-def _mark_archive(marks: Marks) -> None:
-    archive = find_archive(marks.data)
+def _annotate_archive(annotations: Annotations) -> None:
+    archive = find_archive(annotations.data)
     if archive is None:
         return
     for index, member in enumerate(archive.members):
         keys = ("zip", "members", index)
-        marks.add(member.header, member.contents - member.header, "field", (*keys, "header"), Stated(member.name))
-        marks.add(member.contents, member.size, "vector", (*keys, "contents"), BYTES)
-    marks.add(archive.directory, archive.end_record - archive.directory, "vector", ("zip", "directory"), BYTES)
-    marks.add(archive.end_record, len(marks.data) - archive.end_record, "field", ("zip", "end"), BYTES)
+        annotations.add(member.header, member.contents - member.header, "field", (*keys, "header"), Stated(member.name))
+        annotations.add(member.contents, member.size, "vector", (*keys, "contents"), BYTES)
+    annotations.add(archive.directory, archive.end_record - archive.directory, "vector", ("zip", "directory"), BYTES)
+    annotations.add(archive.end_record, len(annotations.data) - archive.end_record, "field", ("zip", "end"), BYTES)
 
 
-def owners(marks: Marks) -> Owners:
-    found, opened = Owners(), {} if marks.damage else _opened(marks)
+def owners(annotations: Annotations) -> Owners:
+    found, opened = Owners(), {} if annotations.damage else _opened(annotations)
     waiting, seen = [0], {0}
     for index in waiting:
         graph = ("subgraphs", index)
-        tensors, operators = (list(marks.listed((*graph, field))) for field in ("tensors", "operators"))
-        names = tensor_names(marks.value((*tensor, "name"), str) for tensor in tensors)
+        tensors, operators = (list(annotations.listed((*graph, field))) for field in ("tensors", "operators"))
+        names = tensor_names(annotations.value((*tensor, "name"), str) for tensor in tensors)
         for tensor, name in zip(tensors, names, strict=True):
             owner = found.add_mention(tensor, "tensor", name)
-            if (buffer := _buffer_of(marks, tensor))[-1]:
+            if (buffer := _buffer_of(annotations, tensor))[-1]:
                 found.by_keys.setdefault(buffer, owner)
-        nodes = opened[index].nodes if opened else _nodes_as_marked(marks, operators, names)
+        nodes = opened[index].nodes if opened else _nodes_as_annotated(annotations, operators, names)
         for keys, node in zip(operators, nodes, strict=True):
             found.add_node(keys, node.name, node.op, node.inputs)
             for name in subgraphs(node):
-                callee = max(marks.value((*keys, union, name + INDEX_SUFFIX), int, 0) for union in OPTION_UNIONS)
+                callee = max(annotations.value((*keys, union, name + INDEX_SUFFIX), int, 0) for union in OPTION_UNIONS)
                 if callee not in seen:
                     found.add_subgraph(("subgraphs", callee), name, caller=keys)
                     seen.add(callee)
@@ -109,23 +119,23 @@ def owners(marks: Marks) -> Owners:
     return found
 
 
-def _nodes_as_marked(marks: Marks, operators: list[Keys], names: list[str]) -> list[Node]:
+def _nodes_as_annotated(annotations: Annotations, operators: list[Keys], names: list[str]) -> list[Node]:
     """For a file that the reader refuses."""
 
     def listed(keys: Keys) -> tuple[str, ...]:
-        return tuple(names[index] for index in _numbers(marks, keys) if 0 <= index < len(names))
+        return tuple(names[index] for index in _numbers(annotations, keys) if 0 <= index < len(names))
 
     return with_unique_names(
-        [Node("", _op(marks, keys), listed((*keys, "inputs")), listed((*keys, "outputs"))) for keys in operators]
+        [Node("", _op(annotations, keys), listed((*keys, "inputs")), listed((*keys, "outputs"))) for keys in operators]
     )
 
 
-def _op(marks: Marks, operator: Keys) -> str:
-    keys = ("operator_codes", marks.value((*operator, "opcode_index"), int, 0))
-    builtin = marks.value((*keys, "builtin_code"), str | int, 0)
+def _op(annotations: Annotations, operator: Keys) -> str:
+    keys = ("operator_codes", annotations.value((*operator, "opcode_index"), int, 0))
+    builtin = annotations.value((*keys, "builtin_code"), str | int, 0)
     code = {
-        "deprecated_builtin_code": marks.value((*keys, "deprecated_builtin_code"), int, 0),
+        "deprecated_builtin_code": annotations.value((*keys, "deprecated_builtin_code"), int, 0),
         "builtin_code": enum_of("OperatorCode", "builtin_code").numbers.get(builtin, builtin),
-        "custom_code": marks.value((*keys, "custom_code"), str, ""),
+        "custom_code": annotations.value((*keys, "custom_code"), str, ""),
     }
     return op_of(code)

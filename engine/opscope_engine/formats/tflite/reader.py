@@ -33,7 +33,7 @@ def read(content: Content) -> Net:
     parts = reader.parts()
     for warning in reader.warnings():
         warnings.warn(warning, stacklevel=5)
-    parts.extras[EXTRA] = reader.husk()
+    parts.extras[EXTRA] = reader.passthrough()
     if place := next(_unknown_fields(reader.source.model), None):
         parts.extras[UNKNOWN_FIELD] = place.encode()
     return _net(parts)
@@ -50,7 +50,7 @@ class Reader:
         self.source, self._model, self._tables = source, source.whole(), source.model["subgraphs"]
         self.opened: dict[int, Parts] = {}
         """By the index of the subgraph, callers last. The nodes are in the file's order."""
-        self._husks: dict[int, Fields] = {}
+        self._kept: dict[int, Fields] = {}
         self._bodies: dict[int, tuple[Net, int]] = {}
         self._unfolded = 0
 
@@ -64,7 +64,7 @@ class Reader:
         tables = self._tables[index].listed("operators")
         nodes = [self._with_bodies(*pair, (*callers, index)) for pair in zip(parts.nodes, tables, strict=True)]
         parts.nodes, parts.nested = with_unique_names(nodes), bool(callers)
-        self.opened[index], self._husks[index] = parts, reader.husk(parts)
+        self.opened[index], self._kept[index] = parts, reader.passthrough(parts)
         return parts
 
     def _with_bodies(self, node: Node, table: Table, callers: tuple[int, ...]) -> Node:
@@ -84,13 +84,13 @@ class Reader:
         before = self._unfolded
         if index not in self._bodies:
             parts = self.parts(index, callers)
-            parts.extras[EXTRA] = file_bytes({"subgraphs": [self._husks[index]]})
+            parts.extras[EXTRA] = file_bytes({"subgraphs": [self._kept[index]]})
             self._bodies[index] = _net(parts), 1 + self._unfolded - before
         body, size = self._bodies[index]
         self._unfolded = before + size
         return body
 
-    def husk(self) -> bytes:
+    def passthrough(self) -> bytes:
         """A subgraph that nodes now hold leaves its place vacant, unless something still refers to it by index."""
         pinned = {entry.get("subgraph_index", 0) for entry in self._model.get("signature_defs", ())}
         for index, graph in enumerate(self._model["subgraphs"]):
@@ -108,13 +108,13 @@ class Reader:
         graphs = [VACANT if index in vacated else graph for index, graph in enumerate(self._model["subgraphs"])]
         model = {
             **self._model,
-            "subgraphs": [self._husks[0], *graphs[1:]],
+            "subgraphs": [self._kept[0], *graphs[1:]],
             "metadata": [entry for entry in self._model["metadata"] if entry.get("name") != notes.NAME],
         }
         return file_bytes(model, moved_archive(self.source.data, 0))
 
     def warnings(self) -> Iterator[str]:
-        tensors = [tensor for husk in self._husks.values() for tensor in husk["tensors"]]
+        tensors = [tensor for passthrough in self._kept.values() for tensor in passthrough["tensors"]]
         if odd := [tensor["name"] for tensor in tensors if lacks_quantised_axis(tensor)]:
             yield (
                 f"{len(odd)} one-dimensional tensors, such as {odd[0]!r}, name a quantized_dimension that they lack. "

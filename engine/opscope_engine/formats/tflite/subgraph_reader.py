@@ -73,7 +73,7 @@ class SubgraphReader:
         inputs, outputs = (tuple(self._listed(table, field, lowest=-1)) for field in ("inputs", "outputs"))
         return Node("", op, inputs, outputs, attrs, DOMAIN, _extras={EXTRA: extra})
 
-    def husk(self, parts: Parts) -> Fields:
+    def passthrough(self, parts: Parts) -> Fields:
         kept = [
             {**tensor, "name": name, "buffer": NO_BYTES if name in parts.constants else tensor["buffer"]}
             for name, tensor in zip(self._names, self._tensors, strict=True)

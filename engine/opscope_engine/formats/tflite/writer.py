@@ -26,10 +26,10 @@ def write(net: Net) -> Chunks:
         raise FormatError("a subgraph cannot be saved without the net around it")
     if parts.overridable:
         raise FormatError(f"TFLite has no constant that a feed can stand in for, such as {parts.overridable[0]!r}")
-    return file_chunks(_ModelWriter(_husk_of(net)).model(net), moved_archive(parts.extras.get(EXTRA, b""), 0))
+    return file_chunks(_ModelWriter(_passthrough_of(net)).model(net), moved_archive(parts.extras.get(EXTRA, b""), 0))
 
 
-def _husk_of(graph: Graph) -> Fields:
+def _passthrough_of(graph: Graph) -> Fields:
     extra = parts_of(graph).extras.get(EXTRA)
     return opened(extra) if extra else _NEW_MODEL
 
@@ -41,8 +41,8 @@ def _is_vacant(graph: Fields) -> bool:
 class _ModelWriter:
     """Subgraphs that were only kept stay at their indices. Those of nodes fill the vacant places, and then new ones."""
 
-    def __init__(self, husk: Fields) -> None:
-        self._husk, self._graphs = husk, dict(enumerate(husk["subgraphs"]))
+    def __init__(self, passthrough: Fields) -> None:
+        self._passthrough, self._graphs = passthrough, dict(enumerate(passthrough["subgraphs"]))
         self._free = [index for index, graph in self._graphs.items() if index and _is_vacant(graph)]
         self._indices: dict[Graph, int] = {}
         self._notes: dict[int, Fields] = {}
@@ -55,15 +55,15 @@ class _ModelWriter:
         raw = notes.notes_bytes(self._notes)
         noted = [{"name": notes.NAME, "buffer": np.frombuffer(raw, np.uint8)}] if raw else []
         return {
-            **self._husk,
+            **self._passthrough,
             "version": VERSION,
             "subgraphs": graphs,
-            "metadata": [*self._husk["metadata"], *noted],
-            "signature_defs": signatures_for(graphs[0], self._husk),
+            "metadata": [*self._passthrough["metadata"], *noted],
+            "signature_defs": signatures_for(graphs[0], self._passthrough),
         }
 
     def _write(self, net: Net, index: int) -> None:
-        writer = SubgraphWriter(net, _husk_of(net)["subgraphs"][0], self._place_body)
+        writer = SubgraphWriter(net, _passthrough_of(net)["subgraphs"][0], self._place_body)
         self._graphs[index], self._notes[index] = writer.written()
 
     def _place_body(self, body: Graph) -> int:
