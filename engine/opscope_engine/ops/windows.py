@@ -153,3 +153,17 @@ def _place_transposed(attrs: Mapping[str, Any], axes: list[_Axis]) -> list[_Plac
             raise ShapeError(f"pads {list(attrs['pads'])} leave nothing of an output of size {full}")
         placements.append((begin, end, output))
     return placements
+
+
+def overhang(found: Window, sizes: Sequence[int], transposed: bool = False) -> tuple[int, ...]:
+    """For each axis, how far the last window reaches past the input's end; if transposed, past the output's.
+
+    That is the `end` padding of a runtime without `ceil_mode` or output padding. It is negative where the last window
+    stops short.
+    """
+    counts, lengths = (sizes, found.output) if transposed else (found.output, sizes)
+    axes = zip(counts, found.strides, found.kernel, found.dilations, found.begin, lengths, strict=True)
+    return tuple(
+        (count - 1) * stride + (kernel - 1) * dilation + 1 - begin - length
+        for count, stride, kernel, dilation, begin, length in axes
+    )
