@@ -1,12 +1,12 @@
 """A net in a few tables, for the end of a notebook's cell."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from html import escape
+from collections.abc import Iterable, Mapping
 from itertools import islice
 
 from opscope_engine.graph.inference import Analysis
 from opscope_engine.graph.structure import Node, parts_of
+from opscope_engine.render import LEFT, Cell, Table, html_block, markup, table_html
 from opscope_engine.units import bytes_text
 
 _MOST_ROWS = 12
@@ -25,7 +25,8 @@ def summary_html(analysis: Analysis) -> str:
         f"{len(net.nodes):,} node{'s' * (len(net.nodes) != 1)}" + (f" and {inside:,} inside them" if inside else ""),
         f"{sum(array.size for array in weights):,} weights in {bytes_text(sum(array.nbytes for array in weights))}",
     ]
-    counts = [f"{_text(op)}&nbsp;×{count:,}" for op, count in ops.most_common(_MOST_OPS)]
+    counts = [f"{markup(_cut(op))}&nbsp;×{count:,}" for op, count in ops.most_common(_MOST_OPS)]
+    counts += ["…"] if len(ops) > _MOST_OPS else []
 
     def described(names: Iterable[str]) -> Mapping[str, str]:
         return {name: str(analysis.tensors.get(name, "")) for name in names}
@@ -39,26 +40,17 @@ def summary_html(analysis: Analysis) -> str:
         *_rows("Outputs", described(outputs), len(set(outputs))),
         *_rows("Cannot work", analysis.problems, len(analysis.problems)),
     ]
-    return (
-        '<div class="tex2jax_ignore mathjax_ignore">'
-        f"<p><b>{_text(net.name)}</b>: {', '.join(figures)}<br>{', '.join(counts + ['…'] * (len(ops) > _MOST_OPS))}</p>"
-        f'<table style="margin-left:0"><tbody>{"".join(rows)}</tbody></table></div>'
-    )
+    head = f"<b>{markup(_cut(net.name))}</b>: {', '.join(figures)}<br>{', '.join(counts)}"
+    return html_block(f"<p>{head}</p>{table_html(Table((), rows, styles=[f'{LEFT};padding:2px 10px']))}")
 
 
-def _rows(title: str, entries: Mapping[str, object], count: int) -> list[str]:
+def _rows(title: str, entries: Mapping[str, object], count: int) -> list[list[str | Cell]]:
     """`entries` are the first of `count`."""
     shown = [(name, str(said)) for name, said in islice(entries.items(), _MOST_ROWS)]
     if count > len(shown):
         shown.append(("…", f"and {count - len(shown):,} more"))
-    return [_row("" if index else title, cells) for index, cells in enumerate(shown)]
+    return [[Cell("" if index else title, tag="th"), *map(_cut, cells)] for index, cells in enumerate(shown)]
 
 
-def _row(title: str, cells: Sequence[str]) -> str:
-    style = 'style="text-align:left;padding:2px 10px"'
-    return f"<tr><th {style}>{title}</th>{''.join(f'<td {style}>{_text(cell)}</td>' for cell in cells)}</tr>"
-
-
-def _text(text: str) -> str:
-    cut = text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL]}…"
-    return escape(cut.encode(errors="replace").decode())
+def _cut(text: str) -> str:
+    return text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL]}…"

@@ -2,13 +2,12 @@
 
 import json
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass
-from html import escape
 from typing import Any
 
 from opscope_engine.atomic import replacing
 from opscope_engine.files import as_path
+from opscope_engine.render import LEFT, RIGHT, Table, html_block, markup, table_html
 from opscope_engine.runtime.measuring import FOLDED, NodeProfile
 from opscope_engine.units import bytes_text, flops_text, seconds_text
 
@@ -47,17 +46,9 @@ class Profile:
         return f"<Profile of {self.name!r} on {self.backend}: {len(self.nodes):,} nodes, {flops_text(self.flops)}>"
 
     def _repr_html_(self) -> str:
-        def row(tag: str, cells: Sequence[str]) -> str:
-            sides = ("left", "left", "right", "right", "right", "right", "left")
-            texts = zip(sides, map(escape, cells), strict=True)
-            return (
-                "<tr>" + "".join(f'<{tag} style="text-align:{side}">{text}</{tag}>' for side, text in texts) + "</tr>"
-            )
-
-        body = "".join(row("td", cells) for cells in slowest(self, _ROWS_SHOWN))
+        table = Table(HEADINGS, slowest(self, _ROWS_SHOWN), styles=(LEFT, LEFT, RIGHT, RIGHT, RIGHT, RIGHT, LEFT))
         cut = f" The {_ROWS_SHOWN} slowest nodes:" if len(self.nodes) > _ROWS_SHOWN else ""
-        table = f"<table><thead>{row('th', HEADINGS)}</thead><tbody>{body}</tbody></table>"
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(summary(self))}{cut}</p>{table}</div>'
+        return html_block(f"<p>{markup(summary(self))}{cut}</p>{table_html(table)}")
 
 
 def summary(profile: Profile) -> str:

@@ -4,6 +4,8 @@ import sys
 from collections.abc import Sequence
 from typing import TextIO
 
+from opscope_engine.render import printable, table_lines
+
 WIDEST_COLUMN = 48
 
 
@@ -20,20 +22,12 @@ def say_table(title: str, rows: Sequence[Sequence[str]]) -> None:
     """A titled table, or nothing if there are no rows. An overlong cell pushes only its own row to the right."""
     if not rows:
         return
-    cells = [[_printable(cell) for cell in row] for row in rows]
-    widths = [min(max(map(len, column)), WIDEST_COLUMN) for column in zip(*cells, strict=True)]
-    say()
-    say(title)
-    for row in cells:
-        say("  " + "  ".join(map(str.ljust, row, widths)).rstrip())
-
-
-def _printable(text: str) -> str:
-    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+    for line in ("", title, *table_lines(rows, WIDEST_COLUMN)):
+        say(line)
 
 
 def _write(line: str, stream: TextIO | None) -> None:
     if stream is None:
         return
     encoding = stream.encoding or "utf-8"
-    print(_printable(line).encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    print(printable(line).encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)

@@ -8,52 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from opscope_engine.analysis.compare import mending, reproduction, tables, wording
+from opscope_engine.analysis.compare import mending, reproduction, tables, text
 from opscope_engine.analysis.compare.evidence import Evidence
-from opscope_engine.analysis.compare.findings import SUSPECT, UNSURE, Finding
+from opscope_engine.analysis.compare.findings import SUSPECT, Finding
 from opscope_engine.analysis.compare.mending import Mending
-from opscope_engine.analysis.compare.results import Result
 from opscope_engine.analysis.compare.runner import Watch
+from opscope_engine.analysis.compare.summary import Summary
 from opscope_engine.errors import InvalidError
+from opscope_engine.render import page_html, page_text
 from opscope_engine.tensors import Array
 
 
 @dataclass(frozen=True, repr=False)
-class Report:
+class Report(Summary):
     """A comparison's outcome. Methods that take a name accept a node's, or a paired tensor's."""
 
-    title: str
-    findings: tuple[Finding, ...]
-    """One for each pair of tensors, in run order."""
-    suspects: list[str]
-    """The nodes whose own error is too large, in run order. Of a stretch, all are named."""
-    results: tuple[Result, ...]
-    unpaired: tuple[str, ...]
-    """Our tensors that found no partner."""
-    unpaired_other: tuple[str, ...]
-    """The other side's."""
-    problems: tuple[str, ...]
-    """What kept the comparison from being made in full."""
-    notes: tuple[str, ...]
     _evidence: Evidence | None = field(default=None, compare=False)
-
-    @property
-    def ok(self) -> bool:
-        """Whether something was compared, all of it agrees, and the result is the same."""
-        agrees = not any(finding.verdict in (SUSPECT, UNSURE) for finding in self.findings)
-        return agrees and not self.problems and not any(result.changed for result in self.results)
-
-    @property
-    def stretches(self) -> list[tuple[str, ...]]:
-        """The suspects in groups, each of which holds at least one fault."""
-        found = [finding.stretch for finding in self.findings if finding.verdict == SUSPECT and finding.stretch]
-        return list(dict.fromkeys(found))
-
-    @property
-    def ranking(self) -> list[Finding]:
-        """The findings of the nodes, by their own error: the lowest SQNR first."""
-        measured = [(finding.own.sqnr, finding) for finding in self.findings if finding.own and finding.node]
-        return [finding for _, finding in sorted(measured, key=lambda entry: entry[0])]
 
     def finding(self, name: str) -> Finding:
         """For a node with several outputs the worst, and for a node inside a stretch that of the stretch."""
@@ -99,10 +69,10 @@ class Report:
         tables.save(path, {".csv": self.to_csv, ".json": self.to_json})
 
     def __repr__(self) -> str:
-        return wording.text(self)
+        return page_text(text.page(self))
 
     def _repr_html_(self) -> str:
-        return wording.html(self)
+        return page_html(text.page(self))
 
     def __bool__(self) -> bool:
         """So that `assert compare(...)` can fail."""

@@ -9,7 +9,6 @@ from typing import Any
 from opscope_engine.analysis.compare import Options
 from opscope_engine.analysis.compare.runner import Runner, Watch
 from opscope_engine.analysis.compare.wiring import Wiring
-from opscope_engine.analysis.compare.wording import listed
 from opscope_engine.analysis.pins.checking import Checker
 from opscope_engine.analysis.pins.pin_file import read_pins, write_pins
 from opscope_engine.analysis.pins.sketches import Sketch, sketch
@@ -19,6 +18,7 @@ from opscope_engine.formats import load
 from opscope_engine.formats.content import Source
 from opscope_engine.graph import Net
 from opscope_engine.graph.arguments import listed_names
+from opscope_engine.render import listed
 from opscope_engine.runtime import check_feeds
 from opscope_engine.tensors import Array
 from opscope_engine.units import counted

@@ -1,73 +1,22 @@
 """What `sweep` returns."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from typing import Any
 
 from opscope_engine.analysis.compare import tables
-from opscope_engine.analysis.sweep import text as wording
+from opscope_engine.analysis.sweep import text
 from opscope_engine.analysis.sweep.statistics import NodeStatistics, Spread
+from opscope_engine.analysis.sweep.summary import BadSample, ComparedSample, SweepSummary
 from opscope_engine.errors import InvalidError
-from opscope_engine.tensors import Array
+from opscope_engine.render import page_html, page_text
 
-
-@dataclass(frozen=True)
-class ComparedSample:
-    index: int
-    name: str
-    ok: bool
-    severity: float
-    """The greatest own error, as a multiple of what is allowed."""
-    output_sqnr: float | None
-    """The lowest among the outputs, in dB."""
-    suspects: tuple[str, ...]
-    changes: tuple[str, ...]
-    """How the result changed, if it did."""
-    problems: tuple[str, ...]
-    _feeds: Mapping[str, Array] = field(compare=False, repr=False)
-
-    @property
-    def feeds(self) -> dict[str, Array]:
-        """To look closer with `compare`: a generator cannot be asked for a sample again."""
-        return dict(self._feeds)
-
-
-@dataclass(frozen=True)
-class BadSample:
-    index: int
-    name: str
-    reason: str
+# Pickles of release 0.1 look for the samples' classes here.
+__all__ = ["BadSample", "ComparedSample", "SweepReport"]
 
 
 @dataclass(frozen=True, repr=False)
-class SweepReport:
-    title: str
-    compared: int
-    mismatched: int
-    """Of the compared samples, those whose own report is not ok."""
-    changed: int
-    """Of those, the ones with other top classes or detections."""
-    bad: int
-    """The samples that could not be compared."""
-    cancelled: bool
-    suspects: list[str]
-    """The nodes that are suspects in any sample, in run order."""
-    nodes: tuple[NodeStatistics, ...]
-    """One for each tensor that was compared, in run order."""
-    worst: tuple[ComparedSample, ...]
-    """The worst first."""
-    bad_samples: tuple[BadSample, ...]
-    """The first thousand."""
-    problems: tuple[str, ...]
-    """What ended the sweep early."""
-    notes: tuple[str, ...]
-
-    @property
-    def ok(self) -> bool:
-        """Whether the sweep ran to its end, and compared every sample, and at least one, without a mismatch."""
-        return self.compared > 0 and not (self.mismatched or self.bad or self.cancelled or self.problems)
-
+class SweepReport(SweepSummary):
     def node(self, name: str) -> NodeStatistics:
         """By a node's name, or a tensor's. For a node with several outputs, the worst."""
         found = [each for each in self.nodes if each.node and each.node == name]
@@ -89,10 +38,10 @@ class SweepReport:
         tables.save(path, {".csv": self.to_csv, ".json": self.to_json})
 
     def __repr__(self) -> str:
-        return wording.text(self)
+        return page_text(text.page(self))
 
     def _repr_html_(self) -> str:
-        return wording.html(self)
+        return page_html(text.page(self))
 
     def __bool__(self) -> bool:
         """So that `assert sweep(...)` can fail."""

@@ -1,56 +1,21 @@
 """A sweep as text and as HTML. Like a comparison's, they show no figure and no order that is only rounding noise."""
 
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
 
-from opscope_engine.analysis.compare.wording import (
-    NOISE_DB,
-    html_page,
-    listed,
-    markup,
-    printable,
-    shortened,
-    table_lines,
-    text_page,
-)
+from opscope_engine.analysis.compare.text import NOISE_DB
 from opscope_engine.analysis.sweep.statistics import NodeStatistics
+from opscope_engine.analysis.sweep.summary import ComparedSample, SweepSummary
+from opscope_engine.render import Page, Table, listed, shortened
 from opscope_engine.units import counted
-
-if TYPE_CHECKING:
-    from opscope_engine.analysis.sweep.report import ComparedSample, SweepReport
 
 _MOST_ROWS = 20
 
 
-class _Table(NamedTuple):
-    headings: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    hidden: int = 0
+def page(report: SweepSummary) -> Page:
+    return Page(report.title, _headline(report), report.ok, _tables(report), _remarks(report))
 
 
-def text(report: "SweepReport") -> str:
-    lines = [report.title, _headline(report)]
-    for table in _tables(report):
-        rows = [table.headings, *([printable(cell) for cell in row] for row in table.rows)]
-        lines += table_lines(rows, table.hidden)
-    return text_page(lines, _remarks(report))
-
-
-def html(report: "SweepReport") -> str:
-    parts = []
-    for table in _tables(report):
-        head, body = _html_row("th", table.headings), "".join(_html_row("td", row) for row in table.rows)
-        parts.append(f'<table style="margin-left: 0"><thead>{head}</thead><tbody>{body}</tbody></table>')
-        parts += [f"<p>and {table.hidden:,} more</p>"] if table.hidden else []
-    return html_page(report.title, _headline(report), report.ok, parts, _remarks(report))
-
-
-def _html_row(tag: str, cells: Sequence[str]) -> str:
-    return "<tr>" + "".join(f'<{tag} style="text-align: left">{markup(cell)}</{tag}>' for cell in cells) + "</tr>"
-
-
-def _headline(report: "SweepReport") -> str:
+def _headline(report: SweepSummary) -> str:
     samples = counted(report.compared, "sample")
     if not report.compared:
         parts = ["NOT OK: nothing was compared"]
@@ -65,24 +30,24 @@ def _headline(report: "SweepReport") -> str:
     return "; ".join(parts)
 
 
-def _tables(report: "SweepReport") -> list[_Table]:
+def _tables(report: SweepSummary) -> list[Table]:
     failing = [each for each in report.nodes if each.suspect or each.unsure]
     passing = [each for each in report.nodes if not (each.suspect or each.unsure) and _is_signal(each.own_sqnr.min)]
     nodes = failing + sorted(passing, key=lambda each: each.own_sqnr.min or 0.0)
     samples = [each for each in report.worst if not each.ok or _is_signal(each.output_sqnr)]
     bad = report.bad_samples[:_MOST_ROWS]
     tables = [
-        _Table(
+        Table(
             ("node", "op", "suspect in", "own abs", "least SQNR", "mean SQNR", "worst sample"),
             [_node_cells(each) for each in nodes[:_MOST_ROWS]],
             len(nodes[_MOST_ROWS:]),
         ),
-        _Table(
+        Table(
             ("worst samples", "verdict", "output SQNR", "suspects", "remark"),
             [_sample_cells(each) for each in samples[:_MOST_ROWS]],
             len(samples[_MOST_ROWS:]),
         ),
-        _Table(("bad samples", "reason"), [(shortened(each.name), each.reason) for each in bad], report.bad - len(bad)),
+        Table(("bad samples", "reason"), [(shortened(each.name), each.reason) for each in bad], report.bad - len(bad)),
     ]
     return [table for table in tables if table.rows]
 
@@ -96,12 +61,12 @@ def _node_cells(node: NodeStatistics) -> list[str]:
     return [shortened(node.node or node.tensor), node.op or "input", count, *figures, shortened(node.worst_sample)]
 
 
-def _sample_cells(sample: "ComparedSample") -> list[str]:
+def _sample_cells(sample: ComparedSample) -> list[str]:
     verdict, remark = "ok" if sample.ok else "mismatch", next(iter((*sample.changes, *sample.problems)), "")
     return [shortened(sample.name), verdict, _decibels(sample.output_sqnr), listed(sample.suspects), remark]
 
 
-def _remarks(report: "SweepReport") -> list[str]:
+def _remarks(report: SweepSummary) -> list[str]:
     hints = [f"{each.node or each.tensor!r}: {hint}" for each in report.nodes for hint in each.hints]
     problems = [f"Problem: {problem}" for problem in report.problems]
     return [*hints[:_MOST_ROWS], *problems, *(f"Note: {note}" for note in report.notes)]

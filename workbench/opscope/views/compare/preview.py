@@ -8,7 +8,8 @@ from opscope.views.compare.grades import FAULTY, TICKS_DB, grade_of, height_at
 from opscope.views.compare.pair import TensorPair, heat_maps
 from opscope.views.inspector.planes import Cursor
 from opscope.views.previews import INK, LINE, MARGIN, RULE, TILE, WIDTH, coloured, stacked, text_preview
-from opscope_engine.analysis.compare import Report, wording
+from opscope_engine.analysis.compare import Report
+from opscope_engine.analysis.compare.text import headline, remarks
 
 MOST_LINES = 10
 LINE_LETTERS = 118
@@ -19,7 +20,7 @@ MAP_TITLES = ("Ours", "The other side", "Difference")
 def comparison_preview(report: Report, pair: TensorPair | None, cursor: Cursor, is_outdated: bool) -> Image.Image:
     """The verdict, over the plot and the selected node's tensors."""
     title = f"{report.title} (outdated)" if is_outdated else report.title
-    sentences = [title, wording.headline(report), *wording.remarks(report)[:MOST_LINES]]
+    sentences = [title, headline(report), *remarks(report)[:MOST_LINES]]
     lines = [line for sentence in sentences for line in textwrap.wrap(sentence, LINE_LETTERS)]
     picture = Image.new("RGB", (WIDTH, LINE + TILE + MARGIN), "white")
     draw = ImageDraw.Draw(picture)
