@@ -94,18 +94,20 @@ def _limit_mb() -> int:
 
 def _free_bytes() -> float:
     """What the machine, the container and `ulimit -v` leave. Systems other than Linux page out or fail cleanly."""
+    import psutil
+
+    if not psutil.LINUX:
+        return math.inf
     free = math.inf
-    with suppress(OSError):
-        if found := re.search(r"MemAvailable: *(\d+) kB", Path("/proc/meminfo").read_text()):
-            free = int(found[1]) << 10
+    with suppress(OSError, psutil.Error):
+        free, process = psutil.virtual_memory().available, psutil.Process()
+        if (limit := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+            free = min(free, max(limit - process.memory_info().vms, 0))
+    # psutil does not know a container's limit.
     with suppress(OSError, ValueError):
         group = Path("/sys/fs/cgroup")
         if found := re.search(r"^anon (\d+)", (group / "memory.stat").read_text(), re.MULTILINE):
             free = min(free, int((group / "memory.max").read_text()) - int(found[1]))
-    with suppress(OSError):
-        if found := re.search(r"Max address space +(\d+)", Path("/proc/self/limits").read_text()):
-            pages = int(Path("/proc/self/statm").read_text().split()[0])
-            free = min(free, max(int(found[1]) - pages * os.sysconf("SC_PAGE_SIZE"), 0))
     return free
 
 

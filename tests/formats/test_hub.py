@@ -102,5 +102,5 @@ def test_nothing_else_is_fetched(hub, name):
 
 def test_without_the_library_the_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
-    with pytest.raises(opscope.OpscopeError, match=r"opscope\[hub\]"):
+    with pytest.raises(opscope.OpscopeError, match='pip install "huggingface_hub"'):
         opscope.load("hf://me/mine/m.onnx")

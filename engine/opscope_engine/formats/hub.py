@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
-from opscope_engine import progress
+from opscope_engine import optional, progress
 from opscope_engine.errors import FormatError
 from opscope_engine.formats.varints import varint_at
 
@@ -59,13 +59,11 @@ def _is_inside(location: str) -> bool:
 
 def _download(label: str, repository: str, file: str, revision: str | None) -> Path | None:
     """`None` if the repository has no such file."""
-    try:
-        import huggingface_hub
-        from huggingface_hub import errors
-    except ImportError:
-        raise FormatError(
-            f'{label} needs the package huggingface_hub. Install it with: pip install "opscope[hub]"'
-        ) from None
+    if absence := optional.missing("huggingface_hub"):
+        raise FormatError(f"cannot fetch {label}: {absence}")
+    import huggingface_hub
+    from huggingface_hub import errors
+
     progress.report(f"Fetching {file}…")
     try:
         return Path(huggingface_hub.hf_hub_download(repository, file, revision=revision))

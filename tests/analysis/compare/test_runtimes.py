@@ -1,5 +1,6 @@
 """The real runtimes, each in its child process."""
 
+import sys
 import threading
 
 import numpy as np
@@ -27,8 +28,8 @@ def test_the_cpu_backend_agrees_with_the_reference():
 
 
 def test_a_missing_runtime_says_what_to_install(monkeypatch):
-    monkeypatch.setitem(peers.RUNTIMES, "litert", peers.Runtime("no_such_module", "tflite"))
-    with pytest.raises(opscope.OpscopeError, match=r'pip install "opscope\[litert\]"'):
+    monkeypatch.setitem(sys.modules, "ai_edge_litert", None)
+    with pytest.raises(opscope.OpscopeError, match='pip install "ai-edge-litert"'):
         compare(classifier(), FEEDS, "litert")
 
 

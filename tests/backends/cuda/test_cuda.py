@@ -84,4 +84,4 @@ def test_without_a_gpu_the_backend_is_refused():
 
 def test_without_the_extra_the_refusal_says_what_to_install():
     hidden = "import sys; sys.modules['numba_cuda'] = None"
-    assert python("-c", hidden + REFUSAL).count('pip install "opscope[cuda]"') == 2
+    assert python("-c", hidden + REFUSAL).count('pip install "numba-cuda[cu12]>=0.30,<0.31"') == 2

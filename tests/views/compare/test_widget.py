@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import runpy
+import sys
 import threading
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from opscope.state.document import Selection
 from opscope.views import notebook_variables
 from opscope.views.compare import choices
 from opscope.views.compare.grades import FAULTY, SOUND
+from opscope_engine.analysis.child_process import ChildProcess
 from opscope_engine.analysis.compare import peers
 from opscope_engine.errors import InvalidError, RunStopped
 from tests.analysis.compare.nets import FEEDS, classifier, dumped, one_node, random, scaled
@@ -177,11 +179,11 @@ def test_the_choices_are_what_can_be_compared_with(monkeypatch):
     net = classifier()
     variables = {"net": net, "other": faulty(), "feeds": FEEDS, "dumps": dumped(net), "sizes": {"a": 1}, "_3": faulty()}
     monkeypatch.setattr(notebook_variables, "_variables", lambda: variables)
-    monkeypatch.setitem(peers.RUNTIMES, "mnn", peers.Runtime("no_such_module", "mnn"))
+    monkeypatch.setitem(sys.modules, "MNN", None)
     offered = choices.choices(net, "cpu")
     assert [offer["name"] for offer in offered["variables"]] == ["dumps", "other"]
     assert [offer["name"] for offer in offered["backends"]] == ["reference", "cuda"]
-    assert 'pip install "opscope[mnn]"' in next(o["obstacle"] for o in offered["runtimes"] if o["name"] == "mnn")
+    assert 'pip install "MNN"' in next(o["obstacle"] for o in offered["runtimes"] if o["name"] == "mnn")
 
 
 def test_a_typed_path_is_completed_and_never_taken_for_a_backend(open_bench, tmp_path, monkeypatch):
@@ -201,12 +203,12 @@ def test_cancelling_or_closing_ends_a_runtime_that_hangs(open_bench, tmp_path, m
     monkeypatch.setattr(peers, "_SCRIPT", tmp_path / "hang.py")
     started, running = [], threading.Event()
 
-    def start(peer, original=peers.Peer._start):
-        original(peer)
-        started.append((peer._processes[0], threading.current_thread()))
+    def start(child, *arguments, original=ChildProcess.start, **options):
+        original(child, *arguments, **options)
+        started.append((child._processes[0], threading.current_thread()))
         running.set()
 
-    monkeypatch.setattr(peers.Peer, "_start", start)
+    monkeypatch.setattr(ChildProcess, "start", start)
     bench, view = open_bench(classifier())
     view._start("engine", "onnxruntime")
     job = view._job

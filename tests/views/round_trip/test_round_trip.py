@@ -75,6 +75,8 @@ def test_undo_ends_the_run_of_the_changed_copy():
 def test_a_refusal_in_the_trial_process_comes_back_as_an_error():
     with pytest.raises(opscope.OpscopeError, match="no feed for 'x'"):
         trial_run(opscope.serialize(awkward()), {}, 120, threading.Event())
+    with pytest.raises(opscope.OpscopeError, match="Git LFS pointer"):
+        trial_run(b"version https://git-lfs.github.com/spec/v1", {"x": np.zeros(1 << 20)}, 120, threading.Event())
 
 
 def test_a_net_that_cannot_run_says_why_and_is_still_compared():

@@ -24,6 +24,7 @@ from opscope_engine.errors import InvalidError, RunStopped
 from opscope_engine.formats import load
 from opscope_engine.formats.content import Source, local_path
 from opscope_engine.graph import Net
+from opscope_engine.optional import install_command
 
 _ONE_SAMPLES_DUMPS = (
     "these dumps belong to one sample. Give a folder that has a folder or an .npz file for each sample, "
@@ -81,7 +82,7 @@ def _check_arguments(client: Any, limit: int | None, worst: int) -> None:
         return
     if "distributed" not in sys.modules or not isinstance(client, sys.modules["distributed"].Client):
         found = type(client).__name__
-        raise InvalidError(f'client must be a dask.distributed.Client, not a {found}; pip install "opscope[dask]"')
+        raise InvalidError(f"client must be a dask.distributed.Client, not a {found}; {install_command('distributed')}")
     if client.status != "running" or client.asynchronous:
         raise InvalidError("client must be running, and not asynchronous")
 

@@ -2,13 +2,12 @@
 
 import ctypes
 import functools
-import importlib.util
 import os
 import sys
 
 from opscope_engine.errors import OpscopeError
+from opscope_engine.optional import install_command, missing
 
-_INSTALL = 'Install it with: pip install "opscope[cuda]"'
 _DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 
 
@@ -22,8 +21,8 @@ def _has_driver() -> bool:
 
 @functools.cache
 def obstacle() -> str | None:
-    if importlib.util.find_spec("numba_cuda") is None:
-        return f"the extra 'cuda' is not installed. {_INSTALL}"
+    if absence := missing("numba_cuda"):
+        return absence
     # Widgets ask on every machine, so most get their answer before the slow import.
     if os.environ.get("NUMBA_ENABLE_CUDASIM", "0") == "0" and not _has_driver():
         return f"there is no NVIDIA GPU here: its driver library, {_DRIVER}, cannot be loaded"
@@ -32,7 +31,7 @@ def obstacle() -> str | None:
 
         device()
     except ImportError as error:
-        return f"the extra 'cuda' is incomplete ({error}). {_INSTALL}"
+        return f"numba_cuda is incomplete ({error}). Install it with: {install_command('numba_cuda')}"
     except OpscopeError as error:
         return str(error)
     return None

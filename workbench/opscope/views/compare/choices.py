@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from importlib.util import find_spec
 from itertools import islice
 from typing import Any
 
@@ -16,6 +15,7 @@ from opscope_engine.analysis.compare.readings import LAYOUTS
 from opscope_engine.backends import BACKENDS, unavailable
 from opscope_engine.errors import InvalidError
 from opscope_engine.graph import Net
+from opscope_engine.optional import install_command, missing
 from opscope_engine.units import counted
 
 MOST_PATHS = 50
@@ -69,7 +69,8 @@ def _offer(name: str, note: str, obstacle: str | None = None) -> dict[str, Any]:
 
 
 def _not_installed(runtime: str) -> str | None:
-    return None if find_spec(RUNTIMES[runtime].module) else f'not installed: pip install "opscope[{runtime}]"'
+    module = RUNTIMES[runtime].module
+    return missing(module) and f"not installed: {install_command(module)}"
 
 
 def _variable_note(value: Any, net: Net) -> str:
