@@ -32,6 +32,14 @@ class Attribute:
     """The names of an enum, which a form offers. The op itself checks the value."""
 
 
+def attribute_of(default: Any) -> Attribute:
+    """An attribute whose default tells its kind. A bool makes a flag."""
+    if isinstance(default, bool):
+        return Attribute("int", int(default), is_flag=True)
+    kinds = {int: "int", float: "float", str: "string"}
+    return Attribute(kinds[type(default[0])] + "s" if isinstance(default, tuple) else kinds[type(default)], default)
+
+
 def coerce(declared: Mapping[str, Attribute], attrs: Mapping[str, Any]) -> dict[str, Any]:
     """A user's values in canonical form. `None` leaves an attribute out; what fits no kind is left for `complete`."""
     return {name: _coerced(name, declared.get(name), value) for name, value in attrs.items() if value is not None}

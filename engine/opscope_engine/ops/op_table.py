@@ -1,15 +1,16 @@
-"""The ops of another format, each declared by one function that expands it into core ops."""
+"""The ops of a domain, each declared by one function that expands it into core ops."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from opscope_engine.errors import UnsupportedError
-from opscope_engine.ops.attributes import Attribute
+from opscope_engine.ops.attributes import Attribute, attribute_of
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.ops.declarations import Declaration, Slot
 from opscope_engine.ops.expansion import Expand, Expansion, Term
+from opscope_engine.ops.operands import NotKnownYet
 
 _Function = TypeVar("_Function", bound=Expand)
 
@@ -24,15 +25,19 @@ class OpTable:
         family: str,
         inputs: str,
         outputs: str = "output",
-        attributes: Mapping[str, Attribute] = MappingProxyType({}),
+        attributes: Mapping[str, Any] = MappingProxyType({}),
         reads: str = "",
         help: str = "",
     ) -> Callable[[_Function], _Function]:
         """Declare ops by their expansion, whose docstring is their help unless `help` is given.
 
         `inputs` and `outputs` name the slots, as in `"input filter bias?"`: `?` makes one optional, and `...` variadic.
-        `reads` names the small inputs whose contents decide shapes.
+        `reads` names the small inputs whose contents decide shapes. An attribute is given by its default, or as an
+        `Attribute` where that does not tell its kind.
         """
+        declared = {
+            key: given if isinstance(given, Attribute) else attribute_of(given) for key, given in attributes.items()
+        }
 
         def register(function: _Function) -> _Function:
             slots = _slots(inputs)
@@ -44,7 +49,7 @@ class OpTable:
                     family=family,
                     inputs=slots,
                     outputs=_slots(outputs),
-                    attributes=MappingProxyType(dict(attributes)),
+                    attributes=MappingProxyType(declared),
                     shape_rule=lambda call: _output_values(call, Expansion(call, expand)),
                     flop_rule=lambda call, outputs: Expansion(call, expand).flops(),
                     reads=frozenset(map(slot_names.index, reads.split())),
@@ -69,7 +74,10 @@ def _with_every_slot(function: Expand, slots: Sequence[Slot]) -> Expand:
     count = sum(not slot.variadic for slot in slots)
 
     def expand(expansion: Expansion, *inputs: Term | None) -> Term | Sequence[Term | None]:
-        return function(expansion, *inputs, *[None] * (count - len(inputs)))
+        try:
+            return function(expansion, *inputs, *[None] * (count - len(inputs)))
+        except NotKnownYet:
+            return [Term() for _ in expansion.wanted]
 
     return expand
 

@@ -1,4 +1,4 @@
-"""Where the windows of a convolution or a pool lie. Shape rules and kernels share this arithmetic."""
+"""Where the windows of a convolution or a pool lie. Shape rules, expansions and kernels share this arithmetic."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -63,6 +63,32 @@ def output_sizes(attrs: Mapping[str, Any], sizes: Shape, kernel: Shape, transpos
     """The spatial sizes of the output, from sizes that may be symbolic."""
     place = _place_transposed if transposed else _place
     return tuple(output for _, _, output in place(attrs, _axes(attrs, sizes, kernel)))
+
+
+def extent(count: int, kernel: int, stride: int, dilation: int = 1) -> int:
+    """How far `count` windows reach. It is also the size of a transposed convolution of `count`, before any cut."""
+    return (count - 1) * stride + (kernel - 1) * dilation + 1
+
+
+def window_count(size: int, kernel: int, stride: int, dilation: int = 1, ceil: bool = False) -> int:
+    """How many windows fit a padded axis. With `ceil` the last may reach past it, or even begin there."""
+    return (size - extent(1, kernel, stride, dilation) + (stride - 1) * ceil) // stride + 1
+
+
+def same_padding(size: int, kernel: int, stride: int, dilation: int = 1) -> int:
+    """What an axis lacks for `ceil(size / stride)` windows. It is negative if they leave elements over."""
+    return extent(-(-size // stride), kernel, stride, dilation) - size
+
+
+def same_pads(size: int, kernel: int, stride: int, dilation: int = 1) -> tuple[int, int]:
+    """TensorFlow's `SAME`, before and after an axis: an odd padding has its extra at the end."""
+    total = max(same_padding(size, kernel, stride, dilation), 0)
+    return total // 2, total - total // 2
+
+
+def transposed_pads(before: Sequence[int], after: Sequence[int]) -> dict[str, Any]:
+    """ConvTranspose's attributes that cut this much off each axis. A negative cut `after` it adds to it."""
+    return {"pads": (*before, *(max(cut, 0) for cut in after)), "output_padding": [max(-cut, 0) for cut in after]}
 
 
 def _window(axes: list[_Axis], placements: list[_Placement]) -> Window:

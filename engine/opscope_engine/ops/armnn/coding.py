@@ -8,6 +8,7 @@ from opscope_engine.errors import InvalidError, ShapeError
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.ops.declarations import Declaration, Slot
 from opscope_engine.ops.expansion import Expansion, Term
+from opscope_engine.ops.operands import cast
 from opscope_engine.ops.primitives import primitive
 from opscope_engine.ops.rules.operands import operand
 from opscope_engine.tensors import DType, Quantization
@@ -35,10 +36,6 @@ primitive(
 
 def is_quantised(dtype: DType | None) -> bool:
     return dtype is not None and dtype in QUANTISED
-
-
-def cast(g: Expansion, x: Term, dtype: DType) -> Term:
-    return x if x.dtype is not None and x.dtype == dtype else g.add("Cast", x, to=dtype)
 
 
 def decoded(g: Expansion, x: Term) -> Term:

@@ -1,8 +1,9 @@
 """Convolutions and matrix products."""
 
 from opscope_engine.errors import InvalidError, ShapeError, UnsupportedError
+from opscope_engine.ops import operands
 from opscope_engine.ops.armnn.coding import check_one_kind, decoded, encoded
-from opscope_engine.ops.armnn.layouts import channels_first, check_rank, in_layout, pads, shape_of, sizes_of, spatial
+from opscope_engine.ops.armnn.layouts import channels_first, in_layout, pads, shape_of, sizes_of, spatial
 from opscope_engine.ops.armnn.table import layer
 from opscope_engine.ops.expansion import Expansion, Term
 
@@ -33,7 +34,7 @@ def convolution_2d(g: Expansion, x: Term, w: Term, bias: Term | None) -> Term:
 @layer("DepthwiseConvolution2d", family="Convolution", inputs=_WEIGHTED, strideX=1, strideY=1, biasEnabled=None)
 def depthwise_convolution_2d(g: Expansion, x: Term, w: Term, bias: Term | None) -> Term:
     """A convolution of each of I channels on its own, to M channels. The weights are [1, H, W, I × M]."""
-    check_rank(w, 4)
+    operands.shape_of(w, 4)
     if shape_of(w)[0] not in (1, None):
         raise ShapeError(f"weights {w.name!r} must be [1, H, W, I × M], but begin with {shape_of(w)[0]}")
     real, w, bias = _operands(g, x, w, bias)
@@ -47,7 +48,7 @@ def depthwise_convolution_2d(g: Expansion, x: Term, w: Term, bias: Term | None) 
 @layer("Convolution3d", family="Convolution", inputs=_WEIGHTED, strideX=1, strideY=1, strideZ=1, biasEnabled=None)
 def convolution_3d(g: Expansion, x: Term, w: Term, bias: Term | None) -> Term:
     """A convolution of volumes. The weights are [D, H, W, I, O]."""
-    check_rank(w, 5)
+    operands.shape_of(w, 5)
     real, w, bias = _operands(g, x, w, bias)
     w = g.add("Transpose", w, perm=(4, 3, 0, 1, 2))
     return encoded(g, _convolved(g, channels_first(g, real, 5), w, bias, rank=5), x)

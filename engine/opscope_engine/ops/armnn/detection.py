@@ -3,10 +3,11 @@
 import numpy as np
 
 from opscope_engine.errors import InvalidError, ShapeError, UnsupportedError
-from opscope_engine.ops.armnn.coding import FLOAT32, cast, decoded
+from opscope_engine.ops.armnn.coding import FLOAT32, decoded
 from opscope_engine.ops.armnn.layouts import sizes_of
 from opscope_engine.ops.armnn.table import layer
 from opscope_engine.ops.expansion import Expansion, Term
+from opscope_engine.ops.operands import cast
 
 
 @layer(

@@ -5,18 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from opscope_engine.errors import InvalidError
-from opscope_engine.ops.armnn.coding import (
-    FLOAT32,
-    INT32,
-    cast,
-    check_one_kind,
-    decoded,
-    encoded,
-    is_quantised,
-    quantised,
-)
+from opscope_engine.ops.armnn.coding import FLOAT32, INT32, check_one_kind, decoded, encoded, is_quantised, quantised
 from opscope_engine.ops.armnn.table import layer
 from opscope_engine.ops.expansion import Expansion, Term
+from opscope_engine.ops.operands import cast
 from opscope_engine.tensors import Quantization
 
 _ACTIVATIONS: dict[str, Callable[[Expansion, Term, float, float], Term]] = {

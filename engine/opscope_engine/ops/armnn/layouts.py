@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from opscope_engine.errors import InvalidError, ShapeError
+from opscope_engine.ops import operands
 from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.ops.rules.operands import numbers
 from opscope_engine.tensors import Shape, shape_text
@@ -21,11 +22,6 @@ def sizes_of(x: Term) -> tuple[int, ...]:
     return sizes
 
 
-def check_rank(x: Term, rank: int) -> None:
-    if x.shape is not None and len(x.shape) != rank:
-        raise ShapeError(f"input {x.name!r} {shape_text(x.shape)} must have {rank} dimensions")
-
-
 def is_channels_last(g: Expansion) -> bool:
     return bool(g.attrs["dataLayout"].endswith("C"))
 
@@ -33,13 +29,13 @@ def is_channels_last(g: Expansion) -> bool:
 def channels_first(g: Expansion, x: Term, rank: int = 4) -> Term:
     if len(g.attrs["dataLayout"]) != rank:
         raise InvalidError(f"dataLayout {g.attrs['dataLayout']} does not fit a layer of {rank} dimensions")
-    check_rank(x, rank)
-    return g.add("Transpose", x, perm=(0, rank - 1, *range(1, rank - 1))) if is_channels_last(g) else x
+    operands.shape_of(x, rank)
+    return operands.channels_first(g, x, rank) if is_channels_last(g) else x
 
 
 def in_layout(g: Expansion, y: Term, rank: int = 4) -> Term:
     """The way back from `channels_first`."""
-    return g.add("Transpose", y, perm=(0, *range(2, rank), 1)) if is_channels_last(g) else y
+    return operands.channels_last(g, y, rank) if is_channels_last(g) else y
 
 
 def spatial(g: Expansion, prefix: str, rank: int = 4) -> list[int]:
@@ -58,8 +54,3 @@ def listed(g: Expansion, name: str, count: int) -> Sequence[int]:
     if len(values) != count:
         raise InvalidError(f"{name} {list(values[:12])} must have {count} entries for this input")
     return values
-
-
-def without_scalar(g: Expansion, y: Term) -> Term:
-    """Arm NN leaves one dimension of size 1 where a layer removes them all."""
-    return g.add("Reshape", y, [1]) if y.shape == () else y

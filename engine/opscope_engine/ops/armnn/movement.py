@@ -5,10 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from opscope_engine.errors import InvalidError, ShapeError
-from opscope_engine.ops.armnn.coding import FLOAT32, INT32, cast, is_quantised, quantised, recoded
-from opscope_engine.ops.armnn.layouts import listed, shape_of, sizes_of
+from opscope_engine.ops.armnn.coding import FLOAT32, INT32, is_quantised, quantised, recoded
+from opscope_engine.ops.armnn.layouts import listed, shape_of
 from opscope_engine.ops.armnn.table import layer
+from opscope_engine.ops.composites import (
+    mirror_padded,
+    stacked,
+)
 from opscope_engine.ops.expansion import Expansion, Term
+from opscope_engine.ops.operands import cast
 from opscope_engine.ops.rules.operands import axis_of, fits
 from opscope_engine.tensors import Quantization, shape_text
 
@@ -99,7 +104,7 @@ def stack(g: Expansion, *terms: Term) -> Term:
     if "inputShape" in g.attrs and not fits(terms[0].shape or (1,), g.attrs["inputShape"]):
         raise ShapeError(f"inputShape must be {shape_text(terms[0].shape)}, as its inputs are, or be left out")
     axis = axis_of(g.attrs["axis"], len(shape_of(terms[0])) + 1)
-    return g.add("Concat", *(g.add("Unsqueeze", recoded(g, x, terms[0]), [axis]) for x in terms), axis=axis)
+    return stacked(g, (recoded(g, x, terms[0]) for x in terms), axis)
 
 
 @layer("Tile", family="Movement")
@@ -116,21 +121,8 @@ def pad(g: Expansion, x: Term) -> Term:
         raise InvalidError(f"padList {amounts.ravel().tolist()} must not be negative")
     y, mode = recoded(g, x), g.attrs["paddingMode"]
     if mode != "Constant":
-        return _mirrored(g, y, amounts.tolist(), skipped=int(mode == "Reflect"))
+        return mirror_padded(g, y, amounts.tolist(), repeats_edge=mode != "Reflect")
     value = g.constant(np.array(g.attrs["padValue"], FLOAT32))
     if y.dtype is not None:
         value = quantised(g, value, y.dtype, Quantization(1)) if is_quantised(y.dtype) else cast(g, value, y.dtype)
     return g.add("Pad", y, amounts.T.ravel(), value)
-
-
-def _mirrored(g: Expansion, x: Term, amounts: list[list[int]], skipped: int) -> Term:
-    """`skipped` is 1 if the edge itself is not repeated."""
-    for axis, (size, (before, after)) in enumerate(zip(sizes_of(x), amounts, strict=True)):
-        if max(before, after) > size - skipped:
-            raise ShapeError(f"an axis of size {size} is too short to mirror {max(before, after)} values")
-        if before or after:
-            backwards = g.add("Slice", x, [-1], [-size - 1], [axis], [-1])
-            head = g.add("Slice", backwards, [size - skipped - before], [size - skipped], [axis])
-            tail = g.add("Slice", backwards, [skipped], [skipped + after], [axis])
-            x = g.add("Concat", head, x, tail, axis=axis)
-    return x

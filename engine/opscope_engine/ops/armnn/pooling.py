@@ -3,10 +3,14 @@
 import numpy as np
 
 from opscope_engine.errors import ShapeError, UnsupportedError
-from opscope_engine.ops.armnn.coding import INT32, cast, decoded, encoded
-from opscope_engine.ops.armnn.layouts import channels_first, in_layout, pads, shape_of, spatial, without_scalar
+from opscope_engine.ops.armnn.coding import INT32, decoded, encoded
+from opscope_engine.ops.armnn.layouts import channels_first, in_layout, pads, shape_of, spatial
 from opscope_engine.ops.armnn.table import layer
+from opscope_engine.ops.composites import (
+    root_mean_square_pool,
+)
 from opscope_engine.ops.expansion import Expansion, Term
+from opscope_engine.ops.operands import cast, never_scalar
 
 
 @layer(
@@ -34,7 +38,7 @@ def pooling(g: Expansion, x: Term) -> Term:
     elif g.attrs["poolType"] == "Average":
         y = g.add("AveragePool", real, count_include_pad=counts_padding, **window)
     else:
-        y = g.add("Sqrt", g.add("AveragePool", g.add("Mul", real, real), count_include_pad=counts_padding, **window))
+        y = root_mean_square_pool(g, real, count_include_pad=counts_padding, **window)
     return encoded(g, in_layout(g, y, rank), x)
 
 
@@ -43,7 +47,7 @@ def reduce(g: Expansion, x: Term) -> Term:
     """The mean, or the reduceOperation, over some axes. An empty list stands for all of them."""
     axes = np.array(g.attrs["axis"] or range(len(shape_of(x))), np.int64)
     y = g.add("Reduce" + g.attrs.get("reduceOperation", "Mean"), decoded(g, x), axes, keepdims=g.attrs["keepDims"])
-    return encoded(g, without_scalar(g, y), x)
+    return encoded(g, never_scalar(g, y), x)
 
 
 @layer("ArgMinMax", family="Reduction")
@@ -52,4 +56,4 @@ def arg_min_max(g: Expansion, x: Term) -> Term:
     if x.shape == ():
         raise ShapeError(f"input {x.name!r} has no axis")
     y = g.add("Arg" + g.attrs["argMinMaxFunction"], decoded(g, x), axis=g.attrs["axis"], keepdims=0)
-    return without_scalar(g, y if g.stated[0].dtype == np.int64 else cast(g, y, INT32))
+    return never_scalar(g, y if g.stated[0].dtype == np.int64 else cast(g, y, INT32))

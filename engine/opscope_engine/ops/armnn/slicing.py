@@ -5,11 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from opscope_engine.errors import InvalidError, ShapeError, UnsupportedError
-from opscope_engine.ops.armnn.coding import INT32, cast, recoded
-from opscope_engine.ops.armnn.layouts import listed, shape_of, sizes_of, without_scalar
+from opscope_engine.ops.armnn.coding import INT32, recoded
+from opscope_engine.ops.armnn.layouts import listed, shape_of, sizes_of
 from opscope_engine.ops.armnn.movement import check_derived
 from opscope_engine.ops.armnn.table import layer
+from opscope_engine.ops.composites import (
+    flipped,
+)
 from opscope_engine.ops.expansion import Expansion, Term
+from opscope_engine.ops.operands import cast, never_scalar
 from opscope_engine.ops.rules.operands import axes_of, numbers
 from opscope_engine.tensors import shape_text
 
@@ -58,7 +62,7 @@ def strided_slice(g: Expansion, x: Term) -> Term:
         if axis in removed:
             stops[axis], strides[axis] = starts[axis] + 1, 1
     y = g.add("Slice", x, *(np.array(values, np.int64) for values in (starts, stops, range(len(sizes)), strides)))
-    return without_scalar(g, g.add("Squeeze", y, removed) if removed else y)
+    return never_scalar(g, g.add("Squeeze", y, removed) if removed else y)
 
 
 @layer("Gather", family="Movement", inputs="input indices")
@@ -72,7 +76,7 @@ def gather_nd(g: Expansion, x: Term, indices: Term) -> Term:
     """The slices that the rows of the indices lead to."""
     if indices.dtype is not None and indices.dtype != INT32:
         raise ShapeError(f"indices {indices.name!r} must be int32, not {indices.dtype.name}")
-    return without_scalar(g, g.add("GatherND", recoded(g, x), cast(g, indices, np.dtype(np.int64))))
+    return never_scalar(g, g.add("GatherND", recoded(g, x), cast(g, indices, np.dtype(np.int64))))
 
 
 @layer("ReverseV2", family="Movement", inputs="input axes", reads="axes")
@@ -84,6 +88,4 @@ def reverse(g: Expansion, x: Term, axes: Term) -> Term:
     if chosen is None:
         # Only a run can tell, and the shape is the same for any axes.
         return g.add("Identity", recoded(g, x))
-    chosen, count = axes_of(chosen, len(shape_of(x))), len(chosen)
-    bounds = ([-1] * count, [-(2**62)] * count, chosen, [-1] * count)
-    return g.add("Slice", recoded(g, x), *(np.array(values, np.int64) for values in bounds))
+    return flipped(g, recoded(g, x), axes_of(chosen, len(shape_of(x))))

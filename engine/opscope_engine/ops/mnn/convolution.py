@@ -4,9 +4,11 @@ from typing import Any
 
 from opscope_engine.errors import InvalidError, ShapeError, UnsupportedError
 from opscope_engine.ops.expansion import Expansion, Term
-from opscope_engine.ops.mnn.operands import image_shape, integers, shape_of
-from opscope_engine.ops.mnn.table import choice, mnn_op
+from opscope_engine.ops.mnn.operands import known_integers
+from opscope_engine.ops.mnn.table import mnn_op
+from opscope_engine.ops.operands import chosen, shape_of
 from opscope_engine.ops.rules.operands import differ
+from opscope_engine.ops.windows import extent, same_padding, transposed_pads
 from opscope_engine.tensors import shape_text
 
 _PAD_MODES = {"CAFFE": "NOTSET", "VALID": "VALID", "SAME": "SAME_UPPER"}
@@ -27,7 +29,7 @@ def stated_pads(g: Expansion) -> tuple[int, ...]:
 
 def convolved(g: Expansion, op: str, x: Term, w: Term, third: Any) -> Term:
     """The core convolution `op`, with the node's window."""
-    channels, filters = image_shape(x)[1], image_shape(w)[0]
+    channels, filters = shape_of(x, 4)[1], shape_of(w, 4)[0]
     _check_stated_sizes(g, w, filters)
     group = g.attrs["group"]
     if "Depthwise" in g.op:
@@ -35,7 +37,7 @@ def convolved(g: Expansion, op: str, x: Term, w: Term, third: Any) -> Term:
         if differ(channels, filters):
             # MNN would read channels that the input lacks. Its converter makes such ops of int8 TFLite models.
             raise ShapeError(f"weight {w.name!r} has {filters} filters, but needs one for each of {channels} channels")
-    mode = choice(g, "padMode", _PAD_MODES)
+    mode = chosen(g, "padMode", _PAD_MODES)
     padding: dict[str, Any] = {"pads": stated_pads(g)} if mode == "NOTSET" else {"auto_pad": mode}
     x = _centred(g, x, w) if mode == "SAME_UPPER" else x
     return g.add(op, x, w, third, strides=pair(g, "stride"), dilations=pair(g, "dilate"), group=group, **padding)
@@ -48,7 +50,7 @@ def _centred(g: Expansion, x: Term, w: Term) -> Term:
     for size, kernel, stride, dilation in along:
         if not isinstance(size, int) or not isinstance(kernel, int) or stride < 1:
             return x
-        starts.append(max((size - 1) % stride - (kernel - 1) * dilation, 0) // 2)
+        starts.append(max(-same_padding(size, kernel, stride, dilation), 0) // 2)
     return g.add("Slice", x, starts, list(shape_of(x)[2:]), [2, 3]) if any(starts) else x
 
 
@@ -95,14 +97,14 @@ def convolution(g: Expansion, x: Term, w: Term, bias: Term | None) -> Term:
 )
 def deconvolution(g: Expansion, x: Term, w: Term, bias: Term | None, output_shape: Term | None) -> Term:
     """A transposed 2-D convolution. With `hasOutputShape`, the last input gives the result's size as NHWC."""
-    batch, _, *sizes = image_shape(x)
-    rows, per_group, *kernel = image_shape(w)
+    batch, _, *sizes = shape_of(x, 4)
+    rows, per_group, *kernel = shape_of(w, 4)
     group = rows if "Depthwise" in g.op else g.attrs["group"]
     filters = group * per_group if isinstance(group, int) and isinstance(per_group, int) else None
     _check_stated_sizes(g, w, filters)
     if (output_shape is not None) != bool(g.attrs["hasOutputShape"]):
         raise InvalidError("hasOutputShape must be set exactly when the input outputShape is given")
-    asked = integers(output_shape) if output_shape else []
+    asked = known_integers(output_shape) if output_shape else []
     if asked is None or not all(isinstance(size, int) for size in (*sizes, *kernel)):
         return Term((batch, filters, None, None), x.dtype)
     if asked and len(asked) != 4:
@@ -111,27 +113,17 @@ def deconvolution(g: Expansion, x: Term, w: Term, bias: Term | None, output_shap
     before, after = zip(*trims, strict=True)
     if min(before) < 0:
         raise UnsupportedError("its output would begin before the first place that the kernel reaches")
-    y = g.add(
-        "ConvTranspose",
-        x,
-        w,
-        bias,
-        strides=pair(g, "stride"),
-        dilations=pair(g, "dilate"),
-        group=group,
-        pads=(*before, *(max(trim, 0) for trim in after)),
-        output_padding=[max(-trim, 0) for trim in after],
-    )
-    return _activated(g, y)
+    window = {"strides": pair(g, "stride"), "dilations": pair(g, "dilate"), **transposed_pads(before, after)}
+    return _activated(g, g.add("ConvTranspose", x, w, bias, group=group, **window))
 
 
 def _trims(g: Expansion, axis: int, size: Any, kernel: Any, asked: int) -> tuple[int, int]:
     """How much of the full result is cut off at each end of an axis."""
     stride, pads = pair(g, "stride")[axis], stated_pads(g)
-    full = (size - 1) * stride + (kernel - 1) * pair(g, "dilate")[axis] + 1
-    if choice(g, "padMode", _PAD_MODES) == "SAME_UPPER":
+    full = extent(size, kernel, stride, pair(g, "dilate")[axis])
+    if chosen(g, "padMode", _PAD_MODES) == "SAME_UPPER":
         length = asked if asked > 0 else size * stride
-        before = int(((size - 1) * stride + kernel - length) / 2)
+        before = int((extent(size, kernel, stride) - length) / 2)
     else:
         extra = g.attrs.get("outPads") or (0, 0)
         length, before = asked if asked > 0 else full - pads[axis] - pads[axis + 2] + extra[axis], pads[axis]

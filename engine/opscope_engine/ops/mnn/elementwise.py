@@ -8,9 +8,10 @@ import numpy as np
 
 from opscope_engine.errors import InvalidError, UnsupportedError
 from opscope_engine.ops.expansion import Expansion, Term
-from opscope_engine.ops.mnn.operands import cast, integers, per_channel, rounded
+from opscope_engine.ops.mnn.operands import known_integers, per_channel, rounded
 from opscope_engine.ops.mnn.parameters import dtype_named
-from opscope_engine.ops.mnn.table import choice, mnn_op
+from opscope_engine.ops.mnn.table import mnn_op
+from opscope_engine.ops.operands import cast, chosen
 
 _SAME_NAMES = """Abs Neg Floor Ceil Sqrt Exp Log Sin Cos Tan Asin Acos Atan Reciprocal Acosh Sinh Asinh Atanh Sign Cosh
     Erf Sigmoid Tanh HardSwish"""
@@ -44,7 +45,7 @@ _UNARY: dict[str, Callable[[Expansion, Term], Term]] = {
 @mnn_op("UnaryOp", family="UnaryOp", tables="UnaryOp")
 def unary(g: Expansion, x: Term) -> Term:
     """The function `opType` of each element."""
-    return choice(g, "opType", _UNARY)(g, x)
+    return chosen(g, "opType", _UNARY)(g, x)
 
 
 @mnn_op("TanH", "Sigmoid", family="UnaryOp")
@@ -177,14 +178,14 @@ _BINARY: dict[str, Callable[[Expansion, Term, Term], Term]] = {
 @mnn_op("BinaryOp", family="BinaryOp", inputs="a b", tables="BinaryOp", int8=True)
 def binary(g: Expansion, a: Term, b: Term) -> Term:
     """The function `opType` of two tensors, which broadcast. `activationType` 1 adds a ReLU."""
-    y = choice(g, "opType", _BINARY)(g, a, b)
-    return g.add("Relu", y) if choice(g, "activationType", {0: False, 1: True}) else y
+    y = chosen(g, "opType", _BINARY)(g, a, b)
+    return g.add("Relu", y) if chosen(g, "activationType", {0: False, 1: True}) else y
 
 
 @mnn_op("Eltwise", family="BinaryOp", inputs="inputs...", tables="Eltwise")
 def eltwise(g: Expansion, *inputs: Term) -> Term:
     """The sum, product, maximum or difference of tensors."""
-    op, factors = choice(g, "type", {"PROD": "Mul", "SUM": "Add", "MAXIMUM": "Max", "SUB": "Sub"}), g.attrs.get("coeff")
+    op, factors = chosen(g, "type", {"PROD": "Mul", "SUM": "Add", "MAXIMUM": "Max", "SUB": "Sub"}), g.attrs.get("coeff")
     if factors == (1.0, 0.0):
         return g.add("Identity", inputs[0])
     if factors and set(factors) != {1.0}:
@@ -197,7 +198,12 @@ def eltwise(g: Expansion, *inputs: Term) -> Term:
 @mnn_op("Select", family="BinaryOp", inputs="condition then otherwise")
 def select(g: Expansion, condition: Term, then: Term, otherwise: Term) -> Term:
     """Takes each element from the second input where the first is not 0, and else from the third."""
-    if otherwise.dtype == np.int32 and then.dtype == np.float32 and integers(otherwise) and otherwise.data is not None:
+    if (
+        otherwise.dtype == np.int32
+        and then.dtype == np.float32
+        and known_integers(otherwise)
+        and otherwise.data is not None
+    ):
         # MNN copies the bits, and its converter counts on that for a zero.
         otherwise = g.constant(otherwise.data.view(np.float32))
     return g.add("Where", _truth(g, condition), then, otherwise)

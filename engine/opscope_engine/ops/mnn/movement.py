@@ -4,9 +4,14 @@ import numpy as np
 
 from opscope_engine.errors import ShapeError
 from opscope_engine.ops.attributes import Attribute
+from opscope_engine.ops.composites import (
+    mirror_padded,
+    stacked,
+)
 from opscope_engine.ops.expansion import Expansion, Term
-from opscope_engine.ops.mnn.operands import cast, int64s, integers, listed, rank_of, shape_of, single, unknown_like
-from opscope_engine.ops.mnn.table import choice, mnn_op
+from opscope_engine.ops.mnn.operands import known_integers, listed, single, unknown_like
+from opscope_engine.ops.mnn.table import mnn_op
+from opscope_engine.ops.operands import cast, chosen, int64s, rank_of, shape_of
 
 _SCATTERS = {"NONE": "none", "ADD": "add", "MUL": "mul"}
 
@@ -21,7 +26,7 @@ def concat(g: Expansion, *inputs: Term) -> Term:
 @mnn_op("Pack", family="Movement", inputs="inputs...", tables="PackParam")
 def pack(g: Expansion, *inputs: Term) -> Term:
     """Stacks along a new `axis`."""
-    return g.add("Concat", *(g.add("Unsqueeze", x, [g.attrs["axis"]]) for x in inputs), axis=g.attrs["axis"])
+    return stacked(g, inputs, g.attrs["axis"])
 
 
 @mnn_op("Permute", family="Movement", tables="Permute")
@@ -34,7 +39,7 @@ def permute(g: Expansion, x: Term) -> Term:
 @mnn_op("Transpose", family="Movement", inputs="input perm", tables="Transpose NONE", reads="perm")
 def transpose(g: Expansion, x: Term, perm: Term) -> Term:
     """Puts the axes in the order of the second input."""
-    order = integers(perm)
+    order = known_integers(perm)
     return unknown_like(x, rank_of(x)) if order is None else g.add("Transpose", x, perm=order)
 
 
@@ -47,39 +52,24 @@ def tile(g: Expansion, x: Term, repeats: Term) -> Term:
 @mnn_op("Padding", family="Movement", inputs="input pads value?", tables="PadParam NONE", reads="pads")
 def padding(g: Expansion, x: Term, pads: Term, value: Term | None) -> Term:
     """`pads` has a pair for each axis: before and after."""
-    mode = choice(g, "mode", {"CONSTANT": "constant", "REFLECT": "reflect", "EDGE": "edge", "SYMMETRIC": None})
-    amounts, rank = integers(pads), rank_of(x)
+    mode = chosen(g, "mode", {"CONSTANT": "constant", "REFLECT": "reflect", "EDGE": "edge", "SYMMETRIC": None})
+    amounts, rank = known_integers(pads), rank_of(x)
     if amounts is None:
         return unknown_like(x, rank)
     if len(amounts) < 2 * rank:
         raise ShapeError(f"pads needs two numbers for each of {rank} axes, but has {len(amounts)}")
     before, after = amounts[0 : 2 * rank : 2], amounts[1 : 2 * rank : 2]
     if mode is None:
-        return _mirrored(g, x, before, after)
-    filler = value and g.add("Reshape", cast(g, value, x.dtype), int64s([]))
+        return g.add("Identity", mirror_padded(g, x, zip(before, after, strict=True), repeats_edge=True))
+    filler = value and g.add("Reshape", cast(g, value, x.dtype), int64s())
     return g.add("Pad", x, before + after, filler, mode=mode)
-
-
-def _mirrored(g: Expansion, x: Term, before: list[int], after: list[int]) -> Term:
-    """The mirror lies outside the edge, so the edge is repeated."""
-    for axis, (size, ends) in enumerate(zip(shape_of(x), zip(before, after, strict=True), strict=True)):
-        if not any(ends):
-            continue
-        if not isinstance(size, int):
-            return unknown_like(x, len(before))
-        if not 0 <= min(ends) <= max(ends) <= size:
-            raise ShapeError(f"an axis of {size} cannot be mirrored by {list(ends)}")
-        head = g.add("Gather", x, np.arange(ends[0])[::-1].copy(), axis=axis)
-        tail = g.add("Gather", x, size - 1 - np.arange(ends[1]), axis=axis)
-        x = g.add("Concat", head, x, tail, axis=axis)
-    return g.add("Identity", x)
 
 
 @mnn_op("DepthToSpace", "SpaceToDepth", family="Movement", tables="DepthSpaceParam", image=True)
 def depth_and_space(g: Expansion, x: Term) -> Term:
     """Moves blocks of `blockSize` squared between the channels and the picture."""
     if g.op == "SpaceToDepth":
-        choice(g, "mode", {"DCR": None})
+        chosen(g, "mode", {"DCR": None})
         return g.add(g.op, x, blocksize=g.attrs["blockSize"])
     return g.add(g.op, x, blocksize=g.attrs["blockSize"], mode=g.attrs["mode"])
 
@@ -122,7 +112,7 @@ def gather_nd(g: Expansion, x: Term, indices: Term) -> Term:
 def scatter_nd(g: Expansion, indices: Term, updates: Term, shape: Term, x: Term | None) -> Term:
     """Writes `updates` at `indices`, into the last input or into zeros of `shape`."""
     target = x or g.add("Expand", np.zeros((), updates.dtype), listed(g, shape))
-    return g.add("ScatterND", target, cast(g, indices, np.int64), updates, reduction=choice(g, "opType", _SCATTERS))
+    return g.add("ScatterND", target, cast(g, indices, np.int64), updates, reduction=chosen(g, "opType", _SCATTERS))
 
 
 @mnn_op("ScatterElements", family="Movement", inputs="input indices updates axis?", tables="BinaryOp", reads="axis")
@@ -130,7 +120,7 @@ def scatter_elements(g: Expansion, x: Term, indices: Term, updates: Term, given:
     """Combines one element of `updates` for each index with the input's. `opType` NONE overwrites it."""
     if (axis := single(given) if given else 0) is None:
         return Term(x.shape, x.dtype)
-    return g.add("ScatterElements", x, indices, updates, axis=axis, reduction=choice(g, "opType", _SCATTERS))
+    return g.add("ScatterElements", x, indices, updates, axis=axis, reduction=chosen(g, "opType", _SCATTERS))
 
 
 @mnn_op("Where", family="Movement", tables="Extra")

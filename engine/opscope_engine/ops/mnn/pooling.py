@@ -8,8 +8,10 @@ import numpy as np
 from opscope_engine.errors import InvalidError, ShapeError, UnsupportedError
 from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.ops.mnn.convolution import pair, stated_pads
-from opscope_engine.ops.mnn.operands import cast, image_shape, rank_of, rounded, shape_of
-from opscope_engine.ops.mnn.table import choice, mnn_op
+from opscope_engine.ops.mnn.operands import rounded
+from opscope_engine.ops.mnn.table import mnn_op
+from opscope_engine.ops.operands import cast, chosen, rank_of, shape_of
+from opscope_engine.ops.windows import extent, window_count
 from opscope_engine.tensors import Array
 
 _IS_MAX = {"MAXPOOL": True, "AVEPOOL": False}
@@ -28,7 +30,7 @@ class _Axis:
 
     @property
     def after(self) -> int:
-        return max((self.count - 1) * self.stride + self.kernel - self.size - self.before, 0)
+        return max(extent(self.count, self.kernel, self.stride) - self.size - self.before, 0)
 
     def divisors(self, with_padding: bool) -> Array:
         """Padding counts only as far as `before` reaches, at either end."""
@@ -40,15 +42,14 @@ class _Axis:
 def _axis(g: Expansion, size: int, kernel: int, stride: int, pads: tuple[int, int], ceil: bool) -> _Axis:
     if min(kernel, stride) < 1 or min(pads) < 0:
         raise InvalidError("kernels and strides must be positive, and pads not negative")
-    pad_type, padded = choice(g, "padType", _PAD_TYPES), size + sum(pads)
-    room = padded - min(kernel, padded)
+    pad_type, padded = chosen(g, "padType", _PAD_TYPES), size + sum(pads)
     if pad_type == "SAME":
         count = -(-padded // stride)
-        before = max((count - 1) * stride + kernel - size, 0) // 2
+        before = max(extent(count, kernel, stride) - size, 0) // 2
     elif pad_type == "VALID":
-        count, before = room // stride + 1, 0
+        count, before = window_count(padded, min(kernel, padded), stride), 0
     else:
-        count, before = (-(-room // stride) if ceil else room // stride) + 1, pads[0]
+        count, before = window_count(padded, min(kernel, padded), stride, ceil=ceil), pads[0]
     if size < 1 or count > _MOST_WINDOWS:
         raise ShapeError(f"it cannot pool an axis of {size:,} into {count:,} windows")
     return _Axis(size, kernel, stride, before, count)
@@ -59,7 +60,7 @@ def _pooled(g: Expansion, x: Term, axes: list[_Axis], with_padding: bool) -> Ter
     window: dict[str, Any] = {"kernel_shape": [axis.kernel for axis in axes], "strides": [axis.stride for axis in axes]}
     every_window_has_input = all(max(axis.before, axis.after) < axis.kernel for axis in axes)
     pads = [0, 0, *before, 0, 0, *after]
-    if choice(g, "type", _IS_MAX):
+    if chosen(g, "type", _IS_MAX):
         if every_window_has_input:
             return g.add("MaxPool", x, pads=before + after, **window)
         return g.add("MaxPool", g.add("Pad", x, pads, mode="edge"), **window)
@@ -76,10 +77,10 @@ def _pool(g: Expansion, x: Term, kernels: Any, strides: Any, pads: Any, ceil: bo
     batch, channels, *sizes = shape_of(x)
     real = cast(g, x, np.float32) if x.dtype == np.int8 else x
     if g.attrs["isGlobal"]:
-        y = g.add("GlobalMaxPool" if choice(g, "type", _IS_MAX) else "GlobalAveragePool", real)
+        y = g.add("GlobalMaxPool" if chosen(g, "type", _IS_MAX) else "GlobalAveragePool", real)
     elif len(known := [size for size in sizes if isinstance(size, int)]) == len(sizes):
-        ends = zip(pads[: len(sizes)], pads[len(sizes) :], strict=True)
-        along = zip(known, kernels, strides, ends, strict=True)
+        pairs = zip(pads[: len(sizes)], pads[len(sizes) :], strict=True)
+        along = zip(known, kernels, strides, pairs, strict=True)
         axes = [_axis(g, size, kernel, stride, margins, ceil) for size, kernel, stride, margins in along]
         y = _pooled(g, real, axes, with_padding)
     else:
@@ -92,11 +93,11 @@ def pooling(g: Expansion, x: Term) -> Term:
     """The maximum or mean of each window. By default a mean counts the padding of `padX` and `padY`, and no other."""
     if g.attrs["isGlobal"]:
         return _pool(g, x, (), (), (), False, False)
-    image_shape(x)
-    ends = g.attrs.get("pads", ())
-    pads = (ends[0], 0, ends[1], 0) if len(ends) == 2 else stated_pads(g)
-    by_default = g.attrs["padType"] == "CAFFE" and not ends
-    with_padding = choice(g, "countType", {"DEFAULT": by_default, "INCLUDE_PADDING": True, "EXCLUDE_PADDING": False})
+    shape_of(x, 4)
+    given = g.attrs.get("pads", ())
+    pads = (given[0], 0, given[1], 0) if len(given) == 2 else stated_pads(g)
+    by_default = g.attrs["padType"] == "CAFFE" and not given
+    with_padding = chosen(g, "countType", {"DEFAULT": by_default, "INCLUDE_PADDING": True, "EXCLUDE_PADDING": False})
     return _pool(g, x, pair(g, "kernel"), pair(g, "stride"), pads, g.attrs["ceilModel"], with_padding)
 
 

@@ -8,7 +8,8 @@ from opscope_engine.errors import InvalidError, ShapeError
 from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.ops.mnn.convolution import convolved
 from opscope_engine.ops.mnn.operands import per_channel, rounded
-from opscope_engine.ops.mnn.table import choice, mnn_op
+from opscope_engine.ops.mnn.table import mnn_op
+from opscope_engine.ops.operands import chosen
 
 
 def _real(g: Expansion, x: Term) -> Term:
@@ -59,7 +60,7 @@ def conv_int8(g: Expansion, x: Term, w: Term, bias: Term, scale: Term | None) ->
 
     With real weights it has no `scale`, and the steps of input and output are `scaleIn` and `scaleOut`.
     """
-    choice(g, "outputDataType", {"DT_INT8": None})
+    chosen(g, "outputDataType", {"DT_INT8": None})
     zero_in, zero_out = g.attrs["zeroPoint"], g.attrs["outputZeroPoint"]
     if scale is not None:
         steps = _rescaled_sums(g, x, w, bias, scale)

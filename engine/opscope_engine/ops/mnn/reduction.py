@@ -3,9 +3,13 @@
 import numpy as np
 
 from opscope_engine.errors import InvalidError, UnsupportedError
+from opscope_engine.ops.composites import (
+    transposed_matrices,
+)
 from opscope_engine.ops.expansion import Expansion, Term
-from opscope_engine.ops.mnn.operands import cast, integers, listed, rank_of, shape_of, single, unknown_like
-from opscope_engine.ops.mnn.table import INPUT_FORMAT, choice, mnn_op
+from opscope_engine.ops.mnn.operands import known_integers, listed, single, unknown_like
+from opscope_engine.ops.mnn.table import INPUT_FORMAT, mnn_op
+from opscope_engine.ops.operands import cast, chosen, rank_of, shape_of
 from opscope_engine.ops.rules.operands import axis_of
 
 _REDUCTIONS = {
@@ -22,11 +26,11 @@ _REDUCTIONS = {
 
 
 def _product(g: Expansion, a: Term, b: Term, flags: tuple[str, str]) -> Term:
-    def turned(x: Term, flag: str) -> Term:
-        rank = rank_of(x)
-        return g.add("Transpose", x, perm=(*range(rank - 2), rank - 1, rank - 2)) if g.attrs[flag] and rank > 1 else x
-
-    return g.add("MatMul", turned(a, flags[0]), turned(b, flags[1]))
+    a, b = (
+        transposed_matrices(g, x) if g.attrs[flag] and rank_of(x) > 1 else x
+        for x, flag in zip((a, b), flags, strict=True)
+    )
+    return g.add("MatMul", a, b)
 
 
 @mnn_op("MatMul", family="MatMul", inputs="a b bias?", tables="MatMul")
@@ -47,8 +51,8 @@ def batch_matmul(g: Expansion, a: Term, b: Term) -> Term:
 @mnn_op("Reduction", family="Reduction", inputs="input axes?", tables="ReductionParam", reads="axes")
 def reduction(g: Expansion, x: Term, given: Term | None) -> Term:
     """Applies `operation` along `dim`, or along the second input's axes, or else along all."""
-    op, rank = choice(g, "operation", _REDUCTIONS), rank_of(x)
-    axes = g.attrs.get("dim", integers(given) if given else range(rank))
+    op, rank = chosen(g, "operation", _REDUCTIONS), rank_of(x)
+    axes = g.attrs.get("dim", known_integers(given) if given else range(rank))
     if axes is None:
         return unknown_like(x, rank if g.attrs["keepDims"] else None)
     if g.attrs["operation"] in ("ANY", "ALL"):
@@ -124,7 +128,7 @@ def layer_norm(g: Expansion, x: Term, gamma: Term | None, beta: Term | None) -> 
 @mnn_op("LRN", family="Normalization", tables="LRN")
 def local_response(g: Expansion, x: Term) -> Term:
     """Divides by the energy of `localSize` neighbouring channels."""
-    choice(g, "regionType", {0: None})
+    chosen(g, "regionType", {0: None})
     return g.add("LRN", x, size=g.attrs["localSize"], **{name: g.attrs[name] for name in ("alpha", "beta", "bias")})
 
 

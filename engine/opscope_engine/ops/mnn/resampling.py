@@ -8,8 +8,9 @@ import numpy as np
 from opscope_engine.errors import InvalidError, ShapeError, UnsupportedError
 from opscope_engine.memory import check_fits
 from opscope_engine.ops.expansion import Expansion, Term
-from opscope_engine.ops.mnn.operands import cast, image_shape, rank_of, rounded, shape_of
-from opscope_engine.ops.mnn.table import choice, mnn_op
+from opscope_engine.ops.mnn.operands import rounded
+from opscope_engine.ops.mnn.table import mnn_op
+from opscope_engine.ops.operands import cast, chosen, rank_of, shape_of
 from opscope_engine.tensors import Array
 
 _NEAREST, _LINEAR, _CUBIC, _NEAREST_ROUNDED = 1, 2, 3, 4
@@ -86,7 +87,7 @@ def _mode(g: Expansion) -> str:
     if g.attrs["halfPixelCenters"] and g.attrs["resizeType"] != _NEAREST:
         old = "HalfPixels"
     named = ("AlignCorners", "HalfPixels", "PytorchHalfPixels", "Asymmetric", "TensorflowHalfPixels")
-    return choice(g, "ctm", {"NotSet": old} | {name: name for name in named})
+    return chosen(g, "ctm", {"NotSet": old} | {name: name for name in named})
 
 
 @mnn_op("Interp", family="Signal", inputs="input size?", tables="Interp", reads="size", image=True, int8=True)
@@ -95,9 +96,9 @@ def interp(g: Expansion, x: Term, size: Term | None) -> Term:
 
     `size` holds the height and width, or for every axis a length or a scale. Without it, the attributes decide.
     """
-    mode, method, rank = _mode(g), choice(g, "resizeType", _METHODS), rank_of(x)
+    mode, method, rank = _mode(g), chosen(g, "resizeType", _METHODS), rank_of(x)
     if size is None:
-        image_shape(x)
+        shape_of(x, 4)
         lengths = g.attrs["outputHeight"], g.attrs["outputWidth"]
         scales = np.float32(g.attrs["heightScale"]), np.float32(g.attrs["widthScale"])
         return _resize(g, x, dict(enumerate(lengths if all(lengths) else scales, 2)), mode, method, False)
@@ -119,7 +120,7 @@ def interp(g: Expansion, x: Term, size: Term | None) -> Term:
 @mnn_op("Resize", family="Signal", tables="Resize", image=True)
 def resize(g: Expansion, x: Term) -> Term:
     """Resizes linearly, by `yScale` and `xScale`."""
-    image_shape(x)
+    shape_of(x, 4)
     scales = {2: np.float32(g.attrs["yScale"]), 3: np.float32(g.attrs["xScale"])}
     return _resize(g, x, scales, "Asymmetric", _LINEAR, False)
 
@@ -127,12 +128,12 @@ def resize(g: Expansion, x: Term) -> Term:
 @mnn_op("GridSample", family="Signal", inputs="input grid", tables="GridSample")
 def grid_sample(g: Expansion, x: Term, grid: Term) -> Term:
     """Samples the input at the grid's places, which run from −1 to 1."""
-    choice(g, "backward", {0: None})
+    chosen(g, "backward", {0: None})
     return g.add(
         "GridSample",
         x,
         grid,
-        mode=choice(g, "mode", {"BILINEAR": "linear", "NEAREST": "nearest"}),
-        padding_mode=choice(g, "paddingMode", {"ZEROS": "zeros", "CLAMP": "border"}),
+        mode=chosen(g, "mode", {"BILINEAR": "linear", "NEAREST": "nearest"}),
+        padding_mode=chosen(g, "paddingMode", {"ZEROS": "zeros", "CLAMP": "border"}),
         align_corners=g.attrs["alignCorners"],
     )

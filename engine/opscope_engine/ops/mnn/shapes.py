@@ -6,19 +6,9 @@ from opscope_engine.errors import InvalidError
 from opscope_engine.ops import dims
 from opscope_engine.ops.attributes import Attribute
 from opscope_engine.ops.expansion import Expansion, Term
-from opscope_engine.ops.mnn.operands import (
-    cast,
-    channels_first,
-    channels_last,
-    int64s,
-    integers,
-    listed,
-    rank_of,
-    shape_of,
-    single,
-    unknown_like,
-)
-from opscope_engine.ops.mnn.table import INPUT_FORMAT, choice, mnn_op
+from opscope_engine.ops.mnn.operands import known_integers, listed, single, unknown_like
+from opscope_engine.ops.mnn.table import INPUT_FORMAT, mnn_op
+from opscope_engine.ops.operands import cast, channels_first, channels_last, chosen, int64s, rank_of, shape_of
 from opscope_engine.ops.rules.operands import axis_of
 
 _IS_CHANNELS_LAST = {"NCHW": False, "NC4HW4": False, "NHWC": True}
@@ -31,10 +21,10 @@ _SHAPE_ORDER = {
 @mnn_op("ConvertTensor", family="Movement", tables="TensorConvertInfo")
 def convert(g: Expansion, x: Term) -> Term:
     """Changes the layout. Between NCHW and NC4HW4 no value moves; to or from NHWC, the channels do."""
-    was_last, is_last = choice(g, "source", _IS_CHANNELS_LAST), choice(g, "dest", _IS_CHANNELS_LAST)
+    was_last, is_last = chosen(g, "source", _IS_CHANNELS_LAST), chosen(g, "dest", _IS_CHANNELS_LAST)
     if was_last == is_last or rank_of(x) < 3:
         return g.add("Identity", x)
-    return channels_last(g, x) if is_last else channels_first(g, x)
+    return channels_last(g, x, None) if is_last else channels_first(g, x, None)
 
 
 @mnn_op("Identity", "Dropout", family="Shape")
@@ -47,7 +37,7 @@ def identity(g: Expansion, x: Term) -> Term:
 def shape(g: Expansion, x: Term) -> Term:
     """The input's sizes, as int32."""
     if g.attrs["inputFormat"] == "NC4HW4" and g.attrs["defaultDimentionFormat"] == "NHWC":
-        x = channels_last(g, x)
+        x = channels_last(g, x, None)
     start, end = g.attrs["start"] if g.attrs["hasStart"] else 0, g.attrs["end"] if g.attrs["hasEnd"] else None
     return cast(g, g.add("Shape", x, start=start, end=end), np.int32)
 
@@ -70,12 +60,12 @@ def reshape(g: Expansion, x: Term, given: Term | None) -> Term:
 
     With `dimType` NHWC, the elements of an NC4HW4 input are taken, and put back, channels last.
     """
-    target = listed(g, given) if given else g.constant(int64s(g.attrs.get("dims", ())))
+    target = listed(g, given) if given else g.constant(int64s(*g.attrs.get("dims", ())))
     if g.attrs["inputFormat"] != "NC4HW4" or g.attrs["dimType"] != "NHWC":
         return g.add("Reshape", x, target)
     if given is None and len(stated := g.attrs.get("dims", ())) > 2:
-        target = g.constant(int64s([stated[0], *stated[2:], stated[1]]))
-    return channels_first(g, g.add("Reshape", channels_last(g, x), target))
+        target = g.constant(int64s(stated[0], *stated[2:], stated[1]))
+    return channels_first(g, g.add("Reshape", channels_last(g, x, None), target), None)
 
 
 @mnn_op("Flatten", family="Shape", tables="Flatten")
@@ -96,7 +86,7 @@ def flatten(g: Expansion, x: Term) -> Term:
 @mnn_op("Squeeze", "Unsqueeze", family="Shape", inputs="input axes?", tables="SqueezeParam", reads="axes")
 def squeeze(g: Expansion, x: Term, given: Term | None) -> Term:
     """Removes or adds axes of size 1: `squeezeDims`, or those of the second input. Squeeze's default is all of them."""
-    axes = g.attrs.get("squeezeDims") or (integers(given) if given else ())
+    axes = g.attrs.get("squeezeDims") or (known_integers(given) if given else ())
     if axes is None:
         return unknown_like(x)
     if not axes:
@@ -123,7 +113,7 @@ def broadcast_to(g: Expansion, x: Term, target: Term) -> Term:
 @mnn_op("Fill", family="Source", inputs="shape value", tables="Fill NONE", reads="shape")
 def fill(g: Expansion, target: Term, value: Term) -> Term:
     """A tensor of one value."""
-    return g.add("Expand", g.add("Reshape", value, int64s([])), listed(g, target))
+    return g.add("Expand", g.add("Reshape", value, int64s()), listed(g, target))
 
 
 @mnn_op("ZerosLike", family="Source")
@@ -135,7 +125,7 @@ def zeros_like(g: Expansion, x: Term) -> Term:
 @mnn_op("Range", family="Source", inputs="start limit delta", tables="Range NONE", reads="start limit delta")
 def count_up(g: Expansion, *bounds: Term) -> Term:
     """The numbers from `start` up to `limit`, `delta` apart."""
-    return g.add("Range", *(g.add("Reshape", bound, int64s([])) for bound in bounds))
+    return g.add("Range", *(g.add("Reshape", bound, int64s()) for bound in bounds))
 
 
 @mnn_op("OneHot", family="Source", inputs="indices depth on off", tables="OneHotParam", reads="depth")

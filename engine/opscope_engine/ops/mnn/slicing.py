@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from opscope_engine.errors import InvalidError, ShapeError, UnsupportedError
 from opscope_engine.ops.expansion import Expansion, Term
-from opscope_engine.ops.mnn.operands import integers, listed, rank_of, shape_of, unknown_like
-from opscope_engine.ops.mnn.table import choice, mnn_op
+from opscope_engine.ops.mnn.operands import known_integers, listed, unknown_like
+from opscope_engine.ops.mnn.table import mnn_op
+from opscope_engine.ops.operands import chosen, rank_of, shape_of
 from opscope_engine.ops.rules.operands import axis_of
 from opscope_engine.tensors import shape_text
 
@@ -16,7 +17,7 @@ _END = 2**62
 @mnn_op("SliceTf", family="Movement", inputs="input begin size", tables="NONE SliceTf", reads="begin size")
 def slice_tf(g: Expansion, x: Term, begin: Term, size: Term) -> Term:
     """For each axis, `size` elements from `begin`. A size of −1 takes the rest."""
-    starts, counts, shape = integers(begin), integers(size), shape_of(x)
+    starts, counts, shape = known_integers(begin), known_integers(size), shape_of(x)
     if starts is None or counts is None:
         return unknown_like(x, len(shape))
     if min(len(starts), len(counts)) < len(shape):
@@ -38,12 +39,12 @@ def slice_tf(g: Expansion, x: Term, begin: Term, size: Term) -> Term:
 )
 def strided_slice(g: Expansion, x: Term, begin: Term, end: Term, fourth: Term | None, steps: Term | None) -> Term:
     """With `fromType` 0, TensorFlow's slice: begin, end, strides and masks. With 1, ONNX's: begin, end, axes, steps."""
-    if choice(g, "fromType", {0: False, 1: True}):
+    if chosen(g, "fromType", {0: False, 1: True}):
         return g.add("Slice", x, *(term and listed(g, term) for term in (begin, end, fourth, steps)))
     if steps is not None:
         raise UnsupportedError("opscope does not run the form that assigns to a slice")
-    starts, stops = integers(begin), integers(end)
-    strides = integers(fourth) if fourth else [1] * len(starts or ())
+    starts, stops = known_integers(begin), known_integers(end)
+    strides = known_integers(fourth) if fourth else [1] * len(starts or ())
     if starts is None or stops is None or strides is None:
         return unknown_like(x, None if g.attrs["shrinkAxisMask"] or g.attrs["newAxisMask"] else rank_of(x))
     if not len(starts) == len(stops) == len(strides):
@@ -52,29 +53,29 @@ def strided_slice(g: Expansion, x: Term, begin: Term, end: Term, fourth: Term | 
 
 
 def _masked_slice(g: Expansion, x: Term, entries: list[tuple[int, int, int]]) -> Term:
-    def marked(mask: str, position: int) -> bool:
+    def is_set(mask: str, position: int) -> bool:
         return bool(g.attrs[f"{mask}Mask"] >> position & 1)
 
-    named = sum(not marked("ellipsis", at) and not marked("newAxis", at) for at in range(len(entries)))
+    named = sum(not is_set("ellipsis", at) and not is_set("newAxis", at) for at in range(len(entries)))
     if named > rank_of(x) or g.attrs["ellipsisMask"].bit_count() > 1:
         raise ShapeError(f"the slice names more axes than {x.name!r} {shape_text(x.shape)} has, or has two ellipses")
     dropped: list[int] = []
     added: list[int] = []
     ranges, axis = [], 0
     for at, (start, stop, stride) in enumerate(entries):
-        if marked("ellipsis", at):
+        if is_set("ellipsis", at):
             axis += rank_of(x) - named
             continue
-        if marked("newAxis", at):
+        if is_set("newAxis", at):
             added.append(axis - len(dropped) + len(added))
             continue
-        if marked("shrinkAxis", at):
-            start = 0 if marked("begin", at) else start
+        if is_set("shrinkAxis", at):
+            start = 0 if is_set("begin", at) else start
             stop, stride = start + 1 or _END, 1
             dropped.append(axis)
         else:
             far = _END if stride > 0 else -_END
-            start, stop = -far if marked("begin", at) else start, far if marked("end", at) else stop
+            start, stop = -far if is_set("begin", at) else start, far if is_set("end", at) else stop
         ranges.append((start, stop, axis, stride))
         axis += 1
     y = g.add("Slice", x, *map(list, zip(*ranges, strict=True))) if ranges else g.add("Identity", x)
@@ -86,7 +87,7 @@ def _masked_slice(g: Expansion, x: Term, entries: list[tuple[int, int, int]]) ->
 def split(g: Expansion, x: Term, given: Term | None) -> Sequence[Term]:
     """Splits along `axis`. `slicePoints` are places if `sourceType` is CAFFE, and else sizes or a count."""
     axis, count = axis_of(g.attrs["axis"], rank_of(x)), len(g.wanted)
-    length, points = shape_of(x)[axis], integers(given) if given else list(g.attrs.get("slicePoints", ()))
+    length, points = shape_of(x)[axis], known_integers(given) if given else list(g.attrs.get("slicePoints", ()))
     if points is None or not isinstance(length, int):
         return [Term((*shape_of(x)[:axis], None, *shape_of(x)[axis + 1 :]), x.dtype)] * count
     if g.attrs["sourceType"] == "CAFFE":

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from opscope_engine.errors import InvalidError, ShapeError, UnsupportedError
+from opscope_engine.errors import InvalidError, ShapeError
 from opscope_engine.ops.attributes import Attribute
 from opscope_engine.ops.expansion import Expand, Expansion, Term
-from opscope_engine.ops.mnn.operands import channels_first, channels_last, rounded
+from opscope_engine.ops.mnn.operands import rounded
 from opscope_engine.ops.mnn.parameters import declared_attributes
 from opscope_engine.ops.op_table import OpTable
+from opscope_engine.ops.operands import NotKnownYet, channels_first, channels_last, chosen
 from opscope_engine.tensors import Quantization
 
 OPS = OpTable()
@@ -69,19 +70,11 @@ def mnn_op(
     return register
 
 
-def choice(g: Expansion, attribute: str, options: dict[Any, Any]) -> Any:
-    """What stands for the attribute's value in `options`."""
-    if g.attrs[attribute] not in options:
-        known = ", ".join(map(str, options))
-        raise UnsupportedError(f"{attribute} {g.attrs[attribute]!r} is not supported; opscope knows {known}")
-    return options[g.attrs[attribute]]
-
-
 def _once_ranks_are_known(function: Expand) -> Expand:
     @functools.wraps(function)
     def expand(g: Expansion, *inputs: Term | None) -> Term | Sequence[Term | None]:
         if any(term is not None and (term.shape is None or term.dtype is None) for term in inputs):
-            return [Term()] * len(g.wanted)
+            raise NotKnownYet
         return function(g, *inputs)
 
     return expand
@@ -90,11 +83,11 @@ def _once_ranks_are_known(function: Expand) -> Expand:
 def _on_images(function: Expand) -> Expand:
     @functools.wraps(function)
     def expand(g: Expansion, x: Term, *others: Term | None) -> Any:
-        if not choice(g, "inputFormat", {"NCHW": False, "NC4HW4": False, "NHWC": True}):
+        if not chosen(g, "inputFormat", {"NCHW": False, "NC4HW4": False, "NHWC": True}):
             return function(g, x, *others)
-        result = function(g, channels_first(g, x), *others)
+        result = function(g, channels_first(g, x, None), *others)
         assert isinstance(result, Term)
-        return channels_last(g, result)
+        return channels_last(g, result, None)
 
     return expand
 

@@ -5,17 +5,9 @@ import numpy as np
 from opscope_engine.errors import InvalidError, UnsupportedError
 from opscope_engine.ops.attributes import Attribute
 from opscope_engine.ops.expansion import Expansion, Term
+from opscope_engine.ops.operands import cast, chosen, flat, rank_of, shape_of, with_trailing_axes
 from opscope_engine.ops.paddle.table import op
-from opscope_engine.ops.paddle.terms import (
-    cast,
-    chosen,
-    flat,
-    is_channels_last,
-    rank_of,
-    reshaped,
-    shape_of,
-    with_trailing_axes,
-)
+from opscope_engine.ops.paddle.terms import is_channels_last, reshaped
 
 _SAME_NAMES = "Abs Acos Asin Atan Ceil Cos Erf Exp Floor Log Reciprocal Relu Sigmoid Sign Sin Softsign Sqrt Tan Tanh"
 CORE_FUNCTIONS = {name.lower(): name for name in _SAME_NAMES.split()} | {"negative": "Neg", "logical_not": "Not"}

@@ -4,9 +4,10 @@ import numpy as np
 
 from opscope_engine.errors import ShapeError
 from opscope_engine.ops.expansion import Expansion, Term
+from opscope_engine.ops.operands import cast, rank_of, shape_of, with_trailing_axes
 from opscope_engine.ops.paddle.activations import FUSED_ACTIVATION, activated, scaled
 from opscope_engine.ops.paddle.table import op, required
-from opscope_engine.ops.paddle.terms import cast, rank_of, reshaped, shape_of, with_trailing_axes
+from opscope_engine.ops.paddle.terms import reshaped
 from opscope_engine.tensors import shape_text
 
 ARITHMETIC = {name.lower(): name for name in ("Add", "Sub", "Mul", "Div", "Max", "Min", "Pow")}

@@ -5,8 +5,9 @@ import numpy as np
 from opscope_engine.errors import InvalidError, ShapeError
 from opscope_engine.ops import dims
 from opscope_engine.ops.expansion import Expansion, Term
+from opscope_engine.ops.operands import cast, chosen, shape_of
 from opscope_engine.ops.paddle.table import FLOATS, op, required
-from opscope_engine.ops.paddle.terms import cast, chosen, counted, part, shape_of
+from opscope_engine.ops.paddle.terms import counted, part
 
 
 def _halves(g: Expansion, boxes: Term) -> tuple[Term, ...]:

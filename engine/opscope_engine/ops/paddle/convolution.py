@@ -8,6 +8,7 @@ from opscope_engine.errors import InvalidError, UnsupportedError
 from opscope_engine.ops import dims
 from opscope_engine.ops.attributes import Attribute
 from opscope_engine.ops.expansion import Expansion, Term
+from opscope_engine.ops.operands import chosen, flat, shape_of, with_trailing_axes
 from opscope_engine.ops.paddle.activations import activated, hard_swished, swished, with_learnt_slopes
 from opscope_engine.ops.paddle.quantization import (
     as_real,
@@ -17,7 +18,9 @@ from opscope_engine.ops.paddle.quantization import (
     rescaled,
 )
 from opscope_engine.ops.paddle.table import INTS, op
-from opscope_engine.ops.paddle.terms import chosen, flat, require_channels_first, shape_of, with_trailing_axes
+from opscope_engine.ops.paddle.terms import require_channels_first
+from opscope_engine.ops.rules.operands import numbers
+from opscope_engine.ops.windows import extent, same_pads, window_count
 
 _MOST_BINS = 1 << 16
 
@@ -105,39 +108,24 @@ def conv2d(g: Expansion, x: Term, w: Term, bias: Term | None, slopes: Term | Non
 def conv2d_transpose(g: Expansion, x: Term, w: Term, bias: Term | None) -> Term:
     """A transposed convolution of NCHW data with filters [in, out / groups, height, width]."""
     window, extra = _window(g), g.attrs["output_padding"] or None
-    sizes, kernel = shape_of(x, 4)[2:], shape_of(w, 4)[2:]
-    if window.get("auto_pad") == "SAME_UPPER":
-        # The padding is that of a forward convolution of the input, which is not ONNX's rule.
-        totals = [_same_padding(*axis) for axis in zip(sizes, kernel, window["strides"], strict=True)]
-        if None in totals:
-            return Term((shape_of(x)[0], dims.multiply(shape_of(w)[1], window["group"]), None, None), x.dtype)
-        halves = [(total // 2, total - total // 2) for total in totals if total is not None]
-        window |= {"auto_pad": None, "pads": [half[end] for end in (0, 1) for half in halves]}
-    if g.attrs["output_size"]:
-        extra = _reaching(g.attrs["output_size"], sizes, kernel, window)
-        if extra is None:
-            channels = dims.multiply(shape_of(w)[1], window["group"])
-            return Term((shape_of(x)[0], channels, *g.attrs["output_size"]), x.dtype)
+    sizes, kernel = numbers(shape_of(x, 4)[2:]), numbers(shape_of(w, 4)[2:])
+    is_same, wanted = window.get("auto_pad") == "SAME_UPPER", g.attrs["output_size"]
+    if is_same or wanted:
+        if sizes is None or kernel is None:
+            channels = dims.multiply(shape_of(w, 4)[1], window["group"])
+            return Term((shape_of(x, 4)[0], channels, *((None, None) if is_same else wanted)), x.dtype)
+        axes = list(zip(sizes, kernel, window["strides"], window["dilations"] or (1, 1), strict=True))
+        if is_same:
+            # The padding is that of a forward convolution of the input, which is not ONNX's rule.
+            window |= {"auto_pad": None, "pads": [same_pads(*axis)[side] for side in (0, 1) for axis in axes]}
+        if wanted:
+            pads = window.get("pads", (0,) * 4)
+            extra = [wanted[at] - extent(*axes[at]) + pads[at] + pads[at + 2] for at in (0, 1)]
     if w.dtype == np.int8 and window["group"] != 1:
         raise UnsupportedError("opscope has no int8 form of it with groups")
     x, w = as_real(g, x, "Input"), as_real(g, w, "Filter", 1)
     y = g.add("ConvTranspose", x, w, bias and flat(g, bias), output_padding=extra, **window)
     return as_stored(g, _activated(g, y, None), "Output")
-
-
-def _same_padding(size: Any, kernel: Any, stride: int) -> int | None:
-    if not isinstance(size, int) or not isinstance(kernel, int):
-        return None
-    return max((-(-size // stride) - 1) * stride + kernel - size, 0)
-
-
-def _reaching(wanted: Any, sizes: Any, kernel: Any, window: dict[str, Any]) -> list[int] | None:
-    """The output padding that gives the wanted sizes."""
-    if not all(isinstance(size, int) for size in (*sizes, *kernel)):
-        return None
-    pads, dilations = window.get("pads", (0,) * 4), window["dilations"] or (1, 1)
-    spans = [(sizes[at] - 1) * window["strides"][at] + (kernel[at] - 1) * dilations[at] + 1 for at in (0, 1)]
-    return [wanted[at] - spans[at] + pads[at] + pads[at + 2] for at in (0, 1)]
 
 
 _POOLING = {
@@ -169,10 +157,9 @@ def pool2d(g: Expansion, x: Term) -> Term:
     )
     for axis, size in enumerate(shape_of(x, 4)[2:] if rounds_up else ()):
         pads, stride = padding["pads"][axis::2], attrs["strides"][axis]
-        if (
-            isinstance(size, int)
-            and shape_of(y)[2 + axis] != -(-(size + sum(pads) - attrs["ksize"][axis]) // stride) + 1
-        ):
+        if not isinstance(size, int):
+            continue
+        if shape_of(y)[2 + axis] != window_count(size + sum(pads), attrs["ksize"][axis], stride, ceil=True):
             raise UnsupportedError("ceil_mode puts its last window outside the input, where kernels disagree")
     return y
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from opscope_engine.errors import UnsupportedError
 from opscope_engine.ops.expansion import Expansion, Term
+from opscope_engine.ops.operands import cast, flat, never_scalar, rank_of, values_of
 from opscope_engine.ops.paddle.table import INTS, op, required
-from opscope_engine.ops.paddle.terms import cast, dtype_numbered, flat, listed, never_scalar, rank_of, values_of
+from opscope_engine.ops.paddle.terms import dtype_numbered, listed
 
 _SLICE = {"axes": required("ints"), "starts": INTS, "ends": INTS, "decrease_axis": INTS, "infer_flags": INTS}
 

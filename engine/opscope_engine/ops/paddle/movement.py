@@ -6,26 +6,32 @@ import numpy as np
 
 from opscope_engine.errors import InvalidError, ShapeError
 from opscope_engine.ops import dims
+from opscope_engine.ops.composites import (
+    flipped,
+    stacked,
+    unstacked,
+)
 from opscope_engine.ops.expansion import Expansion, Term
-from opscope_engine.ops.paddle.table import INTS, op, required
-from opscope_engine.ops.paddle.terms import (
-    axis_of,
+from opscope_engine.ops.operands import (
     cast,
     chosen,
     flat,
-    is_channels_last,
-    length_of,
-    listed,
-    part,
+    never_scalar,
     rank_of,
-    require_channels_first,
-    reshaped,
     shape_of,
     values_of,
     with_trailing_axes,
 )
-
-_FAR = 2**62
+from opscope_engine.ops.paddle.table import INTS, op, required
+from opscope_engine.ops.paddle.terms import (
+    axis_of,
+    is_channels_last,
+    length_of,
+    listed,
+    part,
+    require_channels_first,
+    reshaped,
+)
 
 
 @op("transpose transpose2", "Movement", attributes={"axis": required("ints")}, scratch="XShape")
@@ -37,13 +43,13 @@ def transpose(g: Expansion, x: Term) -> Term:
 @op("concat", "Movement", "X...", attributes={"axis": 0})
 def concat(g: Expansion, *terms: Term) -> Term:
     """Joins tensors along an axis."""
-    return g.add("Concat", *(flat(g, x) if x.shape == () else x for x in terms), axis=g.attrs["axis"])
+    return g.add("Concat", *(never_scalar(g, x) for x in terms), axis=g.attrs["axis"])
 
 
 @op("stack", "Movement", "X...", "Y", {"axis": 0})
 def stack(g: Expansion, *terms: Term) -> Term:
     """Joins tensors along a new axis."""
-    return g.add("Concat", *(g.add("Unsqueeze", x, [g.attrs["axis"]]) for x in terms), axis=g.attrs["axis"])
+    return stacked(g, terms, g.attrs["axis"])
 
 
 @op(
@@ -70,13 +76,11 @@ def split(g: Expansion, x: Term, axis_tensor: Term | None, *sections: Term | Non
     return g.add("Split", x, sizes, axis=axis, outputs=count)
 
 
-def _unstacked(g: Expansion, x: Term) -> Sequence[Term]:
-    axis, count = g.attrs["axis"], len(g.wanted)
-    return [g.add("Squeeze", piece, [axis]) for piece in g.add("Split", x, [1] * count, axis=axis, outputs=count)]
-
-
-op("unstack", "Movement", "X", "Y...", {"axis": 0, "num": 0}, help="One output for each index of an axis.")(_unstacked)
-op("unbind", "Movement", "X", "Out...", {"axis": 0}, help="One output for each index of an axis.")(_unstacked)
+@op("unstack", "Movement", "X", "Y...", {"axis": 0, "num": 0})
+@op("unbind", "Movement", "X", "Out...", {"axis": 0})
+def unstack(g: Expansion, x: Term) -> Sequence[Term]:
+    """One output for each index of an axis."""
+    return unstacked(g, x, g.attrs["axis"])
 
 
 @op("expand_v2", "Movement", "X Shape? expand_shapes_tensor?...", attributes={"shape": INTS})
@@ -169,8 +173,7 @@ def pad(g: Expansion, x: Term) -> Term:
 @op("flip reverse", "Movement", attributes={"axis": required("ints")})
 def flip(g: Expansion, x: Term) -> Term:
     """Reverses the order along some axes."""
-    count = len(g.attrs["axis"])
-    return g.add("Slice", x, [-1] * count, [-_FAR] * count, list(g.attrs["axis"]), [-1] * count)
+    return flipped(g, x, g.attrs["axis"])
 
 
 @op("roll", "Movement", attributes={"shifts": required("ints"), "axis": required("ints")})

@@ -4,19 +4,10 @@ import numpy as np
 
 from opscope_engine.errors import UnsupportedError
 from opscope_engine.ops.expansion import Expansion, Term
+from opscope_engine.ops.operands import chosen, flat, rank_of, shape_of, with_trailing_axes
 from opscope_engine.ops.paddle.activations import FUSED_ACTIVATION, activated
 from opscope_engine.ops.paddle.table import op, required
-from opscope_engine.ops.paddle.terms import (
-    axis_of,
-    chosen,
-    flat,
-    is_channels_last,
-    rank_of,
-    require_channels_first,
-    reshaped,
-    shape_of,
-    with_trailing_axes,
-)
+from opscope_engine.ops.paddle.terms import axis_of, is_channels_last, require_channels_first, reshaped
 
 _COMMON = {"epsilon": 1e-5, "data_layout": "NCHW"}
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from opscope_engine.errors import InvalidError
 from opscope_engine.ops.expansion import Expansion, Term
+from opscope_engine.ops.operands import shape_of
 from opscope_engine.ops.paddle.table import FLOATS, op, required
-from opscope_engine.ops.paddle.terms import counted, shape_of
+from opscope_engine.ops.paddle.terms import counted
 from opscope_engine.ops.rules.operands import numbers
 
 _Prior: TypeAlias = tuple[float, float, float, float]

@@ -5,10 +5,11 @@ import numpy as np
 from opscope_engine.errors import InvalidError
 from opscope_engine.ops.attributes import Attribute
 from opscope_engine.ops.expansion import Expansion, Term
+from opscope_engine.ops.operands import flat, never_scalar, rank_of, shape_of
 from opscope_engine.ops.paddle.activations import FUSED_ACTIVATION, activated, with_learnt_slopes
 from opscope_engine.ops.paddle.quantization import as_real, as_stored, int8_attributes, product_scales, rescaled
 from opscope_engine.ops.paddle.table import op
-from opscope_engine.ops.paddle.terms import flat, never_scalar, part, rank_of, reshaped, shape_of
+from opscope_engine.ops.paddle.terms import part, reshaped
 
 _WEIGHT_PADDING = 4
 

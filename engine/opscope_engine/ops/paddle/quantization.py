@@ -11,7 +11,8 @@ import numpy as np
 from opscope_engine.errors import InvalidError, ShapeError, UnsupportedError
 from opscope_engine.ops.attributes import Attribute
 from opscope_engine.ops.expansion import Expansion, Term
-from opscope_engine.ops.paddle.terms import axis_of, cast, rank_of, shape_of
+from opscope_engine.ops.operands import cast, rank_of, shape_of
+from opscope_engine.ops.paddle.terms import axis_of
 from opscope_engine.tensors import TensorInfo
 
 KERNEL_ALIAS = "kernel_alias"

@@ -6,8 +6,9 @@ import numpy as np
 
 from opscope_engine.errors import InvalidError
 from opscope_engine.ops.expansion import Expansion, Term
+from opscope_engine.ops.operands import cast, chosen
 from opscope_engine.ops.paddle.table import op, required
-from opscope_engine.ops.paddle.terms import cast, chosen, part
+from opscope_engine.ops.paddle.terms import part
 
 _GATE_ORDERS = {"LSTM": (0, 3, 1, 2), "GRU": (1, 0, 2)}
 """Where Paddle keeps each of ONNX's gates."""

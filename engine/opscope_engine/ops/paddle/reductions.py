@@ -4,8 +4,9 @@ import numpy as np
 
 from opscope_engine.errors import UnsupportedError
 from opscope_engine.ops.expansion import Expansion, Term
+from opscope_engine.ops.operands import cast, flat, never_scalar, rank_of
 from opscope_engine.ops.paddle.table import INTS, op
-from opscope_engine.ops.paddle.terms import axis_of, cast, dtype_numbered, flat, listed, never_scalar, rank_of
+from opscope_engine.ops.paddle.terms import axis_of, dtype_numbered, listed
 
 REDUCTIONS = {f"reduce_{name.lower()}": f"Reduce{name}" for name in ("Sum", "Mean", "Max", "Min", "Prod")}
 _OF_TRUTH_VALUES = {"reduce_all": "ReduceMin", "reduce_any": "ReduceMax"}

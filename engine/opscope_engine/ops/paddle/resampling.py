@@ -6,8 +6,9 @@ import numpy as np
 
 from opscope_engine.ops.attributes import Attribute
 from opscope_engine.ops.expansion import Expansion, Term
+from opscope_engine.ops.operands import chosen, shape_of, values_of
 from opscope_engine.ops.paddle.table import FLOATS, op
-from opscope_engine.ops.paddle.terms import chosen, listed, require_channels_first, shape_of, values_of
+from opscope_engine.ops.paddle.terms import listed, require_channels_first
 
 _INPUTS = "X OutSize? Scale? SizeTensor?..."
 _COMMON = {

@@ -6,19 +6,10 @@ from opscope_engine.errors import UnsupportedError
 from opscope_engine.ops import dims
 from opscope_engine.ops.attributes import Attribute
 from opscope_engine.ops.expansion import Expansion, Term
+from opscope_engine.ops.operands import cast, chosen, rank_of, shape_of, values_of
 from opscope_engine.ops.paddle.quantization import KERNEL_ALIAS, quantized, rescaled
 from opscope_engine.ops.paddle.table import INTS, op, required
-from opscope_engine.ops.paddle.terms import (
-    axis_of,
-    cast,
-    chosen,
-    dtype_numbered,
-    listed,
-    rank_of,
-    reshaped,
-    shape_of,
-    values_of,
-)
+from opscope_engine.ops.paddle.terms import axis_of, dtype_numbered, listed, reshaped
 
 
 @op("reshape reshape2", "Shape", "X Shape? ShapeTensor?...", attributes={"shape": Attribute("ints")}, scratch="XShape")

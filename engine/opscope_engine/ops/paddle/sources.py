@@ -3,8 +3,9 @@
 import numpy as np
 
 from opscope_engine.ops.expansion import Expansion, Term
+from opscope_engine.ops.operands import cast
 from opscope_engine.ops.paddle.table import FLOATS, INTS, op, required
-from opscope_engine.ops.paddle.terms import axis_of, cast, dtype_numbered, listed, reshaped
+from opscope_engine.ops.paddle.terms import axis_of, dtype_numbered, listed, reshaped
 
 
 def _filled(g: Expansion, sizes: Term, like: Term | None, value: Term | None = None) -> Term:

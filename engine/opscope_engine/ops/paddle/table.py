@@ -16,7 +16,6 @@ from opscope_engine.ops.attributes import Attribute
 from opscope_engine.ops.expansion import Expand, Expansion, Term
 from opscope_engine.ops.op_table import OpTable
 from opscope_engine.ops.paddle.quantization import is_packed_weight, unpacked
-from opscope_engine.ops.paddle.terms import Undecided
 
 DOMAIN, OPSET = "paddle", 1
 
@@ -39,13 +38,12 @@ def op(
     scratch: str = "",
     help: str = "",
 ) -> Callable[[_Function], _Function]:
-    """Declare ops. An attribute is given by its default, or as an `Attribute` where that does not tell its kind."""
-    declared = {name: _attribute(default) for name, default in attributes.items()}
+    """As `OpTable.op`. `scratch` names the outputs in `SCRATCH_OUTPUTS`."""
 
     def register(function: _Function) -> _Function:
         SCRATCH_OUTPUTS.update(dict.fromkeys(names.split(), tuple(scratch.split())))
         declare = OPS.op(
-            *names.split(), family=family, inputs=inputs, outputs=outputs, attributes=declared, reads=reads, help=help
+            *names.split(), family=family, inputs=inputs, outputs=outputs, attributes=attributes, reads=reads, help=help
         )
         declare(_prepared(function, family))
         return function
@@ -53,27 +51,15 @@ def op(
     return register
 
 
-def _attribute(default: Any) -> Attribute:
-    if isinstance(default, Attribute):
-        return default
-    if isinstance(default, bool):
-        return Attribute("int", int(default), is_flag=True)
-    kinds = {int: "int", float: "float", str: "string"}
-    return Attribute(kinds[type(default[0])] + "s" if isinstance(default, tuple) else kinds[type(default)], default)
-
-
 def _prepared(function: Expand, family: str) -> Expand:
     @wraps(function)
     def expand(g: Expansion, *inputs: Term | None) -> Term | Sequence[Term | None]:
-        try:
-            # The runtime turns packed weights into floats when it loads them, so every op sees floats.
-            if not g.attrs.get("enable_int8"):
-                inputs = tuple(unpacked(g, x) if x and is_packed_weight(x) else x for x in inputs)
-            if family not in _TAKE_INT8 and any(x and x.dtype == np.int8 for x in inputs):
-                raise UnsupportedError("opscope has no int8 form of it")
-            return function(g, *inputs)
-        except Undecided:
-            return [Term() for _ in g.wanted]
+        # The runtime turns packed weights into floats when it loads them, so every op sees floats.
+        if not g.attrs.get("enable_int8"):
+            inputs = tuple(unpacked(g, x) if x and is_packed_weight(x) else x for x in inputs)
+        if family not in _TAKE_INT8 and any(x and x.dtype == np.int8 for x in inputs):
+            raise UnsupportedError("opscope has no int8 form of it")
+        return function(g, *inputs)
 
     return expand
 

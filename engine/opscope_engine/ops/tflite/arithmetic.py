@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from opscope_engine.ops.expansion import Expansion, Term
-from opscope_engine.ops.tflite.operands import activated, cast, is_integer, shape_of
+from opscope_engine.ops.operands import cast, shape_of
+from opscope_engine.ops.tflite.operands import activated, is_integer
 from opscope_engine.ops.tflite.table import op
 
 WITH_ACTIVATION = {"ADD": "Add", "SUB": "Sub", "MUL": "Mul", "DIV": "Div"}

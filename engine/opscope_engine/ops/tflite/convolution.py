@@ -5,22 +5,26 @@ from collections.abc import Sequence
 from opscope_engine.errors import InvalidError, ShapeError
 from opscope_engine.ops import dims
 from opscope_engine.ops.attributes import Attribute
+from opscope_engine.ops.composites import (
+    root_mean_square_pool,
+    transposed_matrices,
+)
 from opscope_engine.ops.expansion import Expansion, Term
-from opscope_engine.ops.rules.operands import differ
-from opscope_engine.ops.tflite.operands import (
+from opscope_engine.ops.operands import (
     NotKnownYet,
-    activated,
     at_least,
     channels_first,
     channels_last,
     described,
-    expect_plain_weights,
     reshaped,
     shape_of,
     sizes_of,
 )
+from opscope_engine.ops.rules.operands import differ
+from opscope_engine.ops.tflite.operands import activated, expect_plain_weights
 from opscope_engine.ops.tflite.table import op
-from opscope_engine.ops.tflite.windows import is_same, onnx_window, paddings, window_count
+from opscope_engine.ops.tflite.windows import is_same, onnx_window, paddings
+from opscope_engine.ops.windows import extent, same_pads, transposed_pads, window_count
 from opscope_engine.tensors import Dim, shape_text
 
 _UNIT_STEPS = {"stride_d": 1, "stride_h": 1, "stride_w": 1, "depth_multiplier": 1}
@@ -116,7 +120,7 @@ def transpose_conv_with_bias(g: Expansion, x: Term, w: Term, bias: Term) -> Term
     sizes = []
     for axis, size, kernel in zip("hw", shape_of(x, 4)[1:3], sizes_of(w, 4)[1:3], strict=True):
         stride = g.attrs[f"stride_{axis}"]
-        padding = max(0, kernel - (size - 1) % stride - 1) if isinstance(size, int) and stride > 0 else 0
+        padding = sum(same_pads(size, kernel, stride)) if isinstance(size, int) and stride > 0 else 0
         full = dims.add(dims.multiply(dims.subtract(size, 1), stride), kernel)
         sizes.append(dims.subtract(full, padding if is_same(g.attrs) else 0))
     return channels_last(g, _transposed(g, x, w, bias, sizes, "hw"))
@@ -133,15 +137,12 @@ def _transposed(g: Expansion, x: Term, w: Term, bias: Term | None, sizes: Sequen
         stride, dilation = at_least(g, f"stride_{axis}", 1), window["dilations"][axes.index(axis)]
         if not isinstance(size, int) or not isinstance(given, int):
             raise NotKnownYet
-        if size < 1 or window_count(same, size, kernel, stride, dilation) != given:
+        before, after = paddings(same, size, kernel, stride, dilation)
+        if size < 1 or window_count(before + size + after, kernel, stride, dilation) != given:
             raise ShapeError(f"an output of the sizes {shape_text(sizes)} does not convolve to input {described(x)}")
-        befores.append(paddings(same, size, kernel, stride, dilation)[0])
-        afters.append((given - 1) * stride + (kernel - 1) * dilation + 1 - befores[-1] - size)
-    window |= {
-        "auto_pad": None,
-        "pads": (*befores, *(max(after, 0) for after in afters)),
-        "output_padding": tuple(max(-after, 0) for after in afters),
-    }
+        befores.append(before)
+        afters.append(extent(given, kernel, stride, dilation) - before - size)
+    window |= {"auto_pad": None, **transposed_pads(befores, afters)}
     return g.add("ConvTranspose", channels_first(g, x, rank), w, _flat(g, bias), **window)
 
 
@@ -159,7 +160,7 @@ def pool(g: Expansion, x: Term) -> Term:
     window["kernel_shape"] = g.attrs["filter_height"], g.attrs["filter_width"]
     x = channels_first(g, x)
     if g.op == "L2_POOL_2D":
-        y = g.add("Sqrt", g.add("AveragePool", g.add("Mul", x, x), **window))
+        y = root_mean_square_pool(g, x, **window)
     else:
         y = g.add("MaxPool" if g.op == "MAX_POOL_2D" else "AveragePool", x, **window)
     return channels_last(g, activated(g, y))
@@ -184,10 +185,5 @@ def fully_connected(g: Expansion, x: Term, w: Term, bias: Term | None) -> Term:
 @op("BATCH_MATMUL", family="MatMul", inputs="a b")
 def batch_matmul(g: Expansion, a: Term, b: Term) -> Term:
     """Matrix products over the last two axes, which `adj_x` and `adj_y` swap. The others are broadcast."""
-    return g.add("MatMul", _adjoint(g, a) if g.attrs["adj_x"] else a, _adjoint(g, b) if g.attrs["adj_y"] else b)
-
-
-def _adjoint(g: Expansion, x: Term) -> Term:
-    if (rank := len(shape_of(x))) < 2:
-        raise ShapeError(f"input {described(x)} must have rank 2 or more")
-    return g.add("Transpose", x, perm=(*range(rank - 2), rank - 1, rank - 2))
+    a, b = (transposed_matrices(g, x) if g.attrs[flag] else x for x, flag in ((a, "adj_x"), (b, "adj_y")))
+    return g.add("MatMul", a, b)

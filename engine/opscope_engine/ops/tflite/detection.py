@@ -9,9 +9,9 @@ from opscope_engine.ops.attributes import Attribute
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.ops.declarations import Declaration, Slot
 from opscope_engine.ops.expansion import Expansion, Term
+from opscope_engine.ops.operands import cast, dtype_of
 from opscope_engine.ops.primitives import primitive
 from opscope_engine.ops.rules.operands import described, expect_shape, expect_single, positive, ranked, scalar
-from opscope_engine.ops.tflite.operands import cast, dtype_of
 from opscope_engine.ops.tflite.table import op
 from opscope_engine.tensors import DType
 

@@ -4,16 +4,9 @@ import numpy as np
 
 from opscope_engine.errors import InvalidError
 from opscope_engine.ops.expansion import Expansion, Term
+from opscope_engine.ops.operands import as_indices, cast, dtype_of, reshaped, shape_of, sizes_from
 from opscope_engine.ops.rules.operands import axis_of
-from opscope_engine.ops.tflite.operands import (
-    as_indices,
-    cast,
-    dtype_of,
-    reshaped,
-    shape_of,
-    sizes_from,
-    zero_of,
-)
+from opscope_engine.ops.tflite.operands import zero_of
 from opscope_engine.ops.tflite.table import op
 
 

@@ -5,22 +5,25 @@ from collections.abc import Sequence
 import numpy as np
 
 from opscope_engine.errors import InvalidError, ShapeError
+from opscope_engine.ops.composites import (
+    flipped,
+    mirror_padded,
+    stacked,
+    unstacked,
+)
 from opscope_engine.ops.expansion import Expansion, Term
-from opscope_engine.ops.rules.operands import axis_of, differ
-from opscope_engine.ops.tflite.operands import (
+from opscope_engine.ops.operands import (
     NotKnownYet,
-    activated,
     as_indices,
     described,
-    expect_count,
     int64s,
     integer,
     integers,
     reshaped,
     shape_of,
-    zero_of,
 )
-from opscope_engine.ops.tflite.slicing import BEFORE_ALL
+from opscope_engine.ops.rules.operands import axis_of, differ
+from opscope_engine.ops.tflite.operands import activated, expect_count, zero_of
 from opscope_engine.ops.tflite.table import op
 
 
@@ -43,15 +46,14 @@ def concatenation(g: Expansion, *inputs: Term) -> Term:
 def pack(g: Expansion, *inputs: Term) -> Term:
     """Stacks `values_count` tensors along a new axis."""
     expect_count(g, "values_count", len(inputs), "inputs")
-    return g.add("Concat", *(g.add("Unsqueeze", x, [g.attrs["axis"]]) for x in inputs), axis=g.attrs["axis"])
+    return stacked(g, inputs, g.attrs["axis"])
 
 
 @op("UNPACK", family="Movement", inputs="input", outputs="outputs...", defaults={"num": 2})
 def unpack(g: Expansion, x: Term) -> Sequence[Term]:
     """The `num` tensors that lie along an axis."""
-    expect_count(g, "num", count := len(g.wanted), "outputs")
-    axis = g.attrs["axis"]
-    return [g.add("Squeeze", part, [axis]) for part in g.add("Split", x, [1] * count, axis=axis, outputs=count)]
+    expect_count(g, "num", len(g.wanted), "outputs")
+    return unstacked(g, x, g.attrs["axis"])
 
 
 @op(
@@ -117,27 +119,13 @@ def mirror_pad(g: Expansion, x: Term, paddings: Term) -> Term:
     """Adds mirror images: REFLECT leaves the edge out of them, and SYMMETRIC repeats it."""
     if g.attrs["mode"] not in ("REFLECT", "SYMMETRIC"):
         raise InvalidError(f"mode must be 'REFLECT' or 'SYMMETRIC', not {g.attrs['mode']!r}")
-    shape, edge, y = shape_of(x), int(g.attrs["mode"] == "REFLECT"), x
-    for axis, (before, after) in enumerate(checked_pairs(paddings, len(shape))):
-        if not before and not after:
-            continue
-        if isinstance(size := shape[axis], int) and max(before, after) > size - edge:
-            raise ShapeError(f"axis {axis} of input {described(x)} is too short to mirror {max(before, after)}")
-        head = g.add("Slice", y, [edge], [edge + before], [axis])
-        tail = g.add("Slice", y, [-1 - edge], [-1 - edge - after], [axis], [-1])
-        y = g.add("Concat", _reversed(g, head, [axis]), y, tail, axis=axis)
-    return y
-
-
-def _reversed(g: Expansion, x: Term, axes: Sequence[int]) -> Term:
-    count = len(axes)
-    return g.add("Slice", x, int64s(*[-1] * count), int64s(*[BEFORE_ALL] * count), int64s(*axes), int64s(*[-1] * count))
+    return mirror_padded(g, x, checked_pairs(paddings, len(shape_of(x))), g.attrs["mode"] == "SYMMETRIC")
 
 
 @op("REVERSE_V2", family="Movement", inputs="input axes", reads="axes", int32="axes")
 def reverse(g: Expansion, x: Term, axes: Term) -> Term:
     """Reverses the order along the given axes."""
-    return _reversed(g, x, integers(axes))
+    return flipped(g, x, integers(axes))
 
 
 @op("REVERSE_SEQUENCE", family="Movement", inputs="input lengths", defaults={"seq_dim": 1})

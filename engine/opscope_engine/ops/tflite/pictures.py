@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from opscope_engine.errors import InvalidError, ShapeError
+from opscope_engine.ops.composites import AFTER_ALL
 from opscope_engine.ops.expansion import Expansion, Term
-from opscope_engine.ops.tflite.movement import checked_pairs, padded
-from opscope_engine.ops.tflite.operands import (
+from opscope_engine.ops.operands import (
     as_indices,
     cast,
     channels_first,
@@ -18,7 +18,7 @@ from opscope_engine.ops.tflite.operands import (
     shape_of,
     sizes_from,
 )
-from opscope_engine.ops.tflite.slicing import AFTER_ALL
+from opscope_engine.ops.tflite.movement import checked_pairs, padded
 from opscope_engine.ops.tflite.table import op
 
 

@@ -10,11 +10,12 @@ from opscope_engine.ops import dims
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.ops.declarations import Declaration, Slot
 from opscope_engine.ops.expansion import Expansion, Term
+from opscope_engine.ops.operands import cast, reshaped, shape_of, sizes_from, sizes_of
 from opscope_engine.ops.primitives import primitive
 from opscope_engine.ops.rules.operands import expect_shape, ranked
 from opscope_engine.ops.tflite.integer.conversion import dequantize
 from opscope_engine.ops.tflite.integer.steps import is_quantised
-from opscope_engine.ops.tflite.operands import cast, clamped, reshaped, shape_of, sizes_from, sizes_of
+from opscope_engine.ops.tflite.operands import clamped
 from opscope_engine.ops.tflite.table import op
 
 STATE_SLOTS = {

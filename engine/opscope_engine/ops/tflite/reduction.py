@@ -4,9 +4,7 @@ import numpy as np
 
 from opscope_engine.errors import InvalidError
 from opscope_engine.ops.expansion import Expansion, Term
-from opscope_engine.ops.rules.operands import axis_of
-from opscope_engine.ops.tflite.operands import (
-    activated,
+from opscope_engine.ops.operands import (
     as_indices,
     at_least,
     cast,
@@ -19,6 +17,8 @@ from opscope_engine.ops.tflite.operands import (
     reshaped,
     shape_of,
 )
+from opscope_engine.ops.rules.operands import axis_of
+from opscope_engine.ops.tflite.operands import activated
 from opscope_engine.ops.tflite.options import dtype_named
 from opscope_engine.ops.tflite.table import op
 from opscope_engine.tensors import DType

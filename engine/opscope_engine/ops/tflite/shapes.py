@@ -5,16 +5,8 @@ import numpy as np
 from opscope_engine.errors import InvalidError
 from opscope_engine.ops import dims
 from opscope_engine.ops.expansion import Expansion, Term
-from opscope_engine.ops.tflite.operands import (
-    as_indices,
-    cast,
-    int64s,
-    integer,
-    integers,
-    reshaped,
-    shape_of,
-    zero_of,
-)
+from opscope_engine.ops.operands import as_indices, cast, int64s, integer, integers, reshaped, shape_of
+from opscope_engine.ops.tflite.operands import zero_of
 from opscope_engine.ops.tflite.reduction import index_type
 from opscope_engine.ops.tflite.table import op
 

@@ -6,9 +6,9 @@ from opscope_engine.errors import InvalidError
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.ops.declarations import Declaration, Slot
 from opscope_engine.ops.expansion import Expansion, Term
+from opscope_engine.ops.operands import integers
 from opscope_engine.ops.primitives import primitive
 from opscope_engine.ops.rules.operands import operand
-from opscope_engine.ops.tflite.operands import integers
 from opscope_engine.ops.tflite.table import op
 
 _PAIRS = (Slot("pairs", "F", dtypes=(np.dtype(np.float32),)),)

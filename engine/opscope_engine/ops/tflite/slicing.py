@@ -4,20 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from opscope_engine.errors import InvalidError, ShapeError
+from opscope_engine.ops.composites import AFTER_ALL, BEFORE_ALL
 from opscope_engine.ops.expansion import Expansion, Term
-from opscope_engine.ops.tflite.operands import (
-    NotKnownYet,
-    as_indices,
-    described,
-    int64s,
-    integers,
-    shape_of,
-    sizes_of,
-)
+from opscope_engine.ops.operands import NotKnownYet, as_indices, described, int64s, integers, shape_of, sizes_of
 from opscope_engine.ops.tflite.table import op
 from opscope_engine.tensors import Dim
-
-BEFORE_ALL, AFTER_ALL = -(2**63), 2**63 - 1
 
 
 @op("SLICE", family="Movement", inputs="input begin size", reads="begin size")

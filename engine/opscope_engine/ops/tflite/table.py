@@ -11,8 +11,8 @@ import numpy as np
 from opscope_engine.ops.attributes import Attribute
 from opscope_engine.ops.expansion import Expand, Expansion, Term
 from opscope_engine.ops.op_table import OpTable
+from opscope_engine.ops.operands import NotKnownYet
 from opscope_engine.ops.tflite.integer import quantised_expansion
-from opscope_engine.ops.tflite.operands import NotKnownYet
 from opscope_engine.ops.tflite.options import attributes_of
 from opscope_engine.tensors import DType
 

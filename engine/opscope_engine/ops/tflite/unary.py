@@ -4,7 +4,8 @@ import numpy as np
 
 from opscope_engine.errors import InvalidError
 from opscope_engine.ops.expansion import Expansion, Term
-from opscope_engine.ops.tflite.operands import CLAMPS, cast, clamped, dtype_of
+from opscope_engine.ops.operands import cast, dtype_of
+from opscope_engine.ops.tflite.operands import CLAMPS, clamped
 from opscope_engine.ops.tflite.options import dtype_named
 from opscope_engine.ops.tflite.signal import complex_of, part_of
 from opscope_engine.ops.tflite.table import op

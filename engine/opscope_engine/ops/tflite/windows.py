@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from opscope_engine.errors import InvalidError
-from opscope_engine.ops import dims
-from opscope_engine.tensors import Dim
+from opscope_engine.ops.windows import same_pads
 
 
 def is_same(attrs: Mapping[str, Any]) -> bool:
@@ -23,12 +22,6 @@ def onnx_window(attrs: Mapping[str, Any], axes: str = "hw") -> dict[str, Any]:
     }
 
 
-def window_count(same: bool, size: Dim, kernel: int, stride: int, dilation: int = 1) -> Dim:
-    """The output's size along one axis."""
-    return dims.ceil_divide(size if same else dims.subtract(size, (kernel - 1) * dilation), stride)
-
-
 def paddings(same: bool, size: int, kernel: int, stride: int, dilation: int = 1) -> tuple[int, int]:
     """What is added before and after one axis of the input; for a transposed convolution, `size` is the output's."""
-    total = max(0, (size - 1) // stride * stride + (kernel - 1) * dilation + 1 - size) if same else 0
-    return total // 2, total - total // 2
+    return same_pads(size, kernel, stride, dilation) if same else (0, 0)

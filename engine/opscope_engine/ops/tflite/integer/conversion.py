@@ -4,6 +4,7 @@ import numpy as np
 
 from opscope_engine.errors import InvalidError, ShapeError
 from opscope_engine.ops.expansion import Expansion, Term
+from opscope_engine.ops.operands import cast, described, dtype_of, shape_of
 from opscope_engine.ops.rules.operands import axis_of, differ
 from opscope_engine.ops.tflite.integer.forms import form
 from opscope_engine.ops.tflite.integer.steps import (
@@ -14,7 +15,6 @@ from opscope_engine.ops.tflite.integer.steps import (
     rescale_to,
     tabulated,
 )
-from opscope_engine.ops.tflite.operands import cast, described, dtype_of, shape_of
 from opscope_engine.tensors import Array, DType, Quantization
 
 

@@ -5,10 +5,10 @@ import numpy as np
 from opscope_engine.errors import UnsupportedError
 from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.ops.fixed.rescale import rounded
+from opscope_engine.ops.operands import cast, dtype_of, shape_of
 from opscope_engine.ops.tflite.integer.conversion import spread
 from opscope_engine.ops.tflite.integer.forms import form
 from opscope_engine.ops.tflite.integer.steps import Steps, input_steps, kept_steps, tabulated
-from opscope_engine.ops.tflite.operands import cast, dtype_of, shape_of
 
 
 def _rescaled(g: Expansion, x: Term, y: Steps) -> Term:

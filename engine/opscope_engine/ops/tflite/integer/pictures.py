@@ -2,9 +2,9 @@
 
 from opscope_engine.errors import InvalidError
 from opscope_engine.ops.expansion import Expansion, Term
+from opscope_engine.ops.operands import integers
 from opscope_engine.ops.tflite.integer.forms import form
 from opscope_engine.ops.tflite.integer.steps import fused_limits, kept_steps
-from opscope_engine.ops.tflite.operands import integers
 from opscope_engine.ops.tflite.windows import onnx_window
 
 

@@ -11,21 +11,11 @@ from opscope_engine.errors import ShapeError, UnsupportedError
 from opscope_engine.memory import check_fits
 from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.ops.fixed.rescale import Rounding
+from opscope_engine.ops.operands import at_least, cast, described, dtype_of, int64s, integers, shape_of, sizes_of
 from opscope_engine.ops.rules.operands import differ
 from opscope_engine.ops.tflite.integer.forms import form
 from opscope_engine.ops.tflite.integer.steps import BYTES, checked, input_steps, output_steps, rescale_to, tabulated
-from opscope_engine.ops.tflite.operands import (
-    activated,
-    at_least,
-    cast,
-    described,
-    dtype_of,
-    expect_plain_weights,
-    int64s,
-    integers,
-    shape_of,
-    sizes_of,
-)
+from opscope_engine.ops.tflite.operands import activated, expect_plain_weights
 from opscope_engine.ops.tflite.windows import is_same, onnx_window, paddings
 from opscope_engine.tensors import Array
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from opscope_engine.ops.expansion import Expansion, Term
+from opscope_engine.ops.operands import cast, int64s, integers, shape_of
 from opscope_engine.ops.rules.operands import axis_of
 from opscope_engine.ops.tflite.integer.forms import form
 from opscope_engine.ops.tflite.integer.steps import input_steps, output_steps, rescale_to
-from opscope_engine.ops.tflite.operands import cast, int64s, integers, shape_of
 
 
 def _axes(x: Term, axis: Term) -> list[int]:

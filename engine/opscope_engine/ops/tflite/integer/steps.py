@@ -9,7 +9,8 @@ from opscope_engine.errors import InvalidError, ShapeError, UnsupportedError
 from opscope_engine.ops import fixed  # noqa: F401
 from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.ops.fixed.rescale import Rescale, Rounding, rounded
-from opscope_engine.ops.tflite.operands import CLAMPS, dtype_of, fused_activation
+from opscope_engine.ops.operands import dtype_of
+from opscope_engine.ops.tflite.operands import CLAMPS, fused_activation
 from opscope_engine.tensors import Array, DType, Quantization
 
 BYTES = ("int8", "uint8")
