@@ -1,9 +1,11 @@
 """Reading a verified FlatBuffer in place. A field is decoded when it is asked for."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from opscope_engine.flat.annotations import Annotations
 from opscope_engine.flat.damage import DamageError, Keys, damaged
 from opscope_engine.flat.decoding import plain_numbers
 from opscope_engine.flat.schema import (
@@ -20,7 +22,7 @@ from opscope_engine.flat.schema import (
     Union,
     Vector,
 )
-from opscope_engine.flat.walk import Buffer, verify
+from opscope_engine.flat.walk import Buffer, annotate, verify
 
 _u16, _u32, _i32 = U16.packer.unpack_from, U32.packer.unpack_from, I32.packer.unpack_from
 
@@ -28,6 +30,21 @@ _u16, _u32, _i32 = U16.packer.unpack_from, U32.packer.unpack_from, I32.packer.un
 def view(data: Buffer, schema: Schema, start: int = 0, end: int | None = None, size_prefixed: bool = False) -> "Table":
     """The root table of the FlatBuffer from `start` to `end`, once it is verified. `start` need not be aligned."""
     return Table(data, verify(data, schema, start, end, size_prefixed), schema.root, ())
+
+
+def root_of(data: Buffer, schema: Schema) -> "Table":
+    """The same without the walk, for a FlatBuffer that is known to be sound."""
+    return Table(data, _u32(data)[0], schema.root, ())
+
+
+def annotate_and_read(annotations: Annotations, schema: Schema, read: Callable[["Table"], object]) -> None:
+    """A file that the walk finds sound is read too, so that the first damage is the reader's own refusal."""
+    annotate(annotations, schema)
+    if not annotations.damage:
+        try:
+            read(root_of(annotations.data, schema))
+        except DamageError as error:
+            annotations.damage.append(error.damage)
 
 
 class Table:

@@ -98,12 +98,7 @@ def array_of(param: flat.Table) -> Array:
 
 
 def annotate(annotations: Annotations) -> None:
-    flat.annotate(annotations, schema())
-    if not annotations.damage:
-        try:
-            read(annotations.data)
-        except flat.DamageError as error:
-            annotations.damage.append(error.damage)
+    flat.annotate_and_read(annotations, schema(), lambda root: arrays_of(root.listed("params")))
     annotate_weights(annotations)
 
 

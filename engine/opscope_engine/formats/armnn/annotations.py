@@ -13,21 +13,8 @@ from opscope_engine.formats.armnn.tensors import DTYPES, MOST_DIMENSIONS
 from opscope_engine.formats.byte_map.owners import Owners
 
 
-def _reading(annotations: Annotations) -> Reading:
-    """Only for a file in which the walk has found no damage."""
-    return Reading(
-        annotations.data,
-        flat.Table(annotations.data, int.from_bytes(annotations.data[:4], "little"), schema().root, ()),
-    )
-
-
 def annotate(annotations: Annotations) -> None:
-    flat.annotate(annotations, schema())
-    if not annotations.damage:
-        try:
-            _reading(annotations)
-        except flat.DamageError as error:
-            annotations.damage.append(error.damage)
+    flat.annotate_and_read(annotations, schema(), lambda root: Reading(annotations.data, root))
     for _, keys in annotations.tables("ConstTensor"):
         values, sizes = (
             annotations.content((*keys, "data", "data")),
@@ -44,7 +31,7 @@ def owners(annotations: Annotations) -> Owners:
     found = Owners()
     if not annotations.damage:
         with suppress(flat.DamageError):
-            reading = _reading(annotations)
+            reading = Reading(annotations.data, flat.root_of(annotations.data, schema()))
             for keys, node in reading.nodes.items():
                 found.add_node(keys, node.name, node.op, node.inputs)
             for keys, name in reading.tensors.items():

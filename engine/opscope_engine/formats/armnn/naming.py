@@ -1,4 +1,4 @@
-"""Arm NN names only layers. So tensors are named after layers, unless our notes in the file say otherwise."""
+"""Arm NN names only layers. So tensors are named after layers, unless our metadata in the file says otherwise."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,9 +20,9 @@ def usual_name(layer: str, place: str) -> str:
     return f"{layer}:{place}" if place.isdecimal() else f"{layer}/{place}"
 
 
-def name_tensors(layers: list[Layer], inputs: list[Layer], outputs: list[Layer], noted: Mapping[Place, str]) -> Names:
-    """Noted names come first, then those of the inputs, then those of the outputs."""
-    names = _noted_names(layers, noted)
+def name_tensors(layers: list[Layer], inputs: list[Layer], outputs: list[Layer], stated: Mapping[Place, str]) -> Names:
+    """Stated names come first, then those of the inputs, then those of the outputs."""
+    names = _stated_names(layers, stated)
     taken = set(names.values())
 
     def fresh(layer: Layer, place: str = "0") -> str:
@@ -54,13 +54,13 @@ def places_of(layer: Layer) -> list[str]:
     return ["0"] if layer.op == "Constant" else [*map(str, range(len(layer.outputs))), *layer.inline]
 
 
-def _noted_names(layers: list[Layer], noted: Mapping[Place, str]) -> dict[Place, str]:
+def _stated_names(layers: list[Layer], stated: Mapping[Place, str]) -> dict[Place, str]:
     """Only constants may share a name: one that several layers read is written into each of them."""
     names: dict[Place, str] = {}
     is_shareable: dict[str, bool] = {}
     for layer in layers:
         for place in places_of(layer):
-            name, is_constant = noted.get((layer.index, place)), layer.op == "Constant" or place in layer.inline
+            name, is_constant = stated.get((layer.index, place)), layer.op == "Constant" or place in layer.inline
             if name and (name not in is_shareable or (is_constant and is_shareable[name])):
                 names[layer.index, place], is_shareable[name] = name, is_constant
     return names

@@ -16,11 +16,12 @@ from opscope_engine.formats.armnn.layers import (
     required,
     tensor_fields,
 )
-from opscope_engine.formats.armnn.metadata import BINDING_ID, read_notes
+from opscope_engine.formats.armnn.metadata_table import BINDING_ID, read_metadata
 from opscope_engine.formats.armnn.naming import name_tensors
 from opscope_engine.formats.armnn.passthrough import NetPassthrough, NodePassthrough, packed
 from opscope_engine.formats.armnn.tensors import as_stored, from_old_depthwise, read_array, read_info, usual_type
 from opscope_engine.formats.content import Content
+from opscope_engine.formats.metadata import restore
 from opscope_engine.formats.node_limit import check_listed_nodes
 from opscope_engine.graph import Net, Node
 from opscope_engine.graph.diff import array_change
@@ -42,16 +43,16 @@ class Reading:
     """The parts of a net, and which table of the file each node and tensor is from."""
 
     def __init__(self, data: flat.Buffer, root: flat.Table) -> None:
-        self._data, self._notes, self._types = data, read_notes(root["opscopeNotes"]), dict[str, str]()
+        self._data, self._metadata, self._types = data, read_metadata(root["opscopeNotes"]), dict[str, str]()
         stated = root["featureVersions"]
         self._versions = {name: 0 if stated is None else stated[name] for name in _VERSIONS}
         layers = read_layers(root)
         inputs, outputs = (
             binding_layers(root, layers, op, self._versions["bindingIdsScheme"] > 0) for op in ("Input", "Output")
         )
-        self._names = name_tensors(layers, inputs, outputs, self._notes.names)
-        self.parts = Parts(self._notes.name, opsets=dict(self._notes.opsets), metadata=self._notes.metadata)
-        self.parts.positions = self._notes.positions
+        self._names = name_tensors(layers, inputs, outputs, self._metadata.names)
+        self.parts = Parts()
+        restore(self._metadata, self.parts)
         self.tensors: dict[Keys, str] = {}
 
         for layer in inputs:
@@ -71,17 +72,17 @@ class Reading:
         self.parts.extras = packed(NetPassthrough(self._versions, self._types))
 
     def _binding_id(self, layer: Layer) -> int | None:
-        return None if BINDING_ID in self._notes.unset.get(layer.index, ()) else layer.binding_id
+        return None if BINDING_ID in self._metadata.unset.get(layer.index, ()) else layer.binding_id
 
     def _tensor(self, place: Place, table: flat.Table) -> tuple[str, TensorInfo]:
         name, info = self._names.tensors[place], read_info(table)
         if (type_name := table.enum_name("dataType")) and type_name != usual_type(info):
             self._types[name] = type_name
         self.tensors[table.keys[:-1]] = name
-        pairs, exact = info.quantization, self._notes.scales.get(place, ())
+        pairs, exact = info.quantization, self._metadata.scales.get(place, ())
         if pairs and as_stored(exact) == pairs.scale:
             info = replace(info, quantization=Quantization(exact, pairs.zero_point, pairs.axis))
-        return name, replace(info, quantization=None) if place in self._notes.unscaled else info
+        return name, replace(info, quantization=None) if place in self._metadata.unscaled else info
 
     def _add_constant_layer(self, layer: Layer) -> None:
         """Its readers go by the slot's TensorInfo, not by the tensor's own."""
@@ -103,7 +104,7 @@ class Reading:
 
     def _add_constant(self, name: str, array: Array, info: TensorInfo, tensor: flat.Table) -> None:
         if array_change(self.parts.constants.setdefault(name, array), array):
-            raise tensor.refusal("data", f"two different constants are noted as {name!r}")
+            raise tensor.refusal("data", f"two different constants are named {name!r}")
         if info.quantization:
             self.parts.declared[name] = TensorInfo(quantization=info.quantization)
 
@@ -129,7 +130,7 @@ class Reading:
     def _attributes(self, layer: Layer) -> dict[str, Any]:
         """A field of a newer release becomes an attribute that no op knows, which marks the node."""
         descriptor = layer.table["descriptor"] if "descriptor" in layer.table.type.fields else None
-        unset = self._notes.unset.get(layer.index, ())
+        unset = self._metadata.unset.get(layer.index, ())
         attrs = {name: value for name, value in read_attributes(descriptor).items() if name not in unset}
         for label, table in (("unknownLayerFields", layer.table), ("unknownDescriptorFields", descriptor)):
             if table and (strangers := stored_fields(self._data, table.at) - set(range(len(table.type.fields)))):

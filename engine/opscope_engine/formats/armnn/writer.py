@@ -13,7 +13,7 @@ from opscope_engine.formats.armnn.attributes import completed_attributes, descri
 from opscope_engine.formats.armnn.header import schema
 from opscope_engine.formats.armnn.layers import PARAMS, UNKNOWN_PREFIX, Place
 from opscope_engine.formats.armnn.lowering import lowered
-from opscope_engine.formats.armnn.metadata import BINDING_ID, Notes, notes_table
+from opscope_engine.formats.armnn.metadata_table import BINDING_ID, MetadataTable, metadata_fields
 from opscope_engine.formats.armnn.naming import usual_name
 from opscope_engine.formats.armnn.passthrough import NetPassthrough, NodePassthrough, unpacked
 from opscope_engine.formats.armnn.storage import connected, plan_storage, slot_inputs
@@ -66,7 +66,9 @@ class _Writer:
         self._sources = {node.name: node.inputs[0] for node in aliases}
         self._passthrough = unpacked(NetPassthrough, parts.extras)
         self._storage = plan_storage(replace(parts, outputs=self._output_sources()), self._passthrough.versions)
-        self._notes = Notes(parts.name, dict(parts.opsets), parts.metadata, parts.positions)
+        self._metadata = MetadataTable(
+            name=parts.name, opsets=dict(parts.opsets), metadata=parts.metadata, positions=parts.positions
+        )
         self._layers: list[dict[str, Any]] = []
 
         # Layers are numbered by their position, which some releases take for granted.
@@ -74,7 +76,7 @@ class _Writer:
         makers += [node.outputs for node in parts.nodes]
         self._slots = {name: (index, slot) for index, names in enumerate(makers) for slot, name in enumerate(names)}
         uses = Counter([*self._slots, *(name for held in self._storage.inline.values() for name in held.values())])
-        self._always_noted = {name for name, count in uses.items() if count > 1} | {*self._sources.values()}
+        self._always_named = {name for name, count in uses.items() if count > 1} | {*self._sources.values()}
         self._implied: dict[str, Quantization] = {}
 
     def _output_sources(self) -> list[str]:
@@ -104,7 +106,7 @@ class _Writer:
             "inputIds": listed_inputs,
             "outputIds": listed_outputs,
             "featureVersions": self._storage.versions,
-            "opscopeNotes": notes_table(self._notes),
+            "opscopeNotes": metadata_fields(self._metadata),
         }
 
     def _add(self, tag: str | int, **fields: Any) -> None:
@@ -115,7 +117,7 @@ class _Writer:
         index, base = len(self._layers), self._base(op, name, sources, [] if sources else [name])
         self._add(op, base={"base": base, BINDING_ID: binding_id})
         if self._is_exact and self._infos[name].binding_id is None:
-            self._notes.unset[index] = [BINDING_ID]
+            self._metadata.unset[index] = [BINDING_ID]
         return binding_id if self._storage.versions["bindingIdsScheme"] else index
 
     def _base(self, op: str, name: str, inputs: Sequence[str], outputs: Sequence[str]) -> dict[str, Any]:
@@ -141,15 +143,15 @@ class _Writer:
         }
 
     def _info(self, place: Place, layer: str, name: str, info: TensorInfo) -> dict[str, Any]:
-        """A tensor's table. What that cannot say goes into the notes."""
+        """A tensor's table. What that cannot say goes into our metadata."""
         is_named_by_its_output = name in self._parts.outputs and place[1].isdecimal()
-        if name in self._always_noted or (name != usual_name(layer, place[1]) and not is_named_by_its_output):
-            self._notes.names[place] = name
+        if name in self._always_named or (name != usual_name(layer, place[1]) and not is_named_by_its_output):
+            self._metadata.names[place] = name
         if info.quantization and as_stored(info.quantization.scale) != info.quantization.scale:
-            self._notes.scales[place] = info.quantization.scale
+            self._metadata.scales[place] = info.quantization.scale
         if is_quantised(info.dtype) and info.quantization is None:
             info = replace(info, quantization=self._implied.get(name, Quantization(1)))
-            self._notes.unscaled.add(place)
+            self._metadata.unscaled.add(place)
         return info_table(name, info, self._passthrough.types.get(name))
 
     def _add_node(self, node: Node) -> None:
@@ -165,7 +167,7 @@ class _Writer:
                     slot |= {"isOverridden": True, "overriddenTensorInfo": override}
         attrs = completed_attributes(node, [self._infos[name].shape for name in connected(node)])
         if self._is_exact and (unset := [name for name in attrs if name not in node.attrs]):
-            self._notes.unset[index] = unset
+            self._metadata.unset[index] = unset
         fields = {field: self._inline_tensor(node, field, name) for field, name in inline.items()}
         if node.op in layer_tables() and PARAMS in layer_tables()[node.op].fields:
             fields = {PARAMS: fields}

@@ -1,5 +1,7 @@
 """What each byte of an MNN file means."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from opscope_engine import flat
@@ -22,17 +24,9 @@ _HALVES = np.dtype("<f2")
 
 
 def annotate(annotations: Annotations) -> None:
-    """The first damage is the reader's own refusal. A weight file that is out of reach is none."""
-    flat.annotate(annotations, schema())
-    if not annotations.damage:
-        try:
-            Reader(
-                flat.Table(annotations.data, int.from_bytes(annotations.data[:4], "little"), schema().root, ()), None
-            ).parts()
-        except flat.DamageError as error:
-            annotations.damage.append(error.damage)
-        except FormatError:
-            pass
+    # A weight file that is out of reach is no damage.
+    with suppress(FormatError):
+        flat.annotate_and_read(annotations, schema(), lambda root: Reader(root, None).parts())
     for _, blob in annotations.tables("Blob"):
         sizes = annotations.value((*blob, "dims"), np.ndarray, np.empty(0))
         is_half = annotations.value((*blob, "dataType"), str) == "DT_HALF"

@@ -8,8 +8,8 @@ import numpy as np
 
 from opscope_engine.errors import FormatError, UnsupportedError
 from opscope_engine.flat.schema import Scalar
+from opscope_engine.formats.metadata import NodeMetadata
 from opscope_engine.formats.mnn import weights
-from opscope_engine.formats.mnn.metadata import NodeNote
 from opscope_engine.formats.mnn.passthrough import DOMAIN, EXTRA, UNKNOWN, Fields, opened, packed, put, table_at, take
 from opscope_engine.graph.structure import Node
 from opscope_engine.ops.mnn.parameters import attribute_fields, op_table, shown, weight_fields
@@ -78,7 +78,7 @@ class Written:
     op: Fields
     """Without its tensors' indices."""
     inputs: tuple[str, ...]
-    note: NodeNote
+    metadata: NodeMetadata
     is_packed: bool
 
 
@@ -104,8 +104,8 @@ def write_node(node: Node, constants: Mapping[str, Array]) -> Written:
     inputs, held = _put_weights(node, table, main, constants, as_inputs="inputIndexes" in op)
     spare = {key: dict(value) if isinstance(value, dict) else value for key, value in main.items()}
     as_read = _take_attrs({**op, "main": spare})
-    note = NodeNote(held, tuple(sorted(as_read.keys() - node.attrs.keys())))
-    return Written({**op, "name": node.name}, inputs, note, weights.is_packed(table, main))
+    stated = NodeMetadata(weights=held or (), unset=tuple(sorted(as_read.keys() - node.attrs.keys())))
+    return Written({**op, "name": node.name}, inputs, stated, weights.is_packed(table, main))
 
 
 def with_defaults(op: str, attrs: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ A node's extra is its `Op` without what the node itself holds. The net's is its 
 constants' ops, and without their values. Both are FlatBuffers, so the verifier guards them too.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -11,11 +12,13 @@ from opscope_engine import flat
 from opscope_engine.errors import FormatError
 from opscope_engine.flat.damage import path_text
 from opscope_engine.flat.schema import Scalar, TableType
-from opscope_engine.ops.mnn.parameters import FieldPath, schema
+from opscope_engine.graph.net import DEFAULT_OPSET
+from opscope_engine.ops.mnn.parameters import FieldPath, parameter_tables, schema
 
 Fields: TypeAlias = dict[str, Any]
 
 DOMAIN = EXTRA = "mnn"
+USUAL_OPSETS = {"": DEFAULT_OPSET, DOMAIN: 1}
 LAYOUTS = "mnn.layouts"
 """A further extra: the layout that each tensor had in the file, as JSON."""
 UNKNOWN = "mnn.unknown"
@@ -53,6 +56,27 @@ def opened(kind: TableType, data: bytes | None) -> Fields:
         return unpacked(flat.view(data, replace(schema(), root=kind)), [])
     except FormatError as error:
         raise FormatError(f"what was kept of its MNN file is damaged: {error}") from None
+
+
+def take_texts(net: Fields) -> dict[str, str]:
+    """The entries of a net's `extraInfo` that are text. Others stay, as does a buffer that holds something else."""
+    info, kind = net.get("extraInfo", {}), parameter_tables()["Extra"]
+    try:
+        extra = opened(kind, info["buffer"].tobytes())
+    except (KeyError, FormatError):
+        return {}
+    entries = extra.get("attr", [])
+    extra["attr"] = [entry for entry in entries if not {"key", "s"} <= entry.keys()]
+    info["buffer"] = packed(kind, extra) if any(extra.values()) else None
+    return {entry["key"]: entry["s"] for entry in entries if {"key", "s"} <= entry.keys()}
+
+
+def put_texts(net: Fields, texts: Mapping[str, str]) -> None:
+    if texts:
+        info, kind = net.setdefault("extraInfo", {}), parameter_tables()["Extra"]
+        extra = opened(kind, info["buffer"].tobytes() if "buffer" in info else None)
+        entries = [*extra.get("attr", []), *({"key": key, "s": text} for key, text in texts.items())]
+        info["buffer"] = packed(kind, {**extra, "attr": entries})
 
 
 def table_at(fields: Fields, path: FieldPath) -> Fields | None:

@@ -10,18 +10,29 @@ import numpy as np
 
 from opscope_engine import flat
 from opscope_engine.errors import FormatError
+from opscope_engine.formats import metadata
 from opscope_engine.formats.content import Content
+from opscope_engine.formats.metadata import Metadata, NodeMetadata, TensorFields
 from opscope_engine.formats.mnn import external
 from opscope_engine.formats.mnn.blobs import MOST_AXES, take_array
 from opscope_engine.formats.mnn.layouts import GROUPED, PLAIN, layout_attrs, propagated
-from opscope_engine.formats.mnn.metadata import NodeNote, Notes, apply_notes, take_metadata
 from opscope_engine.formats.mnn.nodes import Read, op_name, read_node, usual_weight_name
-from opscope_engine.formats.mnn.passthrough import EXTRA, LAYOUTS, UNKNOWN, Fields, packed, unpacked
+from opscope_engine.formats.mnn.passthrough import (
+    EXTRA,
+    LAYOUTS,
+    UNKNOWN,
+    USUAL_OPSETS,
+    Fields,
+    packed,
+    take_texts,
+    unpacked,
+)
 from opscope_engine.formats.mnn.steps import handed_on, int8_range, quantization_of
 from opscope_engine.formats.node_limit import check_listed_nodes
 from opscope_engine.formats.weight_files import WeightFileError
 from opscope_engine.graph import Net
 from opscope_engine.graph.diff import array_change
+from opscope_engine.graph.inference import compatible
 from opscope_engine.graph.order import in_run_order, with_unique_names
 from opscope_engine.graph.structure import Node, Parts, from_parts, unused_name
 from opscope_engine.ops.mnn.parameters import dtype_named, schema
@@ -69,10 +80,19 @@ def _blaming(table: flat.Table, field: str, what: str) -> Iterator[None]:
         raise table.refusal(field, f"{what}: {error}") from None
 
 
+def _put_tensor(parts: Parts, name: str, fields: TensorFields) -> None:
+    """Our metadata only refines the file: if another tool has changed an input since, the file wins."""
+    stated = TensorInfo(**fields)
+    if name not in parts.inputs:
+        parts.declared[name] = stated
+    elif compatible(stated, parts.inputs[name]):
+        parts.inputs[name] = replace(stated, dtype=parts.inputs[name].dtype)
+
+
 class Reader:
     def __init__(self, root: flat.Table, path: Path | None) -> None:
         self._root, self._path = root, path
-        self._parts = Parts(root["bizCode"] or "net")
+        self._parts = Parts(root["bizCode"] or "net", opsets=dict(USUAL_OPSETS))
         self._names = tensor_names(root.listed("tensorName"))
         self._taken = set(self._names)
         self._layouts: dict[str, str] = {}
@@ -84,15 +104,17 @@ class Reader:
         unknown = [f"field {number} of the net" for number in root.unknown_fields()]
         present = [name for name in root.type.fields if root.position(name) is not None and name != "oplists"]
         passthrough = {name: unpacked(root[name], unknown) for name in present}
-        with _blaming(root, "extraInfo", "the net"):
-            parts.metadata, notes = take_metadata(passthrough)
+        with _blaming(root, "extraInfo", "the net"), metadata.damage_in():
+            parts.metadata = take_texts(passthrough)
+            found = metadata.decoded(parts.metadata.pop(metadata.KEY, "{}"))
         if not root.listed("oplists"):
             raise root.refusal("oplists", "the net has no ops")
         reads = [read for table in root["oplists"] if (read := self._read_op(table, unknown))]
         infos = self._quant_infos(passthrough, [read.node for read in reads])
-        self._add_nodes(reads, notes, infos)
+        self._add_nodes(reads, found, infos)
         parts.outputs = self._outputs(passthrough.pop("outputName", []))
-        apply_notes(notes, parts)
+        with _blaming(root, "extraInfo", "the net"), metadata.damage_in():
+            metadata.restore(found, parts, _put_tensor)
         parts.extras[EXTRA] = packed(root.type, {**passthrough, "oplists": self._sources, "tensorName": self._names})
         if unknown:
             parts.extras[UNKNOWN] = unknown[0].encode()
@@ -146,28 +168,28 @@ class Reader:
                 stated[name] = replace(stated.get(name, TensorInfo()), quantization=quantization)
         return infos
 
-    def _add_nodes(self, reads: list[Read], notes: Notes, infos: dict[str, Fields]) -> None:
+    def _add_nodes(self, reads: list[Read], found: Metadata, infos: dict[str, Fields]) -> None:
         parts, nodes = self._parts, []
         for read, node in zip(reads, with_unique_names([read.node for read in reads]), strict=True):
-            note = notes.nodes.get(node.name, NodeNote())
-            attrs = {name: value for name, value in node.attrs.items() if name not in note.unset}
+            stated = found.nodes.get(node.name, NodeMetadata())
+            attrs = {name: value for name, value in node.attrs.items() if name not in stated.unset}
             attrs |= int8_range(node, read.is_packed, infos)
-            attrs |= {"inputFormat": note.input_format} if note.input_format else {}
-            outputs = tuple("" if name in note.unused else name for name in node.outputs)
-            nodes.append(replace(node, inputs=self._with_weights(node, read, note), outputs=outputs, attrs=attrs))
+            attrs |= {"inputFormat": stated.input_format} if stated.input_format else {}
+            outputs = tuple("" if name in stated.unused else name for name in node.outputs)
+            nodes.append(replace(node, inputs=self._with_weights(node, read, stated), outputs=outputs, attrs=attrs))
         parts.nodes = in_run_order(nodes)
         layouts = propagated(parts, self._layouts)
         parts.nodes = [replace(node, attrs={**node.attrs, **layout_attrs(node, layouts)}) for node in parts.nodes]
         parts.extras[LAYOUTS] = json.dumps(layouts, separators=(",", ":")).encode()
 
-    def _with_weights(self, node: Node, read: Read, note: NodeNote) -> tuple[str, ...]:
+    def _with_weights(self, node: Node, read: Read, stated: NodeMetadata) -> tuple[str, ...]:
         names = []
         for position, (field, array) in enumerate(read.weights):
-            noted = None if note.weights is None else "".join(note.weights[position : position + 1])
-            if array is None or (noted == "" and not array.any()):
+            name = "".join(stated.weights[position : position + 1]) if stated.weights else None
+            if array is None or (name == "" and not array.any()):
                 names.append("")
             else:
-                names.append(self._weight(noted or usual_weight_name(node.name, field), array))
+                names.append(self._weight(name or usual_weight_name(node.name, field), array))
         inputs = [*node.inputs[:1], *names, *node.inputs[1:]]
         while names and inputs and not inputs[-1]:
             inputs.pop()

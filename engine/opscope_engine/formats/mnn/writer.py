@@ -8,13 +8,23 @@ import numpy as np
 
 from opscope_engine import flat
 from opscope_engine.errors import FormatError, placed
+from opscope_engine.formats import metadata
 from opscope_engine.formats.descriptor import Chunks
+from opscope_engine.formats.metadata import Metadata, NodeMetadata, TensorFields
 from opscope_engine.formats.mnn.blobs import blob_of, type_name
 from opscope_engine.formats.mnn.layouts import PLAIN, agrees, demanded, layout_attrs, propagated
 from opscope_engine.formats.mnn.lowering import lowered
-from opscope_engine.formats.mnn.metadata import USUAL_OPSETS, NodeNote, Notes, put_metadata
 from opscope_engine.formats.mnn.nodes import write_node
-from opscope_engine.formats.mnn.passthrough import DOMAIN, EXTRA, LAYOUTS, UNKNOWN, Fields, opened
+from opscope_engine.formats.mnn.passthrough import (
+    DOMAIN,
+    EXTRA,
+    LAYOUTS,
+    UNKNOWN,
+    USUAL_OPSETS,
+    Fields,
+    opened,
+    put_texts,
+)
 from opscope_engine.formats.mnn.reader import input_info
 from opscope_engine.formats.mnn.steps import handed_on, int8_range, quant_infos, quantization_of
 from opscope_engine.graph import Net
@@ -73,7 +83,7 @@ class _Writer:
         self._as_read = handed_on(self._parts.nodes, self._infos)
         self._taken = names_in_use(net)
         self._indices: dict[str, int] = {}
-        self._node_notes: dict[str, NodeNote] = {}
+        self._node_metadata: dict[str, NodeMetadata] = {}
 
     def fields(self) -> Fields:
         parts = self._parts
@@ -93,15 +103,18 @@ class _Writer:
             "tensorName": list(self._indices),
             "tensorNumber": len(self._indices) if self._passthrough.get("tensorNumber") else 0,
         }
-        notes = Notes(
-            self._node_notes,
-            self._tensor_notes(),
-            tuple(name for name in own if parts.constants[name].dtype == np.int64),
-            None if parts.opsets == USUAL_OPSETS else parts.opsets,
-            parts.positions,
-            tuple(name for name in parts.overridable if name in parts.constants),
+        stated = Metadata(
+            nodes=self._node_metadata,
+            tensors=self._tensor_metadata(),
+            int64=tuple(name for name in own if parts.constants[name].dtype == np.int64),
+            opsets=None if parts.opsets == USUAL_OPSETS else parts.opsets,
+            overridable=tuple(name for name in parts.overridable if name in parts.constants),
+            positions=parts.positions,
         )
-        put_metadata(fields, parts.metadata, notes)
+        if metadata.KEY in parts.metadata:
+            raise FormatError(f"the metadata key {metadata.KEY!r} is taken in an MNN file")
+        text = metadata.encoded(stated)
+        put_texts(fields, {**parts.metadata, metadata.KEY: text} if text else parts.metadata)
         return fields
 
     def _index(self, name: str) -> int:
@@ -148,13 +161,11 @@ class _Writer:
         except FormatError as error:
             raise placed(error, node.name, node.op) from None
         is_implied = "inputFormat" in layout_attrs(node, self._layouts)
-        note = replace(
-            written.note,
+        self._node_metadata[node.name] = replace(
+            written.metadata,
             unused=tuple(name for name in outputs if name not in node.outputs),
             input_format=None if is_implied else node.attrs.get("inputFormat"),
         )
-        if note != NodeNote():
-            self._node_notes[node.name] = note
         return op
 
     def _spare(self, wish: str) -> str:
@@ -171,8 +182,8 @@ class _Writer:
                 entries.append({**old, "index": index, "quantInfo": self._infos.get(name)})
         return entries
 
-    def _tensor_notes(self) -> dict[str, TensorInfo]:
-        parts, noted = self._parts, {}
+    def _tensor_metadata(self) -> dict[str, TensorFields]:
+        parts, stated = self._parts, {}
         inferred, outputs = self._net.tensors, self._net.outputs
         for name, info in (dict.fromkeys(self._as_read, TensorInfo()) | parts.declared | parts.inputs).items():
             in_file = quantization_of(self._as_read.get(name, {})) if name in self._indices else None
@@ -182,8 +193,8 @@ class _Writer:
             elif name not in outputs or not self._is_hearsay(name, str(outputs[name]) != str(inferred.get(name))):
                 info = replace(info, shape=None, dtype=None)
             if info != as_read:
-                noted[name] = info
-        return noted
+                stated[name] = {key: value for key, value in vars(info).items() if value is not None}
+        return stated
 
     def _is_hearsay(self, name: str, says_more: bool) -> bool:
         """Whether what is stated of an output would not be inferred again."""

@@ -9,9 +9,9 @@ from google.protobuf.message import Message
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto
 
 from opscope_engine.errors import FormatError, placed
+from opscope_engine.formats import metadata
 from opscope_engine.formats.content import Content
 from opscope_engine.formats.node_limit import check_node_count
-from opscope_engine.formats.onnx.metadata import take_notes
 from opscope_engine.formats.onnx.tensors import info_of, take_array, take_sparse_array, value_info
 from opscope_engine.formats.onnx.wire import parse, text
 from opscope_engine.graph import Net, Node
@@ -74,7 +74,7 @@ class _Reader:
         parts.outputs = [text(value.name) for value in graph.output]
         parts.declared = {text(value.name): info_of(value) for value in (*graph.value_info, *graph.output)}
         self._add_nodes(parts, graph.node)
-        take_notes(graph, parts)
+        _take_metadata(graph, parts)
 
         # Only messages that say more than the net knows are worth keeping.
         _keep(graph.initializer, lambda tensor: len(tensor.ListFields()) > 1)
@@ -184,6 +184,13 @@ def _keep(messages: Any, worth_keeping: Any) -> None:
     for position in reversed(range(len(messages))):
         if not worth_keeping(messages[position]):
             del messages[position]
+
+
+def _take_metadata(graph: GraphProto, parts: Parts) -> None:
+    keys = [entry.key for entry in graph.metadata_props]
+    if metadata.KEY in keys:
+        with metadata.damage_in(f"the metadata {metadata.KEY!r} of graph {parts.name!r}"):
+            metadata.restore(metadata.decoded(graph.metadata_props.pop(keys.index(metadata.KEY)).value), parts)
 
 
 def _passthrough(message: Message, *handled: str) -> bytes:

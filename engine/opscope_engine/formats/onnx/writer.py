@@ -12,9 +12,9 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProt
 
 from opscope_engine.atomic import replacing
 from opscope_engine.errors import FormatError, OpscopeError, placed
+from opscope_engine.formats import metadata
 from opscope_engine.formats.descriptor import Chunks
 from opscope_engine.formats.onnx.external import WeightFile
-from opscope_engine.formats.onnx.metadata import put_notes
 from opscope_engine.formats.onnx.reader import EXTRA, MODEL_EXTRA, OVERRIDES_SINCE_IR
 from opscope_engine.formats.onnx.tensors import info_of, put_array, value_info
 from opscope_engine.graph import Net, Node
@@ -26,6 +26,7 @@ from opscope_engine.graph.structure import (
     FunctionKey,
     Graph,
     OpaqueAttribute,
+    Parts,
     parts_of,
     subgraphs,
 )
@@ -115,7 +116,7 @@ class _Writer:
         for field in ("initializer", "input", "output", "value_info"):
             graph.ClearField(field)
         graph.name = parts.name
-        put_notes(graph, parts)
+        _put_metadata(graph, parts)
 
         described = {tensor.name: tensor for tensor in kept.initializer}
         for name, array in parts.constants.items():
@@ -197,6 +198,17 @@ class _Writer:
             elif not (isinstance(value, tuple) and not value and name in kept):
                 # The passthrough fields of an empty list have its kind, which is all there is to it.
                 proto.MergeFrom(attribute_proto(name, value, kinds.get(name)))
+
+
+def _put_metadata(graph: GraphProto, parts: Parts) -> None:
+    infos = sorted((parts.declared | parts.inputs).items())
+    stated = metadata.Metadata(
+        binding_ids={name: info.binding_id for name, info in infos if info.binding_id is not None},
+        quantization={name: info.quantization for name, info in infos if info.quantization},
+        positions=parts.positions,
+    )
+    if text := metadata.encoded(stated):
+        graph.metadata_props.add(key=metadata.KEY, value=text)
 
 
 def _refuse_lost_types(inputs: Mapping[str, TensorInfo], kept: Sequence[ValueInfoProto]) -> None:

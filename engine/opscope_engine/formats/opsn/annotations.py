@@ -20,7 +20,7 @@ def annotate(annotations: Annotations) -> None:
     try:
         check_version(data)
         if not annotations.damage:
-            net_of(data, flat.Table(data, int.from_bytes(data[:4], "little"), schema().root, ()))
+            net_of(data, flat.root_of(data, schema()))
     except flat.DamageError as error:
         annotations.damage[:] = [error.damage, *(fault for fault in annotations.damage if fault != error.damage)]
 

@@ -44,7 +44,7 @@ def write(net: Net) -> Chunks:
     except FormatError as error:
         raise FormatError(f"an .opsn file cannot hold this net: {error}") from None
     if writer.extents:
-        model = flat.Table(built.head, int.from_bytes(built.head[:4], "little"), schema().root, ())
+        model = flat.root_of(built.head, schema())
         U64.packer.pack_into(built.head, model.position("data_offset") or 0, aligned(built.size))
     return chain(built.chunks(), _extent_chunks(built.size, writer.extents))
 

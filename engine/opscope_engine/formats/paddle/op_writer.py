@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from opscope_engine.errors import FormatError
-from opscope_engine.formats.paddle import metadata as notes
 from opscope_engine.formats.paddle import slots
 from opscope_engine.formats.paddle.kernels import decides_result, kernel_alias, kernel_for, with_alias
 from opscope_engine.formats.paddle.passthrough import NodePassthrough, checksum, unpacked
-from opscope_engine.formats.paddle.program import KERNEL, Attr, Op
+from opscope_engine.formats.paddle.program import DEFAULTED, KERNEL, Attr, Op
 from opscope_engine.graph import Node
 from opscope_engine.ops import Attribute
 from opscope_engine.ops.paddle import OPS
@@ -46,7 +45,7 @@ def op_for(node: Node, tensors: Mapping[str, TensorInfo], for_arm: bool) -> Op:
         # The runtime has no defaults.
         defaults = {name: it.default for name, it in known.items() if it.default is not None and name not in values}
         values |= defaults
-        attrs |= {notes.DEFAULTED: Attr("STRINGS", tuple(defaults))} if defaults else {}
+        attrs |= {DEFAULTED: Attr("STRINGS", tuple(defaults))} if defaults else {}
     for name, value in values.items():
         attrs[name] = Attr(_wire_type(node.op, name, value, known.get(name), passthrough.types.get(name)), value)
 

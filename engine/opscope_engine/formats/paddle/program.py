@@ -8,6 +8,8 @@ from opscope_engine import flat
 
 KERNEL = "__@kernel_type_attr@__"
 """The attribute that picks an op's kernel: `op/alias/target/precision/layout`."""
+NODE_NAME, DEFAULTED, METADATA = "opscope.name", "opscope.defaulted", "opscope.net"
+"""Ours, which the runtime ignores: a node's name, the attributes that only the runtime wants, and the net's JSON."""
 
 _FIELDS = {
     "INT": "i",

@@ -6,15 +6,14 @@ from typing import Any
 
 from opscope_engine import flat
 from opscope_engine.errors import FormatError
-from opscope_engine.formats import parameters
+from opscope_engine.formats import metadata, parameters
 from opscope_engine.formats.content import Content
 from opscope_engine.formats.node_limit import check_listed_nodes
 from opscope_engine.formats.paddle import container, scales, slots
-from opscope_engine.formats.paddle import metadata as notes
 from opscope_engine.formats.paddle.bookkeeping import is_bookkeeping
 from opscope_engine.formats.paddle.kernels import decides_result, is_for_arm, kernel_alias
 from opscope_engine.formats.paddle.passthrough import NetPassthrough, NodePassthrough, checksum, packed
-from opscope_engine.formats.paddle.program import KERNEL, Op, op_of
+from opscope_engine.formats.paddle.program import DEFAULTED, KERNEL, METADATA, NODE_NAME, Op, op_of
 from opscope_engine.formats.paddle.renaming import tensors_in, with_single_writes, without_scratch
 from opscope_engine.graph import Net, Node
 from opscope_engine.graph.order import with_unique_names
@@ -48,7 +47,9 @@ def read_parts(data: flat.Buffer) -> Parts:
     variables = {table["name"]: flat.plain(table) for table in block.listed("vars")}
     parts = assembled(ops, variables, constants, reused={*file_names.values()})
     for op in ops:
-        notes.apply_note(op, parts)
+        if (text := op.value(METADATA, "STRING")) is not None:
+            with metadata.damage_in(f"the attribute {METADATA!r} of its {op.type} op"):
+                metadata.restore(metadata.decoded(text), parts)
 
     fields = {name: flat.plain(program[name]) for name in ("version", "op_version_map")}
     first = {name: block[name] for name in ("idx", "parent_idx", "forward_block_idx")}
@@ -137,7 +138,7 @@ def _says_more(variable: Mapping[str, Any]) -> bool:
 
 
 def _io_attrs(op: Op) -> dict[str, Any]:
-    return {name: attr for name, attr in op.attrs.items() if name not in ("col", notes.NET)}
+    return {name: attr for name, attr in op.attrs.items() if name not in ("col", METADATA)}
 
 
 def nodes_of(ops: Sequence[Op], constants: Mapping[str, Array]) -> list[Node]:
@@ -149,7 +150,7 @@ def _node(op: Op, constants: Mapping[str, Array]) -> Node:
     known = declared.attributes if declared else {}
     inputs, strange_inputs = slots.by_position("input", declared.inputs if declared else (), op.inputs)
     outputs, strange_outputs = slots.by_position("output", declared.outputs if declared else (), op.outputs)
-    elsewhere = {notes.NET, notes.NODE_NAME, notes.DEFAULTED, *op.value(notes.DEFAULTED, "STRINGS", ())}
+    elsewhere = {METADATA, NODE_NAME, DEFAULTED, *op.value(DEFAULTED, "STRINGS", ())}
     elsewhere.update(map(scales.scale_attribute, scales.packed_weights(op, constants)))
     own = {name: attr for name, attr in op.attrs.items() if name not in elsewhere}
     hidden = {name: attr for name, attr in own.items() if name not in known and is_bookkeeping(op.type, name, attr)}
@@ -159,4 +160,4 @@ def _node(op: Op, constants: Mapping[str, Array]) -> Node:
         attrs.setdefault(KERNEL_ALIAS, alias)
     types = {name: attr.type for name, attr in shown.items()}
     extras = packed(NodePassthrough(hidden, types, checksum(attrs), op.is_target))
-    return Node(op.value(notes.NODE_NAME, "STRING", ""), op.type, inputs, outputs, attrs, DOMAIN, _extras=extras)
+    return Node(op.value(NODE_NAME, "STRING", ""), op.type, inputs, outputs, attrs, DOMAIN, _extras=extras)

@@ -8,14 +8,22 @@ import numpy as np
 
 from opscope_engine import flat
 from opscope_engine.errors import FormatError, placed
+from opscope_engine.formats import metadata
 from opscope_engine.formats.descriptor import Chunks
 from opscope_engine.formats.paddle import container, scales
-from opscope_engine.formats.paddle import metadata as notes
 from opscope_engine.formats.paddle.kernels import is_accelerated, kernel_for
 from opscope_engine.formats.paddle.lowering import lowered
 from opscope_engine.formats.paddle.op_writer import op_for, restored
 from opscope_engine.formats.paddle.passthrough import NetPassthrough, unpacked
-from opscope_engine.formats.paddle.program import BLOCK_TYPES, KERNEL, Attr, Op, op_fields
+from opscope_engine.formats.paddle.program import (
+    BLOCK_TYPES,
+    KERNEL,
+    METADATA,
+    NODE_NAME,
+    Attr,
+    Op,
+    op_fields,
+)
 from opscope_engine.formats.paddle.reader import IO_OPS, LOD_TENSOR, assembled, wiring
 from opscope_engine.formats.paddle.renaming import tensors_in
 from opscope_engine.graph import Net
@@ -43,7 +51,7 @@ def write(net: Net) -> Chunks:
         _check_rewiring(parts, ops)
     names = dict.fromkeys([*parts.constants, *(name for op in ops for name in _variables_of(op))])
     variables = {name: _variable(name, tensors.get(name), name in parts.constants, passthrough) for name in names}
-    ops = _with_notes(parts, tensors, ops, variables)
+    ops = _with_metadata(parts, tensors, ops, variables)
     ops = _with_scratch(ops, variables, names_in_use(net))
     variables |= {name: _described(name, kind, {"dims": []}, True) for name, kind in _IO_KINDS.items()}
 
@@ -139,7 +147,7 @@ def _variable(name: str, info: TensorInfo | None, is_constant: bool, passthrough
     return variable | {"need_check_feed": former.get("need_check_feed")}
 
 
-def _with_notes(
+def _with_metadata(
     parts: Parts, tensors: Mapping[str, TensorInfo], ops: list[Op], variables: Mapping[str, Any]
 ) -> list[Op]:
     """The ops, with attributes for whatever a reader would otherwise get wrong."""
@@ -147,15 +155,35 @@ def _with_notes(
     names = [(node.name, twin.name) for node, twin in zip(parts.nodes, read_back.nodes, strict=True)]
     # One node's own name may take away the name that another would get.
     spoken_for = {name for name, default in names if name != default}
-    noted, first = list(ops), len(parts.inputs)
+    ops, first = list(ops), len(parts.inputs)
     for position, (name, default) in enumerate(names, first):
         if name != default or (spoken_for and name not in tensors_in(ops[position].outputs)):
-            noted[position] = _with_attrs(ops[position], {notes.NODE_NAME: Attr("STRING", name)})
-    if note := notes.note_on(parts, tensors, read_back):
-        if not noted:
+            ops[position] = _with_attrs(ops[position], {NODE_NAME: Attr("STRING", name)})
+    stated = metadata.Metadata(
+        name=parts.name if parts.name != read_back.name else None,
+        metadata=parts.metadata,
+        tensors={name: wrong for name, info in tensors.items() if (wrong := _misread(name, info, parts, read_back))},
+        overridable=tuple(parts.overridable),
+        positions=parts.positions,
+    )
+    if text := metadata.encoded(stated):
+        if not ops:
             raise FormatError("a .nb file without inputs, nodes and outputs has no place for a name or metadata")
-        noted[0] = _with_attrs(noted[0], note)
-    return noted
+        ops[0] = _with_attrs(ops[0], {METADATA: Attr("STRING", text)})
+    return ops
+
+
+def _misread(name: str, info: TensorInfo, parts: Parts, read_back: Parts) -> metadata.TensorFields:
+    """The fields that a reader would get wrong. Of an inner tensor, all but the quantisation is inferred."""
+    right, got = _fields(info), _fields(read_back.inputs.get(name) or read_back.declared.get(name, TensorInfo()))
+    keys = right if name in parts.inputs or name in parts.outputs else ("quantization",)
+    return {key: right[key] for key in keys if right[key] != got[key]}
+
+
+def _fields(info: TensorInfo) -> metadata.TensorFields:
+    quantization = info.quantization and [info.quantization.scale, info.quantization.zero_point, info.quantization.axis]
+    dtype = None if info.dtype is None else info.dtype.name
+    return {"shape": info.shape, "dtype": dtype, "quantization": quantization, "binding_id": info.binding_id}
 
 
 def _with_attrs(op: Op, attrs: Mapping[str, Attr]) -> Op:

@@ -7,8 +7,8 @@ from opscope_engine.flat import Keys
 from opscope_engine.flat.annotations import Annotations
 from opscope_engine.flat.decoding import BYTES, TEXT, Decoding, Elements, Stated
 from opscope_engine.flat.flexbuffers import read_map
+from opscope_engine.formats import metadata
 from opscope_engine.formats.byte_map.owners import Owners
-from opscope_engine.formats.tflite import metadata as notes
 from opscope_engine.formats.tflite.operators import op_of
 from opscope_engine.formats.tflite.passthrough import Source
 from opscope_engine.formats.tflite.reader import Reader
@@ -21,13 +21,7 @@ from opscope_engine.ops.tflite.options import DTYPES, OPTION_UNIONS, enum_of, sc
 
 
 def annotate(annotations: Annotations) -> None:
-    """The first damage is the reader's own refusal."""
-    flat.annotate(annotations, schema())
-    if not annotations.damage:
-        try:
-            _opened(annotations)
-        except flat.DamageError as error:
-            annotations.damage.append(error.damage)
+    flat.annotate_and_read(annotations, schema(), lambda _: _opened(annotations))
     for buffer in annotations.listed(("buffers",)):
         _annotate_outside(annotations, buffer, "offset", "size", "data")
     for _, operator in annotations.tables("Operator"):
@@ -48,15 +42,14 @@ def annotate(annotations: Annotations) -> None:
         if (
             annotation
             and annotation.target is None
-            and annotations.value((*entry, "name"), str) in (notes.NAME, "min_runtime_version")
+            and annotations.value((*entry, "name"), str) in (metadata.KEY, "min_runtime_version")
         ):
             annotation.decoding = TEXT
     _annotate_archive(annotations)
 
 
 def _opened(annotations: Annotations) -> dict[int, Parts]:
-    model = flat.Table(annotations.data, int.from_bytes(annotations.data[:4], "little"), schema().root, ())
-    reader = Reader(Source.of(annotations.data, model))
+    reader = Reader(Source.of(annotations.data, flat.root_of(annotations.data, schema())))
     reader.parts()
     return reader.opened
 

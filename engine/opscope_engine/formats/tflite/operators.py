@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from opscope_engine.errors import FormatError
 from opscope_engine.flat.flexbuffers import map_bytes, read_map
 from opscope_engine.flat.schema import Field, Scalar
 from opscope_engine.formats.tflite.tensors import Fields
+from opscope_engine.graph.structure import Node
 from opscope_engine.ops.tflite import OPS
 from opscope_engine.ops.tflite.options import OPTION_UNIONS, RETIRED_OPTIONS, enum_of, options_of, table_type
 
@@ -153,3 +154,8 @@ def _custom_options(op: str, attrs: Mapping[str, Any]) -> bytes:
     except (KeyError, TypeError, ValueError, struct.error):
         pass
     raise FormatError(f"its custom options cannot hold the attributes {', '.join(attrs)}")
+
+
+def node_keys(nodes: Sequence[Node]) -> list[str]:
+    """For our metadata. A node's first output still finds it after another tool has added or removed nodes."""
+    return [next(filter(None, node.outputs), f"#{position}") for position, node in enumerate(nodes)]

@@ -17,10 +17,11 @@ from opscope_engine.flat import Blob, Table
 from opscope_engine.flat.build import aligned
 from opscope_engine.formats.tflite.tensors import Fields
 from opscope_engine.formats.tflite.trailer import moved_archive
-from opscope_engine.ops.tflite.options import schema
+from opscope_engine.ops.tflite.options import DOMAIN, schema
 from opscope_engine.tensors import Array
 
 VERSION = 3
+USUAL_OPSETS = {DOMAIN: 1}
 
 EXTRA = "tflite"
 UNKNOWN_FIELD = "tflite.unknown"

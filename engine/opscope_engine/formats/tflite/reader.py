@@ -8,12 +8,12 @@ from typing import Any
 from opscope_engine import flat
 from opscope_engine.flat import Table
 from opscope_engine.flat.damage import path_text
+from opscope_engine.formats import metadata
 from opscope_engine.formats.content import Content
 from opscope_engine.formats.node_limit import check_listed_nodes
-from opscope_engine.formats.tflite import metadata as notes
 from opscope_engine.formats.tflite.operators import op_of
 from opscope_engine.formats.tflite.passthrough import EXTRA, UNKNOWN_FIELD, VACANT, VERSION, Source, file_bytes
-from opscope_engine.formats.tflite.subgraph_reader import SubgraphReader, blaming
+from opscope_engine.formats.tflite.subgraph_reader import SubgraphReader, blaming, restore
 from opscope_engine.formats.tflite.tensors import Fields, lacks_quantised_axis
 from opscope_engine.formats.tflite.trailer import moved_archive
 from opscope_engine.graph import Net, Node
@@ -58,9 +58,9 @@ class Reader:
         reader = SubgraphReader(self._tables[index], self._model["subgraphs"][index])
         parts = reader.parts()
         for table, entry in zip(self.source.model.listed("metadata"), self._model["metadata"], strict=True):
-            if entry.get("name") == notes.NAME:
-                with blaming(table, "buffer", ""):
-                    notes.apply_notes(entry["buffer"].tobytes(), index, parts)
+            if entry.get("name") == metadata.KEY:
+                with blaming(table, "buffer", ""), metadata.damage_in():
+                    restore(metadata.decoded(entry["buffer"].tobytes(), index), parts)
         tables = self._tables[index].listed("operators")
         nodes = [self._with_bodies(*pair, (*callers, index)) for pair in zip(parts.nodes, tables, strict=True)]
         parts.nodes, parts.nested = with_unique_names(nodes), bool(callers)
@@ -109,7 +109,7 @@ class Reader:
         model = {
             **self._model,
             "subgraphs": [self._kept[0], *graphs[1:]],
-            "metadata": [entry for entry in self._model["metadata"] if entry.get("name") != notes.NAME],
+            "metadata": [entry for entry in self._model["metadata"] if entry.get("name") != metadata.KEY],
         }
         return file_bytes(model, moved_archive(self.source.data, 0))
 

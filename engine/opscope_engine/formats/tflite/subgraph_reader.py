@@ -2,17 +2,24 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
 
 from opscope_engine.errors import FormatError, UnsupportedError
 from opscope_engine.flat import Table
-from opscope_engine.formats.tflite import metadata as notes
+from opscope_engine.formats import metadata
+from opscope_engine.formats.metadata import Metadata, NodeMetadata, TensorFields
 from opscope_engine.formats.tflite import tensors
-from opscope_engine.formats.tflite.operators import attrs_of, op_of
-from opscope_engine.formats.tflite.passthrough import EXTRA, NO_BYTES, file_bytes
+from opscope_engine.formats.tflite.operators import attrs_of, node_keys, op_of
+from opscope_engine.formats.tflite.passthrough import EXTRA, NO_BYTES, USUAL_OPSETS, file_bytes
 from opscope_engine.formats.tflite.tensors import Fields
 from opscope_engine.graph import Node
+from opscope_engine.graph.arguments import checked_quantization
+from opscope_engine.graph.inference import compatible
 from opscope_engine.graph.structure import OpaqueAttribute, Parts
 from opscope_engine.ops.tflite.options import DOMAIN, OPTION_UNIONS
+from opscope_engine.tensors import Quantization, TensorInfo
 
 
 @contextmanager
@@ -33,7 +40,7 @@ class SubgraphReader:
     def parts(self) -> Parts:
         """The nodes are in the file's order, and have no names yet."""
         inputs = self._listed(self._table, "inputs")
-        parts = Parts(self._graph.get("name", "main"), opsets=dict(notes.USUAL_OPSETS))
+        parts = Parts(self._graph.get("name", "main"), opsets=dict(USUAL_OPSETS))
         parts.outputs = self._listed(self._table, "outputs")
         written = set(inputs)
         for table, operator in zip(self._table.listed("operators"), self._graph["operators"], strict=True):
@@ -90,3 +97,28 @@ def _add_constant(parts: Parts, name: str, tensor: Fields) -> None:
         parts.constants[name] = tensors.array_of(tensor, tensor["buffer"])
     elif tensor.get("is_variable") and info.dtype.kind != "O":
         parts.constants[name] = tensors.initial_state(name, tensors.stored_shape(tensor), info)
+
+
+def restore(found: Metadata, parts: Parts) -> None:
+    """The nodes of `parts` are in the file's order, and have no names yet."""
+    for position, (key, node) in enumerate(zip(node_keys(parts.nodes), parts.nodes, strict=True)):
+        stated = found.nodes.get(key, NodeMetadata())
+        attrs = {name: value for name, value in node.attrs.items() if name not in stated.unset}
+        parts.nodes[position] = replace(node, name=stated.name, attrs=attrs)
+    metadata.restore(found, parts, _put_tensor)
+
+
+def _put_tensor(parts: Parts, name: str, fields: TensorFields) -> None:
+    """Our metadata only refines the file. If another tool has changed the tensor since, the file wins."""
+    infos = parts.inputs if name in parts.inputs else parts.declared
+    if name not in infos:
+        return
+    info = replace(infos[name], binding_id=fields.get("binding_id"))
+    if "shape" in fields and compatible(info, TensorInfo(fields["shape"])):
+        info = replace(info, shape=fields["shape"])
+    if "scale" in fields and info.quantization:
+        exact = Quantization(fields["scale"], info.quantization.zero_point, fields["axis"])
+        with np.errstate(over="ignore"):
+            if np.array_equal(np.array(exact.scale, np.float32), info.quantization.scale):
+                info = replace(info, quantization=checked_quantization(exact, info.shape))
+    infos[name] = info

@@ -1,15 +1,15 @@
 """One net as a subgraph of a TFLite file."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 from opscope_engine.errors import FormatError, placed
-from opscope_engine.formats.tflite import metadata as notes
+from opscope_engine.formats.metadata import Metadata, NodeMetadata, TensorFields
 from opscope_engine.formats.tflite import tensors
-from opscope_engine.formats.tflite.operators import attrs_of, operator_fields
-from opscope_engine.formats.tflite.passthrough import EXTRA, NO_BYTES, opened
+from opscope_engine.formats.tflite.operators import attrs_of, node_keys, operator_fields
+from opscope_engine.formats.tflite.passthrough import EXTRA, NO_BYTES, USUAL_OPSETS, opened
 from opscope_engine.formats.tflite.sparsity import plain_rows, sparsified
 from opscope_engine.formats.tflite.tensors import Fields
 from opscope_engine.graph import Net, Node
@@ -28,6 +28,20 @@ def _at_tensor(name: str) -> Iterator[None]:
         yield
     except FormatError as error:
         raise FormatError(f"tensor {name!r}: {error}") from None
+
+
+def _node_metadata(node: Node, as_read: Node) -> NodeMetadata:
+    unset = tuple(sorted(as_read.attrs.keys() - node.attrs.keys()))
+    return NodeMetadata(node.name if node.name != as_read.name else "", unset=unset)
+
+
+def _misread(info: TensorInfo, as_read: TensorInfo, is_input: bool) -> TensorFields:
+    wrong: Fields = {} if info.binding_id is None else {"binding_id": info.binding_id}
+    if is_input and info.shape != as_read.shape:
+        wrong["shape"] = info.shape
+    if info.quantization and repr(info.quantization) != repr(as_read.quantization):
+        wrong |= {"scale": info.quantization.scale, "axis": info.quantization.axis}
+    return wrong
 
 
 class SubgraphWriter:
@@ -51,10 +65,9 @@ class SubgraphWriter:
             if slot in STATE_SLOTS.get(node.op, ())
         }
         self._tensors: list[Fields] = []
-        self._tensor_notes: dict[str, Mapping[str, Any]] = {}
+        self._tensor_metadata: dict[str, TensorFields] = {}
 
-    def written(self) -> tuple[Fields, Fields]:
-        """The subgraph, and its notes."""
+    def written(self) -> tuple[Fields, Metadata]:
         parts = self._parts
         for name in self._indices:
             with _at_tensor(name):
@@ -75,7 +88,13 @@ class SubgraphWriter:
                 for node, operator in zip(nodes, operators, strict=True)
             ]
         )
-        return graph, notes.notes_of(parts, list(map(notes.node_note, nodes, as_read)), self._tensor_notes)
+        return graph, Metadata(
+            nodes=dict(zip(node_keys(nodes), map(_node_metadata, nodes, as_read), strict=True)),
+            tensors=self._tensor_metadata,
+            opsets=parts.opsets if parts.opsets != USUAL_OPSETS and not parts.nested else None,
+            metadata=parts.metadata,
+            positions=parts.positions,
+        )
 
     def _with_indices(self, node: Node) -> Node:
         attrs = dict(node.attrs)
@@ -98,7 +117,8 @@ class SubgraphWriter:
             info = completed(info, stated)
         tensor = self._with_details(tensors.fields_of(name, info, old))
         is_input = name in parts.inputs
-        self._tensor_notes[name] = notes.tensor_note(info, tensors.info_of(tensor, name, is_input), is_input)
+        if wrong := _misread(info, tensors.info_of(tensor, name, is_input), is_input):
+            self._tensor_metadata[name] = wrong
         if name in self._defined:
             tensor.pop("external_buffer", None)
         if name in parts.constants:

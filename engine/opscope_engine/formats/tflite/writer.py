@@ -3,8 +3,8 @@
 import numpy as np
 
 from opscope_engine.errors import FormatError
+from opscope_engine.formats import metadata
 from opscope_engine.formats.descriptor import Chunks
-from opscope_engine.formats.tflite import metadata as notes
 from opscope_engine.formats.tflite.lowering import lowered
 from opscope_engine.formats.tflite.passthrough import EXTRA, UNKNOWN_FIELD, VACANT, VERSION, file_chunks, opened
 from opscope_engine.formats.tflite.signatures import signatures_for
@@ -45,26 +45,26 @@ class _ModelWriter:
         self._passthrough, self._graphs = passthrough, dict(enumerate(passthrough["subgraphs"]))
         self._free = [index for index, graph in self._graphs.items() if index and _is_vacant(graph)]
         self._indices: dict[Graph, int] = {}
-        self._notes: dict[int, Fields] = {}
+        self._metadata: dict[int, metadata.Metadata] = {}
 
     def model(self, net: Net) -> Fields:
         self._write(net, 0)
         graphs = list(self._graphs.values())
         while _is_vacant(graphs[-1]):
             graphs.pop()
-        raw = notes.notes_bytes(self._notes)
-        noted = [{"name": notes.NAME, "buffer": np.frombuffer(raw, np.uint8)}] if raw else []
+        raw = metadata.encoded(self._metadata).encode()
+        ours = [{"name": metadata.KEY, "buffer": np.frombuffer(raw, np.uint8)}] if raw else []
         return {
             **self._passthrough,
             "version": VERSION,
             "subgraphs": graphs,
-            "metadata": [*self._passthrough["metadata"], *noted],
+            "metadata": [*self._passthrough["metadata"], *ours],
             "signature_defs": signatures_for(graphs[0], self._passthrough),
         }
 
     def _write(self, net: Net, index: int) -> None:
         writer = SubgraphWriter(net, _passthrough_of(net)["subgraphs"][0], self._place_body)
-        self._graphs[index], self._notes[index] = writer.written()
+        self._graphs[index], self._metadata[index] = writer.written()
 
     def _place_body(self, body: Graph) -> int:
         assert isinstance(body, Net)

@@ -8,8 +8,7 @@ from opscope_engine.formats.mnn.blobs import type_name
 from opscope_engine.formats.mnn.layouts import PLAIN
 from opscope_engine.formats.mnn.lowering import arithmetic, images, movement  # noqa: F401
 from opscope_engine.formats.mnn.lowering.emitter import RULES, Emitter, Target
-from opscope_engine.formats.mnn.metadata import USUAL_OPSETS
-from opscope_engine.formats.mnn.passthrough import DOMAIN
+from opscope_engine.formats.mnn.passthrough import DOMAIN, USUAL_OPSETS
 from opscope_engine.graph import Analysis, Net, Node
 from opscope_engine.graph.structure import reading
 
