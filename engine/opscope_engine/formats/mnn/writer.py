@@ -182,7 +182,7 @@ class _Writer:
                 entries.append({**old, "index": index, "quantInfo": self._infos.get(name)})
         return entries
 
-    def _tensor_metadata(self) -> dict[str, TensorFields]:
+    def _tensor_metadata(self) -> Mapping[str, TensorFields]:
         parts, stated = self._parts, {}
         inferred, outputs = self._net.tensors, self._net.outputs
         for name, info in (dict.fromkeys(self._as_read, TensorInfo()) | parts.declared | parts.inputs).items():

@@ -36,7 +36,7 @@ def _node_metadata(node: Node, as_read: Node) -> NodeMetadata:
 
 
 def _misread(info: TensorInfo, as_read: TensorInfo, is_input: bool) -> TensorFields:
-    wrong: Fields = {} if info.binding_id is None else {"binding_id": info.binding_id}
+    wrong: dict[str, Any] = {} if info.binding_id is None else {"binding_id": info.binding_id}
     if is_input and info.shape != as_read.shape:
         wrong["shape"] = info.shape
     if info.quantization and repr(info.quantization) != repr(as_read.quantization):
