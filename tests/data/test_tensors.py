@@ -201,6 +201,12 @@ def test_wav_of_any_depth_runs_from_minus_one_to_one(file):
             read(file[:length], (1, "samples"))
 
 
+@pytest.mark.parametrize("length", [0, 0x7FFFFFFF, 0xFFFFFFFF])
+def test_a_recording_whose_length_was_never_filled_in_is_read_to_its_end(length):
+    file, stated = pcm(SAMPLES, 2), struct.pack("<I", length)
+    assert read(file[:4] + stated + file[8:40] + stated + file[44:], ("n",)).array.tolist() == SAMPLES.tolist()
+
+
 def test_stereo_is_mixed_unless_the_input_has_an_axis_for_it():
     both = np.stack([SAMPLES, np.zeros(5)], axis=1)
     mixed = read(pcm(both, 2), (1, "n"))
@@ -217,10 +223,17 @@ def test_sound_is_cut_or_padded_to_the_input_and_says_so():
 
 def test_resampling_keeps_a_tone_and_drops_what_the_rate_cannot_hold():
     def tone(pitch, rate):
-        return 0.4 * np.sin(2 * np.pi * pitch * np.arange(rate // 10) / rate)
+        # It fades in and out, since an abrupt start is a click of all pitches.
+        times = np.arange(rate // 10) / rate
+        return 0.4 * np.sin(2 * np.pi * pitch * times) * np.sin(10 * np.pi * times) ** 2
 
     file = pcm(tone(440, 44100) + tone(15000, 44100), 2, 44100)
     np.testing.assert_allclose(read(file, ("n",), sample_rate=16000).array, tone(440, 16000), atol=1e-3)
+
+
+def test_rates_too_far_apart_are_refused():
+    with pytest.raises(opscope.OpscopeError, match="cannot be resampled from 1 Hz"):
+        read(pcm(SAMPLES[:2], 2, 1), ("n",), sample_rate=10**6)
 
 
 def test_compressed_wav_is_refused():

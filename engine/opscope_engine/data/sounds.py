@@ -1,6 +1,7 @@
-"""WAV files. Python's `wave` reads neither floats nor, before 3.12, the extensible form."""
+"""WAV files, and how their samples fill an input."""
 
-import struct
+import io
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,10 +12,11 @@ from opscope_engine.errors import FeedError, FormatError, UnsupportedError
 from opscope_engine.memory import check_fits, check_room
 from opscope_engine.tensors import Array, Shape, shape_text
 
-_PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
-_WIDTHS = {_PCM: (1, 2, 3, 4), _FLOAT: (4, 8)}
-_UNKNOWN_LENGTHS = (0, 0x7FFFFFFF, 0xFFFFFFFF)
+_UNKNOWN_LENGTHS = (0x7FFFFFFF, 0xFFFFFFFF)
 """What a recorder writes if it cannot go back to the header."""
+
+_UNFINISHED = b"RIFF\x08\0\0\0"
+"""Only after this start does libsndfile take a length of 0 as unknown too."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,45 +31,23 @@ def is_sound(data: bytes) -> bool:
 
 
 def decode_sound(data: bytes, label: str) -> Sound:
-    form, body = _chunks(data, label)
-    code, channels, rate, _, frame_size, _ = struct.unpack_from("<HHIIHH", form)
-    if code == _EXTENSIBLE and len(form) >= 26:
-        [code] = struct.unpack_from("<H", form, 24)
-    if code not in _WIDTHS:
-        raise UnsupportedError(f"{label} is a compressed WAV file, of format {code:#x}. Save it as PCM or as floats")
-    if not channels or not rate or frame_size % channels or frame_size // channels not in _WIDTHS[code]:
-        raise FormatError(f"{label} is damaged: it states {channels} channels in {frame_size} bytes, at {rate:,} Hz")
-    width, frames = frame_size // channels, len(body) // frame_size
-    if not frames:
-        raise FormatError(f"{label} holds no sound")
-    check_room(frames * channels * 8)
-    stored = np.frombuffer(body, np.uint8, frames * frame_size).reshape(-1, width)
-    if code == _FLOAT:
-        with np.errstate(invalid="ignore"):
-            samples = stored.view(f"<f{width}").astype(np.float64)
-    elif width == 1:
-        samples = (stored - 128.0) / 128
-    else:
-        samples = np.pad(stored, ((0, 0), (4 - width, 0))).view("<i4") / 2**31
-    return Sound(samples.reshape(frames, channels), rate)
+    import soundfile
 
-
-def _chunks(data: bytes, label: str) -> tuple[memoryview, memoryview]:
-    """The format, and the samples."""
-    form, offset = None, 12
-    while offset + 8 <= len(data):
-        kind, length = struct.unpack_from("<4sI", data, offset)
-        rest = memoryview(data)[offset + 8 :]
-        if kind == b"fmt " and 16 <= length <= len(rest):
-            form = rest[:length]
-        elif kind == b"data" and form is not None:
-            if length in _UNKNOWN_LENGTHS:
-                return form, rest
-            if length > len(rest):
-                raise FormatError(f"{label} is cut off: it declares {length:,} bytes of sound, but holds {len(rest):,}")
-            return form, rest[:length]
-        offset += 8 + length + length % 2
-    raise FormatError(f"{label} is a WAV file, but cut off or damaged: it has no {'samples' if form else 'format'}")
+    try:
+        with soundfile.SoundFile(io.BytesIO(_UNFINISHED + memoryview(data)[8:])) as file:
+            if not file.subtype.startswith(("PCM", "FLOAT", "DOUBLE")):
+                raise UnsupportedError(f"{label} is a compressed WAV file ({file.subtype}). Save it as PCM or floats")
+            # libsndfile reads what there is, and only its log tells that more was declared.
+            lengths = re.search(r"^data : (\d+) \(should be (\d+)\)", file.extra_info, re.MULTILINE)
+            if lengths and (declared := int(lengths[1])) not in _UNKNOWN_LENGTHS:
+                held = int(lengths[2])
+                raise FormatError(f"{label} is cut off: it declares {declared:,} bytes of sound, but holds {held:,}")
+            if not file.frames:
+                raise FormatError(f"{label} holds no sound, or is cut off")
+            check_room(file.frames * file.channels * 8)
+            return Sound(file.read(always_2d=True), file.samplerate)
+    except soundfile.LibsndfileError as error:
+        raise FormatError(f"{label} is a WAV file, but cut off, damaged or compressed: {error.error_string}") from None
 
 
 def sound_array(sound: Sound, declared: Shape | None, settings: Settings, assumed: Assumptions) -> Array:
@@ -76,7 +56,7 @@ def sound_array(sound: Sound, declared: Shape | None, settings: Settings, assume
     if settings.sample_rate is None:
         assumed.append(("sample_rate", f"The model works at the file's rate, {sound.rate:,} Hz."))
     elif settings.sample_rate != sound.rate:
-        samples = _resampled(samples, max(round(len(samples) * settings.sample_rate / sound.rate), 1))
+        samples = _resampled(sound, settings.sample_rate)
     wanted = declared if settings.shape is None else tuple(None if size < 0 else size for size in settings.shape)
     wanted = (None,) if wanted is None else wanted
     channels = samples.shape[1]
@@ -91,10 +71,18 @@ def sound_array(sound: Sound, declared: Shape | None, settings: Settings, assume
     return _in_length(samples.mean(axis=1), wanted, assumed)
 
 
-def _resampled(samples: Array, count: int) -> Array:
-    """By way of the spectrum, which drops what the new rate cannot hold instead of folding it back."""
-    check_room(check_fits("the resampled sound", (count, samples.shape[1]), samples.dtype))
-    return np.fft.irfft(np.fft.rfft(samples, axis=0), count, axis=0) * (count / len(samples))
+def _resampled(sound: Sound, rate: int) -> Array:
+    import soxr
+
+    frames, channels = sound.samples.shape
+    count = max(round(frames * rate / sound.rate), 1)
+    check_room(check_fits("the resampled sound", (count, channels), sound.samples.dtype))
+    try:
+        samples = soxr.resample(sound.samples, sound.rate, rate)
+    except ValueError as error:
+        raise FeedError(f"it cannot be resampled from {sound.rate:,} Hz to {rate:,} Hz: {error}") from None
+    # soxr rounds the length in its own way, and to nothing if the sound is very short.
+    return np.pad(samples, ((0, 1), (0, 0)))[:count]
 
 
 def _in_length(samples: Array, wanted: Shape, assumed: Assumptions) -> Array:
