@@ -6,13 +6,25 @@ from typing import Any
 _shown: dict[str, Any] = {}
 """The display of the cell that is running, by the id of its request."""
 
+_lines: list[Any] = []
+"""The notice that a terminal shows, if any."""
+
 
 def show_notice(text: str) -> None:
     """Put `text` in the place of the last notice. An empty one leaves nothing behind."""
     if request := interactive_request():
         _show_in_notebook(request, text)
-    elif sys.stderr is not None and sys.stderr.isatty():
-        print("\r\033[K" + (text and f"opscope: {text}"), end="", file=sys.stderr, flush=True)
+    elif has_terminal():
+        from opscope.meter import Meter
+
+        while _lines:
+            _lines.pop().close()
+        if text:
+            _lines.append(Meter(sys.stderr, desc=text, bar_format="opscope: {desc}"))
+
+
+def has_terminal() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty()
 
 
 def interactive_request() -> str | None:

@@ -7,6 +7,7 @@ from PIL import Image
 
 import opscope
 from opscope.cli import main
+from opscope.notices import show_notice
 from tests.analysis.sweep.nets import PEAKS, clipper, sample, sweep
 
 
@@ -94,23 +95,38 @@ def test_the_command_exits_with_the_verdict_and_writes_no_progress_to_a_log(fold
     assert status(right, tmp_path / "absent") == 2
 
 
-def test_an_interrupted_command_prints_what_it_has_and_exits_as_interrupted(folder, tmp_path, capsys, monkeypatch):
-    def interrupt(text):
-        if text.startswith("1 of"):
-            raise KeyboardInterrupt
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
 
-    monkeypatch.setattr("opscope.views.sweep.progress.show_notice", interrupt)
+    def last_line(self):
+        line = ""
+        for text in self.getvalue().split("\r"):
+            line = text + line[len(text) :]
+        return line.strip()
+
+
+def test_an_interrupted_command_prints_what_it_has_and_exits_as_interrupted(folder, tmp_path, capsys, monkeypatch):
+    class Interrupted(Terminal):
+        def write(self, text):
+            if "1 of" in text:
+                raise KeyboardInterrupt
+
+    monkeypatch.setattr("sys.stderr", Interrupted())
     opscope.save(clipper(), model := tmp_path / "model.onnx")
     assert main(["compare", str(model), "reference", "--backend", "reference", "--samples", str(folder)]) == 130
     assert "no mismatch in 1 sample; stopped before the end" in capsys.readouterr().out
 
 
 def test_a_terminal_gets_a_line_of_progress_that_is_wiped_afterwards(folder, monkeypatch):
-    class Terminal(io.StringIO):
-        def isatty(self):
-            return True
-
     monkeypatch.setattr("sys.stderr", terminal := Terminal())
     sweep(clipper(), folder, clipper())
     assert "1 of 3 done" in terminal.getvalue()
-    assert terminal.getvalue().endswith("\r\033[K")
+    assert terminal.last_line() == ""
+
+
+def test_a_notice_takes_the_place_of_the_last_one_on_a_terminal(monkeypatch):
+    monkeypatch.setattr("sys.stderr", terminal := Terminal())
+    for text, shown in (("Fetching {a}.onnx", "opscope: Fetching {a}.onnx"), ("Next", "opscope: Next"), ("", "")):
+        show_notice(text)
+        assert terminal.last_line() == shown

@@ -2,21 +2,18 @@
 
 import os
 import threading
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from datetime import timedelta
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
-from opscope.notices import interactive_request, show_notice
+from opscope.views.progress import ShowProgress, progress_bar
 from opscope_engine.analysis.compare import Options
 from opscope_engine.analysis.sweep import Progress, SweepReport, run_sweep
 from opscope_engine.errors import InvalidError
 from opscope_engine.formats.content import Source
 from opscope_engine.graph import Net
 from opscope_engine.tensors import Quantization
-
-_REDRAW_SECONDS = 0.1
 
 
 def sweep(
@@ -55,7 +52,9 @@ def sweep(
     if cancel is not None and not isinstance(cancel, threading.Event):
         raise InvalidError(f"cancel must be a threading.Event, not {cancel!r}")
     cancel = cancel or threading.Event()
-    with _listener(progress, cancel) as tell:
+    with ExitStack() as stack:
+        if progress is True:
+            progress = partial(_tell, stack.enter_context(progress_bar(cancel)))
         return run_sweep(
             net,
             samples,
@@ -66,50 +65,10 @@ def sweep(
             limit=limit,
             worst=worst,
             cancel=cancel,
-            progress=tell,
+            progress=progress if callable(progress) else lambda _: None,
         )
 
 
-@contextmanager
-def _listener(
-    progress: bool | Callable[[Progress], object], cancel: threading.Event
-) -> Iterator[Callable[[Progress], object]]:
-    if not progress or callable(progress):
-        yield progress if callable(progress) else lambda _: None
-    elif interactive_request():
-        from opscope.views.sweep.widget import SweepBar
-
-        bar = SweepBar(cancel)
-        try:
-            yield _Meter(bar.show).tell
-        finally:
-            bar.dismiss()
-    else:
-        try:
-            yield _Meter(lambda text, _: show_notice(text)).tell
-        finally:
-            show_notice("")
-
-
-class _Meter:
-    """Words the progress for `show`, a few times a second at most."""
-
-    def __init__(self, show: Callable[[str, float | None], None]) -> None:
-        self._show = show
-        self._first_done_at = self._shown_at = 0.0
-
-    def tell(self, progress: Progress) -> None:
-        done, total, now = progress.done, progress.total, time.monotonic()
-        if done <= 1:
-            # The first sample also compiles kernels, so the pace is taken from there on.
-            self._first_done_at = now
-        elif now - self._shown_at < _REDRAW_SECONDS:
-            return
-        self._shown_at = now
-        parts = [f"{done:,} done" if total is None else f"{done:,} of {total:,} done"]
-        parts += [f"{progress.mismatched:,} mismatched"] if progress.mismatched else []
-        parts += [f"{progress.bad:,} bad"] if progress.bad else []
-        if total is not None and 1 < done < total:
-            seconds = (now - self._first_done_at) / (done - 1) * (total - done)
-            parts.append(f"{timedelta(seconds=round(min(seconds, 1e9)))} left")
-        self._show(", ".join(parts), min(done / total, 1.0) if total else None)
+def _tell(show: ShowProgress, progress: Progress) -> None:
+    counts = {"mismatched": progress.mismatched, "bad": progress.bad}
+    show(progress.done, progress.total, ", ".join(f"{count:,} {kind}" for kind, count in counts.items() if count))
