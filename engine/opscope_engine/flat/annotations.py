@@ -1,12 +1,15 @@
 """What a walk has found in a file, in the order of the walk. Annotations may leave gaps, and may overlap."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from types import UnionType
 from typing import Any
 
+import numpy as np
+
 from opscope_engine.flat.damage import Damage, Keys
 from opscope_engine.flat.decoding import Decoding, Stated
+from opscope_engine.tensors import MAX_RANK
 
 
 @dataclass(slots=True, eq=False)
@@ -52,6 +55,23 @@ class Annotations:
         annotation = self.content(keys)
         value = None if annotation is None else annotation.decoding.value(self.raw(annotation))
         return value if isinstance(value, expected) else default
+
+    def text(self, keys: Keys, default: str = "") -> str:
+        return str(self.value(keys, str, default))
+
+    def shape(self, keys: Keys) -> tuple[int, ...]:
+        """A vector of sizes. A damaged one may be huge, so it is cut just past the highest rank."""
+        return tuple(self.value(keys, np.ndarray, np.empty(0))[: MAX_RANK + 1].tolist())
+
+    def picked(self, keys: Keys, names: Sequence[str]) -> tuple[str, ...]:
+        """The names that a vector of indices stands for, without those that are out of range."""
+        indices = self.value(keys, np.ndarray, np.empty(0)).tolist()
+        return tuple(names[index] for index in indices if 0 <= index < len(names))
+
+    def set_weights(self, keys: Keys, decoding: Decoding) -> None:
+        """Show a vector as a tensor's values, if it is sound."""
+        if (vector := self.content(keys)) and vector.kind == "vector":
+            vector.kind, vector.decoding = "weights", decoding
 
     def listed(self, keys: Keys) -> Iterator[Keys]:
         """The elements of a list, where they have annotations of their own."""

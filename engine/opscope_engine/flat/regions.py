@@ -66,18 +66,9 @@ class Regions(Sequence[Region]):
             return [self[position] for position in range(len(self))[index]]
         index = range(len(self))[index]
         offset, size = self._starts[index], self._starts[index + 1] - self._starts[index]
-        annotation = self._tiles[index] or Annotation(
-            offset, size, gap_kind(self._annotations.data[offset : offset + size]), (), BYTES
-        )
-        return Region(
-            offset,
-            size,
-            annotation.kind,
-            path_text(annotation.keys),
-            annotation.target,
-            annotation,
-            self._annotations.raw(annotation),
-        )
+        tile = self._tiles[index]
+        tile = tile or Annotation(offset, size, gap_kind(self._annotations.data[offset : offset + size]), (), BYTES)
+        return Region(offset, size, tile.kind, path_text(tile.keys), tile.target, tile, self._annotations.raw(tile))
 
     def __repr__(self) -> str:
         verdict = f"damaged {self.damage[0]}" if self.damage else "sound"
@@ -97,16 +88,9 @@ def _tile(annotations: Annotations) -> tuple[list[int], list[Annotation | None]]
 
     Of two that overlap, the one that starts later lies on top. At one offset damage wins, and then the first found.
     """
-    size = len(annotations.data)
-    broken = [
-        Annotation(fault.offset, fault.size, "damaged", fault._keys, Stated(fault.cause))
-        for fault in annotations.damage
-    ]
-    ordered = [
-        annotation
-        for annotation in reversed(broken + annotations.found)
-        if annotation.size and annotation.offset < size
-    ]
+    size, damage = len(annotations.data), annotations.damage
+    broken = [Annotation(fault.offset, fault.size, "damaged", fault._keys, Stated(fault.cause)) for fault in damage]
+    ordered = [each for each in reversed(broken + annotations.found) if each.size and each.offset < size]
     ordered.sort(key=attrgetter("offset"))
     ordered.append(Annotation(size, 0, "", (), BYTES))
 

@@ -104,17 +104,15 @@ def annotate(annotations: Annotations) -> None:
 
 def annotate_weights(annotations: Annotations) -> None:
     for _, keys in annotations.tables("LoDTensorDesc"):
-        raw, shape = annotations.content((*keys, "data")), annotations.value((*keys, "dim"), np.ndarray)
-        type_name = annotations.value((*keys, "data_type"), str | int, "Bool")
-        if raw is not None and raw.kind == "vector" and isinstance(type_name, str):
-            sizes = () if shape is None else tuple(shape[: MAX_RANK + 1].tolist())
-            raw.kind, raw.decoding = "weights", Elements(np.dtype(type_name.lower()).newbyteorder("<"), shape=sizes)
+        if isinstance(type_name := annotations.value((*keys, "data_type"), str | int, "Bool"), str):
+            dtype = np.dtype(type_name.lower()).newbyteorder("<")
+            annotations.set_weights((*keys, "data"), Elements(dtype, shape=annotations.shape((*keys, "dim"))))
 
 
 def owners(annotations: Annotations) -> Owners:
     found = Owners()
     for _, keys in annotations.tables("ParamDesc"):
-        found.add_mention(keys, "tensor", annotations.value((*keys, "name"), str, ""))
+        found.add_mention(keys, "tensor", annotations.text((*keys, "name")))
     return found
 
 

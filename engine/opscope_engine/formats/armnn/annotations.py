@@ -2,28 +2,22 @@
 
 from contextlib import suppress
 
-import numpy as np
-
 from opscope_engine import flat
 from opscope_engine.flat.annotations import Annotations
 from opscope_engine.flat.decoding import Elements
 from opscope_engine.formats.armnn.header import schema
 from opscope_engine.formats.armnn.reader import Reading
-from opscope_engine.formats.armnn.tensors import DTYPES, MOST_DIMENSIONS
+from opscope_engine.formats.armnn.tensors import DTYPES
 from opscope_engine.formats.byte_map.owners import Owners
 
 
 def annotate(annotations: Annotations) -> None:
     flat.annotate_and_read(annotations, schema(), lambda root: Reading(annotations.data, root))
     for _, keys in annotations.tables("ConstTensor"):
-        values, sizes = (
-            annotations.content((*keys, "data", "data")),
-            annotations.value((*keys, "info", "dimensions"), np.ndarray),
-        )
+        values, shape = (*keys, "data", "data"), annotations.shape((*keys, "info", "dimensions"))
         dtype = DTYPES.get(annotations.value((*keys, "info", "dataType"), str | int, "Float16"))
-        if values is not None and values.kind == "vector" and dtype is not None and values.size % dtype.itemsize == 0:
-            shape = () if sizes is None else tuple(sizes[: MOST_DIMENSIONS + 1].tolist())
-            values.kind, values.decoding = "weights", Elements(dtype.newbyteorder("<"), shape=shape)
+        if dtype is not None and (vector := annotations.content(values)) and vector.size % dtype.itemsize == 0:
+            annotations.set_weights(values, Elements(dtype.newbyteorder("<"), shape=shape))
 
 
 def owners(annotations: Annotations) -> Owners:

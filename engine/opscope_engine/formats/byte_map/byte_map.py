@@ -169,19 +169,12 @@ class ByteMap:
         return replace(element, offset=annotation.offset + element.offset)
 
     def keys_at(self, offset: int) -> Keys | None:
-        annotation = self.region_at(offset)._annotation
-        if annotation.kind in ("padding", "unreached"):
+        found = self.region_at(offset)._annotation
+        if found.kind in ("padding", "unreached"):
             return None
-        if (
-            annotation.kind != "vtable"
-            and self.element_at(offset)
-            and self._annotations.by_keys.get(annotation.keys) is annotation
-        ):
-            return (
-                *annotation.keys,
-                annotation.decoding.index_at(self._annotations.raw(annotation), offset - annotation.offset),
-            )
-        return annotation.keys
+        if found.kind != "vtable" and self.element_at(offset) and self._annotations.by_keys.get(found.keys) is found:
+            return (*found.keys, found.decoding.index_at(self._annotations.raw(found), offset - found.offset))
+        return found.keys
 
     def entry(self, keys: Sequence[str | int]) -> Entry:
         keys = tuple(keys)

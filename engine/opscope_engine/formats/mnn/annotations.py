@@ -10,7 +10,6 @@ from opscope_engine.flat import Keys
 from opscope_engine.flat.annotations import Annotation, Annotations
 from opscope_engine.flat.decoding import Elements
 from opscope_engine.formats.byte_map.owners import Owners
-from opscope_engine.formats.mnn.blobs import MOST_AXES
 from opscope_engine.formats.mnn.nodes import usual_weight_name
 from opscope_engine.formats.mnn.packing import HALF
 from opscope_engine.formats.mnn.reader import SOURCES, Reader, tensor_names
@@ -28,10 +27,9 @@ def annotate(annotations: Annotations) -> None:
     with suppress(FormatError):
         flat.annotate_and_read(annotations, schema(), lambda root: Reader(root, None).parts())
     for _, blob in annotations.tables("Blob"):
-        sizes = annotations.value((*blob, "dims"), np.ndarray, np.empty(0))
         is_half = annotations.value((*blob, "dataType"), str) == "DT_HALF"
         for field in _VALUES:
-            _annotate_weights(annotations.content((*blob, field)), is_half, tuple(sizes[: MOST_AXES + 1].tolist()))
+            _annotate_weights(annotations.content((*blob, field)), is_half, annotations.shape((*blob, "dims")))
     for _, op in annotations.tables("Op"):
         is_half = annotations.value((*op, "main", "quanParameter", "type"), int) == HALF
         for path in _weight_paths(annotations, op):
@@ -51,22 +49,16 @@ def _annotate_weights(annotation: Annotation | None, is_half: bool, shape: tuple
 
 def owners(annotations: Annotations) -> Owners:
     found, names = Owners(), tensor_names(list(annotations.values(("tensorName",), str, "")))
-
-    def tensors(keys: Keys) -> tuple[str, ...]:
-        indices = annotations.value(keys, np.ndarray, np.empty(0)).tolist()
-        return tuple(names[index] for index in indices if 0 <= index < len(names))
-
     for index, name in enumerate(names):
         found.add_mention(("tensorName", index), "tensor", name)
     for keys in annotations.listed(("outputName",)):
-        found.add_mention(keys, "tensor", annotations.value(keys, str, ""))
+        found.add_mention(keys, "tensor", annotations.text(keys))
     nodes = {}
     for keys in annotations.listed(("oplists",)):
-        op, outputs = str(annotations.value((*keys, "type"), str | int, "AbsVal")), tensors((*keys, "outputIndexes"))
+        op = str(annotations.value((*keys, "type"), str | int, "AbsVal"))
+        inputs, outputs = (annotations.picked((*keys, field), names) for field in ("inputIndexes", "outputIndexes"))
         if op not in SOURCES:
-            nodes[keys] = Node(
-                annotations.value((*keys, "name"), str, ""), op, tensors((*keys, "inputIndexes")), outputs
-            )
+            nodes[keys] = Node(annotations.text((*keys, "name")), op, inputs, outputs)
         elif outputs:
             found.add_mention(keys, "tensor", outputs[0])
     for keys, node in zip(nodes, with_unique_names(list(nodes.values())), strict=True):

@@ -52,17 +52,17 @@ def owners(annotations: Annotations) -> Owners:
     found, nodes = Owners(), _nodes(annotations)
     kinds = ("FunctionProto", "GraphProto", "NodeProto", "TensorProto", "SparseTensorProto", "ValueInfoProto")
     for kind, keys in annotations.tables(*kinds):
-        name = annotations.value((*keys, "name"), str, "")
+        name = annotations.text((*keys, "name"))
         if kind == "FunctionProto":
             found.add_function(keys, name)
         elif kind == "GraphProto":
-            found.add_subgraph(keys, annotations.value((*keys[:-1], "name"), str, ""))
+            found.add_subgraph(keys, annotations.text((*keys[:-1], "name")))
         elif kind == "NodeProto" and keys in nodes:
             found.add_node(keys, nodes[keys].name, nodes[keys].op, nodes[keys].inputs)
         elif kind == "NodeProto":
-            found.add_mention(keys, "tensor", annotations.value((*keys, "output", 0), str, ""))
+            found.add_mention(keys, "tensor", annotations.text((*keys, "output", 0)))
         elif keys[-2] == "sparse_initializer":
-            found.add_mention(keys, "tensor", annotations.value((*keys, "values", "name"), str, ""))
+            found.add_mention(keys, "tensor", annotations.text((*keys, "values", "name")))
         elif kind == "ValueInfoProto" or keys[-2] == "initializer":
             found.add_mention(keys, "tensor", name)
     return found
@@ -72,7 +72,7 @@ def _nodes(annotations: Annotations) -> dict[Keys, Node]:
     """The nodes under the names that the reader gives them. A `Constant` is a tensor, and so not among them."""
     by_graph: dict[Keys, dict[Keys, Node]] = defaultdict(dict)
     for _, keys in annotations.tables("NodeProto"):
-        name, op = (annotations.value((*keys, field), str, "") for field in ("name", "op_type"))
+        name, op = (annotations.text((*keys, field)) for field in ("name", "op_type"))
         inputs, outputs = (tuple(annotations.values((*keys, field), str, "")) for field in ("input", "output"))
         if op != "Constant" or (*keys, "attribute", 0, "ref_attr_name") in annotations.by_keys:
             by_graph[keys[:-2]][keys] = Node(name, op, inputs, outputs)

@@ -1,7 +1,5 @@
 """What each byte of an .opsn file means."""
 
-import numpy as np
-
 from opscope_engine import flat
 from opscope_engine.flat import Keys
 from opscope_engine.flat.annotations import Annotations
@@ -10,7 +8,6 @@ from opscope_engine.formats.byte_map.owners import Owners
 from opscope_engine.formats.opsn.dtypes import dtype_named
 from opscope_engine.formats.opsn.header import check_version, schema
 from opscope_engine.formats.opsn.reader import net_of
-from opscope_engine.tensors import MAX_RANK
 
 
 def annotate(annotations: Annotations) -> None:
@@ -26,10 +23,8 @@ def annotate(annotations: Annotations) -> None:
 
     data_offset = annotations.value(("data_offset",), int, 0)
     for _, keys in annotations.tables("Tensor"):
-        inline, size = annotations.content((*keys, "data")), annotations.value((*keys, "extent", "size"), int)
-        if inline is not None and inline.kind == "vector":
-            inline.kind, inline.decoding = "weights", _decoding(annotations, keys)
-        if size is not None:
+        annotations.set_weights((*keys, "data"), _decoding(annotations, keys))
+        if (size := annotations.value((*keys, "extent", "size"), int)) is not None:
             link = annotations.by_keys[(*keys, "extent", "offset")]
             start = data_offset + annotations.value(link.keys, int)
             if start + size <= len(data):
@@ -38,31 +33,24 @@ def annotate(annotations: Annotations) -> None:
 
 
 def _decoding(annotations: Annotations, tensor: Keys) -> Decoding:
-    dtype, shape = (
-        dtype_named(annotations.value((*tensor, "dtype"), str)),
-        annotations.value((*tensor, "shape"), np.ndarray),
-    )
+    dtype = dtype_named(annotations.value((*tensor, "dtype"), str))
     if dtype is None or dtype.kind == "O":
         return BYTES
-    return Elements(dtype, shape=() if shape is None else tuple(shape[: MAX_RANK + 1].tolist()))
+    return Elements(dtype, shape=annotations.shape((*tensor, "shape")))
 
 
 def owners(annotations: Annotations) -> Owners:
     found = Owners()
     for kind, keys in annotations.tables("Function", "Graph", "Node", "Constant", "TensorInfo", "Position"):
-        name = annotations.value((*keys, "name"), str, "")
+        name = annotations.text((*keys, "name"))
         if kind == "Function":
             found.add_function(keys, name)
         elif kind == "Graph" and keys[-1] == "value":
-            found.add_subgraph(keys, annotations.value((*keys[:-1], "name"), str, ""))
+            found.add_subgraph(keys, annotations.text((*keys[:-1], "name")))
         elif kind == "Node":
-            found.add_node(
-                keys, name, annotations.value((*keys, "op"), str, ""), annotations.values((*keys, "inputs"), str, "")
-            )
+            found.add_node(keys, name, annotations.text((*keys, "op")), annotations.values((*keys, "inputs"), str, ""))
         elif kind == "Position":
-            found.add_mention(
-                keys, "node" if annotations.value((*keys, "kind"), str, "Node") == "Node" else "tensor", name
-            )
+            found.add_mention(keys, "node" if annotations.text((*keys, "kind"), "Node") == "Node" else "tensor", name)
         elif kind != "Graph":
             found.add_mention(keys, "tensor", name)
     return found

@@ -24,7 +24,7 @@ def annotate(annotations: Annotations) -> None:
 def owners(annotations: Annotations) -> Owners:
     found, constants = Owners(), set()
     for kind, keys in annotations.tables("ParamDesc", "VarDesc"):
-        name = annotations.value((*keys, "name"), str, "")
+        name = annotations.text((*keys, "name"))
         if kind == "ParamDesc":
             constants.add(name)
         if name not in reader.IO_OPS:

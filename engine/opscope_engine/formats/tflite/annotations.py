@@ -1,10 +1,8 @@
 """What each byte of a TFLite file means."""
 
-import numpy as np
-
 from opscope_engine import flat
 from opscope_engine.flat import Keys
-from opscope_engine.flat.annotations import Annotations
+from opscope_engine.flat.annotations import Annotation, Annotations
 from opscope_engine.flat.decoding import BYTES, TEXT, Decoding, Elements, Stated
 from opscope_engine.flat.flexbuffers import read_map
 from opscope_engine.formats import metadata
@@ -28,23 +26,16 @@ def annotate(annotations: Annotations) -> None:
         _annotate_outside(
             annotations, operator, "large_custom_options_offset", "large_custom_options_size", "custom_options"
         )
-        if (annotation := annotations.content((*operator, "custom_options"))) and (
-            options := read_map(bytes(annotations.raw(annotation)))
-        ):
-            annotation.decoding = Stated(options)
+        stored = annotations.content((*operator, "custom_options"))
+        if stored and (options := read_map(bytes(annotations.raw(stored)))):
+            stored.decoding = Stated(options)
     for _, tensor in reversed(annotations.tables("Tensor")):
-        if (
-            annotation := annotations.content((*_buffer_of(annotations, tensor), "data"))
-        ) and annotation.target is None:
-            annotation.kind, annotation.decoding = "weights", _decoding(annotations, tensor)
+        if stored := _contents(annotations, tensor):
+            stored.kind, stored.decoding = "weights", _decoding(annotations, tensor)
     for entry in annotations.listed(("metadata",)):
-        annotation = annotations.content((*_buffer_of(annotations, entry), "data"))
-        if (
-            annotation
-            and annotation.target is None
-            and annotations.value((*entry, "name"), str) in (metadata.KEY, "min_runtime_version")
-        ):
-            annotation.decoding = TEXT
+        is_text = annotations.text((*entry, "name")) in (metadata.KEY, "min_runtime_version")
+        if is_text and (stored := _contents(annotations, entry)):
+            stored.decoding = TEXT
     _annotate_archive(annotations)
 
 
@@ -56,6 +47,11 @@ def _opened(annotations: Annotations) -> dict[int, Parts]:
 
 def _buffer_of(annotations: Annotations, table: Keys) -> Keys:
     return "buffers", annotations.value((*table, "buffer"), int, 0)
+
+
+def _contents(annotations: Annotations, table: Keys) -> Annotation | None:
+    stored = annotations.content((*_buffer_of(annotations, table), "data"))
+    return stored if stored and stored.target is None else None
 
 
 def _annotate_outside(annotations: Annotations, table: Keys, offset: str, size: str, field: str) -> None:
@@ -70,11 +66,7 @@ def _decoding(annotations: Annotations, tensor: Keys) -> Decoding:
     dtype = DTYPES.get(annotations.value((*tensor, "type"), str | int, "FLOAT32"))
     if dtype is None or dtype.kind == "O" or dtype in NIBBLES:
         return BYTES
-    return Elements(dtype, shape=tuple(_numbers(annotations, (*tensor, "shape"))[:65]))
-
-
-def _numbers(annotations: Annotations, keys: Keys) -> list[int]:
-    return list(annotations.value(keys, np.ndarray, np.empty(0)).tolist())
+    return Elements(dtype, shape=annotations.shape((*tensor, "shape")))
 
 
 def _annotate_archive(annotations: Annotations) -> None:
@@ -114,13 +106,11 @@ def owners(annotations: Annotations) -> Owners:
 
 def _nodes_as_annotated(annotations: Annotations, operators: list[Keys], names: list[str]) -> list[Node]:
     """For a file that the reader refuses."""
-
-    def listed(keys: Keys) -> tuple[str, ...]:
-        return tuple(names[index] for index in _numbers(annotations, keys) if 0 <= index < len(names))
-
-    return with_unique_names(
-        [Node("", _op(annotations, keys), listed((*keys, "inputs")), listed((*keys, "outputs"))) for keys in operators]
-    )
+    nodes = []
+    for keys in operators:
+        inputs, outputs = (annotations.picked((*keys, side), names) for side in ("inputs", "outputs"))
+        nodes.append(Node("", _op(annotations, keys), inputs, outputs))
+    return with_unique_names(nodes)
 
 
 def _op(annotations: Annotations, operator: Keys) -> str:
@@ -129,6 +119,6 @@ def _op(annotations: Annotations, operator: Keys) -> str:
     code = {
         "deprecated_builtin_code": annotations.value((*keys, "deprecated_builtin_code"), int, 0),
         "builtin_code": enum_of("OperatorCode", "builtin_code").numbers.get(builtin, builtin),
-        "custom_code": annotations.value((*keys, "custom_code"), str, ""),
+        "custom_code": annotations.text((*keys, "custom_code")),
     }
     return op_of(code)
