@@ -60,7 +60,7 @@ def test_onnx_op_put_into_an_arm_nn_net_becomes_a_layer():
     [
         ("Erf", [CUBE], {}, "no counterpart"),
         ("Relu", [fed("N", 3)], {}, "needs fixed sizes"),
-        ("Add", [fed(2, dtype="uint8")] * 2, {}, "but not uint8"),
+        ("Add", [fed(2, dtype="uint8")] * 2, {}, "'x0' is uint8"),
         ("MaxPool", [X], {"kernel_shape": [2, 2], "dilations": [2, 2]}, "no dilation"),
         ("MaxPool", [X], {"kernel_shape": [2, 2], "outputs": 2}, "its output 1"),
         ("Resize", [X, None, np.float32([1, 1, 1.5, 1])], {"mode": "linear"}, "no whole sizes"),

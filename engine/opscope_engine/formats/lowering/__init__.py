@@ -1,1 +1,1 @@
-"""What the formats share when they save ONNX's ops as their own. Each has its rules in its own `lowering` package."""
+"""Saving ONNX's ops as another format's. Each format has its rules in its own `lowering` package; see `Builder`."""

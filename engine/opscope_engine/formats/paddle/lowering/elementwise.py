@@ -2,8 +2,14 @@
 
 import numpy as np
 
-from opscope_engine.errors import FormatError
-from opscope_engine.formats.paddle.lowering.draft import Draft, rule
+from opscope_engine.formats.lowering import decompositions
+from opscope_engine.formats.lowering.builder import ANY
+from opscope_engine.formats.lowering.operands import (
+    LARGEST,
+    clip_bounds,
+    reduced_axes,
+)
+from opscope_engine.formats.paddle.lowering.builder import PaddleBuilder, rule
 from opscope_engine.ops.paddle.arithmetic import ARITHMETIC, COMPARISONS, LOGICAL
 from opscope_engine.ops.paddle.reductions import REDUCTIONS
 from opscope_engine.ops.paddle.terms import DTYPE_NUMBERS
@@ -18,139 +24,102 @@ _WITH_ALPHA = {
 _BINARY = {
     **{core: f"elementwise_{name}" for name, core in ARITHMETIC.items()},
     **{core: name for name, core in (COMPARISONS | LOGICAL).items()},
-    "Sum": "elementwise_add",
 }
 _REDUCTIONS = {core: name for name, core in REDUCTIONS.items()}
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
-
-
-def floats(d: Draft) -> str:
-    """The first input, for an op that has only a float kernel."""
-    if d.value(0).dtype != np.float32:
-        raise FormatError("Paddle-Lite has it only for float32")
-    return d.inputs[0]
 
 
 @rule(*_PLAIN)
-def plain(d: Draft) -> None:
-    d.finish(_PLAIN[d.op], floats(d))
+def plain(b: PaddleBuilder) -> str:
+    return b.add(_PLAIN[b.op], b.x)
 
 
 @rule(*_WITH_ALPHA)
-def with_alpha(d: Draft) -> None:
-    op, name = _WITH_ALPHA[d.op]
-    d.finish(op, floats(d), **{name: d.attrs["alpha"]})
+def with_alpha(b: PaddleBuilder) -> str:
+    op, name = _WITH_ALPHA[b.op]
+    return b.add(op, b.x, **{name: b.attrs["alpha"]})
 
 
-@rule("Identity", "Dropout")
-def identity(d: Draft) -> None:
-    if d.has(2) and d.fixed(2).any():
-        raise FormatError("Paddle-Lite has no training mode")
-    d.finish("assign", d.inputs[0])
+@rule("Identity", dtypes=ANY)
+def identity(b: PaddleBuilder) -> str:
+    return b.add("assign", b.x)
 
 
-@rule("Not")
-def negation(d: Draft) -> None:
-    d.finish("logical_not", d.inputs[0])
+@rule("Not", dtypes=ANY)
+def negation(b: PaddleBuilder) -> str:
+    return b.add("logical_not", b.x)
 
 
-@rule("Neg")
-def negative(d: Draft) -> None:
-    d.finish("scale", d.inputs[0], scale=-1)
+@rule("Neg", dtypes=ANY)
+def negative(b: PaddleBuilder) -> str:
+    return b.add("scale", b.x, scale=-1)
 
 
 @rule("Ceil")
-def ceil(d: Draft) -> None:
-    d.finish("scale", d.step("floor", d.step("scale", floats(d), scale=-1)), scale=-1)
+def ceil(b: PaddleBuilder) -> str:
+    return b.add("scale", b.add("floor", b.add("scale", b.x, scale=-1)), scale=-1)
 
 
 @rule("HardSigmoid")
-def hard_sigmoid(d: Draft) -> None:
-    d.finish("hard_sigmoid", floats(d), slope=d.attrs["alpha"], offset=d.attrs["beta"])
+def hard_sigmoid(b: PaddleBuilder) -> str:
+    return b.add("hard_sigmoid", b.x, slope=b.attrs["alpha"], offset=b.attrs["beta"])
 
 
 @rule("Gelu")
-def gelu(d: Draft) -> None:
+def gelu(b: PaddleBuilder) -> str:
     # The kernel for x86 disregards that attribute.
-    d.expect(approximate="none")
-    d.finish("gelu", floats(d))
+    b.expect(approximate="none")
+    return b.add("gelu", b.x)
 
 
 @rule("Clip")
-def clip(d: Draft) -> None:
-    low, high = (np.ravel(d.setting(*place))[0] for place in (("min", 1, -_FLOAT32_MAX), ("max", 2, _FLOAT32_MAX)))
-    if (low, high) == (0, 6):
-        d.finish("relu6", floats(d))
-    else:
-        d.finish("clip", floats(d), min=low, max=high)
+def clip(b: PaddleBuilder) -> str:
+    low, high = clip_bounds(b, LARGEST)
+    return b.add("relu6", b.x) if (low, high) == (0, 6) else b.add("clip", b.x, min=low, max=high)
 
 
 @rule("PRelu")
-def prelu(d: Draft) -> None:
-    slopes, shape = d.fixed(1), d.shape()
-    sizes = (1,) * (len(shape) - slopes.ndim) + slopes.shape
-    if len(shape) > 1 and slopes.size in (1, sizes[1]):
-        d.finish("prelu", floats(d), slopes.ravel(), mode="all" if slopes.size == 1 else "channel")
-        return
-    negatives = d.step("elementwise_mul", d.step("clip", floats(d), max=0), d.inputs[1])
-    d.finish("elementwise_add", d.step("relu", floats(d)), negatives)
+def prelu(b: PaddleBuilder) -> str:
+    slopes = b.fixed(1)
+    sizes = (1,) * (b.rank() - slopes.ndim) + slopes.shape
+    if b.rank() > 1 and slopes.size in (1, sizes[1]):
+        return b.add("prelu", b.x, slopes.ravel(), mode="all" if slopes.size == 1 else "channel")
+    return b.decomposed(decompositions.prelu)
 
 
-@rule("Cast")
-def cast(d: Draft) -> None:
-    source, target = d.value(0).dtype, d.results[0].dtype
-    if source is None or target is None:
-        raise FormatError(f"Paddle-Lite needs to know the dtype of {d.inputs[0]!r}")
-    d.finish("cast", d.inputs[0], in_dtype=DTYPE_NUMBERS[source], out_dtype=DTYPE_NUMBERS[target])
+@rule("Cast", dtypes=ANY)
+def cast(b: PaddleBuilder) -> str:
+    return b.add("cast", b.x, in_dtype=DTYPE_NUMBERS[b.dtype()], out_dtype=DTYPE_NUMBERS[b.dtype(b.y)])
 
 
-@rule(*_BINARY)
-def binary(d: Draft) -> None:
-    d.expect(broadcast=0)
-    result, *others = d.inputs
-    if not others:
-        d.finish("assign", result)
-        return
-    for other in others[:-1]:
-        result = d.step(_BINARY[d.op], result, other)
-    if d.op == "Pow" and d.value(0).dtype != d.value(1).dtype:
-        d.finish("elementwise_pow", result, d.fixed(1).astype(d.value(0).dtype))
-    else:
-        d.finish(_BINARY[d.op], result, others[-1])
+@rule(*_BINARY, dtypes=ANY)
+def binary(b: PaddleBuilder) -> str:
+    b.expect(broadcast=0)
+    if b.op == "Pow" and b.dtype() != b.dtype(b.inputs[1]):
+        return b.add("elementwise_pow", b.x, b.scalar(b.fixed(1)))
+    return b.add(_BINARY[b.op], *b.inputs)
 
 
-@rule("Where")
-def where(d: Draft) -> None:
-    if not d.shape(0) == d.shape(1) == d.shape(2):
-        raise FormatError("Paddle-Lite's where does not broadcast")
-    d.finish("where", *d.inputs)
+@rule("Where", dtypes=ANY)
+def where(b: PaddleBuilder) -> str:
+    b.require(len(set(map(b.shape, b.inputs))) == 1, "Where that broadcasts")
+    return b.add("where", *b.inputs)
 
 
-@rule(*_REDUCTIONS)
-def reduction(d: Draft) -> None:
-    axes = d.setting("axes", 1, ())
-    if not axes and d.attrs.get("noop_with_empty_axes"):
-        d.finish("assign", d.inputs[0])
-        return
-    rank = len(d.shape())
-    axes = sorted(axis % rank for axis in axes or range(rank))
-    attrs = {"dim": axes, "keep_dim": d.attrs["keepdims"], "reduce_all": len(axes) == rank}
-    d.finish_shaped(_REDUCTIONS[d.op], d.inputs[0], **attrs)
+@rule(*_REDUCTIONS, dtypes=ANY)
+def reduction(b: PaddleBuilder) -> str:
+    if not (axes := reduced_axes(b)):
+        return b.x
+    attrs = {"dim": axes, "keep_dim": b.attrs["keepdims"], "reduce_all": len(axes) == b.rank()}
+    return b.add_shaped(_REDUCTIONS[b.op], b.x, **attrs)
 
 
-@rule("ArgMax")
-def arg_max(d: Draft) -> None:
-    d.expect(select_last_index=0)
+@rule("ArgMax", dtypes=ANY)
+def arg_max(b: PaddleBuilder) -> str:
+    b.expect(select_last_index=0)
     int64 = DTYPE_NUMBERS[np.dtype(np.int64)]
-    d.finish("arg_max", d.inputs[0], axis=d.attrs["axis"], keepdims=d.attrs["keepdims"], dtype=int64)
+    return b.add("arg_max", b.x, axis=b.attrs["axis"], keepdims=b.attrs["keepdims"], dtype=int64)
 
 
 @rule("Softmax", "LogSoftmax")
-def softmax(d: Draft) -> None:
-    op, axis = "softmax" if d.op == "Softmax" else "log_softmax", d.attrs["axis"]
-    if d.opset >= 13 or all(size == 1 for size in d.shape()[axis:][1:]):
-        d.finish(op, floats(d), axis=axis)
-        return
-    # Older opsets take all the axes from `axis` on as one.
-    rows = d.step("flatten2", floats(d), axis=axis % len(d.shape()))
-    d.finish("reshape2", d.step(op, rows, axis=1), d.step("shape", d.inputs[0]))
+def softmax(b: PaddleBuilder) -> str:
+    return b.add("softmax" if b.op == "Softmax" else "log_softmax", b.x, axis=b.attrs["axis"])

@@ -5,113 +5,98 @@ from typing import Any
 import numpy as np
 
 from opscope_engine.errors import FormatError
-from opscope_engine.formats.paddle.lowering.draft import Draft, rule
-from opscope_engine.formats.paddle.lowering.elementwise import floats
+from opscope_engine.formats.lowering import decompositions
+from opscope_engine.formats.lowering.operands import (
+    axis_of,
+    is_dense,
+    window_of,
+)
+from opscope_engine.formats.paddle.lowering.builder import PaddleBuilder, rule
 from opscope_engine.ops.rules.operands import numbers
-from opscope_engine.ops.windows import transposed_window, window
 
 
-def _window(d: Draft, kernel: Any) -> dict[str, Any]:
-    sizes, attrs = d.shape(0, rank=4)[2:], d.attrs
-    strides, pads = attrs.get("strides", (1, 1)), attrs.get("pads", (0,) * 4)
-    is_transposed = d.op == "ConvTranspose"
-    if attrs["auto_pad"].startswith("SAME") or "output_shape" in attrs:
-        if attrs["auto_pad"] == "SAME_UPPER" and not is_transposed and set(attrs.get("dilations", ())) <= {1}:
-            return {"strides": strides, "padding_algorithm": "SAME"}
-        if numbers(sizes) is None:
-            raise FormatError(f"Paddle-Lite has no such automatic padding, so {d.inputs[0]!r} must have fixed sizes")
-        placed = (transposed_window if is_transposed else window)(attrs, sizes, kernel)
-        pads = (*placed.begin, *placed.end)
-    top, left, bottom, right = pads
-    return {
-        "strides": strides,
-        "paddings": (top, left) if (top, left) == (bottom, right) else (top, bottom, left, right),
-    }
+def _window(b: PaddleBuilder, kernel: Any) -> dict[str, Any]:
+    b.require_rank(4)
+    found = window_of(b, kernel)
+    if b.attrs["auto_pad"] == "SAME_UPPER" and b.op != "ConvTranspose" and max(found.dilations) == 1:
+        return {"strides": found.strides, "padding_algorithm": "SAME"}
+    if "SAME" in b.attrs["auto_pad"] or "output_shape" in b.attrs:
+        b.require(numbers(b.shape()[2:]), "such automatic padding on sizes that are not fixed")
+    (top, left), (bottom, right) = found.begin, found.end
+    paddings = found.begin if found.begin == found.end else (top, bottom, left, right)
+    return {"strides": found.strides, "paddings": paddings}
 
 
 @rule("Conv", "ConvTranspose")
-def convolution(d: Draft) -> None:
-    attrs = {**_window(d, d.shape(1)[2:]), "dilations": d.attrs.get("dilations", (1, 1)), "groups": d.attrs["group"]}
-    inputs = [floats(d), *d.inputs[1:]]
-    if d.op == "Conv":
-        is_depthwise = 1 < attrs["groups"] == d.shape(1)[0] and d.shape(1)[1] == 1
-        d.finish("depthwise_conv2d" if is_depthwise else "conv2d", *inputs, **attrs)
-    else:
-        d.finish("conv2d_transpose", *inputs, output_padding=d.attrs.get("output_padding"), **attrs)
+def convolution(b: PaddleBuilder) -> str:
+    filters, depth, *kernel = b.shape(b.inputs[1])
+    attrs = {**_window(b, kernel), "dilations": b.attrs.get("dilations", (1, 1)), "groups": b.attrs["group"]}
+    if b.op == "Conv":
+        return b.add("depthwise_conv2d" if depth == 1 < attrs["groups"] == filters else "conv2d", *b.inputs, **attrs)
+    return b.add("conv2d_transpose", *b.inputs, output_padding=b.attrs.get("output_padding"), **attrs)
 
 
 @rule("MaxPool", "AveragePool")
-def pool(d: Draft) -> None:
-    attrs = _window(d, d.attrs["kernel_shape"])
-    d.expect(dilations=(1, 1))
-    d.finish(
+def pool(b: PaddleBuilder) -> str:
+    attrs = _window(b, b.attrs["kernel_shape"])
+    b.expect(dilations=(1, 1))
+    return b.add(
         "pool2d",
-        floats(d),
-        pooling_type="max" if d.op == "MaxPool" else "avg",
-        ksize=d.attrs["kernel_shape"],
-        ceil_mode=d.attrs.get("ceil_mode", 0),
-        exclusive=not d.attrs.get("count_include_pad"),
+        b.x,
+        pooling_type="max" if b.op == "MaxPool" else "avg",
+        ksize=b.attrs["kernel_shape"],
+        ceil_mode=b.attrs.get("ceil_mode", 0),
+        exclusive=not b.attrs.get("count_include_pad"),
         **attrs,
     )
 
 
 @rule("GlobalMaxPool", "GlobalAveragePool")
-def global_pool(d: Draft) -> None:
-    is_max, rank = d.op == "GlobalMaxPool", len(d.shape())
-    if rank == 4:
-        d.finish("pool2d", floats(d), pooling_type="max" if is_max else "avg", global_pooling=True)
-    else:
-        d.finish("reduce_max" if is_max else "reduce_mean", floats(d), dim=range(2, rank), keep_dim=True)
+def global_pool(b: PaddleBuilder) -> str:
+    if b.rank() != 4:
+        return b.decomposed(decompositions.global_pool)
+    return b.add("pool2d", b.x, pooling_type="max" if b.op == "GlobalMaxPool" else "avg", global_pooling=True)
 
 
 @rule("MatMul")
-def matmul(d: Draft) -> None:
-    d.finish_shaped("matmul_v2", floats(d), d.inputs[1])
+def matmul(b: PaddleBuilder) -> str:
+    return b.add_shaped("matmul_v2", b.x, b.inputs[1])
 
 
 @rule("Gemm")
-def gemm(d: Draft) -> None:
-    attrs, weights, bias = d.attrs, d.known(1), d.known(2)
-    is_plain = not attrs["transA"] and attrs["alpha"] == attrs["beta"] == 1
-    if is_plain and weights is not None:
-        columns = weights.shape[1 - attrs["transB"]]
-        if not d.has(2) or (bias is not None and bias.shape == (columns,)):
-            d.finish("fc", floats(d), weights.T if attrs["transB"] else d.inputs[1], *d.inputs[2:])
-            return
-    options = {"transpose_X": attrs["transA"], "transpose_Y": attrs["transB"], "alpha": attrs["alpha"]}
-    if not d.has(2):
-        d.finish("matmul", floats(d), d.inputs[1], **options)
-        return
-    product = d.step("matmul", floats(d), d.inputs[1], **options)
-    addend = d.inputs[2] if attrs["beta"] == 1 else d.step("scale", d.inputs[2], scale=attrs["beta"])
-    d.finish("elementwise_add", product, addend)
+def gemm(b: PaddleBuilder) -> str:
+    attrs, weights = b.attrs, b.known(1)
+    if is_dense(b) and not attrs["transA"] and weights is not None and (not b.input(2) or b.known(2) is not None):
+        return b.add("fc", b.x, weights.T if attrs["transB"] else b.inputs[1], *b.inputs[2:])
+    if b.input(2) or attrs["alpha"] != 1:
+        return b.decomposed(decompositions.gemm)
+    return b.add("matmul", *b.inputs[:2], transpose_X=attrs["transA"], transpose_Y=attrs["transB"])
 
 
 @rule("BatchNormalization")
-def batch_norm(d: Draft) -> None:
-    d.expect(training_mode=0, spatial=1)
-    d.finish("batch_norm", floats(d), *d.inputs[1:], epsilon=d.attrs["epsilon"])
+def batch_norm(b: PaddleBuilder) -> str:
+    b.expect(training_mode=0, spatial=1)
+    return b.add("batch_norm", b.x, *b.inputs[1:], epsilon=b.attrs["epsilon"])
 
 
 @rule("InstanceNormalization")
-def instance_norm(d: Draft) -> None:
-    d.shape(0, rank=4)
-    d.finish("instance_norm", floats(d), *d.inputs[1:], epsilon=d.attrs["epsilon"])
+def instance_norm(b: PaddleBuilder) -> str:
+    b.require_rank(4)
+    return b.add("instance_norm", b.x, *b.inputs[1:], epsilon=b.attrs["epsilon"])
 
 
 @rule("LayerNormalization")
-def layer_norm(d: Draft) -> None:
-    axis = d.attrs["axis"] % len(d.shape())
-    if (sizes := numbers(d.shape()[axis:])) is None:
-        raise FormatError("Paddle-Lite needs fixed sizes for the axes that it normalises")
-    scale = d.fixed(1)
-    bias = d.fixed(2) if d.has(2) else np.zeros(1, np.float32)
+def layer_norm(b: PaddleBuilder) -> str:
+    axis = axis_of(b)
+    sizes = b.sizes(b.x, axis)
+    scale = b.fixed(1)
+    bias = b.fixed(2) if b.input(2) else np.zeros(1, np.float32)
     if max(scale.ndim, bias.ndim) > len(sizes):
         raise FormatError("Paddle-Lite takes a scale and a bias only for the axes that it normalises")
     vectors = [
-        d.inputs[position]
-        if d.has(position) and (array.shape, len(sizes)) == (sizes, 1)
+        b.inputs[position]
+        if b.input(position) and (array.shape, len(sizes)) == (sizes, 1)
         else np.broadcast_to(array, sizes).ravel()
         for position, array in ((1, scale), (2, bias))
     ]
-    d.finish("layer_norm", floats(d), *vectors, begin_norm_axis=axis, epsilon=d.attrs["epsilon"])
+    return b.add("layer_norm", b.x, *vectors, begin_norm_axis=axis, epsilon=b.attrs["epsilon"])
