@@ -1,6 +1,6 @@
 """What a rule reads its ONNX node from, and adds the format's ops to."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
@@ -37,6 +37,24 @@ class Rules:
 
         return register
 
+    def direct(
+        self,
+        op: str,
+        counterpart: str,
+        inputs: Callable[[Any], Iterable[Any]] = lambda b: [b.first_input()],
+        *,
+        dtypes: Sequence[str] | None = None,
+        expect: Mapping[str, Any] | None = None,
+        **attrs: Any,
+    ) -> None:
+        """A rule that adds one op. An attribute is a value, or a function of the builder."""
+
+        @self(op, dtypes=dtypes)
+        def rule(b: "Builder") -> str:
+            b.expect(**expect or {})
+            values = {name: value(b) if callable(value) else value for name, value in attrs.items()}
+            return b.add(counterpart, *inputs(b), **values)
+
     def decompose(self, **decompositions: Expand) -> None:
         for op, decomposition in decompositions.items():
             self(op)(lambda b, expand=decomposition: b.decomposed(expand))
@@ -52,15 +70,11 @@ class Builder:
         class AcmeBuilder(Builder):
             runtime, domain, rules = "Acme", "acme", rule
 
-        @rule("Elu")
-        def elu(b: Builder) -> str:
-            b.expect(alpha=1)
-            return b.add("ELU", b.x)
-
         @rule("Neg", dtypes=("float32", "int32"))
         def negative(b: Builder) -> str:
             return b.add("MUL", b.x, b.scalar(-1))
 
+        rule.direct("LeakyRelu", "RELU", slope=attribute("alpha"))
         rule.decompose(Softplus=decompositions.softplus)
 
     Its writer then saves `lower(AcmeBuilder(net, opsets={"acme": 1}))`; the keywords replace parts of the net.
@@ -228,6 +242,10 @@ class Builder:
 
     def check(self) -> None:
         """Refuses what the format cannot hold, whatever the op."""
+
+    def first_input(self) -> str:
+        """As a direct rule's op reads it, unless the rule says otherwise."""
+        return self.x
 
     def may_fold(self, op: str, outputs: Sequence[str]) -> bool:
         """Whether results that are known already, as sizes often are, may become constants."""

@@ -73,14 +73,21 @@ def prelu(g: Expansion, x: Term, slope: Term) -> Term:
 
 
 def gemm(g: Expansion, a: Term, b: Term, c: Term | None = None) -> Term:
-    """What remains is a Gemm without `alpha` and without an addend."""
+    """What remains is a Gemm without `alpha` and addend, or a MatMul for the other ranks that newer opsets allow."""
 
     def scaled(x: Term, factor: float) -> Any:
         if factor == 1:
             return x
         return g.add("Mul", x, factor) if x.data is None else x.data * factor
 
-    y = scaled(g.add("Gemm", a, b, transA=g.attrs["transA"], transB=g.attrs["transB"]), g.attrs["alpha"])
+    if a.shape is None or (rank := len(a.shape)) == 2:
+        y = g.add("Gemm", a, b, transA=g.attrs["transA"], transB=g.attrs["transB"])
+    else:
+        rows = (
+            g.add("Transpose", a, perm=[*range(rank - 2), rank - 1, rank - 2]) if g.attrs["transA"] and rank > 1 else a
+        )
+        y = g.add("MatMul", rows, g.add("Transpose", b) if g.attrs["transB"] else b)
+    y = scaled(y, g.attrs["alpha"])
     return g.add("Add", y, scaled(c, g.attrs["beta"])) if c else y
 
 

@@ -21,6 +21,15 @@ def int32s(values: Any) -> Array:
     return np.clip(np.array(values, np.int64), -FAR, FAR).astype(np.int32)
 
 
+def attribute(name: str) -> Callable[[Builder], Any]:
+    """For `Rules.direct`."""
+    return lambda b: b.attrs.get(name)
+
+
+def all_inputs(b: Builder) -> Sequence[str]:
+    return b.inputs
+
+
 def axis_of(b: Builder) -> int:
     return b.attrs["axis"] % b.rank()
 
@@ -75,10 +84,10 @@ def padding(b: Builder) -> tuple[Array, Any]:
 
 
 def is_dense(b: Builder) -> bool:
-    """Whether a Gemm is a product, with at most a bias for each column."""
+    """Whether a Gemm is a product of two matrices, with at most a bias for each column."""
     if b.input(2) and (b.attrs["beta"] != 1 or b.values[b.input(2)].shape != b.shape(b.y)[1:]):
         return False
-    return bool(b.attrs["alpha"] == 1)
+    return b.attrs["alpha"] == 1 and (b.values[b.x].shape is None or b.rank() == 2)
 
 
 def lrn_settings(b: Builder) -> tuple[Any, ...]:

@@ -33,6 +33,20 @@ rule.decompose(
     LayerNormalization=decompositions.layer_normalization,
 )
 
+for _op, _layer in _BINARY.items():
+    rule.direct(_op, _layer, ArmnnBuilder.all_broadcastable, dtypes=(*FLOATS, "int32"))
+for _op in ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"):
+    rule.direct(_op, "Comparison", ArmnnBuilder.all_broadcastable, operation=_op)
+for _op in ("Exp", "Log", "Sin", "Ceil"):
+    rule.direct(_op, "ElementwiseUnary", operation=_op)
+rule.direct("Floor", "Floor")
+rule.direct("Tanh", "Activation", activationFunction="TanH", a=1.0, b=1.0)
+rule.direct("Neg", "Activation", activationFunction="Linear", a=-1.0, b=-0.0)
+rule.direct("PRelu", "Prelu", ArmnnBuilder.all_broadcastable)
+rule.direct("And", "LogicalBinary", ArmnnBuilder.all_broadcastable, dtypes=ANY, operation="LogicalAnd")
+rule.direct("Or", "LogicalBinary", ArmnnBuilder.all_broadcastable, dtypes=ANY, operation="LogicalOr")
+rule.direct("Not", "ElementwiseUnary", dtypes=ANY, operation="LogicalNot")
+
 
 def _activated(b: ArmnnBuilder, x: str, function: str, first: float = 0.0, second: float = 0.0) -> str:
     return b.add("Activation", x, activationFunction=function, a=first, b=second)
@@ -41,16 +55,6 @@ def _activated(b: ArmnnBuilder, x: str, function: str, first: float = 0.0, secon
 @rule(*_ACTIVATIONS)
 def activation(b: ArmnnBuilder) -> str:
     return _activated(b, b.x, _ACTIVATIONS[b.op], b.attrs.get("alpha", 0.0))
-
-
-@rule("Tanh")
-def tanh(b: ArmnnBuilder) -> str:
-    return _activated(b, b.x, "TanH", 1.0, 1.0)
-
-
-@rule("Neg")
-def neg(b: ArmnnBuilder) -> str:
-    return _activated(b, b.x, "Linear", -1.0, -0.0)
 
 
 @rule("Clip")
@@ -74,47 +78,12 @@ def gelu(b: ArmnnBuilder) -> str:
     return b.add("Multiplication", b.x, _activated(b, half_tanh, "Linear", 1.0, 0.5))
 
 
-@rule("Exp", "Log", "Sin", "Ceil")
-def unary(b: ArmnnBuilder) -> str:
-    return b.add("ElementwiseUnary", b.x, operation=b.op)
-
-
-@rule("Floor")
-def floor(b: ArmnnBuilder) -> str:
-    return b.add("Floor", b.x)
-
-
-@rule(*_BINARY, dtypes=(*FLOATS, "int32"))
-def binary(b: ArmnnBuilder) -> str:
-    return b.add(_BINARY[b.op], *map(b.broadcastable, b.inputs))
-
-
 @rule("Pow")
 def power(b: ArmnnBuilder) -> str:
     exponent = b.known(1)
     if exponent is not None and exponent.size == 1 and exponent.item() == 2:
         return _activated(b, b.broadcastable(b.x), "Square")
-    return b.add("ElementwiseBinary", *map(b.broadcastable, b.inputs), operation="Power")
-
-
-@rule("PRelu")
-def prelu(b: ArmnnBuilder) -> str:
-    return b.add("Prelu", *map(b.broadcastable, b.inputs))
-
-
-@rule("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
-def comparison(b: ArmnnBuilder) -> str:
-    return b.add("Comparison", *map(b.broadcastable, b.inputs), operation=b.op)
-
-
-@rule("And", "Or", dtypes=ANY)
-def logical(b: ArmnnBuilder) -> str:
-    return b.add("LogicalBinary", *map(b.broadcastable, b.inputs), operation="Logical" + b.op)
-
-
-@rule("Not", dtypes=ANY)
-def logical_not(b: ArmnnBuilder) -> str:
-    return b.add("ElementwiseUnary", b.x, operation="LogicalNot")
+    return b.add("ElementwiseBinary", *b.all_broadcastable(), operation="Power")
 
 
 @rule("Cast", dtypes=(*FLOATS, "int32", "int8", "uint8", "int16"))

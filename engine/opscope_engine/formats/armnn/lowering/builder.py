@@ -23,6 +23,8 @@ class ArmnnBuilder(Builder):
         return self.sizes(self.y)
 
     def check(self) -> None:
+        """The sizes of the input and the result must be fixed."""
+        self.sizes()
         fits = 0 < len(self.result_shape) <= _MOST_DIMENSIONS
         self.require(fits, f"result of the shape {shape_text(self.result_shape)}: a layer gives 1 to 5 dimensions")
 
@@ -41,6 +43,9 @@ class ArmnnBuilder(Builder):
         if name in self.parts.constants and not self.parts.declared.get(name, TensorInfo()).quantization:
             return self.constant(self.parts.constants[name].reshape(new), name.rpartition("/")[2])
         return self.add("Reshape", name, targetShape=new)
+
+    def all_broadcastable(self) -> list[str]:
+        return [self.broadcastable(name) for name in self.inputs]
 
     def broadcastable(self, name: str) -> str:
         """An input with as many dimensions as the result."""

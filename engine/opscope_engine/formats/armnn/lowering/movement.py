@@ -5,32 +5,19 @@ import numpy as np
 from opscope_engine.errors import FormatError
 from opscope_engine.formats.armnn.lowering.builder import FLOATS, ArmnnBuilder, rule
 from opscope_engine.formats.lowering.builder import ANY
-from opscope_engine.formats.lowering.operands import (
-    axis_of,
-    int32s,
-    padding,
-    permutation,
-    slices,
-)
+from opscope_engine.formats.lowering.operands import all_inputs, axis_of, int32s, padding, permutation, slices
 from opscope_engine.ops.armnn.movement import origins_along
 
 _EXACT = (*FLOATS, "uint8", "int8", "int16")
 """Some layers move values by way of float32, which would round a large int32."""
 
+rule.direct("Transpose", "Transpose", dtypes=ANY, dimMappings=permutation)
+rule.direct("Concat", "Concat", all_inputs, dtypes=_EXACT, concatAxis=axis_of)
+
 
 @rule("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", dtypes=ANY)
 def reshape(b: ArmnnBuilder) -> str:
     return b.add("Reshape", b.x, targetShape=b.result_shape)
-
-
-@rule("Transpose", dtypes=ANY)
-def transpose(b: ArmnnBuilder) -> str:
-    return b.add("Transpose", b.x, dimMappings=permutation(b))
-
-
-@rule("Concat", dtypes=_EXACT)
-def concat(b: ArmnnBuilder) -> str:
-    return b.add("Concat", *b.inputs, concatAxis=axis_of(b))
 
 
 @rule("Split", dtypes=_EXACT)

@@ -6,9 +6,7 @@ import numpy as np
 
 from opscope_engine.formats.armnn.lowering.builder import ArmnnBuilder, rule
 from opscope_engine.formats.lowering import decompositions
-from opscope_engine.formats.lowering.operands import (
-    is_dense,
-)
+from opscope_engine.formats.lowering.operands import is_dense
 
 
 @rule("MatMul")

@@ -6,10 +6,7 @@ import numpy as np
 
 from opscope_engine.formats.armnn.lowering.builder import ArmnnBuilder, rule
 from opscope_engine.formats.lowering import decompositions
-from opscope_engine.formats.lowering.operands import (
-    on_pictures,
-    window_of,
-)
+from opscope_engine.formats.lowering.operands import on_pictures, window_of
 from opscope_engine.formats.lowering.resizing import corners_and_centres
 from opscope_engine.ops.windows import Window, overhang
 

@@ -8,12 +8,7 @@ from onnx import helper
 
 from opscope_engine.formats.lowering import decompositions
 from opscope_engine.formats.lowering.builder import ANY
-from opscope_engine.formats.lowering.operands import (
-    LARGEST,
-    axis_of,
-    clip_bounds,
-    reduced_axes,
-)
+from opscope_engine.formats.lowering.operands import LARGEST, attribute, axis_of, clip_bounds, reduced_axes
 from opscope_engine.formats.mnn.blobs import type_name
 from opscope_engine.formats.mnn.layouts import GROUPED
 from opscope_engine.formats.mnn.lowering.builder import MnnBuilder, rule
@@ -47,47 +42,36 @@ _REDUCTIONS = {
 
 rule.decompose(LogSoftmax=decompositions.log_softmax)
 
+rule.direct("Tanh", "TanH")
+rule.direct("Sigmoid", "Sigmoid")
+rule.direct("Relu", "ReLU")
+rule.direct("LeakyRelu", "ReLU", slope=attribute("alpha"))
+rule.direct("Elu", "ELU", alpha=attribute("alpha"))
+rule.direct("Selu", "Selu", alpha=attribute("alpha"), scale=attribute("gamma"))
+rule.direct("MatMul", "MatMul", MnnBuilder.all_plain)
+rule.direct("Softmax", "Softmax", MnnBuilder.all_plain, axis=axis_of)
+
 
 @rule(*_UNARY.keys() - {"Tanh", "Sigmoid", "Abs", "Neg"})
 @rule("Abs", "Neg", dtypes=("float32", "int32", "int64"))
 def unary(b: MnnBuilder) -> str:
-    return b.add("UnaryOp", b.any_layout(), opType=_UNARY[b.op])
-
-
-@rule("Tanh", "Sigmoid", "Relu")
-def activation(b: MnnBuilder) -> str:
-    return b.add({"Tanh": "TanH", "Sigmoid": "Sigmoid", "Relu": "ReLU"}[b.op], b.any_layout())
-
-
-@rule("LeakyRelu")
-def leaky_relu(b: MnnBuilder) -> str:
-    return b.add("ReLU", b.any_layout(), slope=b.attrs["alpha"])
-
-
-@rule("Elu")
-def elu(b: MnnBuilder) -> str:
-    return b.add("ELU", b.any_layout(), alpha=b.attrs["alpha"])
-
-
-@rule("Selu")
-def selu(b: MnnBuilder) -> str:
-    return b.add("Selu", b.any_layout(), alpha=b.attrs["alpha"], scale=b.attrs["gamma"])
+    return b.add("UnaryOp", b.first_input(), opType=_UNARY[b.op])
 
 
 @rule("Gelu")
 def gelu(b: MnnBuilder) -> str:
-    return b.add("UnaryOp", b.any_layout(), opType="GELU" if b.attrs["approximate"] == "tanh" else "GELU_STANDARD")
+    return b.add("UnaryOp", b.first_input(), opType="GELU" if b.attrs["approximate"] == "tanh" else "GELU_STANDARD")
 
 
 @rule("Clip")
 def clip(b: MnnBuilder) -> str:
     lowest, highest = clip_bounds(b, LARGEST)
-    return b.add("ReLU6", b.any_layout(), minValue=min(lowest, highest), maxValue=highest)
+    return b.add("ReLU6", b.first_input(), minValue=min(lowest, highest), maxValue=highest)
 
 
 @rule("HardSigmoid")
 def hard_sigmoid(b: MnnBuilder) -> str:
-    line = b.binary("ADD", b.binary("MUL", b.any_layout(), b.attrs["alpha"]), b.attrs["beta"])
+    line = b.binary("ADD", b.binary("MUL", b.first_input(), b.attrs["alpha"]), b.attrs["beta"])
     return b.add("ReLU6", line, minValue=0, maxValue=1)
 
 
@@ -113,7 +97,7 @@ def binary(b: MnnBuilder) -> str:
         constants = [b.fixed(at) for at in positions if b.is_constant(at)]
         b.require(all((values == values.astype(np.int32)).all() for values in constants), "constant beyond int32")
     is_alike = all(b.layout(name) == GROUPED and b.shape(name) == b.shape() for name in b.inputs)
-    operands = b.inputs if is_alike else [b.plain(at) for at in positions]
+    operands = b.inputs if is_alike else b.all_plain()
     return b.binary(_BINARY[b.op], *operands)
 
 
@@ -125,7 +109,7 @@ def negation(b: MnnBuilder) -> str:
 @rule("Where", dtypes=ANY)
 def where(b: MnnBuilder) -> str:
     """MNN's own op broadcasts only single values."""
-    operands = [b.plain(at) for at in range(3)]
+    operands = b.all_plain()
     if any(b.shape(name) != b.values[b.y].shape for name in b.inputs):
         blanks = [b.add("Cast", b.add("ZerosLike", name), dstT="DT_INT32") for name in operands]
         blank = reduce(lambda left, right: b.binary("ADD", left, right), blanks)
@@ -140,11 +124,6 @@ def cast(b: MnnBuilder) -> str:
     if dtype == np.bool_:
         return b.binary("NOTEQUAL", b.add("Cast", b.plain(), dstT="DT_FLOAT"), 0.0)
     return b.add("Cast", b.plain(), dstT="DT_INT32" if dtype == np.int64 else type_name(dtype, "its result"))
-
-
-@rule("MatMul")
-def matmul(b: MnnBuilder) -> str:
-    return b.add("MatMul", b.plain(0), b.plain(1))
 
 
 @rule("Gemm")
@@ -167,11 +146,6 @@ def arg_extreme(b: MnnBuilder) -> str:
     axis = axis_of(b)
     y = b.add(b.op, b.plain(), axis=axis, topK=1)
     return b.add("Unsqueeze", y, squeezeDims=[axis]) if b.attrs["keepdims"] else y
-
-
-@rule("Softmax")
-def softmax(b: MnnBuilder) -> str:
-    return b.add("Softmax", b.plain(), axis=axis_of(b))
 
 
 @rule("BatchNormalization")

@@ -89,9 +89,13 @@ class MnnBuilder(Builder):
             return self.constant(int32s(self.fixed(position)))
         return name if self.layout(name) == PLAIN else self.in_layout(name, PLAIN, self.rank(name))
 
+    def all_plain(self) -> list[str]:
+        return [self.plain(position) for position in range(len(self.inputs))]
+
     def grouped(self) -> str:
         """The first input in NC4HW4, as MNN's image ops want it."""
         return self.in_layout(self.x, GROUPED, self.rank())
 
-    def any_layout(self) -> str:
+    def first_input(self) -> str:
+        """In whichever layout it has."""
         return self.plain() if self.is_constant(0) else self.x

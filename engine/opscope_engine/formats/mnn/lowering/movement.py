@@ -6,6 +6,7 @@ import numpy as np
 
 from opscope_engine.formats.lowering.builder import ANY
 from opscope_engine.formats.lowering.operands import (
+    attribute,
     axis_of,
     padding,
     permutation,
@@ -18,10 +19,11 @@ from opscope_engine.formats.mnn.lowering.builder import MnnBuilder, rule
 
 _PAD_MODES = {"constant": "CONSTANT", "reflect": "REFLECT", "edge": "EDGE"}
 
-
-@rule("Identity", dtypes=ANY)
-def identity(b: MnnBuilder) -> str:
-    return b.add("Identity", b.any_layout())
+rule.direct("Identity", "Identity", dtypes=ANY)
+rule.direct("Flatten", "Flatten", MnnBuilder.all_plain, dtypes=ANY, axis=attribute("axis"))
+rule.direct("Transpose", "Permute", MnnBuilder.all_plain, dtypes=ANY, dims=permutation)
+rule.direct("Expand", "BroadcastTo", MnnBuilder.all_plain, dtypes=ANY)
+rule.direct("Tile", "Tile", MnnBuilder.all_plain, dtypes=ANY)
 
 
 @rule("Shape", dtypes=ANY)
@@ -36,27 +38,16 @@ def reshape(b: MnnBuilder) -> str:
     return b.add("Reshape", b.plain(), b.plain(1), dimType="NCHW")
 
 
-@rule("Flatten", dtypes=ANY)
-def flatten(b: MnnBuilder) -> str:
-    return b.add("Flatten", b.plain(), axis=b.attrs["axis"])
-
-
 @rule("Squeeze", "Unsqueeze", dtypes=ANY)
 def squeeze(b: MnnBuilder) -> str:
     axes = b.setting("axes", 1)
     return b.add(b.op, b.plain(), squeezeDims=None if axes is None else np.ravel(axes))
 
 
-@rule("Transpose", dtypes=ANY)
-def transpose(b: MnnBuilder) -> str:
-    return b.add("Permute", b.plain(), dims=permutation(b))
-
-
 @rule("Concat", dtypes=ANY)
 def concat(b: MnnBuilder) -> str:
     is_grouped = all(b.layout(name) == GROUPED for name in b.inputs)
-    operands = b.inputs if is_grouped else map(b.plain, range(len(b.inputs)))
-    return b.add("Concat", *operands, axis=axis_of(b))
+    return b.add("Concat", *b.inputs if is_grouped else b.all_plain(), axis=axis_of(b))
 
 
 @rule("Split", dtypes=ANY)
@@ -90,11 +81,6 @@ def gather(b: MnnBuilder) -> str:
         sizes = b.add("Shape", b.plain(), defaultDimentionFormat="NCHW")
         indices = b.binary("MOD", indices, b.add("GatherV2", sizes, axis, 0))
     return b.add("GatherV2", b.plain(), indices, axis)
-
-
-@rule("Expand", "Tile", dtypes=ANY)
-def repeat(b: MnnBuilder) -> str:
-    return b.add("BroadcastTo" if b.op == "Expand" else "Tile", b.plain(), b.plain(1))
 
 
 @rule("ConstantOfShape", dtypes=ANY)

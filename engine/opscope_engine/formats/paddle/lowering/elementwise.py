@@ -4,71 +4,37 @@ import numpy as np
 
 from opscope_engine.formats.lowering import decompositions
 from opscope_engine.formats.lowering.builder import ANY
-from opscope_engine.formats.lowering.operands import (
-    LARGEST,
-    clip_bounds,
-    reduced_axes,
-)
+from opscope_engine.formats.lowering.operands import LARGEST, attribute, clip_bounds, reduced_axes
 from opscope_engine.formats.paddle.lowering.builder import PaddleBuilder, rule
 from opscope_engine.ops.paddle.arithmetic import ARITHMETIC, COMPARISONS, LOGICAL
 from opscope_engine.ops.paddle.reductions import REDUCTIONS
 from opscope_engine.ops.paddle.terms import DTYPE_NUMBERS
 
 _SAME_NAMES = "Abs Cos Erf Exp Floor Log Mish Reciprocal Relu Sigmoid Sin Softplus Softsign Sqrt Tanh"
-_PLAIN = {name: name.lower() for name in _SAME_NAMES.split()} | {"HardSwish": "hard_swish"}
-_WITH_ALPHA = {
-    "LeakyRelu": ("leaky_relu", "alpha"),
-    "Elu": ("elu", "alpha"),
-    "ThresholdedRelu": ("thresholded_relu", "threshold"),
-}
 _BINARY = {
     **{core: f"elementwise_{name}" for name, core in ARITHMETIC.items()},
     **{core: name for name, core in (COMPARISONS | LOGICAL).items()},
 }
 _REDUCTIONS = {core: name for name, core in REDUCTIONS.items()}
 
-
-@rule(*_PLAIN)
-def plain(b: PaddleBuilder) -> str:
-    return b.add(_PLAIN[b.op], b.x)
-
-
-@rule(*_WITH_ALPHA)
-def with_alpha(b: PaddleBuilder) -> str:
-    op, name = _WITH_ALPHA[b.op]
-    return b.add(op, b.x, **{name: b.attrs["alpha"]})
-
-
-@rule("Identity", dtypes=ANY)
-def identity(b: PaddleBuilder) -> str:
-    return b.add("assign", b.x)
-
-
-@rule("Not", dtypes=ANY)
-def negation(b: PaddleBuilder) -> str:
-    return b.add("logical_not", b.x)
-
-
-@rule("Neg", dtypes=ANY)
-def negative(b: PaddleBuilder) -> str:
-    return b.add("scale", b.x, scale=-1)
+for _op in _SAME_NAMES.split():
+    rule.direct(_op, _op.lower())
+rule.direct("HardSwish", "hard_swish")
+rule.direct("HardSigmoid", "hard_sigmoid", slope=attribute("alpha"), offset=attribute("beta"))
+rule.direct("LeakyRelu", "leaky_relu", alpha=attribute("alpha"))
+rule.direct("Elu", "elu", alpha=attribute("alpha"))
+rule.direct("ThresholdedRelu", "thresholded_relu", threshold=attribute("alpha"))
+rule.direct("Gelu", "gelu", expect={"approximate": "none"})  # the kernel for x86 disregards that attribute
+rule.direct("Softmax", "softmax", axis=attribute("axis"))
+rule.direct("LogSoftmax", "log_softmax", axis=attribute("axis"))
+rule.direct("Identity", "assign", dtypes=ANY)
+rule.direct("Not", "logical_not", dtypes=ANY)
+rule.direct("Neg", "scale", dtypes=ANY, scale=-1)
 
 
 @rule("Ceil")
 def ceil(b: PaddleBuilder) -> str:
     return b.add("scale", b.add("floor", b.add("scale", b.x, scale=-1)), scale=-1)
-
-
-@rule("HardSigmoid")
-def hard_sigmoid(b: PaddleBuilder) -> str:
-    return b.add("hard_sigmoid", b.x, slope=b.attrs["alpha"], offset=b.attrs["beta"])
-
-
-@rule("Gelu")
-def gelu(b: PaddleBuilder) -> str:
-    # The kernel for x86 disregards that attribute.
-    b.expect(approximate="none")
-    return b.add("gelu", b.x)
 
 
 @rule("Clip")
@@ -118,8 +84,3 @@ def arg_max(b: PaddleBuilder) -> str:
     b.expect(select_last_index=0)
     int64 = DTYPE_NUMBERS[np.dtype(np.int64)]
     return b.add("arg_max", b.x, axis=b.attrs["axis"], keepdims=b.attrs["keepdims"], dtype=int64)
-
-
-@rule("Softmax", "LogSoftmax")
-def softmax(b: PaddleBuilder) -> str:
-    return b.add("softmax" if b.op == "Softmax" else "log_softmax", b.x, axis=b.attrs["axis"])

@@ -6,13 +6,17 @@ import numpy as np
 
 from opscope_engine.errors import FormatError
 from opscope_engine.formats.lowering import decompositions
-from opscope_engine.formats.lowering.operands import (
-    axis_of,
-    is_dense,
-    window_of,
-)
+from opscope_engine.formats.lowering.operands import all_inputs, attribute, axis_of, is_dense, window_of
 from opscope_engine.formats.paddle.lowering.builder import PaddleBuilder, rule
 from opscope_engine.ops.rules.operands import numbers
+
+rule.direct(
+    "BatchNormalization",
+    "batch_norm",
+    all_inputs,
+    expect={"training_mode": 0, "spatial": 1},
+    epsilon=attribute("epsilon"),
+)
 
 
 def _window(b: PaddleBuilder, kernel: Any) -> dict[str, Any]:
@@ -71,12 +75,6 @@ def gemm(b: PaddleBuilder) -> str:
     if b.input(2) or attrs["alpha"] != 1:
         return b.decomposed(decompositions.gemm)
     return b.add("matmul", *b.inputs[:2], transpose_X=attrs["transA"], transpose_Y=attrs["transB"])
-
-
-@rule("BatchNormalization")
-def batch_norm(b: PaddleBuilder) -> str:
-    b.expect(training_mode=0, spatial=1)
-    return b.add("batch_norm", b.x, *b.inputs[1:], epsilon=b.attrs["epsilon"])
 
 
 @rule("InstanceNormalization")

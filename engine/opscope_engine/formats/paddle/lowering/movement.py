@@ -8,6 +8,8 @@ from opscope_engine.errors import FormatError
 from opscope_engine.formats.lowering.builder import ANY, FLOATS
 from opscope_engine.formats.lowering.operands import (
     FAR,
+    all_inputs,
+    attribute,
     axis_of,
     inserted_axes,
     int32s,
@@ -32,6 +34,12 @@ _SAMPLINGS: dict[tuple[str, ...], dict[str, Any]] = {
     ("linear", "align_corners"): {"align_corners": True},
 }
 
+rule.direct("Squeeze", "squeeze2", dtypes=ANY, axes=lambda b: b.setting("axes", 1))
+rule.direct("Unsqueeze", "unsqueeze2", dtypes=ANY, axes=inserted_axes)
+rule.direct("Transpose", "transpose2", dtypes=ANY, axis=permutation)
+rule.direct("Concat", "concat", all_inputs, dtypes=ANY, axis=attribute("axis"))
+rule.direct("Tile", "tile", dtypes=ANY, repeat_times=lambda b: b.fixed(1))
+
 
 @rule("Reshape", dtypes=ANY)
 def reshape(b: PaddleBuilder) -> str:
@@ -49,32 +57,12 @@ def flatten(b: PaddleBuilder) -> str:
     return b.add("flatten2", b.x, axis=axis + b.rank() if axis < 0 else axis)
 
 
-@rule("Squeeze", dtypes=ANY)
-def squeeze(b: PaddleBuilder) -> str:
-    return b.add("squeeze2", b.x, axes=b.setting("axes", 1))
-
-
-@rule("Unsqueeze", dtypes=ANY)
-def unsqueeze(b: PaddleBuilder) -> str:
-    return b.add("unsqueeze2", b.x, axes=inserted_axes(b))
-
-
 @rule("Shape", dtypes=ANY)
 def shape(b: PaddleBuilder) -> str:
     sizes = b.add("shape", b.x)
     if b.attrs.get("start") or "end" in b.attrs:
         sizes = b.add("slice", sizes, axes=[0], starts=[b.attrs["start"]], ends=[min(b.attrs.get("end", FAR), FAR)])
     return b.add("cast", sizes, in_dtype=_INT32, out_dtype=_INT64)
-
-
-@rule("Transpose", dtypes=ANY)
-def transpose(b: PaddleBuilder) -> str:
-    return b.add("transpose2", b.x, axis=permutation(b))
-
-
-@rule("Concat", dtypes=ANY)
-def concat(b: PaddleBuilder) -> str:
-    return b.add("concat", *b.inputs, axis=b.attrs["axis"])
 
 
 @rule("Split", dtypes=ANY)
@@ -117,11 +105,6 @@ def expand(b: PaddleBuilder) -> str:
         b.x,
         shape=[-1 if size == 1 and len(sizes) - at <= rank else size for at, size in enumerate(sizes)],
     )
-
-
-@rule("Tile", dtypes=ANY)
-def tile(b: PaddleBuilder) -> str:
-    return b.add("tile", b.x, repeat_times=b.fixed(1))
 
 
 @rule("DepthToSpace")

@@ -7,9 +7,7 @@ import numpy as np
 from opscope_engine.errors import FormatError
 from opscope_engine.formats.lowering import decompositions
 from opscope_engine.formats.lowering.builder import FLOATS
-from opscope_engine.formats.lowering.operands import (
-    clip_bounds,
-)
+from opscope_engine.formats.lowering.operands import clip_bounds
 from opscope_engine.formats.tflite.lowering.builder import MOVABLE, NUMBERS, TfliteBuilder, rule
 from opscope_engine.ops.tflite import arithmetic, unary
 from opscope_engine.ops.tflite.operands import CLAMPS

@@ -7,6 +7,7 @@ import numpy as np
 from opscope_engine.errors import FormatError
 from opscope_engine.formats.lowering.operands import (
     FAR,
+    all_inputs,
     inserted_axes,
     int32s,
     padding,
@@ -17,6 +18,10 @@ from opscope_engine.formats.lowering.operands import (
 )
 from opscope_engine.formats.tflite.lowering.builder import MOVABLE, TO_FIRST, TO_LAST, TfliteBuilder, rule
 from opscope_engine.ops.rules.operands import numbers
+
+rule.direct("Squeeze", "SQUEEZE", dtypes=MOVABLE, squeeze_dims=lambda b: b.integers("axes", 1))
+rule.direct("Expand", "BROADCAST_TO", lambda b: [b.x, int32s(b.sizes(b.y))], dtypes=MOVABLE)
+rule.direct("Tile", "TILE", all_inputs, dtypes=MOVABLE)
 
 
 @rule("Identity", dtypes=MOVABLE)
@@ -38,11 +43,6 @@ def _reshape(b: TfliteBuilder) -> str:
     if is_open and given and given.data is not None and all(given.data.tolist()):
         return b.add("RESHAPE", b.x, b.add("CAST", b.input(1), out_data_type="INT32"))
     return b.reshaped(b.x, shape)
-
-
-@rule("Squeeze", dtypes=MOVABLE)
-def _squeeze(b: TfliteBuilder) -> str:
-    return b.add("SQUEEZE", b.x, squeeze_dims=b.integers("axes", 1))
 
 
 @rule("Unsqueeze", dtypes=MOVABLE)
@@ -116,13 +116,3 @@ def _gather(b: TfliteBuilder) -> str:
         whole = np.array(size, b.dtype(indices))
         indices = b.add("FLOOR_MOD", indices, whole) if given is None else b.constant(np.asarray(given % whole))
     return b.add("GATHER", b.x, indices, axis=axis)
-
-
-@rule("Expand", dtypes=MOVABLE)
-def _expand(b: TfliteBuilder) -> str:
-    return b.add("BROADCAST_TO", b.x, int32s(b.sizes(b.y)))
-
-
-@rule("Tile", dtypes=MOVABLE)
-def _tile(b: TfliteBuilder) -> str:
-    return b.add("TILE", *b.inputs)

@@ -1,12 +1,7 @@
 """Rules for matrix products, reductions and normalisations."""
 
 from opscope_engine.formats.lowering import decompositions
-from opscope_engine.formats.lowering.operands import (
-    axis_of,
-    int32s,
-    is_dense,
-    reduced_axes,
-)
+from opscope_engine.formats.lowering.operands import axis_of, int32s, is_dense, reduced_axes
 from opscope_engine.formats.tflite.lowering.builder import NUMBERS, TO_FIRST, TfliteBuilder, rule
 from opscope_engine.ops.tflite.reduction import REDUCTIONS
 

@@ -7,13 +7,7 @@ from typing import Any
 import numpy as np
 
 from opscope_engine.errors import FormatError
-from opscope_engine.formats.lowering.operands import (
-    int32s,
-    lrn_settings,
-    on_pictures,
-    spatial_sizes,
-    window_of,
-)
+from opscope_engine.formats.lowering.operands import int32s, lrn_settings, on_pictures, spatial_sizes, window_of
 from opscope_engine.formats.lowering.resizing import corners_and_centres
 from opscope_engine.formats.tflite.lowering.builder import MOVABLE, TO_LAST, TfliteBuilder, rule
 from opscope_engine.ops.rules.operands import numbers
