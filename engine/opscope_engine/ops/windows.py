@@ -190,6 +190,6 @@ def overhang(found: Window, sizes: Sequence[int], transposed: bool = False) -> t
     counts, lengths = (sizes, found.output) if transposed else (found.output, sizes)
     axes = zip(counts, found.strides, found.kernel, found.dilations, found.begin, lengths, strict=True)
     return tuple(
-        (count - 1) * stride + (kernel - 1) * dilation + 1 - begin - length
+        extent(count, kernel, stride, dilation) - begin - length
         for count, stride, kernel, dilation, begin, length in axes
     )
