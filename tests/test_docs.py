@@ -26,7 +26,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 
 FENCE = re.compile(
-    r"^(?P<excuse><!-- not run: \S.* -->\n+)?(?P<indent> *)```(?P<language>\w*)\n(?P<code>(?s:.*?))^ *```$",
+    r"^(?P<excuse> *<!-- not run: \S.* -->\n+)?(?P<indent> *)```(?P<language>\w*)\n(?P<code>(?s:.*?))^ *```$",
     re.MULTILINE,
 )
 LINK = re.compile(r"\]\(([^)\s]+)\)")
