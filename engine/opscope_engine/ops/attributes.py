@@ -11,6 +11,7 @@ import numpy as np
 from onnx import helper
 
 from opscope_engine.errors import InvalidError, UnsupportedError
+from opscope_engine.flat.schema import Field, Scalar, Vector
 from opscope_engine.ops.call import Body
 from opscope_engine.tensors import frozen_copy
 
@@ -38,6 +39,32 @@ def attribute_of(default: Any) -> Attribute:
         return Attribute("int", int(default), is_flag=True)
     kinds = {int: "int", float: "float", str: "string"}
     return Attribute(kinds[type(default[0])] + "s" if isinstance(default, tuple) else kinds[type(default)], default)
+
+
+def attribute_of_field(field: Field) -> Attribute:
+    """The attribute that stands for a number, enum, string or vector in a format's schema."""
+    kind = field.type
+    if isinstance(kind, Vector):
+        return Attribute("floats" if isinstance(kind.element, Scalar) and kind.element.dtype.kind == "f" else "ints")
+    if not isinstance(kind, Scalar):
+        return Attribute("string")
+    default = field_value(field, field.default)
+    if kind.enum:
+        names = tuple(kind.enum.numbers)
+        return Attribute("string", default, help=f"One of {', '.join(names)}.", choices=names)
+    return attribute_of(bool(default) if kind.dtype.kind == "b" else default)
+
+
+def field_value(field: Field, value: Any) -> Any:
+    """A field's value as an attribute's. An enum's number stays a number only if it has no name."""
+    kind = field.type
+    if isinstance(kind, Vector):
+        return tuple(np.asarray(value).tolist())
+    if not isinstance(kind, Scalar) or isinstance(value, str):
+        return value
+    if kind.dtype.kind == "f":
+        return float(np.float32(value))
+    return (kind.enum and kind.enum.name_of(value)) or int(value)
 
 
 def coerce(declared: Mapping[str, Attribute], attrs: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,8 +8,9 @@ from opscope_engine.errors import FormatError
 from opscope_engine.flat.schema import Scalar, TableType, Vector
 from opscope_engine.graph import Node
 from opscope_engine.ops.armnn import OPS
-from opscope_engine.ops.armnn.descriptors import attribute_value, descriptor_fields, descriptor_table
+from opscope_engine.ops.armnn.descriptors import descriptor_fields, descriptor_table
 from opscope_engine.ops.armnn.movement import origins_along
+from opscope_engine.ops.attributes import field_value
 from opscope_engine.ops.rules.operands import numbers
 from opscope_engine.tensors import Shape
 
@@ -20,7 +21,7 @@ def read_attributes(descriptor: flat.Table | None) -> dict[str, Any]:
         return attrs
     for name, field in descriptor.type.fields.items():
         if isinstance(field.type, Scalar):
-            attrs[name] = attribute_value(field.type, descriptor[name])
+            attrs[name] = field_value(field, descriptor[name])
         elif isinstance(field.type, TableType):
             attrs |= read_attributes(descriptor[name])
         elif isinstance(field.type, Vector) and isinstance(field.type.element, TableType):

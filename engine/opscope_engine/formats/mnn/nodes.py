@@ -12,7 +12,8 @@ from opscope_engine.formats.metadata import NodeMetadata
 from opscope_engine.formats.mnn import weights
 from opscope_engine.formats.mnn.passthrough import DOMAIN, EXTRA, UNKNOWN, Fields, opened, packed, put, table_at, take
 from opscope_engine.graph.structure import Node
-from opscope_engine.ops.mnn.parameters import attribute_fields, op_table, shown, weight_fields
+from opscope_engine.ops.attributes import field_value
+from opscope_engine.ops.mnn.parameters import attribute_fields, op_table, weight_fields
 from opscope_engine.ops.mnn.table import TABLES
 from opscope_engine.tensors import Array
 
@@ -44,7 +45,7 @@ def _take_attrs(op: Fields) -> dict[str, Any]:
         if table_at(main, path) is not None:
             value = take(main, path)
             if value is not None or isinstance(field.type, Scalar):
-                attrs[attribute] = shown(field, field.default if value is None else value)
+                attrs[attribute] = field_value(field, field.default if value is None else value)
     return attrs
 
 

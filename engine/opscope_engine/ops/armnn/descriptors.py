@@ -2,13 +2,12 @@
 
 import functools
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from opscope_engine import flat
 from opscope_engine.flat.schema import Field, Scalar, TableType, Union
-from opscope_engine.ops.attributes import Attribute
+from opscope_engine.ops.attributes import Attribute, attribute_of_field
 
 
 @functools.cache
@@ -36,13 +35,6 @@ def descriptor_fields(table: TableType | None) -> Iterator[Field]:
             yield field
 
 
-def attribute_value(kind: Scalar, number: Any) -> int | float | str:
-    """An enum's number stays a number only if it has no name."""
-    if kind.dtype.kind == "f":
-        return float(np.float32(number))
-    return (kind.enum and kind.enum.name_of(number)) or int(number)
-
-
 @functools.cache
 def enum_names(op: str) -> Mapping[str, tuple[str, ...]]:
     """For each attribute that is an enum, the values that it can take."""
@@ -57,16 +49,6 @@ def attributes_of(op: str, defaults: Mapping[str, Any]) -> dict[str, Attribute]:
     """`defaults` replace the schema's where those are of no use, as a stride of 0 is. `None` is for no default."""
     attributes = {}
     for field in descriptor_fields(descriptor_table(op)):
-        if not isinstance(field.type, Scalar):
-            attributes[field.name] = Attribute("ints", defaults.get(field.name, ()))
-            continue
-        default = attribute_value(field.type, field.default)
-        kind = {str: "string", float: "float", int: "int"}[type(default)]
-        attributes[field.name] = Attribute(
-            kind,
-            defaults.get(field.name, default),
-            help=", ".join(enum_names(op).get(field.name, ())),
-            is_flag=field.type.dtype.kind == "b",
-            choices=enum_names(op).get(field.name, ()),
-        )
+        declared = attribute_of_field(field) if isinstance(field.type, Scalar) else Attribute("ints", ())
+        attributes[field.name] = replace(declared, default=defaults.get(field.name, declared.default))
     return attributes

@@ -7,6 +7,7 @@ import numpy as np
 from opscope_engine.errors import InvalidError
 from opscope_engine.ops.armnn.coding import FLOAT32, INT32, check_one_kind, decoded, encoded, is_quantised, quantised
 from opscope_engine.ops.armnn.table import layer
+from opscope_engine.ops.composites import rsqrt, square, squared_difference
 from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.ops.operands import cast
 from opscope_engine.tensors import Quantization
@@ -21,7 +22,7 @@ _ACTIVATIONS: dict[str, Callable[[Expansion, Term, float, float], Term]] = {
     "LeakyReLu": lambda g, x, a, b: g.add("LeakyRelu", x, alpha=a),
     "Abs": lambda g, x, a, b: g.add("Abs", x),
     "Sqrt": lambda g, x, a, b: g.add("Sqrt", x),
-    "Square": lambda g, x, a, b: g.add("Mul", x, x),
+    "Square": lambda g, x, a, b: square(g, x),
     "Elu": lambda g, x, a, b: g.add("Elu", x, alpha=a),
     "HardSwish": lambda g, x, a, b: g.add("HardSwish", x),
     "Gelu": lambda g, x, a, b: g.add("Gelu", x),
@@ -63,7 +64,7 @@ def unary(g: Expansion, x: Term) -> Term:
     if operation == "LogicalNot":
         return g.add("Not", x)
     real = decoded(g, x)
-    return encoded(g, g.add("Reciprocal", g.add("Sqrt", real)) if operation == "Rsqrt" else g.add(operation, real), x)
+    return encoded(g, rsqrt(g, real) if operation == "Rsqrt" else g.add(operation, real), x)
 
 
 @layer(
@@ -76,10 +77,7 @@ def binary(g: Expansion, x: Term, y: Term) -> Term:
     check_one_kind(x, y)
     operation, whole = _operation(g), x.dtype == INT32
     a, b = (x, y) if whole else (decoded(g, x), decoded(g, y))
-    if operation == "SqDiff":
-        operation, a = "Mul", g.add("Sub", a, b)
-        b = a
-    result: Term = g.add(operation, a, b)
+    result = squared_difference(g, a, b) if operation == "SqDiff" else g.add(operation, a, b)
     return result if whole else encoded(g, result, x)
 
 

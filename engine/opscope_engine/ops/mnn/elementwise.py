@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from opscope_engine.errors import InvalidError, UnsupportedError
+from opscope_engine.ops.composites import rsqrt, square, squared_difference, swish
 from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.ops.mnn.operands import known_integers, per_channel, rounded
 from opscope_engine.ops.mnn.parameters import dtype_named
@@ -23,14 +24,10 @@ def _core(op: str, **attrs: Any) -> Callable[..., Term]:
     return lambda g, *inputs: g.add(op, *inputs, **attrs)
 
 
-def _silu(g: Expansion, x: Term) -> Term:
-    return g.add("Mul", x, g.add("Sigmoid", x))
-
-
 _UNARY: dict[str, Callable[[Expansion, Term], Term]] = {
     **{name.upper(): _core(name) for name in UNARY_NAMES},
-    "SQUARE": lambda g, x: g.add("Mul", x, x),
-    "RSQRT": lambda g, x: g.add("Reciprocal", g.add("Sqrt", x)),
+    "SQUARE": square,
+    "RSQRT": rsqrt,
     "LOG1P": lambda g, x: g.add("Log", g.add("Add", x, 1)),
     "EXPM1": lambda g, x: g.add("Sub", g.add("Exp", x), 1),
     "ERFC": lambda g, x: g.add("Sub", 1, g.add("Erf", x)),
@@ -38,7 +35,7 @@ _UNARY: dict[str, Callable[[Expansion, Term], Term]] = {
     "ROUND": rounded,
     "GELU": _core("Gelu", approximate="tanh"),
     "GELU_STANDARD": _core("Gelu"),
-    "SILU": _silu,
+    "SILU": swish,
 }
 
 
@@ -142,11 +139,6 @@ def _floor_mod(g: Expansion, a: Term, b: Term) -> Term:
     return g.add("Sub", a, g.add("Mul", g.add("Floor", quotient) if a.dtype == np.float32 else quotient, b))
 
 
-def _squared_difference(g: Expansion, a: Term, b: Term) -> Term:
-    difference = g.add("Sub", a, b)
-    return g.add("Mul", difference, difference)
-
-
 _BINARY: dict[str, Callable[[Expansion, Term, Term], Term]] = {
     "ADD": _core("Add"),
     "SUB": _core("Sub"),
@@ -159,7 +151,7 @@ _BINARY: dict[str, Callable[[Expansion, Term, Term], Term]] = {
     "FLOORDIV": _floor_divide,
     "FLOORMOD": _floor_mod,
     "MOD": lambda g, a, b: g.add("Mod", a, b, fmod=int(a.dtype == np.float32)),
-    "SquaredDifference": _squared_difference,
+    "SquaredDifference": squared_difference,
     "GREATER": _comparison("Greater"),
     "GREATER_EQUAL": _comparison("GreaterOrEqual"),
     "LESS": _comparison("Less"),
@@ -171,7 +163,7 @@ _BINARY: dict[str, Callable[[Expansion, Term, Term], Term]] = {
     "BITWISE_AND": _core("BitwiseAnd"),
     "BITWISE_OR": _core("BitwiseOr"),
     "BITWISE_XOR": _core("BitwiseXor"),
-    "MUL_SILU": lambda g, a, b: g.add("Mul", a, _silu(g, b)),
+    "MUL_SILU": lambda g, a, b: g.add("Mul", a, swish(g, b)),
 }
 
 

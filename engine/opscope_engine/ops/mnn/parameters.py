@@ -8,7 +8,6 @@ import numpy as np
 
 from opscope_engine import flat
 from opscope_engine.flat.schema import Field, Scalar, String, TableType, Union, Vector
-from opscope_engine.ops.attributes import Attribute
 from opscope_engine.tensors import DType
 
 FieldPath: TypeAlias = tuple[str, ...]
@@ -96,7 +95,7 @@ def attribute_fields(op: str, table: str) -> Mapping[str, tuple[FieldPath, Field
     return {
         path[-1]: (path, field)
         for path, field in found.items()
-        if _kind(field) and path not in weights and path[-1] not in _STORAGE and not _holds_weights(table, field)
+        if _is_plain(field) and path not in weights and path[-1] not in _STORAGE and not _holds_weights(table, field)
     }
 
 
@@ -104,37 +103,8 @@ def _holds_weights(table: str, field: Field) -> bool:
     return isinstance(field.type, Vector) and field.name in ("weight", "bias") and table != "MatMul"
 
 
-def _kind(field: Field) -> str | None:
+def _is_plain(field: Field) -> bool:
     kind = field.type
     if isinstance(kind, Vector):
-        is_numbers = isinstance(kind.element, Scalar) and not kind.element.enum
-        return ("floats" if kind.element.dtype.kind == "f" else "ints") if is_numbers else None  # type: ignore[union-attr]
-    if isinstance(kind, Scalar):
-        return "string" if kind.enum else "float" if kind.dtype.kind == "f" else "int"
-    return "string" if isinstance(kind, String) else None
-
-
-def shown(field: Field, value: Any) -> Any:
-    """A field's value as an attribute. An enum's number stays a number only if it has no name."""
-    kind = field.type
-    if isinstance(kind, Vector):
-        return tuple(np.asarray(value).tolist())
-    if not isinstance(kind, Scalar) or isinstance(value, str):
-        return value
-    if kind.enum:
-        return kind.enum.name_of(value) or value
-    return float(np.float32(value)) if kind.dtype.kind == "f" else int(value)
-
-
-def declared_attributes(op: str, table: str) -> dict[str, Attribute]:
-    declared = {}
-    for name, (_, field) in attribute_fields(op, table).items():
-        scalar = field.type if isinstance(field.type, Scalar) else None
-        declared[name] = Attribute(
-            _kind(field) or "",
-            None if scalar is None else shown(field, field.default),
-            help=f"One of {', '.join(scalar.enum.numbers)}." if scalar and scalar.enum else "",
-            is_flag=scalar is not None and scalar.dtype.kind == "b",
-            choices=tuple(scalar.enum.numbers) if scalar and scalar.enum else (),
-        )
-    return declared
+        return isinstance(kind.element, Scalar) and not kind.element.enum
+    return isinstance(kind, Scalar | String)

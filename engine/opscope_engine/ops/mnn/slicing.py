@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 from opscope_engine.errors import InvalidError, ShapeError, UnsupportedError
+from opscope_engine.ops.composites import strided_sliced
 from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.ops.mnn.operands import known_integers, listed, unknown_like
 from opscope_engine.ops.mnn.table import mnn_op
@@ -49,38 +50,8 @@ def strided_slice(g: Expansion, x: Term, begin: Term, end: Term, fourth: Term | 
         return unknown_like(x, None if g.attrs["shrinkAxisMask"] or g.attrs["newAxisMask"] else rank_of(x))
     if not len(starts) == len(stops) == len(strides):
         raise ShapeError("begin, end and strides must be of one length")
-    return _masked_slice(g, x, list(zip(starts, stops, strides, strict=True)))
-
-
-def _masked_slice(g: Expansion, x: Term, entries: list[tuple[int, int, int]]) -> Term:
-    def is_set(mask: str, position: int) -> bool:
-        return bool(g.attrs[f"{mask}Mask"] >> position & 1)
-
-    named = sum(not is_set("ellipsis", at) and not is_set("newAxis", at) for at in range(len(entries)))
-    if named > rank_of(x) or g.attrs["ellipsisMask"].bit_count() > 1:
-        raise ShapeError(f"the slice names more axes than {x.name!r} {shape_text(x.shape)} has, or has two ellipses")
-    dropped: list[int] = []
-    added: list[int] = []
-    ranges, axis = [], 0
-    for at, (start, stop, stride) in enumerate(entries):
-        if is_set("ellipsis", at):
-            axis += rank_of(x) - named
-            continue
-        if is_set("newAxis", at):
-            added.append(axis - len(dropped) + len(added))
-            continue
-        if is_set("shrinkAxis", at):
-            start = 0 if is_set("begin", at) else start
-            stop, stride = start + 1 or _END, 1
-            dropped.append(axis)
-        else:
-            far = _END if stride > 0 else -_END
-            start, stop = -far if is_set("begin", at) else start, far if is_set("end", at) else stop
-        ranges.append((start, stop, axis, stride))
-        axis += 1
-    y = g.add("Slice", x, *map(list, zip(*ranges, strict=True))) if ranges else g.add("Identity", x)
-    y = g.add("Squeeze", y, dropped) if dropped else y
-    return g.add("Unsqueeze", y, added) if added else y
+    masks = [g.attrs[f"{name}Mask"] for name in ("begin", "end", "ellipsis", "newAxis", "shrinkAxis")]
+    return strided_sliced(g, x, list(zip(starts, stops, strides, strict=True)), masks)
 
 
 @mnn_op("Slice", family="Movement", inputs="input sizes?", outputs="outputs...", tables="Slice", reads="sizes")

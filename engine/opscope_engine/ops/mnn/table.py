@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from opscope_engine.errors import InvalidError, ShapeError
-from opscope_engine.ops.attributes import Attribute
+from opscope_engine.ops.attributes import Attribute, attribute_of_field
 from opscope_engine.ops.expansion import Expand, Expansion, Term
 from opscope_engine.ops.mnn.operands import rounded
-from opscope_engine.ops.mnn.parameters import declared_attributes
+from opscope_engine.ops.mnn.parameters import attribute_fields
 from opscope_engine.ops.op_table import OpTable
 from opscope_engine.ops.operands import NotKnownYet, channels_first, channels_last, chosen
 from opscope_engine.tensors import Quantization
@@ -59,7 +59,9 @@ def mnn_op(
         for name in names:
             declared = (INPUT_FORMAT if image else {}) | (_INT8_RANGE if int8 else {})
             for table in tables.split():
-                declared |= declared_attributes(name, table)
+                declared |= {
+                    key: attribute_of_field(field) for key, (_, field) in attribute_fields(name, table).items()
+                }
             declared |= attributes or {}
             OPS.op(name, family=family, inputs=inputs, outputs=outputs, attributes=declared, reads=reads)(expand)
             TABLES[name] = tuple(tables.split())

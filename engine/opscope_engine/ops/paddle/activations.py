@@ -4,6 +4,7 @@ import numpy as np
 
 from opscope_engine.errors import InvalidError, UnsupportedError
 from opscope_engine.ops.attributes import Attribute
+from opscope_engine.ops.composites import rsqrt, square, swish
 from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.ops.operands import cast, chosen, flat, rank_of, shape_of, with_trailing_axes
 from opscope_engine.ops.paddle.table import op
@@ -32,10 +33,6 @@ def activated(g: Expansion, x: Term, kind: str, alpha: float) -> Term:
     if kind:
         raise UnsupportedError(f"opscope knows no fused activation {kind!r} for it")
     return x
-
-
-def swished(g: Expansion, x: Term, beta: float) -> Term:
-    return g.add("Mul", x, g.add("Sigmoid", x if beta == 1 else g.add("Mul", x, beta)))
 
 
 def hard_swished(g: Expansion, x: Term, threshold: float, scale: float, offset: float) -> Term:
@@ -95,9 +92,9 @@ def gelu(g: Expansion, x: Term) -> Term:
 
 
 @op("swish silu", "UnaryOp", attributes={"beta": 1.0})
-def swish(g: Expansion, x: Term) -> Term:
+def swish_op(g: Expansion, x: Term) -> Term:
     """x × sigmoid(beta × x)."""
-    return swished(g, x, g.attrs["beta"])
+    return swish(g, x, g.attrs["beta"])
 
 
 @op("hard_sigmoid", "UnaryOp", attributes={"slope": 0.2, "offset": 0.5})
@@ -130,16 +127,8 @@ def mish(g: Expansion, x: Term) -> Term:
     return g.add("Mul", x, g.add("Tanh", _softplus(g, x, 1.0)))
 
 
-@op("square", "UnaryOp")
-def square(g: Expansion, x: Term) -> Term:
-    """x × x."""
-    return g.add("Mul", x, x)
-
-
-@op("rsqrt", "UnaryOp")
-def rsqrt(g: Expansion, x: Term) -> Term:
-    """1 / sqrt(x)."""
-    return g.add("Reciprocal", g.add("Sqrt", x))
+op("square", "UnaryOp")(square)
+op("rsqrt", "UnaryOp")(rsqrt)
 
 
 @op("pow", "UnaryOp", attributes={"factor": 1.0})

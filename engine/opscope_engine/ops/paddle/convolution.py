@@ -7,9 +7,10 @@ import numpy as np
 from opscope_engine.errors import InvalidError, UnsupportedError
 from opscope_engine.ops import dims
 from opscope_engine.ops.attributes import Attribute
+from opscope_engine.ops.composites import swish
 from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.ops.operands import chosen, flat, shape_of, with_trailing_axes
-from opscope_engine.ops.paddle.activations import activated, hard_swished, swished, with_learnt_slopes
+from opscope_engine.ops.paddle.activations import activated, hard_swished, with_learnt_slopes
 from opscope_engine.ops.paddle.quantization import (
     as_real,
     as_stored,
@@ -70,7 +71,7 @@ def _activated(g: Expansion, y: Term, slopes: Term | None) -> Term:
     if kind == "hard_sigmoid":
         return g.add("HardSigmoid", y, alpha=attrs["slope"], beta=attrs["offset"])
     if kind == "swish":
-        return swished(g, y, attrs["swish_scale"])
+        return swish(g, y, attrs["swish_scale"])
     if kind == "prelu":
         return with_learnt_slopes(g, y, slopes, "prelu_mode")
     return activated(g, y, kind, attrs["fuse_brelu_threshold" if kind == "relu6" else "leaky_relu_alpha"])

@@ -4,6 +4,7 @@ import numpy as np
 
 from opscope_engine.errors import InvalidError
 from opscope_engine.ops.attributes import Attribute
+from opscope_engine.ops.composites import transposed_matrices
 from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.ops.operands import flat, never_scalar, rank_of, shape_of
 from opscope_engine.ops.paddle.activations import FUSED_ACTIVATION, activated, with_learnt_slopes
@@ -61,13 +62,11 @@ def mul(g: Expansion, x: Term, y: Term) -> Term:
     return reshaped(g, as_stored(g, z, "Out"), (*shape_of(x)[:left], *shape_of(y)[right:]))
 
 
-def _transposed(g: Expansion, x: Term) -> Term:
-    rank = rank_of(x)
-    return x if rank < 2 else g.add("Transpose", x, perm=(*range(rank - 2), rank - 1, rank - 2))
-
-
 def _matmul(g: Expansion, x: Term, y: Term, flags: tuple[str, str]) -> Term:
-    x, y = (_transposed(g, term) if g.attrs[flag] else term for term, flag in zip((x, y), flags, strict=True))
+    x, y = (
+        transposed_matrices(g, term) if g.attrs[flag] and rank_of(term) > 1 else term
+        for term, flag in zip((x, y), flags, strict=True)
+    )
     z = never_scalar(g, _product(g, x, y, ("X", "Y")))
     return as_stored(g, z if g.attrs["alpha"] == 1 else g.add("Mul", z, g.attrs["alpha"]), "Out")
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from opscope_engine.ops.composites import squared_difference
 from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.ops.operands import cast, shape_of
 from opscope_engine.ops.tflite.operands import activated, is_integer
@@ -53,11 +54,7 @@ def add_n(g: Expansion, total: Term, *others: Term) -> Term:
     return total
 
 
-@op("SQUARED_DIFFERENCE", family="BinaryOp", inputs="a b")
-def squared_difference(g: Expansion, a: Term, b: Term) -> Term:
-    """`(a − b)²`."""
-    difference = g.add("Sub", a, b)
-    return g.add("Mul", difference, difference)
+op("SQUARED_DIFFERENCE", family="BinaryOp", inputs="a b")(squared_difference)
 
 
 @op("FLOOR_DIV", family="BinaryOp", inputs="a b")

@@ -7,8 +7,8 @@ import numpy as np
 
 from opscope_engine import flat
 from opscope_engine.errors import UnsupportedError
-from opscope_engine.flat.schema import Enum, Field, Scalar, String, TableType, Vector
-from opscope_engine.ops.attributes import Attribute
+from opscope_engine.flat.schema import Enum, Scalar, TableType
+from opscope_engine.ops.attributes import Attribute, attribute_of_field
 from opscope_engine.tensors import DType
 
 DOMAIN = "tflite"
@@ -80,21 +80,6 @@ def options_of(op: str) -> tuple[str, str] | None:
 def attributes_of(op: str) -> dict[str, Attribute]:
     """With the defaults of the wire."""
     place = options_of(op)
-    return {name: _attribute(field) for name, field in table_type(place[1]).fields.items()} if place else {}
-
-
-def _attribute(field: Field) -> Attribute:
-    kind = field.type
-    if isinstance(kind, String):
-        return Attribute("string")
-    if isinstance(kind, Vector):
-        return Attribute("floats" if isinstance(kind.element, Scalar) and kind.element.dtype.kind == "f" else "ints")
-    assert isinstance(kind, Scalar)
-    if field.name in RETIRED_OPTIONS:
-        return Attribute("int", help="Not used.")
-    if kind.enum:
-        names = tuple(kind.enum.numbers)
-        return Attribute("string", kind.enum.name_of(field.default), help=f"One of {', '.join(names)}.", choices=names)
-    if kind.dtype.kind == "f":
-        return Attribute("float", float(field.default))
-    return Attribute("int", int(field.default), is_flag=kind.dtype.kind == "b")
+    fields = table_type(place[1]).fields if place else {}
+    retired = Attribute("int", help="Not used.")
+    return {name: retired if name in RETIRED_OPTIONS else attribute_of_field(field) for name, field in fields.items()}

@@ -1,10 +1,9 @@
 """Ops on a rectangular part of a tensor."""
 
-from collections.abc import Mapping
-from typing import Any
+from functools import partial
 
 from opscope_engine.errors import InvalidError, ShapeError
-from opscope_engine.ops.composites import AFTER_ALL, BEFORE_ALL
+from opscope_engine.ops.composites import AFTER_ALL, BEFORE_ALL, open_bounds, strided_sliced
 from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.ops.operands import NotKnownYet, as_indices, described, int64s, integers, shape_of, sizes_of
 from opscope_engine.ops.tflite.table import op
@@ -36,47 +35,12 @@ def strided_slice(g: Expansion, x: Term, begin: Term, end: Term, strides: Term) 
     """NumPy's `x[begin:end:stride, ...]`. Bit i of a mask makes entry i open-ended, `...`, a new axis, or an index."""
     steps = integers(strides)
     starts, stops = integers(begin, len(steps)), integers(end, len(steps))
-    axes, added = _axes_of_entries(g.attrs, len(steps), x)
-    if added:
-        x = g.add("Unsqueeze", x, added)
-    shape, bounds, dropped = shape_of(x), [], []
-    for entry, axis in axes.items():
-        if not steps[entry]:
-            raise InvalidError(f"a stride cannot be 0: {steps}")
-        start = None if _is_set(g.attrs, "begin_mask", entry) else starts[entry]
-        stop = None if _is_set(g.attrs, "end_mask", entry) else stops[entry]
-        if _is_set(g.attrs, "shrink_axis_mask", entry):
-            bounds.append(_one_index(x, axis, start or 0))
-            dropped.append(axis)
-        else:
-            bounds.append(_bounds(shape[axis], start, stop, steps[entry], bool(g.attrs["offset"])))
-    if bounds:
-        firsts, lasts, jumps = (int64s(*column) for column in zip(*bounds, strict=True))
-        x = g.add("Slice", x, firsts, lasts, list(axes.values()), jumps)
-    return g.add("Squeeze", x, dropped) if dropped else x
-
-
-def _is_set(attrs: Mapping[str, Any], mask: str, entry: int) -> bool:
-    return bool(attrs[mask] >> entry & 1)
-
-
-def _axes_of_entries(attrs: Mapping[str, Any], count: int, x: Term) -> tuple[dict[int, int], list[int]]:
-    """The axis of each entry that slices, and the new axes; both count in the shape that has the new ones."""
-    gaps = [entry for entry in range(count) if _is_set(attrs, "ellipsis_mask", entry)]
-    new = [entry for entry in range(count) if _is_set(attrs, "new_axis_mask", entry) and entry not in gaps]
-    skipped = len(shape_of(x)) - (count - len(gaps) - len(new))
-    if len(gaps) > 1 or skipped < 0:
-        raise ShapeError(
-            f"its {count} entries, of which at most one may be an ellipsis, do not fit input {described(x)}"
-        )
-    axes = {entry: entry + (skipped - 1 if gaps and entry > gaps[0] else 0) for entry in range(count)}
-    return {entry: axis for entry, axis in axes.items() if entry not in gaps + new}, [axes[entry] for entry in new]
-
-
-def _one_index(x: Term, axis: int, index: int) -> tuple[int, int, int]:
-    if isinstance(size := shape_of(x)[axis], int) and not -size <= index < size:
-        raise ShapeError(f"index {index} is out of range for axis {axis} of input {described(x)}")
-    return index, index + 1 or AFTER_ALL, 1
+    masks = [g.attrs[f"{name}_mask"] for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")]
+    unused = g.attrs["ellipsis_mask"] | g.attrs["new_axis_mask"]
+    if any(not step and not unused >> at & 1 for at, step in enumerate(steps)):
+        raise InvalidError(f"a stride cannot be 0: {steps}")
+    entries = list(zip(starts, stops, steps, strict=True))
+    return strided_sliced(g, x, entries, masks, partial(_bounds, is_offset=bool(g.attrs["offset"])))
 
 
 def _bounds(size: Dim, start: int | None, stop: int | None, step: int, is_offset: bool) -> tuple[int, int, int]:
@@ -84,8 +48,7 @@ def _bounds(size: Dim, start: int | None, stop: int | None, step: int, is_offset
     if not isinstance(size, int):
         if is_offset:
             raise NotKnownYet
-        first, last = (0, AFTER_ALL) if step > 0 else (-1, BEFORE_ALL)
-        return first if start is None else start, last if stop is None else stop, step
+        return open_bounds(size, start, stop, step)
     if is_offset and stop is not None:
         stop += range(size)[start::step].start
     taken = range(size)[start:stop:step]

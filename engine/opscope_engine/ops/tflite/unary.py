@@ -3,6 +3,7 @@
 import numpy as np
 
 from opscope_engine.errors import InvalidError
+from opscope_engine.ops.composites import rsqrt, square
 from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.ops.operands import cast, dtype_of
 from opscope_engine.ops.tflite.operands import CLAMPS, clamped
@@ -45,16 +46,8 @@ def gelu(g: Expansion, x: Term) -> Term:
     return g.add("Gelu", x, approximate="tanh" if g.attrs["approximate"] else "none")
 
 
-@op("RSQRT", family="UnaryOp", inputs="input")
-def rsqrt(g: Expansion, x: Term) -> Term:
-    """1 over the square root."""
-    return g.add("Reciprocal", g.add("Sqrt", x))
-
-
-@op("SQUARE", family="UnaryOp", inputs="input")
-def square(g: Expansion, x: Term) -> Term:
-    """Each element times itself."""
-    return g.add("Mul", x, x)
+op("RSQRT", family="UnaryOp", inputs="input")(rsqrt)
+op("SQUARE", family="UnaryOp", inputs="input")(square)
 
 
 @op("CAST", family="UnaryOp", inputs="input", defaults={"in_data_type": None, "out_data_type": None})
