@@ -33,18 +33,11 @@ def test_table_as_people_save_it_equals_the_clean_one(form):
     np.testing.assert_array_equal(read(TABLES[form].encode(), ("N", 3), "float64").array, RIGHT)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
 def test_any_usual_encoding_gives_the_same_text(encoding):
     for text in (CLEAN, "é", "GRÖSSE;½ °C", ".5\n.5\n", "[0. 1. 0.]", "µm\n°C\n", "# coding: latin-1\né"):
         assert decode_text(text.encode(encoding), "it") == text
     np.testing.assert_array_equal(read(CLEAN.encode(encoding), (2, 3), "float64").array, RIGHT)
-
-
-@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
-def test_utf_16_of_either_byte_order_needs_its_mark(encoding):
-    assert decode_text(f"\ufeff{CLEAN}".encode(encoding), "it") == CLEAN
-    with pytest.raises(opscope.OpscopeError, match="UTF-16 without a BOM"):
-        decode_text(CLEAN.encode(encoding), "it")
 
 
 def test_a_header_in_another_code_page_leaves_the_numbers_readable():

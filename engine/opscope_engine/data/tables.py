@@ -1,6 +1,7 @@
 """Text as people and spreadsheets save it, as rows of cells and numbers."""
 
 import csv
+import json
 import math
 import re
 import statistics
@@ -12,9 +13,6 @@ from opscope_engine.errors import FormatError
 
 COMMENT = re.compile(r"(?:#(?![A-Z/0]{3,}[!?]|N/[AV]\b)|```).*")
 """Or Markdown's fence. A spreadsheet's #DIV/0! and #N/A are cells."""
-
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
-"""Any bytes are Latin-1, so one always fits. Without a BOM, UTF-16 would claim ASCII such as `0. 1. 0.` as Chinese."""
 
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _SEPARATORS = "\t;|, "
@@ -100,16 +98,18 @@ def is_number(cell: str) -> bool:
 
 
 def decode_text(data: bytes, label: str) -> str:
-    """UTF-8, Windows-1252, or UTF-16 or UTF-32 with a BOM, with each line ending as `\\n`. Binary data is refused."""
+    """UTF-8, UTF-16, UTF-32 or Windows-1252, with each line ending as `\\n`. Binary data is refused."""
     from charset_normalizer import from_bytes
 
+    # Given every UTF, it would take ASCII such as `0. 1. 0.` for Chinese in UTF-16. Any bytes are Latin-1.
+    candidates = [json.detect_encoding(data).removesuffix("-sig"), "cp1252", "latin_1"]
     # It rates a sample by its likeness to prose, which numbers lack. With one byte and no threshold, validity decides.
     found = from_bytes(
-        data, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+        data, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=candidates, preemptive_behaviour=False
     )
     text = str(found.best())
     if _CONTROL.search(text):
-        raise FormatError(f"{label} is not text, or is UTF-16 without a BOM: it starts with {data[:8]!r}")
+        raise FormatError(f"{label} is not text: it starts with {data[:8]!r}")
     return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 
