@@ -1,12 +1,12 @@
 """Conv and ConvTranspose. A product reads the windows in place, and the weights as the file has them."""
 
 import dataclasses
-import functools
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
+from opscope_engine.backends.cpu.channels_last import grid
 from opscope_engine.backends.cpu.operands import shape_of
 from opscope_engine.backends.cuda.kernels.conv.stencil import (
     MOST_AXES,
@@ -37,11 +37,6 @@ def _with_bias(call: Call, shape: Shape, tail: Sequence[Step]) -> list[Step]:
     return [Step(ADD, operand_of(bias, 2, by_filter)), *tail] if bias else list(tail)
 
 
-def _sums(parts: Sequence[Array]) -> Array:
-    """Every sum of one number from each part, in C order."""
-    return np.ravel(functools.reduce(np.add.outer, parts))
-
-
 def _padding_masks(frame: Window, sizes: Shape, channels: int) -> tuple[Array, Array]:
     """Each tap of each axis has a bit. A term has those of its taps, and a pixel those that fall in the padding."""
     of_terms, of_pixels, used = [np.zeros(channels, np.int64)], [], 0
@@ -50,7 +45,7 @@ def _padding_masks(frame: Window, sizes: Shape, channels: int) -> tuple[Array, A
         of_terms.append(bits)
         of_pixels.append(((positions < 0) | (positions >= size)) @ bits)
         used += len(bits)
-    return _sums(of_terms), _sums(of_pixels)
+    return grid(*of_terms), grid(*of_pixels)
 
 
 def _windows_product(x_shape: Shape, filters: int, groups: int, frame: Window) -> Product:
@@ -67,8 +62,8 @@ def _windows_product(x_shape: Shape, filters: int, groups: int, frame: Window) -
         rows=rows,
         row_stride=terms,
         term_stride=1,
-        term_offsets=_sums([np.arange(channels) * pixels, *taps]),
-        column_offsets=_sums(corners),
+        term_offsets=grid(np.arange(channels) * pixels, *taps),
+        column_offsets=grid(*corners),
         term_masks=term_masks,
         column_masks=column_masks,
     )

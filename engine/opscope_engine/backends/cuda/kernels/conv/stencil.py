@@ -11,8 +11,8 @@ from opscope_engine.backends.cuda.jit.signatures import Floats, Ints, device_ker
 from opscope_engine.backends.cuda.kernels.elementwise.formulas import maximum
 from opscope_engine.backends.cuda.kernels.matmul.epilogue import Program, Step, finish, plan_program
 from opscope_engine.backends.cuda.kernels.movement.rearranging import dense_strides
-from opscope_engine.backends.cuda.launching import one_each, prepare
-from opscope_engine.backends.cuda.memory import DeviceTensor, Fetch, Inputs, Shape, empty, table
+from opscope_engine.backends.cuda.launching import launched, one_each, prepare
+from opscope_engine.backends.cuda.memory import Fetch, Shape, fixed, table
 from opscope_engine.ops.windows import Window
 from opscope_engine.tensors import Array
 
@@ -105,10 +105,5 @@ def slid(
     lengths, taps = zip(*(reach.shape for reach in reaches), strict=True)
     offsets, program, count = table(*reaches), plan_program(steps, shape), math.prod(shape)
     launch = prepare(stencil, one_each(count), count, how, shape[1], copies, plane_size, *lengths, *taps)
-
-    def run(inputs: Inputs) -> DeviceTensor:
-        source, y = x(inputs), empty(shape)
-        launch(y, source, weights(inputs) if weights else source, offsets, *program(inputs))
-        return y
-
-    return run
+    # A kernel without weights never reads them, so any tensor can stand in.
+    return launched(launch, [x, weights or fixed(offsets), fixed(offsets)], shape, rest=program)

@@ -12,8 +12,8 @@ from opscope_engine.backends.cuda.jit.dialect import ZERO, device_function, spli
 from opscope_engine.backends.cuda.jit.signatures import Bytes, DeviceKernel, device_kernel
 from opscope_engine.backends.cuda.jit.words import FLOAT, kind_of, load, store
 from opscope_engine.backends.cuda.kernels.movement.rearranging import Spread, spread
-from opscope_engine.backends.cuda.launching import one_each, prepare
-from opscope_engine.backends.cuda.memory import DeviceTensor, Fetch, Inputs, empty, fixed, on_device
+from opscope_engine.backends.cuda.launching import launched, one_each, prepare
+from opscope_engine.backends.cuda.memory import Fetch, fixed, on_device
 from opscope_engine.backends.cuda.registry import input_of, kernel
 from opscope_engine.ops.call import Call, Value
 
@@ -146,16 +146,8 @@ def _spreads(call: Call, output: Value) -> list[Spread]:
 
 
 def _planned(code: DeviceKernel, output: Value, fetches: Sequence[Fetch], *scalars: float) -> Fetch:
-    shape, dtype = shape_of(output), dtype_of(output)
-    launch = prepare(code, one_each(math.prod(shape)), math.prod(shape), *scalars)
-
-    def run(inputs: Inputs) -> DeviceTensor:
-        operands = [fetch(inputs) for fetch in fetches]
-        y = empty(shape, dtype)
-        launch(y, *operands)
-        return y
-
-    return run
+    count = math.prod(shape_of(output))
+    return launched(prepare(code, one_each(count), count, *scalars), fetches, shape_of(output), dtype_of(output))
 
 
 def _broadcasting(code: DeviceKernel, output: Value, operands: Sequence[Spread], *scalars: int) -> Fetch:

@@ -15,8 +15,8 @@ from opscope_engine.backends.cuda.jit.dialect import add, device_function, split
 from opscope_engine.backends.cuda.jit.signatures import Floats, Pointers, device_kernel
 from opscope_engine.backends.cuda.kernels.elementwise.formulas import evaluate
 from opscope_engine.backends.cuda.kernels.movement.rearranging import spread
-from opscope_engine.backends.cuda.launching import one_each, prepare
-from opscope_engine.backends.cuda.memory import FLOAT32, DeviceTensor, Fetch, Inputs, Shape, empty, fetcher, table
+from opscope_engine.backends.cuda.launching import launched, one_each, prepare
+from opscope_engine.backends.cuda.memory import FLOAT32, DeviceTensor, Fetch, Inputs, Shape, fetcher, table
 from opscope_engine.ops.call import Value
 
 MOST_OPERANDS = 7
@@ -120,10 +120,4 @@ def mapped(x: Fetch, steps: Sequence[Step], shape: Shape, parts: int = 1) -> Fet
     """`x` has as many elements as `shape`, `parts` times over."""
     program, count = plan_program(steps, shape), math.prod(shape)
     launch = prepare(elementwise, one_each(count), count, parts)
-
-    def run(inputs: Inputs) -> DeviceTensor:
-        source, y = x(inputs), empty(shape)
-        launch(y, source, *program(inputs))
-        return y
-
-    return run
+    return launched(launch, [x], shape, rest=program)

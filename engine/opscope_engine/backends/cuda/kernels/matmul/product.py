@@ -18,8 +18,8 @@ from opscope_engine.backends.cuda.device import Grid
 from opscope_engine.backends.cuda.jit.dialect import VECTOR_ALIGNMENT, ZERO, device_function, multiply_add, split, typed
 from opscope_engine.backends.cuda.jit.signatures import Floats, Ints, Longs, device_kernel
 from opscope_engine.backends.cuda.kernels.matmul.epilogue import Program, Step, finish, mapped, plan_program
-from opscope_engine.backends.cuda.launching import ceiling, prepare
-from opscope_engine.backends.cuda.memory import FLOAT32, DeviceTensor, Fetch, Inputs, Shape, empty, table
+from opscope_engine.backends.cuda.launching import ceiling, launched, prepare
+from opscope_engine.backends.cuda.memory import FLOAT32, DeviceTensor, Fetch, Shape, table
 from opscope_engine.tensors import Array
 
 _TILE, _DEPTH, _OWN = 64, 16, 4
@@ -179,10 +179,5 @@ def multiplied(a: Fetch, b: Fetch, product: Product, steps: Sequence[Step], shap
         *(product.row_stride, product.term_stride, int(b_along_terms), part_turns * _DEPTH),
     )
     program, stored = (plan_program(steps, shape), shape) if parts == 1 else (plan_program((), ()), (parts, *shape))
-
-    def run(inputs: Inputs) -> DeviceTensor:
-        left, right, y = a(inputs), b(inputs), empty(stored)
-        launch(y, left, right, *tables, *program(inputs))
-        return y
-
+    run = launched(launch, [a, b], stored, rest=lambda inputs: [*tables, *program(inputs)])
     return run if parts == 1 else mapped(run, steps, shape, parts)

@@ -18,8 +18,9 @@ from opscope_engine.backends.cuda.kernels.elementwise.formulas import (
 from opscope_engine.backends.cuda.kernels.matmul.epilogue import Operand, Step, mapped, operand_of, plan_program
 from opscope_engine.backends.cuda.kernels.movement.rearranging import expanded
 from opscope_engine.backends.cuda.kernels.reduce import rows
-from opscope_engine.backends.cuda.kernels.reduce.reduction import launched, reduced
+from opscope_engine.backends.cuda.kernels.reduce.reduction import reduced
 from opscope_engine.backends.cuda.kernels.reduce.rows import prepare_rows
+from opscope_engine.backends.cuda.launching import launched
 from opscope_engine.backends.cuda.memory import FLOAT32, Fetch, Shape
 from opscope_engine.backends.cuda.registry import head, input_of
 from opscope_engine.ops.call import Call
@@ -28,7 +29,7 @@ from opscope_engine.ops.call import Call
 def _normalized(call: Call, length: int, steps: Sequence[Step], shape: Shape) -> Fetch:
     centres = call.op != "RMSNormalization"
     launch = prepare_rows(rows.normalize_rows, math.prod(shape) // length, length, 1, centres, call.attrs["epsilon"])
-    return launched(launch, input_of(call, 0), shape, program=plan_program(steps, shape))
+    return launched(launch, [input_of(call, 0)], shape, rest=plan_program(steps, shape))
 
 
 @head("normalize_rows", "LayerNormalization", "RMSNormalization", when=lambda call: has_type(call, 1, {"float32"}))

@@ -1,20 +1,19 @@
 """The Reduce ops, global pools, ArgMax and ArgMin, and softmax."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from opscope_engine.backends.cpu.op_settings import reduced_axes
 from opscope_engine.backends.cpu.operands import shape_of
-from opscope_engine.backends.cuda.device import Launch
 from opscope_engine.backends.cuda.kernels.elementwise.formulas import LOG
 from opscope_engine.backends.cuda.kernels.matmul.epilogue import Step, plan_program
 from opscope_engine.backends.cuda.kernels.movement.rearranging import transposed
 from opscope_engine.backends.cuda.kernels.reduce import rows
 from opscope_engine.backends.cuda.kernels.reduce.rows import prepare_rows
-from opscope_engine.backends.cuda.memory import FLOAT32, INT64, DeviceTensor, Fetch, Inputs, Shape, empty
+from opscope_engine.backends.cuda.launching import launched
+from opscope_engine.backends.cuda.memory import FLOAT32, INT64, Fetch, Shape
 from opscope_engine.backends.cuda.registry import head, input_of, is_float32, kernel
 from opscope_engine.ops.call import Call, Value
-from opscope_engine.tensors import DType
 
 _FOLDS = {
     "GlobalAveragePool": rows.MEAN,
@@ -36,21 +35,6 @@ def _around(sizes: Shape, first: int, end: int) -> tuple[int, int, int]:
     return math.prod(sizes[:first]), math.prod(sizes[first:end]), math.prod(sizes[end:])
 
 
-def launched(
-    launch: Launch,
-    x: Fetch,
-    shape: Shape,
-    dtype: DType = FLOAT32,
-    program: Callable[[Inputs], list] = lambda inputs: [],
-) -> Fetch:
-    def run(inputs: Inputs) -> DeviceTensor:
-        source, y = x(inputs), empty(shape, dtype)
-        launch(y, source, *program(inputs))
-        return y
-
-    return run
-
-
 def reduced(x: Fetch, sizes: Shape, axes: Sequence[int], how: int, steps: Sequence[Step], shape: Shape) -> Fetch:
     """Axes that lie apart are first brought together."""
     first = min(axes, default=0)
@@ -58,7 +42,7 @@ def reduced(x: Fetch, sizes: Shape, axes: Sequence[int], how: int, steps: Sequen
     order = [*range(first), *axes, *later]
     layout = _around(tuple(sizes[axis] for axis in order), first, first + len(axes))
     launch = prepare_rows(rows.reduce_rows, *layout, how)
-    return launched(launch, transposed(x, sizes, order, FLOAT32), shape, program=plan_program(steps, shape))
+    return launched(launch, [transposed(x, sizes, order, FLOAT32)], shape, rest=plan_program(steps, shape))
 
 
 @head("reduce_rows", *_FOLDS)
@@ -74,7 +58,7 @@ def bind_search(call: Call, outputs: tuple[Value, ...]) -> Fetch:
     sizes, how = shape_of(call.inputs[0]), rows.HIGHEST if call.op == "ArgMax" else rows.LOWEST
     axis, last = call.attrs["axis"] % len(sizes), bool(call.attrs.get("select_last_index"))
     launch = prepare_rows(rows.search_rows, *_around(sizes, axis, axis + 1), how, last)
-    return launched(launch, input_of(call, 0), shape_of(outputs[0]), INT64)
+    return launched(launch, [input_of(call, 0)], shape_of(outputs[0]), INT64)
 
 
 @kernel("softmax_rows", "Softmax", "LogSoftmax", when=is_float32)
@@ -83,4 +67,4 @@ def bind_softmax(call: Call, outputs: tuple[Value, ...]) -> Fetch:
     axis = call.attrs["axis"] % len(shape)
     # Before opset 13 a row is everything from `axis` on.
     layout = _around(shape, axis, axis + 1 if call.opset >= 13 else len(shape))
-    return launched(prepare_rows(rows.softmax_rows, *layout, call.op == "LogSoftmax"), input_of(call, 0), shape)
+    return launched(prepare_rows(rows.softmax_rows, *layout, call.op == "LogSoftmax"), [input_of(call, 0)], shape)

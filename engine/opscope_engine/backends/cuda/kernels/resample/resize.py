@@ -16,18 +16,8 @@ from opscope_engine.backends.cpu.operands import dtype_of, is_plain, shape_of
 from opscope_engine.backends.cuda.jit.dialect import ZERO, multiply_add, split
 from opscope_engine.backends.cuda.jit.signatures import Floats, Ints, device_kernel
 from opscope_engine.backends.cuda.kernels.movement.rearranging import FILL, Axis, axes_of, moved
-from opscope_engine.backends.cuda.launching import one_each, prepare
-from opscope_engine.backends.cuda.memory import (
-    FLOAT32,
-    DeviceTensor,
-    Fetch,
-    Inputs,
-    Shape,
-    empty,
-    fixed,
-    on_device,
-    table,
-)
+from opscope_engine.backends.cuda.launching import launched, one_each, prepare
+from opscope_engine.backends.cuda.memory import FLOAT32, Fetch, Shape, fixed, on_device, table
 from opscope_engine.backends.cuda.registry import input_of, is_float32, kernel
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.tensors import Array
@@ -56,13 +46,7 @@ def _blended(x: Fetch, sizes: Shape, axis: int, sources: Array, weights: Array) 
     count, inner = math.prod(shape), math.prod(sizes[axis + 1 :])
     tables = table(sources), on_device(weights.astype(FLOAT32))
     launch = prepare(blend, one_each(count), count, sizes[axis], len(sources), inner, sources.shape[1])
-
-    def run(inputs: Inputs) -> DeviceTensor:
-        source, y = x(inputs), empty(shape)
-        launch(y, source, *tables)
-        return y
-
-    return run
+    return launched(launch, [x], shape, rest=lambda inputs: tables)
 
 
 def _mode(call: Call) -> str:
