@@ -86,7 +86,7 @@ def test_a_shrunken_heat_map_keeps_a_lone_nan_and_a_lone_spike():
     heat = planes.heat_map(plane, 100)
     assert np.isnan(heat.cells[50, 1])
     assert heat.cells[99, 99] == -1
-    assert planes.strongest_in_cell(plane, heat.block, 50, 1) == (503, 11)
+    assert planes.strongest_in_cell(plane, planes.first_cursor(plane.shape), heat.block, 50, 1) == (503, 11)
 
 
 def test_typed_values_keep_every_digit_and_never_wrap_round():

@@ -11,7 +11,7 @@ import traitlets
 
 from opscope_engine.graph import Analysis, Net
 from opscope_engine.graph.editing import current_analysis, frozen, observe
-from opscope_engine.graph.structure import parts_of
+from opscope_engine.graph.structure import Graph, parts_of
 
 BURST_EDITS = 20
 BURST_GAP_SECONDS = 0.1
@@ -145,6 +145,13 @@ class Document(traitlets.HasTraits):
         handler: Callable[[Request, Selection], None] | None = self.on_request
         if handler is not None:
             handler(request, node)
+
+
+def outermost_node(net: Graph, target: Selection) -> str | None:
+    """The node of the outermost graph that is the target, holds it, or writes it."""
+    if target.path or target.kind == "node":
+        return target.path[0][0] if target.path else target.name
+    return next((node.name for node in net.nodes if target.name in node.outputs), None)
 
 
 def exists(root: Analysis, target: Selection) -> bool:

@@ -114,6 +114,10 @@ def _finite_chunks(array: Array, all_finite: bool) -> Iterator[Array]:
             yield chunk
 
 
+def elided(text: str, longest: int = 200) -> str:
+    return text if len(text) <= longest else f"{text[:longest]}… ({len(text):,} characters)"
+
+
 def exact_text(value: Any) -> str:
     """The shortest text that reads back as this very value, in its own dtype."""
     if isinstance(value, bytes):

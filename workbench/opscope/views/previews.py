@@ -1,10 +1,13 @@
 """Previews of text and tensors, for readers without a kernel."""
 
+import base64
+import io
 import math
+import textwrap
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from opscope.state.statistics import Statistics, is_real
 from opscope.views.inspector.planes import Cursor, heat_map, plane_of
@@ -15,7 +18,8 @@ MARGIN = 12
 LINE = 20
 TILE = 112
 TILES = 4
-INK, ACCENT, RULE = "#212121", "#1976d2", "#e0e0e0"
+LINE_LETTERS = 118
+INK, MUTED, ACCENT, RULE = "#212121", "#616161", "#1976d2", "#e0e0e0"
 
 # The colours of `frontend/src/inspector/palette.ts`, laid over white.
 STOPS = (-1, -0.5, 0, 0.5, 1)
@@ -23,13 +27,40 @@ COLOURS = np.array([(36, 99, 222), (136, 186, 238), (247, 247, 247), (243, 172, 
 NAN, INF = (214, 31, 214), (22, 178, 92)
 
 
+def png_bytes(picture: Image.Image, **options: int) -> bytes:
+    file = io.BytesIO()
+    picture.save(file, "PNG", **options)
+    return file.getvalue()
+
+
+def png_text(picture: Image.Image) -> str:
+    """A picture as a mime bundle holds it."""
+    return base64.b64encode(png_bytes(picture)).decode("ascii")
+
+
+def blank(height: int, font_size: int) -> tuple[Image.Image, ImageDraw.ImageDraw]:
+    """A white preview, and the means to draw and write on it."""
+    picture = Image.new("RGB", (WIDTH, height), "white")
+    draw = ImageDraw.Draw(picture)
+    draw.font = ImageFont.load_default(font_size)
+    return picture, draw
+
+
+def paled(colour: str, strength: float) -> tuple[int, ...]:
+    """The colour laid over white."""
+    return tuple(round(255 - (255 - part) * strength) for part in ImageColor.getrgb(colour))
+
+
+def captioned(sentences: Sequence[str], picture: Image.Image) -> Image.Image:
+    lines = [line for sentence in sentences for line in textwrap.wrap(sentence, LINE_LETTERS)]
+    return stacked([text_preview("\n".join(lines)), picture])
+
+
 def text_preview(text: str, progress: float | None = None) -> Image.Image:
     lines = text.splitlines()
-    picture = Image.new("RGB", (WIDTH, 2 * MARGIN + LINE * len(lines)), "white")
-    draw = ImageDraw.Draw(picture)
-    font = ImageFont.load_default(13)
+    picture, draw = blank(2 * MARGIN + LINE * len(lines), font_size=13)
     for row, line in enumerate(lines):
-        draw.text((MARGIN, MARGIN + LINE * row), line[:200], INK, font)
+        draw.text((MARGIN, MARGIN + LINE * row), line[:200], INK)
     if progress is not None:
         draw.rectangle((0, 0, WIDTH, 2), RULE)
         draw.rectangle((0, 0, round(WIDTH * progress), 2), ACCENT)
@@ -46,9 +77,7 @@ def tensor_preview(summary: str, array: Array | None, cursor: Cursor, statistics
     channels = range(cursor.at("channels"), cursor.size("channels", array.shape))[:TILES]
     for slot, channel in enumerate(channels):
         cells = heat_map(plane_of(array, cursor.moved(channels=channel)), TILE).cells
-        picture.paste(
-            coloured(cells).resize((TILE, TILE), Image.Resampling.NEAREST), (left + slot * (TILE + MARGIN), 0)
-        )
+        picture.paste(heat_tile(cells), (left + slot * (TILE + MARGIN), 0))
     return stacked([text_preview(summary), picture])
 
 
@@ -71,9 +100,9 @@ def _draw_histogram(picture: Image.Image, counts: Sequence[int], width: int) -> 
             draw.rectangle((left, TILE - height, left + width / len(counts) - 1, TILE), ACCENT)
 
 
-def coloured(cells: Array) -> Image.Image:
+def heat_tile(cells: Array) -> Image.Image:
     finite = np.nan_to_num(cells)
     pixels = np.stack([np.interp(finite, STOPS, component) for component in COLOURS.T], axis=-1).astype(np.uint8)
     pixels[np.isnan(cells)] = NAN
     pixels[np.isinf(cells)] = INF
-    return Image.fromarray(pixels)
+    return Image.fromarray(pixels).resize((TILE, TILE), Image.Resampling.NEAREST)

@@ -1,17 +1,18 @@
 """The base of our widgets. `frontend/src/messages.ts` is the other end of its messages."""
 
-import base64
-import io
+import threading
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from typing import Any, ClassVar, TypeVar
 
 import anywidget
+import traitlets
 from PIL.Image import Image
 
+from opscope.views.previews import png_text
 from opscope_engine.errors import InvalidError, OpscopeError
 
 Buffer = bytes | memoryview
@@ -55,8 +56,30 @@ class View(anywidget.AnyWidget):
     def __init__(self, **traits: Any) -> None:
         self._esm = _static(f"{self._bundle}.js")
         self._css = _static(f"{self._bundle}.css")
+        self._lock = threading.RLock()
+        """Guards what is on show, since cells, commands and the run arrive on different threads.
+
+        A document's observers take locks of their own, so nothing sets its traits while holding this one.
+        """
+        self._on_close = ExitStack()
         super().__init__(**traits)
         self.on_msg(self._dispatch)
+
+    def close(self) -> None:
+        """End the view's work, and let go of its tensors."""
+        # A widget whose constructor refused its arguments is closed too, when it is collected.
+        if getattr(self, "comm", None) is not None:
+            self._on_close.close()
+            self._release()
+        super().close()
+
+    def _release(self) -> None:
+        """Drop what the view holds. Called when it is first closed, after the callbacks of `_on_close`."""
+
+    def _subscribe(self, source: traitlets.HasTraits, handler: Callable[[Any], None], *names: str) -> None:
+        """Observe these traits until the view is closed."""
+        source.observe(handler, names)
+        self._on_close.callback(source.unobserve, handler, names)
 
     def _text(self) -> str:
         """The values on show, the same on every run: nbval compares this."""
@@ -105,10 +128,3 @@ class View(anywidget.AnyWidget):
         if picture is not None:
             data["image/png"] = png_text(picture)
         return data, metadata
-
-
-def png_text(picture: Image) -> str:
-    """A picture as a mime bundle holds it."""
-    png = io.BytesIO()
-    picture.save(png, format="PNG")
-    return base64.b64encode(png.getvalue()).decode("ascii")

@@ -17,11 +17,10 @@ from opscope.views.graph.widget import GraphView
 from opscope.views.input.widget import InputPanel
 from opscope.views.inspector.widget import TensorInspector
 from opscope.views.opener.widget import Opener
-from opscope.views.previews import stacked
+from opscope.views.previews import png_text, stacked
 from opscope.views.profile.widget import Profiler
 from opscope.views.stepper.widget import MEMORY_BUDGET, Stepper
 from opscope.views.tabs import Slot, Tabs
-from opscope.views.view import png_text
 from opscope_engine.analysis.compare import Options, Report
 from opscope_engine.errors import InvalidError
 from opscope_engine.graph import Net

@@ -1,16 +1,15 @@
 """A preview of an arena's grid, for readers without a kernel. It shows no times, so it is the same each run."""
 
 import math
-import textwrap
 from collections.abc import Sequence
 
 from PIL import Image, ImageDraw, ImageFont
 
 from opscope.views.arena.grid import Grid
-from opscope.views.previews import INK, MARGIN, WIDTH, stacked, text_preview
+from opscope.views.previews import INK, MARGIN, MUTED, WIDTH, blank, captioned
 
-ROW, MOST_ROWS, MOST_COLUMNS, WIDEST, LINE_LETTERS = 20, 32, 32, 120, 118
-MUTED = "#616161"
+ROW, MOST_ROWS, MOST_COLUMNS, WIDEST = 20, 32, 32, 120
+FONT_SIZE = 11
 
 # Fill and ink, as in `frontend/src/arena/arena.css`, and the strokes of a mark around its middle.
 STYLES = {
@@ -24,16 +23,14 @@ STYLES = {
 
 def arena_preview(text: str, grid: Grid, outcomes: Sequence[str]) -> Image.Image:
     """`outcomes` has an empty string for a case that has not run. A large grid is shown from its first failure."""
-    font = ImageFont.load_default(11)
+    font = ImageFont.load_default(FONT_SIZE)
     failure = next((at for at, outcome in enumerate(outcomes) if outcome not in ("passed", "")), 0)
     rows = _part(failure // grid.columns, math.ceil(len(outcomes) / grid.columns), MOST_ROWS)
     columns = _part(failure % grid.columns, grid.columns, MOST_COLUMNS)
     labels = [*grid.rows[rows.start : rows.stop], *(heading.name for heading in grid.headings)]
     left = MARGIN + min(max((font.getlength(label) + 8 for label in labels), default=0), WIDTH / 3)
     width = min((WIDTH - MARGIN - left) / len(columns), WIDTH if grid.labels else WIDEST)
-    picture = Image.new("RGB", (WIDTH, ROW * (len(grid.headings) + len(rows)) + MARGIN), "white")
-    draw = ImageDraw.Draw(picture)
-    draw.font = font
+    picture, draw = blank(ROW * (len(grid.headings) + len(rows)) + MARGIN, FONT_SIZE)
 
     for line, heading in enumerate(grid.headings):
         draw.text((left - 8, (line + 0.5) * ROW), heading.name, MUTED, anchor="rm")
@@ -53,8 +50,7 @@ def arena_preview(text: str, grid: Grid, outcomes: Sequence[str]) -> Image.Image
             if (at := row * grid.columns + column) < len(outcomes):
                 label = grid.labels[at] if grid.labels else ""
                 _draw_case(draw, round(left + slot * width), line * ROW, int(width), outcomes[at], label)
-    lines = [part for sentence in text.splitlines() for part in textwrap.wrap(sentence, LINE_LETTERS)]
-    return stacked([text_preview("\n".join(lines)), picture])
+    return captioned(text.splitlines(), picture)
 
 
 def _part(index: int, size: int, most: int) -> range:

@@ -56,7 +56,6 @@ class ArenaView(View):
         self._chosen: int | None = None
         self._running: Job[None] | None = None
         self._opening: Job[None] | None = None
-        self._lock = threading.RLock()
         about = {"title": arena._title, "tolerance": f"{arena.tolerance:g}", "count": len(arena.cases)}
         super().__init__(_grid=asdict(self._places) | about)
         try:
@@ -76,11 +75,9 @@ class ArenaView(View):
         except KeyboardInterrupt:
             self._stop()
 
-    def close(self) -> None:
-        if self.comm is not None:
-            self._stop()
-            self._results, self._shown = list(map(_without_tensors, self._results)), None
-        super().close()
+    def _release(self) -> None:
+        self._stop()
+        self._results, self._shown = list(map(_without_tensors, self._results)), None
 
     @contextmanager
     def _on_show(self) -> Iterator[None]:

@@ -1,6 +1,5 @@
 """The part of an NMS lab that opens files. What a file holds decides whether it is boxes, names or a picture."""
 
-import threading
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,7 +24,6 @@ class BoxOpening(FilePicking):
     _file = traitlets.Any(None).tag(sync=True)
     """`None` where the boxes come from a run."""
 
-    _lock: threading.RLock
     _case: Case
     _backdrop: Image | None
     _files: OpenFiles

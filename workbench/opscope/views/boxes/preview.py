@@ -9,13 +9,14 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from opscope.views.boxes.case import Case, described
 from opscope.views.boxes.messages import colour_number
+from opscope.views.previews import INK, MUTED
 from opscope_engine.analysis.nms.explanation import KEPT, fate_codes, rival, tally
 from opscope_engine.tensors import Array
 
 # The colours of `frontend/src/boxes/paint.ts`.
 COLOURS = ("#14b8e6", "#ff9224", "#3ecf5e", "#ff5a52", "#a585ff", "#f2c511", "#19d3b5", "#c98f5e", "#6f9bff", "#a8d129")
 DIFFERENT = "#ff2bd1"
-INK, MUTED, RULE = "#212121", "#616161", "#e6e6e6"
+RULE = "#e6e6e6"
 
 WIDTH, HEIGHT, GAP, CAPTION = 760, 440, 8, 40
 _MOST_LABELS = 300

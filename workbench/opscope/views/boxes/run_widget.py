@@ -54,15 +54,12 @@ class NmsLabOfRun(NmsLab):
             "lacking": {"title": "Waiting for the run…", "text": "", "offer": ""},
         }
         # The debugger looks its selection up again whenever the run comes to rest.
-        debugger.observe(self._follow, "selected")
+        self._subscribe(debugger, self._follow, "selected")
         self._follow()
 
-    def close(self) -> None:
-        if debugger := getattr(self, "_debugger", None):
-            with suppress(ValueError):  # It has been closed before.
-                debugger.unobserve(self._follow, "selected")
-            self._seen = ({}, [])
-        super().close()
+    def _release(self) -> None:
+        self._seen = ({}, [])
+        super()._release()
 
     def _follow(self, _change: Any = None) -> None:
         with suppress(OpscopeError):  # The stepper has been closed.

@@ -1,8 +1,6 @@
 """The NMS lab: boxes on a picture, thresholds that act live, and each box's fate."""
 
-import io
 import os
-import threading
 from collections import deque
 from dataclasses import replace
 from typing import Any
@@ -19,6 +17,7 @@ from opscope.views.boxes.files import OpenFiles, given_files, on_picture
 from opscope.views.boxes.opening import BoxOpening
 from opscope.views.boxes.picture import Placement, as_picture
 from opscope.views.boxes.preview import preview
+from opscope.views.previews import png_bytes
 from opscope.views.view import Reply, command
 from opscope_engine.analysis.nms.explanation import (
     KEPT,
@@ -98,21 +97,16 @@ class NmsLab(BoxOpening):
         case = Case(candidates, Placement(None, False, input_size, letterbox), (Settings(iou_threshold),), names)
         case = on_picture(nms_case.with_settings(case, 0, settings), picture, normalized)
         super().__init__()
-        self._lock = threading.RLock()  # Commands may come on another thread than the cells'.
         self._case, self._files, self._file = case, files, files.message()
         self._subject = self._revision = 0
         self._visible = {KEPT, REMOVED, PAST_MAXIMUM}
         self._undoable = deque(maxlen=_UNDO_DEPTH)
         self._load(case, picture)
 
-    def close(self) -> None:
-        """Let go of the boxes and the picture."""
-        # A widget whose constructor refused its arguments is closed too, when it is collected.
-        if getattr(self, "comm", None) is not None:
-            self._case = Case(checked_candidates((), ()), Placement(), (Settings(0.5),))
-            self._files, self._backdrop, self._selected, self._undoable = OpenFiles(), None, None, deque()
-            doubts_of.cache_clear()
-        super().close()
+    def _release(self) -> None:
+        self._case = Case(checked_candidates((), ()), Placement(), (Settings(0.5),))
+        self._files, self._backdrop, self._selected, self._undoable = OpenFiles(), None, None, deque()
+        doubts_of.cache_clear()
 
     @property
     def kept(self) -> Array:
@@ -185,13 +179,12 @@ class NmsLab(BoxOpening):
 
     def to_png(self, path: str | os.PathLike[str] | None = None) -> bytes:
         """The boxes on their picture as a PNG, which is also written to `path` if one is given."""
-        file = io.BytesIO()
         with self._lock:
-            preview(self._case, self._backdrop, self._selected, self._visible, zoom=2).save(file, format="PNG")
+            png = png_bytes(preview(self._case, self._backdrop, self._selected, self._visible, zoom=2))
         if path is not None:
             with replacing(path) as written:
-                written.write(file.getvalue())
-        return file.getvalue()
+                written.write(png)
+        return png
 
     def _load(self, case: Case, picture: Image | None) -> None:
         """Turn to other boxes."""

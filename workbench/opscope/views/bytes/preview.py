@@ -3,10 +3,10 @@
 import textwrap
 from collections.abc import Sequence
 
-from PIL import Image, ImageColor, ImageDraw, ImageFont
+from PIL import Image
 
 from opscope.views.hex.pages import ENDS, KIND_COLOURS, STARTS, window_of
-from opscope.views.previews import ACCENT, INK, MARGIN, WIDTH, text_preview
+from opscope.views.previews import ACCENT, INK, MARGIN, WIDTH, blank, paled, text_preview
 from opscope_engine.formats.byte_map.byte_map import KINDS, ByteMap
 
 COLUMNS, ROWS, CELL, ROW = 16, 14, 24, 20
@@ -32,22 +32,21 @@ def hex_preview(found: ByteMap, cursor: int) -> Image.Image:
     start = COLUMNS * max(0, min(cursor // COLUMNS - ROWS // 3, rows - ROWS))
     data, styles = window_of(found, start, ROWS * COLUMNS)
     kinds = [kind for kind in KINDS if kind in found.sizes.by_kind]
-    picture = Image.new("RGB", (WIDTH, ROW * max(min(rows, ROWS), len(kinds)) + MARGIN), "white")
-    draw, font = ImageDraw.Draw(picture), ImageFont.load_default(12)
+    picture, draw = blank(ROW * max(min(rows, ROWS), len(kinds)) + MARGIN, font_size=12)
     for position, (byte, style) in enumerate(zip(data, styles, strict=True)):
         row, column = divmod(position, COLUMNS)
         left, top, middle = HEX_LEFT + column * CELL, row * ROW, row * ROW + ROW // 2
         if not column:
-            draw.text((HEX_LEFT - 10, middle), f"{start + position:,}", MUTED, font, anchor="rm")
+            draw.text((HEX_LEFT - 10, middle), f"{start + position:,}", MUTED, anchor="rm")
         cell = (left + bool(style & STARTS), top + 1, left + CELL - 1 - bool(style & ENDS), top + ROW - 2)
         outline = ACCENT if start + position == cursor else None
         draw.rectangle(cell, _tint(KINDS[style & 0x0F]), outline, width=2)
-        draw.text((left + CELL // 2, middle), f"{byte:02x}", INK, font, anchor="mm")
+        draw.text((left + CELL // 2, middle), f"{byte:02x}", INK, anchor="mm")
         letter, ink = (chr(byte), INK) if 32 <= byte < 127 else (".", MUTED)
-        draw.text((TEXT_LEFT + column * LETTER, middle), letter, ink, font, anchor="mm")
+        draw.text((TEXT_LEFT + column * LETTER, middle), letter, ink, anchor="mm")
     for row, kind in enumerate(kinds):
         draw.rectangle((LEGEND_LEFT, row * ROW + 4, LEGEND_LEFT + 11, row * ROW + 15), _tint(kind), KIND_COLOURS[kind])
-        draw.text((LEGEND_LEFT + 18, row * ROW + ROW // 2), kind, INK, font, anchor="lm")
+        draw.text((LEGEND_LEFT + 18, row * ROW + ROW // 2), kind, INK, anchor="lm")
     return picture
 
 
@@ -63,4 +62,4 @@ def side_by_side(pictures: Sequence[Image.Image]) -> Image.Image:
 
 
 def _tint(kind: str) -> tuple[int, ...]:
-    return tuple(round(255 - (255 - part) * 0.3) for part in ImageColor.getrgb(KIND_COLOURS[kind]))
+    return paled(KIND_COLOURS[kind], 0.3)

@@ -63,7 +63,9 @@ class ByteExplorer(HexView):
         self._document: Document | None = None
         self._tree = FieldTree()
         super().__init__()
-        self._unobserve = observe(self._net, self._note_edit) if self._net else None
+        self._on_close.callback(self._attach, None)
+        if self._net:
+            self._on_close.callback(observe(self._net, self._note_edit))
 
         net = self._net
         if found is None:
@@ -87,14 +89,6 @@ class ByteExplorer(HexView):
             if not owners:
                 raise InvalidError(f"the file describes no node or tensor named {name!r}")
             trail.jump(place_of_owner(self._found, min(owners, key=lambda owner: len(owner.inside))))
-
-    def close(self) -> None:
-        # A widget whose constructor refused its arguments is closed too, when it is collected.
-        if getattr(self, "comm", None) is not None:
-            if self._unobserve:
-                self._unobserve()
-            self._attach(None)
-        super().close()
 
     @command
     def _refresh(self) -> None:
@@ -123,7 +117,7 @@ class ByteExplorer(HexView):
 
     @command
     def _sizes(self, by_op: bool) -> list[Json]:
-        with self._changes:
+        with self._lock:
             return [tile for tile, _ in size_tiles(self._found, self._links, by_op)]
 
     @command
@@ -200,7 +194,7 @@ class ByteExplorer(HexView):
 
     def _text(self) -> str:
         self._refresh()
-        with self._changes:
+        with self._lock:
             found, file = self._found, self._file
             damage, sizes = found.regions.damage, found.sizes
             verdict = f"damaged {damage[0]}" if damage else "sound"
@@ -217,7 +211,7 @@ class ByteExplorer(HexView):
 
     def _picture(self) -> Image:
         text = self._text()
-        with self._changes:
+        with self._lock:
             return stacked([lines_preview(text), hex_preview(self._found, self._trail.place.offset)])
 
 

@@ -1,18 +1,15 @@
 """A preview of the Compare tab, for readers without a kernel."""
 
-import textwrap
-
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from opscope.views.compare.grades import FAULTY, TICKS_DB, grade_of, height_at
 from opscope.views.compare.pair import TensorPair, heat_maps
 from opscope.views.inspector.planes import Cursor
-from opscope.views.previews import INK, LINE, MARGIN, RULE, TILE, WIDTH, coloured, stacked, text_preview
+from opscope.views.previews import INK, LINE, MARGIN, RULE, TILE, WIDTH, blank, captioned, heat_tile
 from opscope_engine.analysis.compare import Report
 from opscope_engine.analysis.compare.text import headline, remarks
 
 MOST_LINES = 10
-LINE_LETTERS = 118
 PLOT_LEFT, PLOT_RIGHT = 56, WIDTH - 3 * (TILE + MARGIN) - MARGIN
 MAP_TITLES = ("Ours", "The other side", "Difference")
 
@@ -20,18 +17,14 @@ MAP_TITLES = ("Ours", "The other side", "Difference")
 def comparison_preview(report: Report, pair: TensorPair | None, cursor: Cursor, is_outdated: bool) -> Image.Image:
     """The verdict, over the plot and the selected node's tensors."""
     title = f"{report.title} (outdated)" if is_outdated else report.title
-    sentences = [title, headline(report), *remarks(report)[:MOST_LINES]]
-    lines = [line for sentence in sentences for line in textwrap.wrap(sentence, LINE_LETTERS)]
-    picture = Image.new("RGB", (WIDTH, LINE + TILE + MARGIN), "white")
-    draw = ImageDraw.Draw(picture)
-    draw.font = ImageFont.load_default(11)
+    picture, draw = blank(LINE + TILE + MARGIN, font_size=11)
     _draw_plot(draw, report)
     for slot, drawn in enumerate(heat_maps(pair, cursor, TILE) if pair and pair.is_drawn else ()):
         if drawn is not None:
             left = PLOT_RIGHT + MARGIN + slot * (TILE + MARGIN)
             draw.text((left, 2), MAP_TITLES[slot], INK)
-            picture.paste(coloured(drawn[0].cells).resize((TILE, TILE), Image.Resampling.NEAREST), (left, LINE))
-    return stacked([text_preview("\n".join(lines)), picture])
+            picture.paste(heat_tile(drawn[0].cells), (left, LINE))
+    return captioned([title, headline(report), *remarks(report)[:MOST_LINES]], picture)
 
 
 def _draw_plot(draw: ImageDraw.ImageDraw, report: Report) -> None:

@@ -1,6 +1,6 @@
 """Between the workbench's selection and the rows of a report, which are its findings."""
 
-from opscope.state.document import Selection
+from opscope.state.document import Selection, outermost_node
 from opscope_engine.analysis.compare import Report
 from opscope_engine.graph import Analysis
 from opscope_engine.graph.structure import Graph
@@ -11,11 +11,10 @@ def row_of(report: Report, selection: Selection | None, net: Graph) -> int | Non
     if selection is None:
         return None
     findings = report.findings
-    node: str | None = selection.path[0][0] if selection.path else selection.name
-    if selection.kind == "tensor" and not selection.path:
-        if (row := next((at for at, each in enumerate(findings) if each.tensor == selection.name), None)) is not None:
-            return row
-        node = next((each.name for each in net.nodes if selection.name in each.outputs), None)
+    is_outer_tensor = selection.kind == "tensor" and not selection.path
+    if is_outer_tensor and selection.name in (tensors := [finding.tensor for finding in findings]):
+        return tensors.index(selection.name)
+    node = outermost_node(net, selection)
     rows = [at for at, finding in enumerate(findings) if node in finding.stretch]
     return max(rows, key=lambda at: (findings[at].node == node, findings[at].severity), default=None)
 

@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 import traitlets
 from PIL.Image import Image
 
-from opscope.state.job import Job, end_jobs
+from opscope.state.document import Highlight, Selection
+from opscope.state.job import Job
 from opscope.state.layouts import layout_of
 from opscope.state.stepping.debugger import Debugger
 from opscope.views.compare import choices
@@ -30,11 +31,12 @@ from opscope.views.graph.scene import Json
 from opscope.views.inspector import planes
 from opscope.views.inspector.planes import Cursor
 from opscope.views.previews import text_preview
-from opscope.views.view import View, command, error_text
+from opscope.views.run_tab import RunTab
+from opscope.views.view import command
 from opscope_engine.analysis.compare import Comparer, Options, Report
 from opscope_engine.analysis.compare.findings import SUSPECT, UNSURE
 from opscope_engine.analysis.compare.runner import Watch
-from opscope_engine.errors import InvalidError, RunStopped
+from opscope_engine.errors import InvalidError
 from opscope_engine.graph import Analysis
 
 Result = TypeVar("Result")
@@ -49,25 +51,16 @@ _STAGES = {
 }
 
 
-class Comparison(View):
+class Comparison(RunTab):
     """It compares the net, feeds and backend of the debugger's run with what the user chooses."""
 
     _bundle = "compare"
-    _report = traitlets.Dict(default_value=None, allow_none=True).tag(sync=True)
     _detail = traitlets.Dict().tag(sync=True)
     _outcome = traitlets.Any().tag(sync=True)
     _working = traitlets.Any().tag(sync=True)
-    _failure = traitlets.Unicode().tag(sync=True)
-    _outdated = traitlets.Bool().tag(sync=True)
 
     def __init__(self, debugger: Debugger) -> None:
-        super().__init__()
-        self._debugger, self._document = debugger, debugger.document
-        # It guards what is on show. The document is never changed under it, since other views have locks too.
-        self._lock = threading.RLock()
-        self._job: Job[Any] | None = None
         self._told_at = 0.0
-        self._is_open = False
         self._found: Report | None = None
         self._compared: Analysis | None = None
         self._repeat: Callable[[], object] | None = None
@@ -75,32 +68,25 @@ class Comparison(View):
         self._pair: TensorPair | None = None
         self._cursor = Cursor((), ())
         self._shows_inherited = False
-        self._document.observe(self._follow_selection, "selection")
-        self._document.observe(self._follow_run, "analysis")
+        super().__init__(debugger)
 
     def compare(self, against: Callable[[], Any], options: Options) -> Job[Report]:
         """Start a comparison in the place of any work under way. `against` is asked anew when it is repeated."""
         repeat = partial(self.compare, against, options)
         return self._begin("Preparing both sides", partial(self._compare_with, against(), options, repeat))
 
-    def close(self) -> None:
-        if self.comm is not None:
-            self._document.unobserve(self._follow_selection, "selection")
-            self._document.unobserve(self._follow_run, "analysis")
-            end_jobs(self._job)
-            self._job = self._found = self._compared = self._repeat = self._pair = None
-        super().close()
+    def _release(self) -> None:
+        super()._release()
+        self._found = self._compared = self._repeat = self._pair = None
 
     def _begin(self, text: str, work: Callable[[threading.Event], Result]) -> Job[Result]:
         self._cancel()
 
         def in_turn(cancel: threading.Event) -> Result:
-            self._working, self._failure, self._outcome = {"text": text, "part": None}, "", None
+            self._working, self._outcome = {"text": text, "part": None}, None
             try:
-                return work(cancel)
-            except Exception as error:
-                self._failure = "" if isinstance(error, RunStopped) else error_text(error)
-                raise
+                with self._showing_failure():
+                    return work(cancel)
             finally:
                 with self._lock:
                     self._working = None
@@ -124,10 +110,7 @@ class Comparison(View):
     def _compare_with(
         self, against: Any, options: Options, repeat: Callable[[], object], cancel: threading.Event
     ) -> Report:
-        self._debugger.catch_up()
-        with self._debugger.swapping:
-            run, backend = self._debugger.run, self._debugger.backend
-            net, analysis, feeds = run.net, run.analysis, run.feeds
+        net, analysis, feeds, backend = self._present_run()
         with Comparer(net, against, replace(options, backend=backend)) as comparer:
             report = comparer.compare(feeds, cancel=cancel, progress=self._tell_progress)
         Watch(cancel).check()
@@ -143,19 +126,18 @@ class Comparison(View):
         return report
 
     def _tab_turned(self, is_open: bool) -> None:
-        self._is_open = is_open
+        super()._tab_turned(is_open)
         if is_open:
             self._follow_run()
             self._follow_selection()
-        else:
-            self._document.highlights = None
 
     def _follow_run(self, _change: object = None) -> None:
         with self._lock:
-            report = self._found
-            self._outdated = report is not None and self._compared is not self._debugger.run.analysis
-        if self._is_open:
-            self._document.highlights = None if report is None or self._outdated else highlights_of(report)
+            self._outdated = self._found is not None and self._compared is not self._debugger.run.analysis
+        self._colour_graph()
+
+    def _highlights(self) -> dict[Selection, Highlight] | None:
+        return None if (report := self._found) is None else highlights_of(report)
 
     def _follow_selection(self, _change: object = None) -> None:
         with self._lock:
@@ -205,9 +187,8 @@ class Comparison(View):
 
     @command
     def _cancel(self) -> None:
-        if self._job is not None:
-            self._job.cancelled.set()
-            self._tell("Stopping")
+        super()._cancel()
+        self._tell("Stopping")
 
     @command
     def _pick(self, row: int) -> None:
@@ -237,11 +218,8 @@ class Comparison(View):
             pair = self._pair
             if pair is None or pair.difference is None or not pair.is_drawn:
                 return None
-            plane = planes.plane_of(pair.difference, self._cursor)
-            if row * block[0] >= plane.shape[0] or column * block[1] >= plane.shape[1]:
-                return None
-            row, column = planes.strongest_in_cell(plane, (block[0], block[1]), row, column)
-            return element_message(pair, self._cursor.moved(rows=row, columns=column).index)
+            found = planes.strongest_in_cell(pair.difference, self._cursor, block, row, column)
+            return None if found is None else element_message(pair, found)
 
     @command
     def _mend(self, row: int | None) -> None:

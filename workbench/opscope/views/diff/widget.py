@@ -48,14 +48,10 @@ class DiffView(View):
         counts = [{"sign": k.sign, "colour": k.colour, "text": text} for k, text in tally(self._changes).items()]
         summary = {"names": self._names, "counts": counts, "changes": list(map(_listed, self._changes))}
         super().__init__(_summary=summary, _before=self._sides[0].view, _after=self._sides[1].view)
+        self._on_close.callback(self._pair.close)
         first = next((index for index, target in enumerate(self._targets) if target), None)
         if first is not None:
             self._choose(first)
-
-    def close(self) -> None:
-        if "_pair" in vars(self):
-            self._pair.close()
-        super().close()
 
     @command
     def _choose(self, index: int) -> None:

@@ -57,14 +57,13 @@ class EditCanvas(GraphView):
         self._editor = Editor(document.net, UndoStack(document.net), self._outermost_scene)
         self._storage = Storage(self._editor, self._warn)
         super().__init__(document, height=height)
+        # Before the view stops following, so that the last edit reaches the draft.
+        self._on_close.callback(document.catch_up)
         self._offer_mends()
 
-    def close(self) -> None:
-        if getattr(self, "comm", None) is not None:
-            self._document.catch_up()
-            self._editor.history.close()
-            self._storage.autosave.close()
-        super().close()
+    def _release(self) -> None:
+        self._editor.history.close()
+        self._storage.autosave.close()
 
     @command
     def _choose_boxes(self, places: Sequence[Pair], how: str) -> None:
@@ -239,7 +238,7 @@ class EditCanvas(GraphView):
 
     def _outermost_scene(self) -> Scene:
         self._document.catch_up()
-        with self._changes:
+        with self._lock:
             self._viewpoint.open(())
             return self._viewpoint.scene
 
@@ -271,7 +270,7 @@ class EditCanvas(GraphView):
         return [place for place in chosen if place in boxes], wire if wire and wire.place in boxes else None
 
     def _boxes(self) -> dict[Place, int]:
-        with self._changes:
+        with self._lock:
             if (scene := self._viewpoint.scene) is not self._indexed[0]:
                 boxes = () if self._viewpoint.path else scene.diagram.boxes
                 self._indexed = scene, {place_of(box): index for index, box in enumerate(boxes)}
@@ -309,7 +308,7 @@ class EditCanvas(GraphView):
         self._redraw()
 
     def _redraw(self) -> None:
-        with self._changes:
+        with self._lock:
             self._draw()
 
     def _follow(self, change: traitlets.Bunch) -> None:
@@ -326,7 +325,7 @@ class EditCanvas(GraphView):
         edition = self._document.edition
         if edition is not self._mended:
             mends = messages.mends(_net_of(edition))
-            with self._changes:
+            with self._lock:
                 self._mended, self._mends = edition, mends
 
     def _arrangement(self) -> Arrangement:

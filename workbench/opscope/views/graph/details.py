@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from opscope.state.quantised import range_text, scales_text
-from opscope.state.statistics import exact_text, glance_at, short_text, stated_text, statistics_of
+from opscope.state.statistics import elided, exact_text, glance_at, short_text, stated_text, statistics_of
 from opscope.views.graph.diagram import Box, tensors_read
 from opscope.views.graph.palette import tint_of
 from opscope.views.graph.scene import cause_of, info_of
@@ -20,7 +20,6 @@ from opscope_engine.units import bytes_text, counted
 
 MOST_ROWS = 40
 LISTED_VALUES = 8
-LONGEST_TEXT = 200
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ def graph_details(analysis: Analysis) -> Details:
         ("Inputs", [_tensor_row(analysis, "", name) for name in net.inputs]),
         ("Outputs", [_tensor_row(analysis, "", name) for name in parts_of(net).outputs]),
         ("Ops", _op_counts(net.nodes)),
-        ("Metadata", [Row(key, _elided(value)) for key, value in net.metadata.items()]),
+        ("Metadata", [Row(key, elided(value)) for key, value in net.metadata.items()]),
     )
     return Details("graph", "Graph", net.name, sections)
 
@@ -142,7 +141,7 @@ def values_text(array: Array) -> str:
         figures = [f"min {short_text(glance.low)}", f"max {short_text(glance.high)}", f"mean {short_text(mean)}"]
         return ", ".join(figures + [f"has {kind}" for kind in glance.nonfinite])
     listed = [exact_text(value) for value in array.flat[:LISTED_VALUES]] + ["…"] * (array.size > LISTED_VALUES)
-    return _elided(f"[{', '.join(listed)}]" if array.ndim else listed[0])
+    return elided(f"[{', '.join(listed)}]" if array.ndim else listed[0])
 
 
 def _sections(*titled: tuple[str, list[Row]]) -> tuple[Section, ...]:
@@ -193,8 +192,4 @@ def _value_text(value: Any) -> str:
         return f"[{', '.join([_value_text(item) for item in value[:most]] + rest)}]"
     if isinstance(value, float):
         return stated_text(value)
-    return _elided(str(value))
-
-
-def _elided(text: str) -> str:
-    return text if len(text) <= LONGEST_TEXT else f"{text[:LONGEST_TEXT]}… ({len(text):,} characters)"
+    return elided(str(value))

@@ -1,6 +1,5 @@
 """A whole graph as a file: DOT for Graphviz, SVG and PNG as it lies on the canvas, or the Python that builds it."""
 
-import io
 import math
 import os
 import re
@@ -8,10 +7,11 @@ from collections.abc import Callable
 from xml.etree import ElementTree
 
 import graphviz
-from PIL import Image, ImageColor
+from PIL import Image
 
-from opscope.views.graph.preview import DANGER, INK, LINE, MARGIN, MUTED, OVERSAMPLING, PAPER, WIDTH, Sheet
+from opscope.views.graph.preview import DANGER, FILL_STRENGTH, LINE, MARGIN, OVERSAMPLING, PAPER, Sheet
 from opscope.views.graph.scene import LABEL_LETTER, TITLE_LETTER, Json, Scene, info_of, shape_label
+from opscope.views.previews import INK, MUTED, WIDTH, paled, png_bytes
 from opscope_engine.atomic import replacing
 from opscope_engine.errors import FormatError
 from opscope_engine.files import as_path
@@ -120,14 +120,11 @@ def _png(scene: Scene) -> bytes:
         edges = [item for item in items if "path" in item]
         for edge in edges:
             sheet.edge(edge["path"], DANGER if "fault" in edge else LINE)
-        for text, x, y in (edge["label"] for edge in edges if "label" in edge):
-            sheet.text(text, x, y, size=10, colour=MUTED, room=WIDTH, backed=True)
+        sheet.labels(edges)
         for box in items[len(edges) :]:
             sheet.box(box, marked=False)
         picture.paste(sheet.image.resize((side, side), Image.Resampling.BOX), (column * side, row * side))
-    png = io.BytesIO()
-    picture.save(png, format="PNG", compress_level=3)
-    return png.getvalue()
+    return png_bytes(picture, compress_level=3)
 
 
 def _extent(item: Json) -> tuple[int, int, int, int]:
@@ -155,8 +152,7 @@ def _outline(box: Json) -> str:
 
 
 def _fill(box: Json) -> str:
-    parts = ImageColor.getrgb(box.get("colour", "white"))
-    return "#" + "".join(f"{round(255 - (255 - part) * 0.18):02x}" for part in parts)
+    return "#" + bytes(paled(box.get("colour", "white"), FILL_STRENGTH)).hex()
 
 
 def _ending(text: str, letters: float) -> str:

@@ -3,16 +3,18 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from PIL import Image, ImageColor, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont
 
 from opscope.state.document import Selection
 from opscope.views.graph.scene import Json, Scene
 from opscope.views.graph.viewpoint import Viewpoint
+from opscope.views.previews import ACCENT, INK, MUTED, WIDTH, paled
 from opscope_engine.units import counted
 
-WIDTH, TALLEST, MARGIN = 760, 480, 20
+TALLEST, MARGIN = 480, 20
 OVERSAMPLING = 2
-PAPER, INK, MUTED, LINE, ACCENT, DANGER = "#fafafa", "#212121", "#616161", "#9e9e9e", "#1976d2", "#d32f2f"
+FILL_STRENGTH = 0.18
+PAPER, LINE, DANGER = "#fafafa", "#9e9e9e", "#d32f2f"
 # Pillow's own font, the only one sure to be there, has little beyond ASCII.
 _ASCII = str.maketrans({"µ": "u", "×": "x", "…": "..", "−": "-", "±": "+-"})
 
@@ -52,10 +54,7 @@ def graph_picture(scene: Scene, marks: Json) -> Image.Image:
     edges = [edge for edge in scene.edges if edge["path"][1] < y + height and edge["path"][-1] > y]
     for edge in edges:
         sheet.edge(edge["path"], ACCENT if marks["tensor"] in edge["tensors"] else LINE)
-    for edge in edges:
-        if "label" in edge:
-            label, label_x, label_y = edge["label"]
-            sheet.text(label, label_x, label_y, size=10, colour=MUTED, room=WIDTH, backed=True)
+    sheet.labels(edges)
     marked = [scene.boxes[box] for box in (marks["selected"], marks["run"] and marks["run"]["box"]) if box is not None]
     for box in rows:
         sheet.box(box, marked=box in marked)
@@ -80,15 +79,18 @@ class Sheet:
         tip = points[-1]
         self._draw.polygon(self._pixels([tip, tip - 7 * along + 3 * across, tip - 7 * along - 3 * across]), colour)
 
+    def labels(self, edges: Sequence[Json]) -> None:
+        for text, x, y in (edge["label"] for edge in edges if "label" in edge):
+            self.text(text, x, y, size=10, colour=MUTED, room=WIDTH, backed=True)
+
     def box(self, box: Json, marked: bool) -> None:
         x, y, width, height = box["x"], box["y"], box["width"], box["height"]
         colour = box.get("colour", LINE)
-        fill = tuple(round(255 - (255 - part) * 0.18) for part in ImageColor.getrgb(colour))
         outline = DANGER if "problem" in box else ACCENT if marked else colour
         self._draw.rounded_rectangle(
             self._pixels([(x, y), (x + width, y + height)]),
             radius=(5 if "note" in box else height // 2 - 1) * OVERSAMPLING,
-            fill=fill if "colour" in box else "white",
+            fill=paled(colour, FILL_STRENGTH) if "colour" in box else "white",
             outline=outline,
             width=OVERSAMPLING * (1 if outline == colour and not marked else 3),
         )

@@ -2,7 +2,6 @@
 
 import json
 import os
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
@@ -54,9 +53,6 @@ class GraphView(View):
             source = Document(source if isinstance(source, Net) else load(source))
         self._document = source
         self._viewpoint = Viewpoint(self._root(), self._arrangement())
-        # Commands and the run arrive on different threads. The document's observers take locks of their own, so
-        # nothing sets its traits while holding this one.
-        self._changes = threading.RLock()
         self._sent: Scene | None = None
         self._version = 0
         self._picked_fold: int | None = None
@@ -66,7 +62,7 @@ class GraphView(View):
         super().__init__(_height=height)
         with self._changing():
             self._go_to(self._opening_target())
-        source.observe(self._follow, FOLLOWED)
+        self._subscribe(source, self._follow, *FOLLOWED)
 
     @property
     def net(self) -> Net:
@@ -93,16 +89,10 @@ class GraphView(View):
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write the whole graph on show as .dot, .svg or .png, or the net's code as .py, by the path's suffix."""
         self._document.catch_up()
-        with self._changes:
+        with self._lock:
             self._take_root()
             scene, graph = self._viewpoint.scene, self._viewpoint.graph
         export(path, scene, graph, self.net)
-
-    def close(self) -> None:
-        # A widget whose constructor refused its arguments is closed too, when it is collected.
-        if getattr(self, "comm", None) is not None:
-            self._document.unobserve(self._follow, FOLLOWED)
-        super().close()
 
     @command
     def _pick(self, kind: Any, name: str, path: Sequence[Sequence[str]]) -> None:
@@ -141,7 +131,7 @@ class GraphView(View):
         if matches and index is not None:
             index %= len(matches)
             self._choose(matches[index])
-        with self._changes:
+        with self._lock:
             boxes = self._viewpoint.boxes_of(matches)
             return {"count": len(matches), "index": index, "boxes": boxes, "version": self._version}
 
@@ -200,7 +190,7 @@ class GraphView(View):
         if self._is_hidden:
             return
         # A step moves the position and then the selection, and the browser should draw once.
-        with self._changes if document.selection_follows else self._changing():
+        with self._lock if document.selection_follows else self._changing():
             if change.name in ("analysis", "edition", "editing"):
                 self._take_root()
             if change.name in ("highlights", "editing"):
@@ -237,7 +227,7 @@ class GraphView(View):
     @contextmanager
     def _changing(self) -> Iterator[None]:
         """Change the view's state inside, and the browser gets the outcome as one message."""
-        with self._changes:
+        with self._lock:
             yield
             self._draw()
 
@@ -303,9 +293,9 @@ class GraphView(View):
 
     def _text(self) -> str:
         self._document.catch_up()
-        with self._changes:
+        with self._lock:
             return graph_text(self._viewpoint, self._document.selection)
 
     def _picture(self) -> Image:
-        with self._changes:
+        with self._lock:
             return graph_picture(highlighted(self._viewpoint, self._document.highlights), self._marks)

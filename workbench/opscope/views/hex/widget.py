@@ -1,6 +1,5 @@
 """What the byte explorer and the round trip share: a file in pages, and a cursor that is tied to a selection."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -28,8 +27,6 @@ class HexView(View):
     _links: ByteLinks
 
     def __init__(self, **traits: Any) -> None:
-        # Commands, edits and runs arrive on different threads. No selection is set while this is held.
-        self._changes = threading.RLock()
         self._trail = Trail(Place(0, None, None))
         self._selected: Selection | None = None
         self._version = 0
@@ -65,7 +62,7 @@ class HexView(View):
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
-        with self._changes, self.hold_sync():
+        with self._lock, self.hold_sync():
             yield
 
     @contextmanager
@@ -102,14 +99,14 @@ class HexView(View):
     @command
     def _page(self, index: int, version: int) -> Reply:
         """A page of a file that has been replaced meanwhile has no buffers."""
-        with self._changes:
+        with self._lock:
             if version != self._version:
                 return Reply(None)
             return Reply(None, window_of(self._found, index * PAGE_BYTES, PAGE_BYTES))
 
     @command
     def _describe(self, offset: int) -> Json | None:
-        with self._changes:
+        with self._lock:
             return meaning_at(self._found, offset) if offset < len(self._found.data) else None
 
     @command

@@ -17,10 +17,7 @@ class FilePicking(View):
     def __init__(self, **traits: Any) -> None:
         self._upload_so_far = Upload()
         super().__init__(**traits)
-
-    def close(self) -> None:
-        self._upload_so_far = Upload()
-        super().close()
+        self._on_close.callback(self._upload_so_far.drop)
 
     def _first_folder(self, name: str) -> Path:
         return Path()

@@ -1,12 +1,12 @@
 """What an input is about to get, drawn from the very array."""
 
-import io
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from opscope.views.boxes.picture import as_picture, is_picture_shape
+from opscope.views.previews import png_bytes
 from opscope_engine.data.inputs.reading import Reading
 from opscope_engine.tensors import Array, TensorInfo, is_floating, is_integral
 
@@ -71,10 +71,8 @@ def _channels_last(array: Array, layout: str, size: tuple[int, int]) -> Array:
 
 
 def _png(picture: Image.Image, longest: int) -> bytes:
-    file = io.BytesIO()
     picture.thumbnail((longest, longest))
-    picture.save(file, format="PNG", compress_level=1)
-    return file.getvalue()
+    return png_bytes(picture, compress_level=1)
 
 
 def _range_text(array: Array) -> str:

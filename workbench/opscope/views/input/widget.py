@@ -1,6 +1,5 @@
 """The workbench's Input tab: a file for each of the net's inputs, and how it becomes a tensor."""
 
-import threading
 from concurrent.futures import Future
 from dataclasses import replace
 from itertools import chain
@@ -38,19 +37,14 @@ class InputPanel(FilePicking):
     def __init__(self, debugger: Debugger) -> None:
         super().__init__()
         self._debugger, self._document = debugger, debugger.document
-        self._lock = threading.RLock()  # The run's thread reports each new net.
         self._drafts: dict[str, Draft] = {}
         self._name: str | None = None
-        self._document.observe(self._follow_selection, "selection")
-        self._document.observe(self._show, "analysis")
+        self._subscribe(self._document, self._follow_selection, "selection")
+        self._subscribe(self._document, self._show, "analysis")
         self._show()
 
-    def close(self) -> None:
-        if self.comm is not None:
-            self._document.unobserve(self._follow_selection, "selection")
-            self._document.unobserve(self._show, "analysis")
-            self._drafts = {}
-        super().close()
+    def _release(self) -> None:
+        self._drafts = {}
 
     @property
     def _net(self) -> Graph:

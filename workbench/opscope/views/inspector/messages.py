@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from opscope.state.quantised import Quantised, range_text
-from opscope.state.statistics import Statistics, exact_text, glance_at, is_real, is_whole, short_text
+from opscope.state.statistics import Statistics, elided, exact_text, glance_at, is_real, is_whole, short_text
 from opscope.views.inspector.planes import Cursor, HeatMap, colour_span, heat_map, plane_of
 from opscope_engine.tensors import Array
 
@@ -13,7 +13,6 @@ MAP_SIDE = 320
 THUMBNAIL_SIDE = 56
 GALLERY_PAGE = 12
 TABLE_ROWS = 12
-LONGEST_CELL = 200
 SHADES, NAN_CODE, INF_CODE = 126, 253, 254
 
 
@@ -80,7 +79,7 @@ def table(array: Array, cursor: Cursor, columns: int) -> dict[str, Any]:
     top = cursor.at("rows") // TABLE_ROWS * TABLE_ROWS
     left = cursor.at("columns") // columns * columns
     page = plane_of(array, cursor)[top : top + TABLE_ROWS, left : left + columns]
-    cells = [[_clipped(exact_text(value)) for value in row] for row in page]
+    cells = [[elided(exact_text(value)) for value in row] for row in page]
     return {"top": top, "left": left, "pageRows": TABLE_ROWS, "pageColumns": columns, "cells": cells}
 
 
@@ -94,7 +93,3 @@ def cell_codes(heat: HeatMap) -> dict[str, Any]:
 
 def _label(value: float, whole: bool) -> str:
     return f"{value:.0f}" if whole and abs(value) < 1e6 else short_text(value, 3)
-
-
-def _clipped(text: str) -> str:
-    return text if len(text) <= LONGEST_CELL else f"{text[:LONGEST_CELL]}… ({len(text):,} characters)"

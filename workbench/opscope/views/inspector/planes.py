@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
@@ -121,12 +122,16 @@ def heat_map(plane: Array, side: int, span: tuple[float, float] | None = None) -
         return HeatMap(np.ascontiguousarray(cells, np.float32), block)
 
 
-def strongest_in_cell(plane: Array, block: tuple[int, int], row: int, column: int) -> tuple[int, int]:
-    """The element whose value a heat map's cell shows."""
-    top, left = row * block[0], column * block[1]
+def strongest_in_cell(
+    array: Array, cursor: Cursor, block: Sequence[int], row: int, column: int
+) -> tuple[int, ...] | None:
+    """The index of the element whose value a heat map's cell shows, or `None` if the plane has no such cell."""
+    plane, top, left = plane_of(array, cursor), row * block[0], column * block[1]
+    if top >= plane.shape[0] or left >= plane.shape[1]:
+        return None
     values = np.abs(plane[top : top + block[0], left : left + block[1]].astype(np.float64))
     down, across = np.unravel_index(np.argmax(values), values.shape)
-    return top + int(down), left + int(across)
+    return cursor.moved(rows=top + int(down), columns=left + int(across)).index
 
 
 def _pool(pick: np.ufunc, plane: Array, block: tuple[int, int]) -> Array:

@@ -1,6 +1,5 @@
 """The tensor inspector: statistics, a histogram, heat maps and exact values."""
 
-import threading
 from dataclasses import replace
 from typing import Any
 
@@ -37,7 +36,6 @@ class TensorInspector(View):
         self._debugger: Debugger | None = array._debugger if isinstance(array, Stepper) else None
         selected = self._debugger.selected if self._debugger else _lone(str(name), _own_array(array), quantization)
         super().__init__()
-        self._lock = threading.RLock()  # The runner's thread brings tensors while the browser sends commands.
         self._selected = Selected()
         self._array: Array | None = None
         self._wants_real: bool | None = None
@@ -51,7 +49,7 @@ class TensorInspector(View):
         self._columns = 4
         self._present(selected)
         if self._debugger:
-            self._debugger.observe(self._follow, "selected")
+            self._subscribe(self._debugger, self._follow, "selected")
 
     @property
     def array(self) -> Array | None:
@@ -68,13 +66,8 @@ class TensorInspector(View):
     def real_values(self, real: bool) -> None:
         self._show_real(bool(real))
 
-    def close(self) -> None:
-        """Let go of the tensor."""
-        if debugger := getattr(self, "_debugger", None):
-            debugger.unobserve(self._follow, "selected")
-        self._debugger = None
-        self._selected, self._array = Selected(), None
-        super().close()
+    def _release(self) -> None:
+        self._debugger, self._selected, self._array = None, Selected(), None
 
     def _follow(self, change: Any) -> None:
         self._present(change["new"])
@@ -163,12 +156,8 @@ class TensorInspector(View):
         with self._lock:
             if self.array is None or not self.array.size or not is_real(self.array.dtype):
                 return None
-            plane = planes.plane_of(self.array, self._cursor)
-            if row * block[0] >= plane.shape[0] or column * block[1] >= plane.shape[1]:
-                return None
-            coloured = planes.plane_of(self._coloured(self.array)[0], self._cursor)
-            row, column = planes.strongest_in_cell(coloured, (block[0], block[1]), row, column)
-            return {"index": self._cursor.moved(rows=row, columns=column).index, "text": exact_text(plane[row, column])}
+            found = planes.strongest_in_cell(self._coloured(self.array)[0], self._cursor, block, row, column)
+            return None if found is None else {"index": found, "text": exact_text(self.array[found])}
 
     @command
     def _handle(self) -> str:

@@ -25,9 +25,8 @@ class Opener(FilePicking):
         self._formats = model_labels()
         self._start, self._feeds = start, feeds
 
-    def close(self) -> None:
+    def _release(self) -> None:
         self._feeds = None
-        super().close()
 
     def _take_path(self, name: str, path: str) -> None:
         self._start(load(path), self._feeds)

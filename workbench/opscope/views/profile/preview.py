@@ -1,8 +1,8 @@
 """A preview of the Profile tab, for readers without a kernel."""
 
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image
 
-from opscope.views.previews import INK, LINE, MARGIN, WIDTH, stacked, text_preview
+from opscope.views.previews import INK, LINE, MARGIN, WIDTH, blank, stacked, text_preview
 from opscope_engine.runtime.profile import Profile, summary
 
 MOST_BARS = 8
@@ -14,9 +14,7 @@ BAR = "#f07c1e"
 def profile_preview(profile: Profile) -> Image.Image:
     """The totals, over the slowest nodes' shares of the run."""
     nodes = sorted((node for node in profile.nodes if node.seconds), key=lambda node: -node.seconds)[:MOST_BARS]
-    picture = Image.new("RGB", (WIDTH, LINE * len(nodes) + MARGIN), "white")
-    draw = ImageDraw.Draw(picture)
-    draw.font = ImageFont.load_default(12)
+    picture, draw = blank(LINE * len(nodes) + MARGIN, font_size=12)
     for row, node in enumerate(nodes):
         top = LINE * row
         right = BAR_LEFT + (BAR_RIGHT - BAR_LEFT) * node.seconds / nodes[0].seconds

@@ -6,12 +6,13 @@ from typing import Any
 import traitlets
 from PIL.Image import Image
 
-from opscope.state.document import Highlight, Selection
-from opscope.state.job import Job, end_jobs
+from opscope.state.document import Highlight, Selection, outermost_node
+from opscope.state.job import Job
 from opscope.state.stepping.debugger import Debugger
 from opscope.views.profile.preview import profile_preview
-from opscope.views.view import Reply, View, command, error_text
-from opscope_engine.errors import InvalidError, RunStopped
+from opscope.views.run_tab import RunTab
+from opscope.views.view import Reply, command
+from opscope_engine.errors import InvalidError
 from opscope_engine.runtime import Executor
 from opscope_engine.runtime.measuring import FOLDED, NodeProfile
 from opscope_engine.runtime.profile import Profile, chrome_trace
@@ -21,24 +22,16 @@ from opscope_engine.units import seconds_text
 _HEAT = ((0.5, "#b33000"), (0.2, "#f07c1e"), (0.05, "#f5c77e"), (0.0, "#a3a3a3"))
 
 
-class Profiler(View):
+class Profiler(RunTab):
     """It profiles the net, feeds and backend of the debugger's run, when its tab is first opened and on request."""
 
     _bundle = "profile"
-    _report = traitlets.Dict(default_value=None, allow_none=True).tag(sync=True)
     _working = traitlets.Unicode().tag(sync=True)
-    _failure = traitlets.Unicode().tag(sync=True)
-    _outdated = traitlets.Bool().tag(sync=True)
     _selected = traitlets.Unicode(None, allow_none=True).tag(sync=True)
 
     def __init__(self, debugger: Debugger) -> None:
-        super().__init__()
-        self._debugger, self._document = debugger, debugger.document
         self._profile: Profile | None = None
-        self._job: Job[Profile] | None = None
-        self._is_open = False
-        self._document.observe(self._follow_selection, "selection")
-        self._document.observe(self._outdate, "analysis")
+        super().__init__(debugger)
 
     def measure(self) -> Job[Profile]:
         """Start a profile, unless one is under way."""
@@ -47,27 +40,13 @@ class Profiler(View):
             self._job = Job(self._measured, self._show_progress, after=self._job)
         return self._job
 
-    def close(self) -> None:
-        if self.comm is not None:
-            end_jobs(self._job)
-            self._job = None
-            self._document.unobserve(self._follow_selection, "selection")
-            self._document.unobserve(self._outdate, "analysis")
-        super().close()
-
     def _measured(self, cancel: threading.Event) -> Profile:
         # A cancelled job may have ended since `measure`, and taken these back.
-        self._working, self._failure = "Running the net…", ""
+        self._working = "Running the net…"
         try:
-            self._debugger.catch_up()
-            with self._debugger.swapping:
-                run, backend = self._debugger.run, self._debugger.backend
-                net, analysis, feeds = run.net, run.analysis, run.feeds
-            profile = Executor(net, backend).profile(feeds, cancel=cancel)
-        except Exception as error:
-            self._failure = "" if isinstance(error, RunStopped) else error_text(error)
-            raise
-        else:
+            with self._showing_failure():
+                net, analysis, feeds, backend = self._present_run()
+                profile = Executor(net, backend).profile(feeds, cancel=cancel)
             self._profile, self._outdated = profile, analysis is not self._debugger.run.analysis
             self._report = _report_of(profile)
             self._colour_graph()
@@ -79,40 +58,26 @@ class Profiler(View):
         self._working = text or "Running the net…"
 
     def _tab_turned(self, is_open: bool) -> None:
-        self._is_open = is_open
-        if not is_open:
-            self._document.highlights = None
-        elif self._profile is None:
+        super()._tab_turned(is_open)
+        if is_open and self._profile is None:
             self.measure()
         else:
             self._colour_graph()
 
-    def _colour_graph(self) -> None:
-        if self._is_open:
-            self._document.highlights = None if self._outdated or not self._profile else _highlights(self._profile)
+    def _highlights(self) -> dict[Selection, Highlight] | None:
+        return _highlights_of(self._profile) if self._profile else None
 
-    def _outdate(self, _change: object) -> None:
+    def _follow_run(self, _change: object = None) -> None:
         self._outdated = self._profile is not None
         self._colour_graph()
 
-    def _follow_selection(self, _change: object) -> None:
+    def _follow_selection(self, _change: object = None) -> None:
         chosen = self._document.selection
-        if chosen is None:
-            self._selected = None
-        elif chosen.path or chosen.kind == "node":
-            self._selected = chosen.path[0][0] if chosen.path else chosen.name
-        else:
-            nodes = self._document.edition.net.nodes
-            self._selected = next((node.name for node in nodes if chosen.name in node.outputs), None)
+        self._selected = chosen and outermost_node(self._document.edition.net, chosen)
 
     @command
     def _start(self) -> None:
         self.measure()
-
-    @command
-    def _cancel(self) -> None:
-        if self._job is not None:
-            self._job.cancelled.set()
 
     @command
     def _pick(self, name: str) -> None:
@@ -140,7 +105,7 @@ def _report_of(profile: Profile) -> dict[str, Any]:
     return {"backend": profile.backend, "nodes": list(map(row, profile.nodes))}
 
 
-def _highlights(profile: Profile) -> dict[Selection, Highlight]:
+def _highlights_of(profile: Profile) -> dict[Selection, Highlight]:
     """All the nodes of a fused kernel show its whole time."""
     timed = sorted((node for node in profile.nodes if node.kernel != FOLDED), key=lambda node: -node.kernel_seconds)
     highlights = {}

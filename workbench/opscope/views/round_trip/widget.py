@@ -65,14 +65,12 @@ class RoundTrip(HexView):
         """Take back the last change of a byte, if there is one."""
         self._undo()
 
-    def close(self) -> None:
-        if "_pair" in vars(self):
-            self._cancel.set()
-            if self._pair:
-                self._pair.close()
-            if isinstance(self._trip, NetTrip):
-                self._trip.drop_tensors()
-        super().close()
+    def _release(self) -> None:
+        self._cancel.set()
+        if self._pair:
+            self._pair.close()
+        if isinstance(self._trip, NetTrip):
+            self._trip.drop_tensors()
 
     @command
     def _set_format(self, format: str) -> None:
@@ -188,7 +186,7 @@ class RoundTrip(HexView):
     def _text(self) -> str:
         if worker := self._worker:
             worker.join()
-        with self._changes:
+        with self._lock:
             outcome, size = self._outcome, counted(len(self._original), "byte")
             size += f" of {format_name(self._format)}" if self._pair else ""
             lines = [f"RoundTrip of {self._trip.title} through {size}"]
@@ -204,7 +202,7 @@ class RoundTrip(HexView):
 
     def _picture(self) -> Image:
         text = self._text()
-        with self._changes:
+        with self._lock:
             return stacked([lines_preview(text), hex_preview(self._found, self._trail.place.offset)])
 
 

@@ -72,6 +72,7 @@ class Stepper(View):
         run = Run(executor, fed, before, after, memory_budget)
         super().__init__(_note=note)
         self._debugger = Debugger(Document(net), run, backend, given, note)
+        self._on_close.callback(self._debugger.close)
         self._debugger.on_change = self._draw
         self._debugger.on_error = self._show_error
         self._runner = self._debugger.runner
@@ -141,13 +142,6 @@ class Stepper(View):
         """Select a tensor, as a click on it does."""
         self._debugger.document.selection = self._debugger.find_tensor(name)
         self._runner.call(lambda: None, moves=False)
-
-    def close(self) -> None:
-        """End the run's thread and free its tensors."""
-        # A widget whose constructor refused its arguments is closed too, when it is collected.
-        if getattr(self, "comm", None) is not None and hasattr(self, "_debugger"):
-            self._debugger.close()
-        super().close()
 
     @property
     def _run(self) -> Run:
