@@ -34,7 +34,7 @@ class RunTab(View):
     def _follow_run(self, _change: object = None) -> None:
         raise NotImplementedError
 
-    def _highlights(self) -> Mapping[Selection, Highlight] | None:
+    def _highlights(self) -> dict[Selection, Highlight] | None:
         raise NotImplementedError
 
     def _release(self) -> None:

@@ -73,7 +73,7 @@ class Profiler(RunTab):
 
     def _follow_selection(self, _change: object = None) -> None:
         chosen = self._document.selection
-        self._selected = chosen and outermost_node(self._document.edition.net, chosen)
+        self._selected = None if chosen is None else outermost_node(self._document.edition.net, chosen)
 
     @command
     def _start(self) -> None:
