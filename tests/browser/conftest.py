@@ -6,14 +6,6 @@ from tests.browser.lab import find_chromium, running_lab
 from tests.corpus import missing
 
 
-def pytest_itemcollected(item):
-    """On a busy machine JupyterLab has races of its own: it waits only 4 s for the widgets' state after a reload.
-
-    So a browser test gets a second try, which the report lists as a rerun.
-    """
-    item.add_marker(pytest.mark.flaky(reruns=1))
-
-
 @pytest.fixture(scope="session")
 def lab():
     chromium = find_chromium()
