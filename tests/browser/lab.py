@@ -36,6 +36,16 @@ SETTINGS = {
 }
 
 
+# After a reload, ipywidgets gives the kernel a fixed 4 s to send the widgets' state.
+PATIENT_WIDGETS = f"""{{
+    const setTimer = window.setTimeout;
+    window.setTimeout = (handler, delay, ...rest) => {{
+        const isForState = delay === 4000 && String(handler).includes("did not respond in time");
+        return setTimer(handler, isForState ? {PATIENCE_S * 1000} : delay, ...rest);
+    }};
+}}"""
+
+
 def find_chromium():
     """The browser's path, or `None`."""
     names = [os.environ["OPSCOPE_CHROMIUM"]] if "OPSCOPE_CHROMIUM" in os.environ else ["chromium", "chromium-browser"]
@@ -131,6 +141,7 @@ class Lab:
         _write_settings(self._home, "@jupyterlab/apputils-extension/themes", {"theme": "JupyterLab Light"})
         context = self._browser.new_context(viewport={"width": width, "height": height})
         context.set_default_timeout(PATIENCE_S * 1000)
+        context.add_init_script(PATIENT_WIDGETS)
         try:
             notebook = Notebook(context.new_page())
             app = "notebooks" if notebook_7 else f"lab/workspaces/{name}/tree"

@@ -164,5 +164,5 @@ def test_pins_hold_on_a_cpu_without_vector_extensions(path):
     np.savez(path.with_name("feeds.npz"), x=random(7, 300))
     opscope.pin(net, {"x": random(7, 300)}, path, update=True)
     check = f"import numpy, opscope; opscope.pin('net.opsn', numpy.load('feeds.npz'), {path.name!r})"
-    plain = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(path.parent)}
+    plain = os.environ | {"NUMBA_CPU_NAME": "generic"}
     subprocess.run([sys.executable, "-c", check], cwd=path.parent, env=plain, check=True)

@@ -14,6 +14,7 @@ import pytest
 
 from opscope_engine.backends import cpu
 from opscope_engine.backends.cpu.context import Context
+from opscope_engine.backends.cpu.simd import vector_code
 from opscope_engine.ops.call import Value
 
 MUCH = 10**9
@@ -112,35 +113,37 @@ def test_the_cache_notices_a_changed_callee_and_may_be_unwritable(tmp_path):
     assert answer_and_hits(3, str(blocked)) == "3 0"
 
 
-@pytest.mark.parametrize(
-    "statement",
-    [
-        "from opscope_engine.ops.deep.limits import LIMIT",
-        "from opscope_engine.ops.deep import (\n    limits,\n)\nLIMIT = limits.LIMIT",
-        "import opscope_engine.ops.deep.limits as limits\nLIMIT = limits.LIMIT",
-        "from opscope_engine.ops.deep.passed_on import LIMIT",
-    ],
-)
-def test_the_cache_notices_a_changed_constant_in_any_folder(statement, tmp_path):
+def test_the_cache_notices_a_changed_constant_in_any_folder(tmp_path):
+    statements = [
+        "from opscope_engine.deep.er.limits import LIMIT",
+        "from opscope_engine.deep.er import (\n    limits,\n)\nLIMIT = limits.LIMIT",
+        "import opscope_engine.deep.er.limits as limits\nLIMIT = limits.LIMIT",
+        "from opscope_engine.deep.er.passed_on import LIMIT",
+    ]
     engine = tmp_path / "opscope_engine"
     shutil.copytree(Path(cpu.__file__).parents[2], engine, ignore=shutil.ignore_patterns("__pycache__"))
-    deep = engine / "ops" / "deep"
-    deep.mkdir()
+    (deep := engine / "deep" / "er").mkdir(parents=True)
     (deep / "__init__.py").touch()
-    (deep / "passed_on.py").write_text("from opscope_engine.ops.deep.limits import LIMIT\n")
-    kernel = f"from opscope_engine.backends.cpu.jit import jit\n{statement}\ng = jit(lambda: LIMIT)\n"
-    (engine / "backends" / "cpu" / "outer.py").write_text(kernel)
+    (deep / "passed_on.py").write_text("from opscope_engine.deep.er.limits import LIMIT\n")
+    script = ""
+    for index, statement in enumerate(statements):
+        kernel = f"from opscope_engine.backends.cpu.jit import jit\n{statement}\ng = jit(lambda: LIMIT)\n"
+        (engine / f"kernel_{index}.py").write_text(kernel)
+        script += f"from opscope_engine.kernel_{index} import g; print(g(), end='')\n"
 
-    def answer(limit):
+    def answers(limit):
         (deep / "limits.py").write_text(f"LIMIT = {limit}\n")
-        script = "from opscope_engine.backends.cpu.outer import g; print(g())"
         return python("-B", "-c", script, PYTHONPATH=str(tmp_path), NUMBA_CACHE_DIR=str(tmp_path / "cache"))
 
-    assert [answer(1), answer(2)] == ["1", "2"]
+    assert [answers(1), answers(2)] == ["1111", "2222"]
+
+
+# Every other test runs with this machine's own sizes.
+OTHER_REGISTERS = (32, 16) if vector_code.VECTOR_BYTES == 64 else (64, 32)
 
 
 @pytest.mark.parametrize(
-    ("cpu_name", "registers"), [("generic", None), (None, (64, 32))], ids=["no vector extensions", "sized for AVX-512"]
+    ("cpu_name", "registers"), [("generic", None), (None, OTHER_REGISTERS)], ids=["no vector extensions", "other sizes"]
 )
 def test_tiles_are_right_on_other_cpus(cpu_name, registers, tmp_path):
     """LLVM cuts wide vectors down to this CPU's, so their sizes can be tried anywhere."""
@@ -152,4 +155,5 @@ from tests.backends.cpu.kernels.matmul import test_matmul
 test_matmul.test_every_remainder_of_rows_and_columns_is_exact()
 test_fusion.test_a_net_of_every_dense_kernel_fuses_and_keeps_its_bits()
 """
-    python("-c", script, NUMBA_CACHE_DIR=str(tmp_path), **({"NUMBA_CPU_NAME": cpu_name} if cpu_name else {}))
+    # The cache tells CPUs apart, so all tests of the generic one share their kernels. It cannot see patched sizes.
+    python("-c", script, **({"NUMBA_CPU_NAME": cpu_name} if cpu_name else {"NUMBA_CACHE_DIR": str(tmp_path)}))

@@ -35,7 +35,10 @@ def test_no_kernel_is_left_out():
     sources = {path: path.read_text() for path in Path(package.__file__).parent.rglob("*.py")}
     declared = [name for source in sources.values() for name in re.findall(r"@device_kernel\ndef (\w+)", source)]
     assert sorted(declared) == sorted(KERNELS)
-    assert {path.name for path, source in sources.items() if "cuda.jit" in source} == {"dialect.py", "simulator.py"}
+    assert {path.name for path, source in sources.items() if re.search(r"(?<!backends\.)cuda\.jit", source)} == {
+        "dialect.py",
+        "simulator.py",
+    }
 
 
 @pytest.mark.parametrize("capability", [(7, 5), (9, 0)], ids=str)

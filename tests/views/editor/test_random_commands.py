@@ -29,6 +29,8 @@ OPS = [
     "LayerNormalization",
 ]
 TEXTS = ["", "1", "2", "0.5", "2, 2", "1, 3, 4, 4", "n, 2", "[[1, 2], [3, 4]]", "Neg", "Mul", *NAMES]
+EDITS = {"add", "insert", "connect", "rewire", "set_field", "delete", "paste", "move"}
+"""Random commands go on until each of these has taken effect."""
 
 
 def random_command(hand, rng):
@@ -90,6 +92,21 @@ def random_command(hand, rng):
                 hand.send(command, **({"node": None} if command == "mend" else {}))
 
 
+def noting_effects(hand):
+    """From now on, the set that this returns gains each command that changes the net or moves a box."""
+    effective, send = set(), hand.send
+
+    def send_and_note(command, **args):
+        parts, positions = hand.net._parts, dict(hand.net._parts.positions)
+        answer = send(command, **args)
+        if hand.net._parts is not parts or (command == "move" and parts.positions != positions):
+            effective.add(command)
+        return answer
+
+    hand.send = send_and_note
+    return effective
+
+
 def rebuilt(source):
     variables = {}
     exec(source, variables)
@@ -103,9 +120,13 @@ def test_undoing_all_gives_the_first_net_and_the_code_gives_the_last(hand_on, st
     opscope.save(starting_net().cut(outputs=["mul"]), "start.onnx")
     hand = hand_on({"empty": None, "built": starting_net(), "loaded": "start.onnx"}[start])
     rng, first, first_corners = random.Random(seed), hand.net.copy(), hand.corners
-    for _ in range(60):
+    effective = noting_effects(hand)
+    for count in range(1, 301):
         with suppress(Refused):
             random_command(hand, rng)
+        if count >= 60 and effective >= EDITS:
+            break
+    assert EDITS - effective == set(), "these were always refused, or did nothing"
     hand.add("Relu", attach=False)
     last, last_corners, code = hand.net.copy(), hand.corners, hand.send("code", whole=True)
     assert opscope.diff(first, last)

@@ -18,7 +18,7 @@ class _Listener(event.Listener):
         if module := _our_module(started):
             self._depth += 1
             if self._depth == 1:
-                family = module.replace("_", " ")
+                family = module.replace("_", " ").replace(".", ": ")
                 progress.report(f"Compiling kernel {next(self._numbers)} ({family}). Later runs load it from disk.")
 
     def on_end(self, ended: event.Event) -> None:
@@ -29,8 +29,9 @@ class _Listener(event.Listener):
 
 
 def _our_module(compilation: event.Event) -> str:
-    package, _, module = str(compilation.data["dispatcher"].py_func.__module__).rpartition(".")
-    return module if package.startswith("opscope_engine.backends.cpu") else ""
+    """Such as "nms.greedy"; empty for code that is not ours."""
+    module = str(compilation.data["dispatcher"].py_func.__module__)
+    return ".".join(module.split(".")[-2:]) if module.startswith("opscope_engine.backends.cpu.") else ""
 
 
 event.register("numba:compile", _Listener())
