@@ -8,6 +8,10 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 MOVED = {
+    "analysis.compare.findings": "analysis.compare.verdict.findings",
+    "analysis.compare.mending": "analysis.compare.verdict.mending",
+    "analysis.compare.metrics": "analysis.compare.verdict.metrics",
+    "analysis.compare.results": "analysis.compare.verdict.results",
     "analysis.nms_explanation": "analysis.nms.explanation",
     "analysis.nms_inputs": "analysis.nms.inputs",
     "formats.boxes": "data.boxes",

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import opscope
-from opscope_engine.analysis.compare import Comparer, Options, peers
+from opscope_engine.analysis.compare import Comparer, Options
+from opscope_engine.analysis.compare.runtimes import peers
 from tests.analysis.compare.nets import FEEDS, classifier, compare, one_node, random, replaced
 
 

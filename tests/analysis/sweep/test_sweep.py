@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import opscope
-from opscope_engine.analysis.compare.peers import Peer
+from opscope_engine.analysis.compare.runtimes.peers import Peer
 from tests.analysis.sweep.nets import PEAKS, clipper, sample, sweep
 
 

@@ -8,8 +8,8 @@ from opscope.cli.running import add_run_arguments, given_settings, prepared_run
 from opscope.cli.terminal import say
 from opscope.views.sweep.progress import sweep
 from opscope_engine.analysis.compare import Report, compare
+from opscope_engine.analysis.compare.alignment.readings import LAYOUTS
 from opscope_engine.analysis.compare.options import PRECISIONS
-from opscope_engine.analysis.compare.readings import LAYOUTS
 from opscope_engine.analysis.sweep import SweepReport
 from opscope_engine.errors import FormatError, InvalidError
 from opscope_engine.formats import load

@@ -4,17 +4,17 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
-from opscope_engine.analysis.compare.evidence import Evidence
-from opscope_engine.analysis.compare.findings import SUSPECT, Finding
-from opscope_engine.analysis.compare.matching import Matcher
-from opscope_engine.analysis.compare.mending import results_of
-from opscope_engine.analysis.compare.naming import pair_by_name
+from opscope_engine.analysis.compare.alignment.matching import Matcher
+from opscope_engine.analysis.compare.alignment.naming import pair_by_name
+from opscope_engine.analysis.compare.alignment.readings import LAYOUTS, Given
 from opscope_engine.analysis.compare.options import Options
-from opscope_engine.analysis.compare.readings import LAYOUTS, Given
-from opscope_engine.analysis.compare.report import Report
+from opscope_engine.analysis.compare.report.report import Report
 from opscope_engine.analysis.compare.runner import Runner, Watch
 from opscope_engine.analysis.compare.sides import open_side
-from opscope_engine.analysis.compare.verdicts import finding
+from opscope_engine.analysis.compare.verdict.evidence import Evidence
+from opscope_engine.analysis.compare.verdict.findings import SUSPECT, Finding
+from opscope_engine.analysis.compare.verdict.mending import results_of
+from opscope_engine.analysis.compare.verdict.verdicts import finding
 from opscope_engine.analysis.compare.wiring import Wiring
 from opscope_engine.formats import load
 from opscope_engine.formats.content import Source

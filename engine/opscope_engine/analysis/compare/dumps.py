@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from opscope_engine.analysis.compare.readings import Given
+from opscope_engine.analysis.compare.alignment.readings import Given
 from opscope_engine.analysis.compare.values import Values
 from opscope_engine.data.tensors.numpy_files import NPY_MAGIC, read_tensors
 from opscope_engine.data.tensors.text_numbers import read_numbers

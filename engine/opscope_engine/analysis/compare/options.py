@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Real
 
-from opscope_engine.analysis.compare.readings import LAYOUTS
+from opscope_engine.analysis.compare.alignment.readings import LAYOUTS
 from opscope_engine.errors import InvalidError
 from opscope_engine.tensors import Quantization
 

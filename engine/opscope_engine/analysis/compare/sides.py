@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from opscope_engine.analysis.compare.alignment.naming import pair_by_name, pair_inputs
+from opscope_engine.analysis.compare.alignment.readings import Given
 from opscope_engine.analysis.compare.dumps import holds_dumps, read_dumps
-from opscope_engine.analysis.compare.naming import pair_by_name, pair_inputs
 from opscope_engine.analysis.compare.options import Options
-from opscope_engine.analysis.compare.peers import RUNTIMES, Peer
-from opscope_engine.analysis.compare.readings import Given
 from opscope_engine.analysis.compare.runner import Runner, Watch
+from opscope_engine.analysis.compare.runtimes.peers import RUNTIMES, Peer
 from opscope_engine.analysis.compare.values import Values, converted
 from opscope_engine.analysis.compare.wiring import Wiring
 from opscope_engine.backends import BACKENDS

@@ -10,9 +10,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from opscope_engine.analysis.compare.limits import EXACT, SUMMING, TOLERANCES, local_peaks
 from opscope_engine.analysis.compare.runner import Runner, Watch
 from opscope_engine.analysis.compare.values import Values, peak, rms
+from opscope_engine.analysis.compare.verdict.limits import EXACT, SUMMING, TOLERANCES, local_peaks
 from opscope_engine.analysis.pins.sketches import Sketch, sketch, stretch_length, stretch_sums
 from opscope_engine.graph import Node
 from opscope_engine.tensors import Array, is_floating, shape_text

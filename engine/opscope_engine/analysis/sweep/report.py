@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, fields
 from typing import Any
 
-from opscope_engine.analysis.compare import tables
+from opscope_engine.analysis.compare.report import tables
 from opscope_engine.analysis.sweep import text
 from opscope_engine.analysis.sweep.statistics import NodeStatistics, Spread
 from opscope_engine.analysis.sweep.summary import BadSample, ComparedSample, SweepSummary

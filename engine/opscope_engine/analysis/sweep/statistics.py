@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 
-from opscope_engine.analysis.compare.findings import SUSPECT, UNSURE, Finding
+from opscope_engine.analysis.compare.verdict.findings import SUSPECT, UNSURE, Finding
 
 
 @dataclass(frozen=True)

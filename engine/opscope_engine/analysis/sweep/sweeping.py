@@ -12,7 +12,7 @@ from typing import Any
 
 from opscope_engine.analysis.compare import Options
 from opscope_engine.analysis.compare.dumps import holds_dumps
-from opscope_engine.analysis.compare.peers import RUNTIMES
+from opscope_engine.analysis.compare.runtimes.peers import RUNTIMES
 from opscope_engine.analysis.sweep.examining import ClusterLost, Outcomes, Sides, examine_here
 from opscope_engine.analysis.sweep.folders import DumpFolder
 from opscope_engine.analysis.sweep.report import SweepReport

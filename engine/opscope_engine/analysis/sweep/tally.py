@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from opscope_engine.analysis.compare import Report
-from opscope_engine.analysis.compare.findings import RANDOM
+from opscope_engine.analysis.compare.verdict.findings import RANDOM
 from opscope_engine.analysis.sweep.examining import Outcome
 from opscope_engine.analysis.sweep.report import BadSample, ComparedSample, SweepReport
 from opscope_engine.analysis.sweep.samples import Sample

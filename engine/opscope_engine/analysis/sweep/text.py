@@ -2,7 +2,7 @@
 
 import math
 
-from opscope_engine.analysis.compare.text import NOISE_DB
+from opscope_engine.analysis.compare.report.text import NOISE_DB
 from opscope_engine.analysis.sweep.statistics import NodeStatistics
 from opscope_engine.analysis.sweep.summary import ComparedSample, SweepSummary
 from opscope_engine.render import Page, Table, listed, shortened

@@ -9,9 +9,9 @@ import numpy as np
 
 from opscope.views.editor.storage import typed_path
 from opscope.views.notebook_variables import plain_variables, variable
+from opscope_engine.analysis.compare.alignment.readings import LAYOUTS
 from opscope_engine.analysis.compare.options import PRECISIONS
-from opscope_engine.analysis.compare.peers import RUNTIMES
-from opscope_engine.analysis.compare.readings import LAYOUTS
+from opscope_engine.analysis.compare.runtimes.peers import RUNTIMES
 from opscope_engine.backends import BACKENDS, unavailable
 from opscope_engine.errors import InvalidError
 from opscope_engine.graph import Net

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from opscope.state.document import Highlight, Selection
 from opscope_engine.analysis.compare import Finding, Report
-from opscope_engine.analysis.compare.findings import RANDOM, SUSPECT, UNSURE
-from opscope_engine.analysis.compare.metrics import Difference
+from opscope_engine.analysis.compare.verdict.findings import RANDOM, SUSPECT, UNSURE
+from opscope_engine.analysis.compare.verdict.metrics import Difference
 
 FLOOR_DB, CEILING_DB = 140, -10
 """The SQNR at the foot of the plot and at its top."""

@@ -12,10 +12,10 @@ from opscope.views.graph.scene import Json
 from opscope.views.inspector.messages import cell_codes
 from opscope.views.inspector.planes import Cursor
 from opscope_engine.analysis.compare import Finding, Report
-from opscope_engine.analysis.compare.findings import OK, SUSPECT, UNSURE
-from opscope_engine.analysis.compare.mending import Mending
-from opscope_engine.analysis.compare.metrics import Difference
-from opscope_engine.analysis.compare.results import Result
+from opscope_engine.analysis.compare.verdict.findings import OK, SUSPECT, UNSURE
+from opscope_engine.analysis.compare.verdict.mending import Mending
+from opscope_engine.analysis.compare.verdict.metrics import Difference
+from opscope_engine.analysis.compare.verdict.results import Result
 from opscope_engine.tensors import Array, shape_text
 from opscope_engine.units import counted
 

@@ -7,7 +7,7 @@ from opscope.views.compare.pair import TensorPair, heat_maps
 from opscope.views.inspector.planes import Cursor
 from opscope.views.previews import INK, LINE, MARGIN, RULE, TILE, WIDTH, blank, captioned, heat_tile
 from opscope_engine.analysis.compare import Report
-from opscope_engine.analysis.compare.text import headline, remarks
+from opscope_engine.analysis.compare.report.text import headline, remarks
 
 MOST_LINES = 10
 PLOT_LEFT, PLOT_RIGHT = 56, WIDTH - 3 * (TILE + MARGIN) - MARGIN

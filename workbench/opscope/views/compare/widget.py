@@ -34,8 +34,8 @@ from opscope.views.previews import text_preview
 from opscope.views.run_tab import RunTab
 from opscope.views.view import command
 from opscope_engine.analysis.compare import Comparer, Options, Report
-from opscope_engine.analysis.compare.findings import SUSPECT, UNSURE
 from opscope_engine.analysis.compare.runner import Watch
+from opscope_engine.analysis.compare.verdict.findings import SUSPECT, UNSURE
 from opscope_engine.errors import InvalidError
 from opscope_engine.graph import Analysis
 

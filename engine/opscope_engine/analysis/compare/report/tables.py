@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from opscope_engine.analysis.compare.findings import Finding
+from opscope_engine.analysis.compare.verdict.findings import Finding
 from opscope_engine.atomic import replacing
 from opscope_engine.errors import FormatError
 from opscope_engine.files import as_path

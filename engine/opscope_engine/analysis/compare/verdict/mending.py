@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from opscope_engine.analysis.compare.evidence import Evidence
-from opscope_engine.analysis.compare.judging import severity
-from opscope_engine.analysis.compare.results import Result, compare_results
 from opscope_engine.analysis.compare.runner import Watch
+from opscope_engine.analysis.compare.verdict.evidence import Evidence
+from opscope_engine.analysis.compare.verdict.judging import severity
+from opscope_engine.analysis.compare.verdict.results import Result, compare_results
 from opscope_engine.errors import InvalidError
 from opscope_engine.tensors import Array
 

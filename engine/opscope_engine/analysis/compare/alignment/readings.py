@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from opscope_engine.analysis.compare.fitting import fitted
+from opscope_engine.analysis.compare.alignment.fitting import fitted
 from opscope_engine.analysis.compare.values import Values, converted, described, distance, peak
 from opscope_engine.tensors import Array, Quantization, is_floating
 

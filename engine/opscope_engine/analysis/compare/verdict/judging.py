@@ -10,10 +10,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opscope_engine.analysis.compare.limits import EXACT, SUMMING, WEIGHTED, Excess, Rule, excess, is_rounded, is_within
-from opscope_engine.analysis.compare.metrics import finite_parts
 from opscope_engine.analysis.compare.runner import Runner, Watch
 from opscope_engine.analysis.compare.values import Values, differing, peak, rms
+from opscope_engine.analysis.compare.verdict.limits import (
+    EXACT,
+    SUMMING,
+    WEIGHTED,
+    Excess,
+    Rule,
+    excess,
+    is_rounded,
+    is_within,
+)
+from opscope_engine.analysis.compare.verdict.metrics import finite_parts
 from opscope_engine.graph import Node
 from opscope_engine.tensors import Array, is_floating
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opscope_engine.analysis.compare.metrics import finite_parts, is_identical
 from opscope_engine.analysis.compare.values import Values, differing, peak, rms
+from opscope_engine.analysis.compare.verdict.metrics import finite_parts, is_identical
 from opscope_engine.tensors import Array
 
 TOLERANCES = {"float32": 1e-4, "float16": 5e-3, "bfloat16": 4e-2, "int8": 5e-2}

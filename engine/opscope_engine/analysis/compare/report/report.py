@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from opscope_engine.analysis.compare import mending, reproduction, tables, text
-from opscope_engine.analysis.compare.evidence import Evidence
-from opscope_engine.analysis.compare.findings import SUSPECT, Finding
-from opscope_engine.analysis.compare.mending import Mending
+from opscope_engine.analysis.compare.report import reproduction, tables, text
+from opscope_engine.analysis.compare.report.summary import Summary
 from opscope_engine.analysis.compare.runner import Watch
-from opscope_engine.analysis.compare.summary import Summary
+from opscope_engine.analysis.compare.verdict import mending
+from opscope_engine.analysis.compare.verdict.evidence import Evidence
+from opscope_engine.analysis.compare.verdict.findings import SUSPECT, Finding
+from opscope_engine.analysis.compare.verdict.mending import Mending
 from opscope_engine.errors import InvalidError
 from opscope_engine.render import page_html, page_text
 from opscope_engine.tensors import Array

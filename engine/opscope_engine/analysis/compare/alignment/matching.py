@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 
-from opscope_engine.analysis.compare.naming import Pair
-from opscope_engine.analysis.compare.readings import LAYOUTS, Given, Reading, best_reading, misfit, readings
+from opscope_engine.analysis.compare.alignment.naming import Pair
+from opscope_engine.analysis.compare.alignment.readings import LAYOUTS, Given, Reading, best_reading, misfit, readings
 from opscope_engine.analysis.compare.runner import Runner, Watch
 from opscope_engine.analysis.compare.values import Values, distance, sample
 from opscope_engine.analysis.compare.wiring import Wiring, only_changes_layout

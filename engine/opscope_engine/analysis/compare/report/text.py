@@ -1,8 +1,8 @@
 """A report as text and as HTML. Rounding noise differs between machines, so the text shows no figure that is noise."""
 
-from opscope_engine.analysis.compare.findings import SUSPECT, UNSURE, Finding
-from opscope_engine.analysis.compare.metrics import Difference
-from opscope_engine.analysis.compare.summary import Summary
+from opscope_engine.analysis.compare.report.summary import Summary
+from opscope_engine.analysis.compare.verdict.findings import SUSPECT, UNSURE, Finding
+from opscope_engine.analysis.compare.verdict.metrics import Difference
 from opscope_engine.render import BAD, RIGHT, Cell, Page, Table, listed, shortened
 from opscope_engine.units import counted
 

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from opscope_engine.analysis.compare.evidence import Evidence
-from opscope_engine.analysis.compare.findings import OK, RANDOM, SUSPECT, UNSURE, Finding
-from opscope_engine.analysis.compare.hints import hints, input_variants
-from opscope_engine.analysis.compare.judging import Case, severity
-from opscope_engine.analysis.compare.limits import excess, is_within
-from opscope_engine.analysis.compare.metrics import Difference, measure
 from opscope_engine.analysis.compare.runner import Watch
 from opscope_engine.analysis.compare.values import Values, distance
+from opscope_engine.analysis.compare.verdict.evidence import Evidence
+from opscope_engine.analysis.compare.verdict.findings import OK, RANDOM, SUSPECT, UNSURE, Finding
+from opscope_engine.analysis.compare.verdict.hints import hints, input_variants
+from opscope_engine.analysis.compare.verdict.judging import Case, severity
+from opscope_engine.analysis.compare.verdict.limits import excess, is_within
+from opscope_engine.analysis.compare.verdict.metrics import Difference, measure
 from opscope_engine.analysis.compare.wiring import only_changes_layout
 
 _RANDOM_OPS = ("Random", "Bernoulli", "Multinomial")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from opscope_engine.analysis.compare.metrics import Difference
+from opscope_engine.analysis.compare.verdict.metrics import Difference
 
 OK, SUSPECT, UNSURE, RANDOM = "ok", "suspect", "unsure", "random"
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from opscope_engine.analysis.compare.findings import SUSPECT, UNSURE, Finding
-from opscope_engine.analysis.compare.results import Result
+from opscope_engine.analysis.compare.verdict.findings import SUSPECT, UNSURE, Finding
+from opscope_engine.analysis.compare.verdict.results import Result
 
 
 @dataclass(frozen=True, repr=False)

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from opscope_engine.analysis.compare.evidence import Evidence
+from opscope_engine.analysis.compare.verdict.evidence import Evidence
 from opscope_engine.atomic import replacing
 from opscope_engine.data.tensors.numpy_files import write_tensors
 from opscope_engine.errors import FormatError, InvalidError

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opscope_engine.analysis.compare.metrics import measure
 from opscope_engine.analysis.compare.values import Values, peak
+from opscope_engine.analysis.compare.verdict.metrics import measure
 from opscope_engine.tensors import Array, shape_text
 
 _CONFIDENT = 0.5

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
-from opscope_engine.analysis.compare.limits import lost_values
-from opscope_engine.analysis.compare.metrics import Difference
 from opscope_engine.analysis.compare.values import Values, peak, rms
+from opscope_engine.analysis.compare.verdict.limits import lost_values
+from opscope_engine.analysis.compare.verdict.metrics import Difference
 from opscope_engine.tensors import Array, shape_text
 
 _LEFT_OVER = 0.1

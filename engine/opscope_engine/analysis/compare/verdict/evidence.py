@@ -6,15 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from opscope_engine.analysis.compare.judging import Case
-from opscope_engine.analysis.compare.limits import TOLERANCES, Rule, is_rounded
-from opscope_engine.analysis.compare.matching import Matcher
-from opscope_engine.analysis.compare.naming import Pair
+from opscope_engine.analysis.compare.alignment.matching import Matcher
+from opscope_engine.analysis.compare.alignment.naming import Pair
+from opscope_engine.analysis.compare.alignment.readings import Reading
 from opscope_engine.analysis.compare.options import PRECISIONS, Options
-from opscope_engine.analysis.compare.peers import RUNTIMES
-from opscope_engine.analysis.compare.readings import Reading
 from opscope_engine.analysis.compare.runner import Runner, Watch
+from opscope_engine.analysis.compare.runtimes.peers import RUNTIMES
 from opscope_engine.analysis.compare.values import Values, converted, described, fits_float16, same_grid
+from opscope_engine.analysis.compare.verdict.judging import Case
+from opscope_engine.analysis.compare.verdict.limits import TOLERANCES, Rule, is_rounded
 from opscope_engine.analysis.compare.wiring import Wiring
 from opscope_engine.graph import Node
 from opscope_engine.tensors import Array

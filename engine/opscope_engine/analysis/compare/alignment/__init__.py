@@ -1,0 +1,1 @@
+"""Which tensor of the other side is which of ours, and how to read it."""

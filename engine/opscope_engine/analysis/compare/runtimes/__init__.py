@@ -1,0 +1,1 @@
+"""The real runtimes, as other sides."""
