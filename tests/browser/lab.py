@@ -53,12 +53,19 @@ def find_chromium():
 
 
 class Notebook:
-    """A notebook open in its own page. `errors` holds the page's uncaught JavaScript errors."""
+    """A notebook open in its own page. `errors` holds the page's uncaught JavaScript errors, and its alerts."""
 
     def __init__(self, page):
         self.page = page
         self.errors = []
         page.on("pageerror", lambda error: self.errors.append(error.stack or error.message))
+        page.on("dialog", self._answer)
+
+    def _answer(self, dialog):
+        """A dialog without an answer stops the page, and JupyterLab asks before a reload if a change is unsaved."""
+        if dialog.type != "beforeunload":
+            self.errors.append(dialog.message)
+        dialog.accept()
 
     def cell(self, index):
         return self.page.locator(".jp-Notebook .jp-CodeCell").nth(index)

@@ -150,7 +150,6 @@ def test_keys_alone_connect_and_the_mouse_moves_selects_and_unplugs(open_canvas)
 def test_hostile_names_stay_text_and_work_outlives_a_reload_and_a_restart(open_canvas):
     canvas = open_canvas("opscope.Net('hostile')")
     notebook, name = canvas.notebook, " ".join(NAMES[:6]) + "<img src=x onerror=alert(1)>"
-    canvas.page.on("dialog", lambda dialog: notebook.errors.append(dialog.message))
     notebook.evaluate(f"builder.net.add('Conv', builder.net.input({name!r}, (2,)), 1.0, name={name!r}, check=False)")
     canvas.root.locator(".ops-kind-op").click()
     canvas.keys("k")
