@@ -80,6 +80,6 @@ def test_a_first_run_says_what_it_compiles_and_a_later_one_is_silent(tmp_path):
             opscope.nms_keep(np.float32([[[0, 0, 2, 2], [0, 0, 1, 1]]]), 0.5, 4)"""
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     first, second = (subprocess.check_output([sys.executable, "-c", program], env=environment, text=True) for _ in "12")
-    assert first.startswith("'Compiling kernel 1 (overlap)")
+    assert first.startswith("'Compiling kernel 1 (nms: overlap)")
     assert first.endswith("''\n")
     assert second == ""
