@@ -60,3 +60,12 @@ def test_node_on_constants_gets_its_callbacks_in_every_run_and_can_be_skipped(ba
         assert outputs["y"].tolist() == [[-2, -4], [-6, -8]]
         assert not session.run(feeds, before=lambda _, info: info.name != "folded")["y"].any()
     assert seen == [("folded", 1, 4), ("twice", 2, 4), ("product", 2, 16)] * 2
+
+
+def test_a_skipped_op_gives_real_zero_in_a_quantised_tensor(backend):
+    net = opscope.Net()
+    scale, zero = np.float32([0.5, 0.25]), np.int8([-100, 7])
+    stored = net.add("QuantizeLinear", net.input("x", (3, 2)), scale, zero, name="store")
+    net.output(net.add("DequantizeLinear", stored, scale, zero), "y")
+    session = opscope.Session(net, backend)
+    assert not session.run({"x": np.ones((3, 2), np.float32)}, before=lambda _, info: info.name != "store")["y"].any()

@@ -81,3 +81,19 @@ def test_seeded_feeds_start_a_decoder_without_a_past_so_that_its_mask_fits():
     feeds, _ = seeded_feeds(net)
     assert feeds["cache"].shape == (1, 1, 0, 8)
     assert opscope.Session(net, "reference").run(feeds)["seen"].shape == feeds["mask"].shape
+
+
+@pytest.mark.parametrize(
+    ("given", "name", "declared", "right"),
+    [
+        ((1, 512), "state", (2, None, 128), (2, 1, 128)),
+        ((3, 512), "h0", (1, None, 64), (1, 3, 64)),
+        ((3, 7), "mask", (None, None), (3, 7)),
+        ((3, 7), "mask", ("rows", "columns"), (3, 7)),
+    ],
+)
+def test_seeded_inputs_agree_with_the_given_ones_where_no_name_or_check_ties_them(given, name, declared, right):
+    net = opscope.Net()
+    for tensor in (net.input("x", (None, None)), net.input(name, declared)):
+        net.output(net.add("Relu", tensor))
+    assert seeded_feeds(net, given={"x": np.zeros(given, np.float32)})[0][name].shape == right

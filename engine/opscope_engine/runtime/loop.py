@@ -11,6 +11,7 @@ from opscope_engine.backends.protocol import Tensor, on_host
 from opscope_engine.errors import OpscopeError, RunStopped, UnsupportedError, placed
 from opscope_engine.graph import Analysis
 from opscope_engine.graph.inference import value_of
+from opscope_engine.graph.run_scales import quantization_of, real_zeros
 from opscope_engine.graph.scope import FUNCTION_BODY
 from opscope_engine.graph.structure import parts_of, subgraphs
 from opscope_engine.memory import check_fits
@@ -20,9 +21,9 @@ from opscope_engine.runtime.control import CONTROL_OPS, Bodies, Running, zeros_f
 from opscope_engine.runtime.frame import Frame, Shown
 from opscope_engine.runtime.plan import Instruction
 from opscope_engine.runtime.schedule import Schedule
-from opscope_engine.runtime.stages import ABSENT, Stage, Tensors
+from opscope_engine.runtime.stages import ABSENT, Stage, Tensors, read_only
 from opscope_engine.runtime.step import OperatorInfo, Pause, Step
-from opscope_engine.tensors import Array
+from opscope_engine.tensors import Array, is_integral
 
 T = TypeVar("T")
 
@@ -55,7 +56,7 @@ class Loop:
             try:
                 outputs: Sequence[Tensor | None]
                 if pause and pause.skipped:
-                    outputs = _zeros(instruction, frame)
+                    outputs = _skipped(instruction, frame)
                 elif instruction.is_control:
                     outputs = yield from self._run_control(instruction, frame, bool(pause and pause.entered))
                 else:
@@ -149,6 +150,24 @@ class Loop:
             raise UnsupportedError("opscope cannot run this op's subgraph")
         bodies = Bodies(run_body, lambda: _zeros(instruction, frame))
         return (yield from control(call, list(map(on_host, tensors)), bodies))
+
+
+def _skipped(instruction: Instruction, frame: Frame) -> list[Array]:
+    """What a skipped node gives: real zeros, which in a quantised tensor are its zero point."""
+    outputs = _zeros(instruction, frame)
+    quantisable = [at for at, array in enumerate(outputs) if is_integral(array.dtype) and array.dtype != bool]
+    if not quantisable or (graph := dict(frame.analysis().everywhere()).get(frame.path)) is None:
+        return outputs
+
+    def known(name: str) -> Array | None:
+        if name in frame.tensors:
+            return on_host(frame.tensors[name])
+        return value.data if (value := graph.find(name)) else None
+
+    for at in quantisable:
+        if name := instruction.node.outputs[at]:
+            outputs[at] = read_only(real_zeros(outputs[at], quantization_of(graph, name, outputs[at], known)))
+    return outputs
 
 
 def _zeros(instruction: Instruction, frame: Frame) -> list[Array]:

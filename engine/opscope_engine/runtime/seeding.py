@@ -18,6 +18,7 @@ _PICTURE_SIZES = (224, 256, 320, 128, 64, 512, 640, 32, 384, 416)
 _OTHER_SIZES = (16, 64, 128, 256, 512, 1024, 4096, 16000)
 _SMALL_SIZES = (1, 2, 3, 4, 8)
 _NO_BATCH = re.compile("seq|len|time|frame|height|width|^[hw]$", re.IGNORECASE)
+_STATE = re.compile(r"(?<!hidden_)state|^[hc][nx]?_?(\d*|in)$", re.IGNORECASE)
 _NODE_BUDGET = 200_000
 """How many nodes the search for sizes may check in all: a few seconds' worth."""
 
@@ -114,16 +115,39 @@ class _Search:
             for axis, dim in enumerate(shape):
                 if not isinstance(dim, str) or dim in self._given_sizes or dim in usual:
                     continue
-                if "batch" in dim.lower() or (axis == 0 and len(shape) > 1 and not _NO_BATCH.search(dim)):
-                    usual[dim] = (1,)
+                if _is_batch(name, shape, axis):
+                    usual[dim] = self._given_batches() or (1,)
                 elif name in caches and axis == 2:
                     # Without a past, the mask is as long as the tokens, which no shape check may be able to tell.
                     usual[dim] = (0, *_OTHER_SIZES)
                 elif len(shape) == 4 or (len(shape) == 3 and 3 in shape):
-                    usual[dim] = _PICTURE_SIZES
+                    usual[dim] = (*self._given_alike(shape, axis), *_PICTURE_SIZES)
                 else:
-                    usual[dim] = _OTHER_SIZES
+                    usual[dim] = (*self._given_alike(shape, axis), *_OTHER_SIZES)
         return usual
+
+    @cached_property
+    def _given_shapes(self) -> list[tuple[str, tuple[int | str, ...], tuple[int, ...]]]:
+        """Each given input's name, its declared shape and its real one."""
+        inputs = self._net.inputs
+        fed = [name for name in self._feeds if name in inputs and inputs[name].shape is not None]
+        return [(name, _with_symbols(name, inputs[name]), self._feeds[name].shape) for name in fed]
+
+    def _given_batches(self) -> tuple[int, ...]:
+        return tuple(
+            real[axis]
+            for name, shape, real in self._given_shapes
+            for axis in range(len(shape))
+            if _is_batch(name, shape, axis)
+        )
+
+    def _given_alike(self, shape: tuple[int | str, ...], axis: int) -> list[int]:
+        """This axis in the given inputs that leave it open too, as tokens do for their mask."""
+        return [
+            real[axis]
+            for _, declared, real in self._given_shapes
+            if len(declared) == len(shape) and isinstance(declared[axis], str)
+        ]
 
     @cached_property
     def _hopeless(self) -> set[Any]:
@@ -142,6 +166,15 @@ class _Search:
         reach = list(analysis.families).index(outermost[0]) if outermost else len(analysis.families)
         numbers = re.findall(r"\b\d{1,7}\b", str(faults[0][2])) if faults else []
         return (reach, -len(faults)), [number for number in map(int, numbers) if number]
+
+
+def _is_batch(name: str, shape: tuple[int | str, ...], axis: int) -> bool:
+    """A recurrent state is `[layers, batch, size]`. Other inputs begin with the batch."""
+    dim = shape[axis]
+    if not isinstance(dim, str):
+        return False
+    is_state = len(shape) == 3 and isinstance(shape[0], int) and _STATE.search(name)
+    return "batch" in dim.lower() or (axis == bool(is_state) and len(shape) > 1 and not _NO_BATCH.search(dim))
 
 
 def _caches(net: Graph) -> set[str]:

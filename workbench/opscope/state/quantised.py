@@ -8,12 +8,10 @@ import ml_dtypes
 import numpy as np
 
 from opscope.state.statistics import is_whole, short_text
-from opscope_engine.analysis.quantisation.scales import claimed_scales, scales_fit
-from opscope_engine.graph import Analysis, Node
-from opscope_engine.tensors import Array, Quantization
-
-_KEEPING_SCALE = frozenset({"Flatten", "Identity", "MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"})
-"""ONNX ops that quantisers leave between two quantised ones, since they only move or pick integers."""
+from opscope_engine.errors import FeedError
+from opscope_engine.graph import Analysis
+from opscope_engine.graph.run_scales import quantization_of, scales_fit, writer_of
+from opscope_engine.tensors import Array, Quantization, shape_text
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +62,24 @@ class Quantised:
         below, above = (integers <= lowest) & (zero != lowest), (integers >= highest) & (zero != highest)
         return int(np.count_nonzero(below)), int(np.count_nonzero(above))
 
+    def storing(self, values: Array, are_real: bool) -> Array:
+        """What the tensor must hold to stand for these real values, or integers. None is clipped in silence."""
+        if are_real != self.stores_integers:
+            return values
+        if not scales_fit(self.quantization, values.shape) or values.ndim != self.stored.ndim:
+            raise FeedError(f"expected the shape {shape_text(self.stored.shape)}, but got {shape_text(values.shape)}.")
+        scale, zero = self._along_axis(self.quantization.scale), self._zero_points
+        if not are_real:
+            return _read_only((values - zero) * scale, self.stored.dtype.type)
+        steps, (lowest, highest) = np.rint(values / scale) + zero, self.limits
+        # A softmax's 1 lies one step past the highest integer.
+        if (beyond := np.asarray(~((steps >= lowest - 1) & (steps <= highest + 1)))).any():
+            low, high = (np.broadcast_to((end - zero) * scale, values.shape)[beyond][0] for end in self.limits)
+            raise FeedError(
+                f"{values[beyond][0]:g} does not fit: the tensor's real values run from {low:g} to {high:g}."
+            )
+        return _read_only(np.clip(steps, lowest, highest), self.stored.dtype.type)
+
     @property
     def _zero_points(self) -> Array:
         return self._along_axis(self.quantization.zero_point)
@@ -111,49 +127,9 @@ def quantised_in(graph: Analysis, name: str, array: Array, value_of: Callable[[s
     stated = graph.tensors[name].quantization if name in graph.tensors else None
     if stated is None and not is_whole(array.dtype):
         return None
-    writer = _writer(graph, name)
+    writer = writer_of(graph, name)
     if stated and writer and writer.domain == "mnn" and array.dtype.kind == "f":
         limits = writer.attrs.get("int8Range", ())
         return Quantised(array, stated, limits) if len(limits) == 2 and scales_fit(stated, array.shape) else None
     symmetric = name in graph.net.constants or (writer is not None and writer.domain in ("paddle", "mnn"))
-    return quantised(array, stated or _claimed(graph, name, value_of) or _of_mnn(graph, name, array), symmetric)
-
-
-def _of_mnn(graph: Analysis, name: str, array: Array) -> Quantization | None:
-    """In MNN's older int8 form the ops at a tensor's ends may know its scale. Between two `ConvInt8` none may."""
-    for node in graph.net.nodes:
-        is_written, is_read = name in node.outputs, name in node.inputs[:1]
-        if node.domain != "mnn" or node.name in graph.problems or not (is_written or is_read):
-            continue
-        if scale := node.attrs.get("scaleOut" if is_written else "scaleIn"):
-            return Quantization(scale, node.attrs.get("outputZeroPoint" if is_written else "zeroPoint", 0))
-        if node.op != ("FloatToInt8" if is_written else "Int8ToFloat") or node.attrs.get("floatzeros"):
-            continue
-        if (factors := graph.net.constants.get(node.inputs[1])) is not None and factors.size:
-            axis = min(-1 if node.attrs.get("inputFormat") == "NHWC" else 1, array.ndim - 1)
-            # Old files round the number of scales up to a multiple of four, and give a dead channel 0.
-            factors = factors.ravel()[: array.shape[axis] if array.ndim else 1].astype(np.float64)
-            factors = np.where(factors > 0, factors, factors.max() or 1)
-            return Quantization((1 / factors if is_written else factors).tolist(), node.attrs.get("zeroPoint", 0), axis)
-    return None
-
-
-def _writer(graph: Analysis, name: str) -> Node | None:
-    return next((node for node in graph.net.nodes if name in node.outputs), None)
-
-
-def _claimed(graph: Analysis, name: str, value_of: Callable[[str], Array | None]) -> Quantization | None:
-    """The writer's word counts before a reader's. One scale for a whole tensor also holds after it is moved."""
-    source = name
-    while True:
-        around = [node for node in graph.net.nodes if source in node.outputs or source in node.inputs]
-        for node in around:
-            claims = {} if node.name in graph.problems else dict(claimed_scales(node, value_of))
-            if (claim := claims.get(source)) and (source == name or len(claim.scale) == 1):
-                return claim
-        writer = _writer(graph, source)
-        if writer is None or writer.name in graph.problems or writer.domain or writer.op not in _KEEPING_SCALE:
-            return None
-        if writer.outputs[0] != source:
-            return None
-        source = writer.inputs[0]
+    return quantised(array, quantization_of(graph, name, array, value_of), symmetric)

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from opscope_engine.analysis.quantisation.scales import scales_fit
+from opscope_engine.graph.run_scales import scales_fit
 from opscope_engine.tensors import Array, DType, Quantization, is_floating
 
 _SAMPLES = 8192

@@ -5,8 +5,8 @@ from collections.abc import Collection, Container, Sequence
 from functools import cached_property
 
 from opscope_engine.analysis.compare.values import Values, described, rounded_to
-from opscope_engine.analysis.quantisation.scales import QUANTISED_SLOTS, claimed_scales
 from opscope_engine.graph import Net, Node
+from opscope_engine.graph.run_scales import QUANTISED_SLOTS, claimed_scales
 from opscope_engine.graph.scope import Scope
 from opscope_engine.graph.structure import parts_of
 from opscope_engine.graph.surgery import reads
