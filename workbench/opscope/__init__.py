@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from opscope.views.sweep.progress import sweep
     from opscope.views.workbench import Workbench
     from opscope_engine.analysis.arena import Arena, register_kernel, register_op, unregister
-    from opscope_engine.analysis.compare import compare
+    from opscope_engine.analysis.compare import Expect, compare
     from opscope_engine.analysis.pins import pin
     from opscope_engine.data.boxes.reading import read_boxes
     from opscope_engine.data.inputs.reading import read_input
@@ -43,6 +43,7 @@ __all__ = [
     "Builder",
     "ByteExplorer",
     "DiffView",
+    "Expect",
     "GraphView",
     "Net",
     "NmsExplanation",
@@ -90,6 +91,7 @@ _LAZY_MODULES = {
     "Builder": "opscope.views.builder",
     "ByteExplorer": "opscope.views.bytes.widget",
     "DiffView": "opscope.views.diff.widget",
+    "Expect": "opscope_engine.analysis.compare",
     "GraphView": "opscope.views.graph.widget",
     "NmsLab": "opscope.views.boxes.widget",
     "RoundTrip": "opscope.views.round_trip.widget",

@@ -21,7 +21,7 @@ from opscope.views.previews import png_text, stacked
 from opscope.views.profile.widget import Profiler
 from opscope.views.stepper.widget import MEMORY_BUDGET, Stepper
 from opscope.views.tabs import Slot, Tabs
-from opscope_engine.analysis.compare import Options, Report
+from opscope_engine.analysis.compare import Expect, Options, Report
 from opscope_engine.errors import InvalidError
 from opscope_engine.graph import Net
 from opscope_engine.runtime.profile import Profile
@@ -130,10 +130,16 @@ class Workbench(ipywidgets.VBox):
         precision: str | None = None,
         layout: str | None = None,
         quantization: Mapping[str, Quantization] | None = None,
+        expect: Expect | Mapping[str, Expect] | None = None,
     ) -> Report:
         """As `opscope.compare`, on the stepper's inputs and backend. It opens the Compare tab on the report."""
         options = Options(
-            pairs=pairs or {}, tolerance=tolerance, precision=precision, layout=layout, quantization=quantization or {}
+            pairs=pairs or {},
+            tolerance=tolerance,
+            precision=precision,
+            layout=layout,
+            quantization=quantization or {},
+            expect=expect,
         )
         self._tabs.turn_to(self._comparison)
         return self._comparison.view.compare(lambda: against, options).wait()

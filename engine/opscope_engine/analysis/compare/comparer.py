@@ -7,6 +7,7 @@ from typing import Any, Self
 from opscope_engine.analysis.compare.alignment.matching import Matcher
 from opscope_engine.analysis.compare.alignment.naming import pair_by_name
 from opscope_engine.analysis.compare.alignment.readings import LAYOUTS, Given
+from opscope_engine.analysis.compare.expect import Expect, by_output
 from opscope_engine.analysis.compare.options import Options
 from opscope_engine.analysis.compare.report.report import Report
 from opscope_engine.analysis.compare.runner import Runner, Watch
@@ -35,6 +36,7 @@ def compare(
     precision: str | None = None,
     layout: str | None = None,
     quantization: Mapping[str, Quantization] | None = None,
+    expect: Expect | Mapping[str, Expect] | None = None,
 ) -> Report:
     """Name the nodes of `net` whose own error is too large, and none that only inherit one.
 
@@ -43,9 +45,10 @@ def compare(
 
     `pairs` maps our tensors' names to the other side's. `precision` ("float16", "bfloat16" or "int8") says how the
     other side computes, where its tensors do not show it. `tolerance` replaces that precision's relative limit.
-    `layout` and `quantization`, by name, describe dumps.
+    `layout` and `quantization`, by name, describe dumps. `expect` states the kind and the budget of all outputs, or
+    of some by name.
     """
-    options = Options(backend, threads, pairs or {}, tolerance, precision, layout, quantization or {})
+    options = Options(backend, threads, pairs or {}, tolerance, precision, layout, quantization or {}, expect)
     with Comparer(net, against, options) as comparer:
         return comparer.compare(feeds)
 
@@ -56,6 +59,7 @@ class Comparer:
     def __init__(self, net: Net | Source, against: Any, options: Options | None = None) -> None:
         self._options = options = options or Options()
         self._runner = Runner(Wiring(net if isinstance(net, Net) else load(net)), options.backend, options.threads)
+        by_output(options.expect, self._runner.wiring.outputs)
         self._side = open_side(self._runner.wiring, against, options)
 
     def compare(
@@ -127,6 +131,8 @@ def _report(
         problems.append(f"the outputs {missed} found no partner; name them with pairs=")
     elif missed:
         notes.append(f"the other side lacks the outputs {missed}, so the last nodes are not compared")
+    if unchecked := [name for name in by_output(evidence.options.expect, wiring.outputs) if name in missed]:
+        problems.append(f"what is expected of {unchecked} cannot be checked without a partner")
     if fitted := sum(reading.is_fitted for reading in evidence.theirs.values()):
         notes.append(f"no scale is stated for {fitted:,} of the tensors, so it was fitted; that hides a wrong factor")
     return Report(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from numbers import Real
 
 from opscope_engine.analysis.compare.alignment.readings import LAYOUTS
+from opscope_engine.analysis.compare.expect import Expectations, check_expectations
 from opscope_engine.errors import InvalidError
 from opscope_engine.tensors import Quantization
 
@@ -24,8 +25,10 @@ class Options:
     precision: str | None = None
     layout: str | None = None
     quantization: Mapping[str, Quantization] = field(default_factory=dict)
+    expect: Expectations = None
 
     def __post_init__(self) -> None:
+        check_expectations(self.expect)
         for name, value, choices in (("precision", self.precision, PRECISIONS), ("layout", self.layout, LAYOUTS)):
             if value is not None and value not in choices:
                 raise InvalidError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")

@@ -8,7 +8,7 @@ import numpy as np
 from opscope_engine.analysis.compare.runner import Watch
 from opscope_engine.analysis.compare.verdict.evidence import Evidence
 from opscope_engine.analysis.compare.verdict.judging import severity
-from opscope_engine.analysis.compare.verdict.results import Result, compare_results
+from opscope_engine.analysis.compare.verdict.results import Result, compare_results, standard_of
 from opscope_engine.errors import InvalidError
 from opscope_engine.tensors import Array
 
@@ -52,4 +52,5 @@ def mend(evidence: Evidence, tensors: Sequence[str], watch: Watch) -> Mending:
 def results_of(evidence: Evidence, tensors: dict[str, Array]) -> tuple[Result, ...]:
     wiring = evidence.runner.wiring
     ours = {name: wiring.values(name, tensors[name]) for name in wiring.outputs if name in tensors}
-    return compare_results(ours, {name: reading.values for name, reading in evidence.theirs.items()})
+    theirs = {name: reading.values for name, reading in evidence.theirs.items()}
+    return compare_results(ours, theirs, standard_of(wiring, evidence.other, evidence.options))

@@ -1,5 +1,15 @@
-"""Whether the result is the same, judged on the outputs alone."""
+"""Whether the result is the same, judged on the outputs alone.
 
-from opscope_engine.analysis.compare.verdict.results.comparing import Result, compare_results
+`kinds` infers what an output is, helped by its `origins` in the net. `choices`, `detections` and `measurements` hold
+each kind's rule, and `comparing` applies it, with the user's budget.
+"""
 
-__all__ = ["Result", "compare_results"]
+from opscope_engine.analysis.compare.verdict.results.comparing import (
+    Standard,
+    compare_arrays,
+    compare_results,
+    standard_of,
+)
+from opscope_engine.analysis.compare.verdict.results.result import Result
+
+__all__ = ["Result", "Standard", "compare_arrays", "compare_results", "standard_of"]

@@ -1,174 +1,195 @@
-"""Whether the answer changed: the top classes, or the detections as a set."""
+"""Whether the result is the same: each output by the rule of its kind, and by the user's budget."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from opscope_engine.analysis.compare.values import Values, peak
-from opscope_engine.analysis.compare.verdict.metrics import measure
+from opscope_engine.analysis.compare.expect import (
+    CLASSES,
+    DETECTIONS,
+    EMBEDDING,
+    MASK,
+    TOKENS,
+    Expect,
+    Expectations,
+    by_output,
+)
+from opscope_engine.analysis.compare.options import PRECISIONS, Options
+from opscope_engine.analysis.compare.values import Values, fits_float16
+from opscope_engine.analysis.compare.verdict.metrics import Difference, measure
+from opscope_engine.analysis.compare.verdict.results import choices, detections, measurements
+from opscope_engine.analysis.compare.verdict.results.kinds import Guess, infer_kind
+from opscope_engine.analysis.compare.verdict.results.origins import Origin, arithmetic_of, origins_of
+from opscope_engine.analysis.compare.verdict.results.result import Judgement, Result
+from opscope_engine.analysis.compare.wiring import Wiring
 from opscope_engine.tensors import Array, shape_text
 
-_CONFIDENT = 0.5
-_SCORE_SLACK = 0.2
-_SAME_BOX = 0.5
-_MOST_DETECTIONS = 500
-_TOP = 5
-_FLOAT_TIE = 1e-4
-_TABLES: dict[int, list[tuple[int, int, int | None]]] = {5: [(0, 4, None)], 6: [(0, 4, 5), (2, 1, 0)], 7: [(3, 2, 1)]}
-"""By a table's width: the columns at which its box, score and class may be."""
+_GROSS_DB = 7.0
+"""An error of nearly half the values' size, which no kind that is only a guess may hide."""
+
+_CHOICES = {CLASSES: choices.judge_classes, TOKENS: choices.judge_tokens, MASK: choices.judge_mask}
 
 
 @dataclass(frozen=True)
-class Result:
-    outputs: tuple[str, ...]
-    kind: str
-    """One of "classes", "detections" and "values". Of plain values, only another shape or a NaN counts as a change."""
-    changed: bool
-    text: str
+class Standard:
+    """What outputs are held to. It depends on the nets and the options, and not on the feeds."""
+
+    expect: Mapping[str, Expect] = field(default_factory=dict)
+    precision: str = "float32"
+    """The coarsest arithmetic of either side. It says what a near tie is."""
+    tolerance: float | None = None
+    origins: Mapping[str, Origin] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, eq=False)
-class _Detections:
-    boxes: Array
-    scores: Array
-    classes: Array
+def standard_of(ours: Wiring, theirs: Wiring | None, options: Options) -> Standard:
+    """It refuses an expectation for an output that the net lacks."""
+    found = {options.precision or "float32", *arithmetic_of(ours), *(arithmetic_of(theirs) if theirs else ())}
+    expect = by_output(options.expect, ours.outputs)
+    return Standard(expect, max(found, key=PRECISIONS.index), options.tolerance, origins_of(ours))
 
 
-def compare_results(ours: Mapping[str, Values], theirs: Mapping[str, Values]) -> tuple[Result, ...]:
-    """For the outputs in `theirs`."""
-    results = []
-    left = [name for name in ours if name in theirs]
+def compare_arrays(
+    ours: Mapping[str, Array], theirs: Mapping[str, Array], expect: Expectations = None, precision: str = "float32"
+) -> tuple[Result, ...]:
+    """For two runs' outputs as plain arrays of real values. Only their names, shapes and values tell their kinds."""
+    sides = [{name: Values(np.asarray(array)) for name, array in side.items()} for side in (ours, theirs)]
+    return compare_results(sides[0], sides[1], Standard(by_output(expect, ours), precision))
+
+
+def compare_results(
+    ours: Mapping[str, Values], theirs: Mapping[str, Values], standard: Standard | None = None
+) -> tuple[Result, ...]:
+    """For those of our outputs that are in `theirs`. That may hold other tensors too, which show its arithmetic."""
+    standard = standard or Standard()
+    shown = {standard.precision, *map(_precision_shown, (*ours.values(), *theirs.values()))}
+    standard = replace(standard, precision=max(shown, key=PRECISIONS.index))
+    pairs = {name: (ours[name], theirs[name]) for name in ours if name in theirs}
+    results = list(_detection_results(pairs, standard))
+    taken = {name for result in results for name in result.outputs}
+    results += [_result(name, *pair, standard, len(ours) == 1) for name, pair in pairs.items() if name not in taken]
+    return tuple(results)
+
+
+def _precision_shown(values: Values) -> str:
+    if values.quantization is not None:
+        return "int8"
+    if values.stored.dtype.name in PRECISIONS[1:-1]:
+        return values.stored.dtype.name
+    return "float16" if values.is_real and fits_float16(values.stored) else "float32"
+
+
+def _detection_results(pairs: Mapping[str, tuple[Values, Values]], standard: Standard) -> Iterator[Result]:
+    def stated(name: str) -> str | None:
+        return standard.expect.get(name, Expect()).kind
+
+    left = {name: pair[1] for name, pair in pairs.items() if stated(name) in (None, DETECTIONS)}
     for name in list(left):
-        group = _detection_group(name, {other: ours[other] for other in left}) if name in left else []
-        sets = [_detections([side[member].real() for member in group]) for side in (ours, theirs)] if group else []
-        if sets and sets[0] is not None and sets[1] is not None:
-            # The other outputs that have a row for each detection follow the boxes' order.
-            rows = ours[name].shape[:-1]
-            group += [other for other in left if other not in group and ours[other].shape[: len(rows)] == rows]
-            results.append(_matched(tuple(group), sets[0], sets[1]))
-            left = [other for other in left if other not in group]
-    return (*results, *(_plain(name, ours[name], theirs[name], len(ours) == 1) for name in left))
+        group = detections.detection_group(name, left) if name in left else []
+        is_stated = any(map(stated, group))
+        # One row of five logits may look like a box and its score.
+        is_dense = len(group) == 1 and standard.origins.get(name, Origin()).layer == "MatMul"
+        if not group or (is_dense and not is_stated):
+            continue
+        ours, theirs = ([pairs[member][side].real() for member in group] for side in (0, 1))
+        like = theirs if theirs[0].size else ours
+        here, there = (detections.read_detections(side, like) for side in (ours, theirs))
+        if here is None or there is None:
+            continue
+        judgement = detections.judge_detections(here, there, standard.precision)
+        group += detections.followers(group, left)
+        left = {other: values for other, values in left.items() if other not in group}
+        differences = {member: measure(*pairs[member]) for member in group}
+        is_broken = any(found.nans[0] != found.nans[1] for found in differences.values())
+        if is_broken:
+            judgement = Judgement(True, f"one side has NaN where the other has not; {judgement.text}")
+        measured = {member: found for member, found in differences.items() if found.max_abs < math.inf}
+        yield _concluded(group, DETECTIONS, judgement, measured, standard, is_broken)
 
 
-def _plain(name: str, ours: Values, theirs: Values, is_alone: bool) -> Result:
+def _result(name: str, ours: Values, theirs: Values, standard: Standard, is_alone: bool) -> Result:
+    expect, origin = standard.expect.get(name, Expect()), standard.origins.get(name, Origin())
+    guess = Guess(expect.kind) if expect.kind else infer_kind(name, ours, theirs, origin, is_alone)
     if ours.shape != theirs.shape:
-        return Result((name,), "values", True, f"{shape_text(ours.shape)} here, {shape_text(theirs.shape)} there")
-    largest = measure(ours, theirs).max_abs
-    if largest == np.inf:
-        return Result((name,), "values", True, "one side has NaN or infinity where the other has not")
-    rows = ours.shape[0] if len(ours.shape) > 1 else 1
-    is_scores = len(ours.shape) in (1, 2) or (len(ours.shape) > 2 and np.prod(ours.shape[1:]) == max(ours.shape[1:]))
-    if ours.is_real and is_scores and ours.stored.size > rows > 0:
-        a, b = ours.real().reshape(rows, -1), theirs.real().reshape(rows, -1)
-        # Among several outputs, such a row is more often a state or a signal, unless it holds probabilities.
-        if is_alone or any(_is_unit(side) and np.allclose(side.sum(1), 1, atol=0.1) for side in (a, b)):
-            return _top_classes(name, a, b, max(ours.step, theirs.step))
-    return Result((name,), "values", False, f"values differ by up to {largest:.2g}" if largest else "equal values")
+        text = f"the shape is {shape_text(ours.shape)} here and {shape_text(theirs.shape)} there"
+        return _concluded([name], guess.kind, Judgement(True, text), {}, standard)
+    difference = measure(ours, theirs)
+    if difference.max_abs == math.inf:
+        judgement = Judgement(True, "one side has NaN or infinity where the other has not")
+        return _concluded([name], guess.kind, judgement, {}, standard, is_broken=True)
+    judgement = _judged(guess, ours, theirs, difference, expect, standard)
+    return _concluded([name], guess.kind, judgement, {name: difference}, standard)
 
 
-def _top_classes(name: str, a: Array, b: Array, step: float) -> Result:
-    a, b = np.nan_to_num(a, nan=-np.inf), np.nan_to_num(b, nan=-np.inf)
-    rows, our_top, their_top = np.arange(len(a)), a.argmax(1), b.argmax(1)
-    # Two classes that both sides hold to be level have not changed places.
-    with np.errstate(all="ignore"):
-        lead = np.maximum(a[rows, our_top] - a[rows, their_top], b[rows, their_top] - b[rows, our_top])
-    changed = np.flatnonzero(lead > 1.01 * step + _FLOAT_TIE * np.abs(b[rows, their_top]))
-    row = changed[0] if changed.size else 0
-    tops = [np.argsort(-side[row], kind="stable")[:_TOP].tolist() for side in (a, b)]
-    text = f"the top classes are {tops[0]}" + (" on both sides" if tops[0] == tops[1] else f" here, {tops[1]} there")
-    if len(a) > 1:
-        text = f"the top class differs in {changed.size:,} of {len(a):,} rows; in row {row} {text}"
-    return Result((name,), "classes", bool(changed.size), text)
+def _judged(
+    guess: Guess, ours: Values, theirs: Values, difference: Difference, expect: Expect, standard: Standard
+) -> Judgement:
+    kind, precision = guess.kind, standard.precision
+    has_budget = expect.min_sqnr is not None or expect.max_error is not None
+    least_sqnr = measurements.LEAST_SQNR[precision]
+    if standard.tolerance:
+        # A user who allows each op that much allows the outputs ten times as much.
+        least_sqnr = min(least_sqnr, max(-20 * math.log10(10 * standard.tolerance), 0))
+    if not theirs.stored.size:
+        return Judgement(False, "both are empty")
+    if kind in _CHOICES:
+        judgement = _CHOICES[kind](ours, theirs, precision)
+    elif kind == EMBEDDING:
+        judgement = measurements.judge_embedding(ours, theirs, least_sqnr)
+    else:
+        judgement = measurements.judge_values(ours, theirs, precision, least_sqnr)
+    # Where the numbers are the result, the user's budget takes the place of ours.
+    if has_budget and kind not in _CHOICES:
+        judgement = Judgement(False, judgement.text if kind == EMBEDDING else "", judgement.figures)
+    if kind == DETECTIONS:
+        text = "no boxes with scores are recognised in it, so it is judged as values"
+        return judgement._replace(text=f"{text}: {judgement.text}" if judgement.text else text)
+    if not (guess.is_firm or has_budget or judgement.changed) and difference.sqnr < _GROSS_DB:
+        return judgement._replace(changed=True, text=f"the SQNR is under {_GROSS_DB:g} dB, though {judgement.text}")
+    return judgement
 
 
-def _detection_group(name: str, outputs: Mapping[str, Values]) -> list[str]:
-    """The outputs that make detections with this one: boxes, scores and maybe classes, or one table of them all."""
-    shape = outputs[name].shape
-    if len(shape) < 2 or not outputs[name].is_real:
-        return []
-    if shape[-1] != 4:
-        return [name] if shape[-1] in (5, 6, 7) else []
-    rows = shape[:-1]
-    beside = {other: values for other, values in outputs.items() if other != name and values.shape[: len(rows)] == rows}
-    numbers = {other: values.real() for other, values in beside.items() if len(values.shape) <= len(shape)}
-    classes = [other for other in numbers if _is_whole(numbers[other]) and numbers[other].size == np.prod(rows)]
-    scores = [other for other in numbers if beside[other].is_real and _is_unit(numbers[other])]
-    # Of a class score and an objectness, the lower one decides.
-    scores.sort(key=lambda other: (other in classes, numbers[other].sum()))
-    return [name, scores[0], *[other for other in classes if other != scores[0]][:1]] if scores else []
+def _concluded(
+    outputs: Sequence[str],
+    kind: str,
+    judgement: Judgement,
+    differences: Mapping[str, Difference],
+    standard: Standard,
+    is_broken: bool = False,
+) -> Result:
+    """`differences` lacks the outputs that cannot be measured. Random draws never excuse what `is_broken`."""
+    expects = {name: standard.expect[name] for name in outputs if name in standard.expect}
+    checks = [
+        (holds, f"in {name!r}, {text}" if len(outputs) > 1 else text)
+        for name, expect in expects.items()
+        for holds, text in _budget_checks(expect, differences.get(name))
+    ]
+    missed = [text for holds, text in checks if not holds]
+    parts = [*missed, judgement.text] if missed else [judgement.text, *(text for _, text in checks)]
+    differs, text = judgement.changed or bool(missed), "; ".join(filter(None, parts))
+    is_random = differs and not is_broken and any(standard.origins.get(name, Origin()).is_random for name in outputs)
+    return Result(
+        outputs=tuple(outputs),
+        kind=kind,
+        changed=differs and not is_random,
+        text="it depends on random draws, so two runs need not agree" if is_random else text,
+        sqnr=min((found.sqnr for found in differences.values()), default=None),
+        max_error=max((found.max_abs for found in differences.values()), default=None),
+        figures=tuple((name, float(value)) for name, value in judgement.figures.items()),
+        stated=any(expect.kind for expect in expects.values()),
+        random=is_random,
+    )
 
 
-def _detections(arrays: list[Array]) -> _Detections | None:
-    if not arrays[0].ndim or not arrays[0].shape[-1]:
-        return None
-    table = arrays[0].reshape(-1, arrays[0].shape[-1])
-    if len(arrays) == 1:
-        return _of_table(table)
-    if table.shape[1] != 4 or any(array.size % max(len(table), 1) or not array.size for array in arrays[1:]):
-        return _Detections(np.zeros((0, 4)), np.zeros(0), np.zeros(0)) if not table.size else None
-    scores = arrays[1].reshape(max(len(table), 1), -1)[: len(table)]
-    if scores.shape[1] > 1 and np.allclose(scores.sum(1), 1, atol=0.05):
-        # Under a softmax, the first class is the background.
-        scores = scores[:, 1:]
-    classes = arrays[2].ravel()[: len(table)] if len(arrays) > 2 else scores.argmax(1)
-    return _Detections(table, scores.max(1), classes)
-
-
-def _of_table(table: Array) -> _Detections | None:
-    """Rows of box, score and maybe class; or of class, score and box, maybe after the picture's index."""
-    for box, score, label in _TABLES.get(table.shape[1], []):
-        boxes = table[:, box : box + 4]
-        classes = np.zeros(len(table)) if label is None else table[:, label]
-        is_told_apart = label is not None or peak(boxes) > 1 or not len(table)
-        if is_told_apart and _is_unit(table[:, score]) and _is_whole(classes) and _has_corners(boxes):
-            return _Detections(boxes, table[:, score], classes)
-    return None
-
-
-def _matched(outputs: tuple[str, ...], ours: _Detections, theirs: _Detections) -> Result:
-    (our_count, only_ours), (their_count, only_theirs) = _unmatched(ours, theirs), _unmatched(theirs, ours)
-    text = f"{our_count:,} confident detections here and {their_count:,} there"
-    if only_ours or only_theirs:
-        return Result(outputs, "detections", True, f"{text}: {only_ours:,} only here, {only_theirs:,} only there")
-    return Result(outputs, "detections", False, f"{text}, all matched")
-
-
-def _unmatched(these: _Detections, those: _Detections) -> tuple[int, int]:
-    """How many of these are confident, and how many of them have no partner of their own among those."""
-    best_first = np.argsort(-these.scores, kind="stable")[:_MOST_DETECTIONS]
-    confident = best_first[these.scores[best_first] >= _CONFIDENT]
-    free, missing = np.ones(len(those.scores), bool), 0
-    has_corners = _has_corners(these.boxes[confident])
-    for index in confident:
-        alike = free & (those.classes == these.classes[index]) & (those.scores >= these.scores[index] - _SCORE_SLACK)
-        overlaps = np.where(alike, _overlaps(these.boxes[index], those.boxes, has_corners), 0)
-        if overlaps.max(initial=0) >= _SAME_BOX:
-            free[overlaps.argmax()] = False
-        else:
-            missing += 1
-    return len(confident), missing
-
-
-def _overlaps(box: Array, boxes: Array, has_corners: bool) -> Array:
-    """IoU. Boxes that are not given by their corners are taken as centres and sizes."""
-    every = np.vstack([box, boxes])
-    with np.errstate(all="ignore"):
-        half = np.abs(every[:, 2:]) / 2
-        low, high = (every[:, :2], every[:, 2:]) if has_corners else (every[:, :2] - half, every[:, :2] + half)
-        common = np.maximum(np.minimum(high[0], high[1:]) - np.maximum(low[0], low[1:]), 0).prod(1)
-        areas = (high - low).prod(1)
-        overlaps = np.nan_to_num(common / (areas[0] + areas[1:] - common))
-    return np.where(np.isclose(box, boxes, rtol=1e-3).all(1), 1.0, overlaps)
-
-
-def _has_corners(boxes: Array) -> bool:
-    return bool((boxes[:, 2:] >= boxes[:, :2]).all())
-
-
-def _is_whole(numbers: Array) -> bool:
-    return bool((numbers == np.rint(numbers)).all())
-
-
-def _is_unit(numbers: Array) -> bool:
-    return bool(((numbers >= 0) & (numbers <= 1.001)).all())
+def _budget_checks(expect: Expect, found: Difference | None) -> Iterator[tuple[bool, str]]:
+    if found is None:
+        if expect.min_sqnr is not None or expect.max_error is not None:
+            yield False, "the error cannot be measured against the budget"
+        return
+    if expect.min_sqnr is not None:
+        holds = found.sqnr >= expect.min_sqnr
+        yield holds, f"the SQNR {'meets' if holds else 'is under'} the budget of {expect.min_sqnr:g} dB"
+    if expect.max_error is not None:
+        holds = found.max_abs <= expect.max_error
+        yield holds, f"the largest error is {'within' if holds else 'over'} the budget of {expect.max_error:g}"
