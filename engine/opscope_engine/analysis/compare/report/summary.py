@@ -21,6 +21,8 @@ class Summary:
     problems: tuple[str, ...]
     """What kept the comparison from being made in full."""
     notes: tuple[str, ...]
+    grows_most: str = ""
+    """If a result changed and no node is at fault: the node at which the error grows most. A note has the figures."""
 
     @property
     def ok(self) -> bool:
@@ -31,8 +33,16 @@ class Summary:
     @property
     def stretches(self) -> list[tuple[str, ...]]:
         """The suspects in groups, each of which holds at least one fault."""
-        found = [finding.stretch for finding in self.findings if finding.verdict == SUSPECT and finding.stretch]
-        return list(dict.fromkeys(found))
+        blamed = [
+            each for finding in self.findings if finding.verdict == SUSPECT for each in finding.inner or [finding]
+        ]
+        return list(dict.fromkeys(finding.stretch for finding in blamed if finding.stretch))
+
+    @property
+    def losses(self) -> list[Finding]:
+        """The layers that only round, by what that costs the outputs: the costliest first."""
+        measured = [(finding.effect, finding) for finding in self.findings if finding.effect is not None]
+        return [finding for _, finding in sorted(measured, key=lambda entry: entry[0])]
 
     @property
     def ranking(self) -> list[Finding]:

@@ -29,3 +29,18 @@ class Finding:
     inherited: Difference | None
     """Between the two whole runs, with all that came before. `None` if ours did not get this far."""
     hints: tuple[str, ...] = ()
+    layer: str = ""
+    """The node of the stretch that does its work, as opposed to those that quantise, cast, scale or reshape for it."""
+    partner_stretch: tuple[str, ...] = ()
+    """The other side's nodes for the same stretch, if it is another net."""
+    partner_layer: str = ""
+    precision: str = "float32"
+    """The arithmetic that it was judged by. With any other, an own error that is "ok" is a loss to rounding."""
+    effect: float | None = None
+    """For a loss: the SQNR in dB that the outputs would have if it were the only one. `None` if not measured."""
+    inner: tuple["Finding", ...] = ()
+    """For a suspect with a subgraph or a function's body: the suspects in there, which are named in its place."""
+    path: tuple[tuple[str, str], ...] = ()
+    """For one of those: the outer node and the name of its body, at each level."""
+    iterations: tuple[int, ...] = ()
+    """For each level of `path`, the first iteration that shows the fault."""
