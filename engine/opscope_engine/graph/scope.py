@@ -17,6 +17,7 @@ from opscope_engine.graph.structure import (
     subgraphs,
 )
 from opscope_engine.ops.call import Body, Call, Value
+from opscope_engine.ops.runners import RUNNERS
 from opscope_engine.tensors import Quantization, TensorInfo
 
 MAX_NESTING = 32
@@ -66,7 +67,7 @@ class Scope:
         declaration = self.declaration(node)
         attrs = declaration.complete({**node.attrs, **{name: as_body(name) for name in subgraphs(node)}})
         wanted = tuple(map(bool, node.outputs))
-        stated = stated_around(graph, node) if declaration.expand else ((), ())
+        stated = stated_around(graph, node) if declaration.expand or (node.domain, node.op) in RUNNERS else ((), ())
         return Call(node.op, node.domain, self.opsets[node.domain], attrs, tuple(inputs), node.inputs, wanted, *stated)
 
 

@@ -12,6 +12,7 @@ from opscope_engine.errors import ShapeError
 from opscope_engine.memory import check_room
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.ops.runners import RUNNERS
+from opscope_engine.ops.variables import Variables
 from opscope_engine.runtime.stages import read_only
 from opscope_engine.runtime.step import Pause
 from opscope_engine.tensors import Array, shape_text
@@ -29,6 +30,7 @@ class Bodies:
     """Takes a body's name, its inputs and the number of the iteration."""
     zeros: Callable[[], list[Array]]
     """Zeros in the inferred shapes of the node's outputs, for when no iteration runs to show them."""
+    variables: Variables
 
 
 def run_if(call: Call, inputs: Sequence[Array | None], bodies: Bodies) -> Running:

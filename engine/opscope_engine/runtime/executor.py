@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Collection, Generator, Hashable, Mapping
+from collections.abc import Callable, Collection, Generator, Hashable, Mapping
 from contextlib import nullcontext
 from functools import cached_property
 from numbers import Integral
@@ -16,17 +16,19 @@ from opscope_engine.graph import Analysis, Net, analyse
 from opscope_engine.graph.scope import Scope
 from opscope_engine.graph.structure import copied
 from opscope_engine.ops import declaration
+from opscope_engine.ops.variables import Variables
 from opscope_engine.runtime.binding import Binder
+from opscope_engine.runtime.carry import Carry, State, Wish
 from opscope_engine.runtime.control import CONTROL_OPS
 from opscope_engine.runtime.feeds import borrowed, check_feeds
-from opscope_engine.runtime.frame import Frame
+from opscope_engine.runtime.frame import Frame, variables_of
 from opscope_engine.runtime.loop import Loop, finished
 from opscope_engine.runtime.measuring import Scales, Stopwatch, node_profiles
-from opscope_engine.runtime.plan import Plan
+from opscope_engine.runtime.plan import Plan, variable_names
 from opscope_engine.runtime.profile import Profile
 from opscope_engine.runtime.schedule import Schedule
 from opscope_engine.runtime.step import Pause
-from opscope_engine.tensors import Array, TensorInfo
+from opscope_engine.tensors import Array, TensorInfo, frozen_copy
 
 _SCHEDULES = 4
 """Input sizes may differ in every run; the oldest schedule makes way."""
@@ -36,19 +38,24 @@ _FEWEST_PROFILED_RUNS, _MOST_PROFILED_RUNS = 3, 100
 
 
 class Executor:
-    """It runs the net as it was when the executor was made."""
+    """It runs the net as it was when the executor was made. With `carry`, each run goes on from the last that ended."""
 
     @collector_paused()
-    def __init__(self, net: Net, backend: str = "cpu", threads: int | None = None) -> None:
+    def __init__(self, net: Net, backend: str = "cpu", threads: int | None = None, carry: Wish = False) -> None:
         if not isinstance(net, Net):
             raise InvalidError(f"a run needs a Net, not a {type(net).__name__}; open a file with opscope.load")
         if threads is not None and (not isinstance(threads, Integral) or threads < 1):
             raise InvalidError(f"threads must be a whole number from 1 up, or None for all cores, not {threads!r}")
+        if not isinstance(carry, bool | Mapping):
+            raise InvalidError(f"carry must be True, False or a mapping from outputs to inputs, not {carry!r}")
         self.net, self._backend = copied(net), backend
         self._binder = Binder(backend, int(threads or _usable_cores()))
-        self._plan = Plan(self.net, Scope.of(self.net))
+        self._plan = Plan(self.net, Scope.of(self.net), updates=carry is not False)
         self._schedules: dict[Hashable, Schedule] = {}
         self._sized: tuple[dict[str, TensorInfo], Analysis] | None = None
+        self.carry: Carry | None = None
+        if carry is not False:
+            self.carry = Carry(self.net, carry, tuple(dict.fromkeys(variable_names(self._plan))), self.analysis_at)
 
     @cached_property
     def analysis(self) -> Analysis:
@@ -88,47 +95,70 @@ class Executor:
 
         The feeds are checked and copied at once, not on the first `next`.
         """
-        checked = check_feeds(self.net, feeds, adopt=self._binder.backend.adopt)
+        checked, state = self._start(feeds)
 
         def run() -> Generator[Pause, None, dict[str, Array]]:
-            frame = self._frame(self._plan.constants, checked)
+            frame = self._frame(self._plan.constants, checked, Variables(state.variables))
             yield from Loop(self._binder, into, cancel).run(frame, True, frozenset(keep))
-            return self._results(frame, keep)
+            return self._end(frame, keep, state)
 
         return run()
 
     def run(
-        self, feeds: Mapping[str, Any], *, keep: Collection[str] = (), cancel: threading.Event | None = None
+        self,
+        feeds: Mapping[str, Any],
+        *,
+        keep: Collection[str] = (),
+        cancel: threading.Event | None = None,
+        variables: Variables | None = None,
     ) -> dict[str, Array]:
-        """A plain run. Its results are read-only, and may be views of the caller's feeds."""
-        checked = check_feeds(self.net, feeds, adopt=self._binder.backend.adopt, own=borrowed)
-        frame, _ = self._plain_run(Loop(self._binder, False, cancel), checked, frozenset(keep))
-        return self._results(frame, keep)
+        """A plain run. Its results are read-only, and may be views of the caller's feeds.
+
+        A net that is one part of a larger run works on that run's `variables`.
+        """
+        checked, state = self._start(feeds, frozen_copy if self.carry else borrowed)
+        loop = Loop(self._binder, False, cancel)
+        frame, _ = self._plain_run(loop, checked, frozenset(keep), variables or Variables(state.variables))
+        return self._end(frame, keep, state)
 
     def profile(
         self, feeds: Mapping[str, Any], runs: int | None = None, cancel: threading.Event | None = None
     ) -> Profile:
-        """Medians over plain runs, after those that bind, compile and fuse the kernels."""
+        """Medians over plain runs, after those that bind, compile and fuse the kernels. None advances the state."""
         if runs is not None and (not isinstance(runs, Integral) or runs < 1):
             raise InvalidError(f"runs must be a whole number from 1 up, not {runs!r}")
-        checked = check_feeds(self.net, feeds, adopt=self._binder.backend.adopt)
+        checked, state = self._start(feeds)
         loop = Loop(self._binder, False, cancel)
-        _, schedule = self._plain_run(loop, checked, frozenset())
+        _, schedule = self._plain_run(loop, checked, frozenset(), Variables(state.variables))
         scales, stopwatch = Scales(schedule), Stopwatch(self._binder.backend.timer())
-        loop.repeat(self._frame(schedule.fixed, checked), schedule, scales)
+        loop.repeat(self._frame(schedule.fixed, checked, Variables(state.variables)), schedule, scales)
         enough = time.monotonic() + _PROFILE_SECONDS
         for done in range(runs or _MOST_PROFILED_RUNS):
             if runs is None and done >= _FEWEST_PROFILED_RUNS and time.monotonic() > enough:
                 break
-            loop.repeat(self._frame(schedule.fixed, checked), schedule, stopwatch)
+            loop.repeat(self._frame(schedule.fixed, checked, Variables(state.variables)), schedule, stopwatch)
         return Profile(self.net.name, self._backend, tuple(node_profiles(schedule, stopwatch, scales)))
 
-    def _plain_run(self, loop: Loop, feeds: Mapping[str, Tensor], keep: frozenset[str]) -> tuple[Frame, Schedule]:
+    def _start(
+        self, feeds: Mapping[str, Any], own: Callable[[Array], Array] = frozen_copy
+    ) -> tuple[dict[str, Array], State]:
+        """All that a run is given, and the state that it begins from."""
+        carry = self.carry
+        checked = check_feeds(self.net, feeds, partial=carry is not None, adopt=self._binder.backend.adopt, own=own)
+        if carry is None:
+            return checked, State()
+        state = carry.state
+        return variables_of(self._plan, (), Variables(state.variables)) | carry.completed(state, checked), state
+
+    def _plain_run(
+        self, loop: Loop, feeds: Mapping[str, Tensor], keep: frozenset[str], variables: Variables
+    ) -> tuple[Frame, Schedule]:
         key = keep, frozenset((name, tensor.shape, tensor.dtype) for name, tensor in feeds.items())
         if schedule := self._schedules.get(key):
-            loop.repeat(frame := self._frame(schedule.fixed, feeds), schedule)
+            loop.repeat(frame := self._frame(schedule.fixed, feeds, variables), schedule)
             return frame, schedule
-        frame, schedule = self._frame(self._plan.constants, feeds), Schedule(self._plan, self._binder, feeds, keep)
+        frame = self._frame(self._plan.constants, feeds, variables)
+        schedule = Schedule(self._plan, self._binder, feeds, keep)
         # A loop may go on for long, so it is not left without the collector.
         with nullcontext() if any(each.is_control for each in self._plan.instructions) else collector_paused():
             finished(loop.run(frame, False, keep, schedule))
@@ -136,15 +166,19 @@ class Executor:
         self._schedules = dict([*self._schedules.items(), (key, schedule)][-_SCHEDULES:])
         return frame, schedule
 
-    def _results(self, frame: Frame, keep: Collection[str]) -> dict[str, Array]:
+    def _end(self, frame: Frame, keep: Collection[str], begun_from: State) -> dict[str, Array]:
         names = [*self._plan.outputs, *keep]
-        return dict(zip(names, map(on_host, frame.results(names)), strict=True))
+        results = dict(zip(names, map(on_host, frame.results(names)), strict=True))
+        if self.carry:
+            frame.store_variables()
+            self.carry.advance(begun_from, results, frame.variables.values)
+        return results
 
-    def _frame(self, fixed: Mapping[str, Tensor], feeds: Mapping[str, Tensor]) -> Frame:
+    def _frame(self, fixed: Mapping[str, Tensor], feeds: Mapping[str, Tensor], variables: Variables) -> Frame:
         def analysis() -> Analysis:
             return self.analysis_at({name: TensorInfo(tensor.shape, tensor.dtype) for name, tensor in feeds.items()})
 
-        return Frame(self._plan, {**fixed, **feeds}, analysis)
+        return Frame(self._plan, {**fixed, **feeds}, analysis, variables)
 
 
 def _usable_cores() -> int:

@@ -56,7 +56,7 @@ class Kernels:
         given = [term for term in (*expansion.inputs, *expansion.constants) if term]
         known: dict[Hashable, Value] = {term: Value(term.shape, term.dtype, term.data) for term in given}
         stages = [stage for inner in expansion.inner if (stage := self._stage(node, inner, known))]
-        results = [term or ABSENT for term in expansion.results]
+        results = [term or ABSENT for term in expansion.results[: len(expansion.wanted)]]
         line = lined_up(stages, results, self.backend)
         read = {*results, *(key for stage in line for key in stage.inputs)}
         fixed = {key: value.data for key, value in known.items() if key in read and value.data is not None}

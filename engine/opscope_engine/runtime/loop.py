@@ -136,6 +136,7 @@ class Loop:
             self._check_cancel(node.name)
             inner = frame.child(instruction.bodies[name], inputs, (node.name, name), iteration)
             yield from self.run(inner, pausing)
+            inner.store_variables()
             return inner.results(inner.plan.outputs)
 
         def run_body(name: str, inputs: Sequence[Array], iteration: int) -> Running:
@@ -148,7 +149,7 @@ class Loop:
         control = CONTROL_OPS.get((node.domain, node.op))
         if control is None:
             raise UnsupportedError("opscope cannot run this op's subgraph")
-        bodies = Bodies(run_body, lambda: _zeros(instruction, frame))
+        bodies = Bodies(run_body, lambda: _zeros(instruction, frame), frame.variables)
         return (yield from control(call, list(map(on_host, tensors)), bodies))
 
 

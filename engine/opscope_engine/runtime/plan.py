@@ -1,14 +1,17 @@
 """A graph made ready to run: what can be worked out once, before any shape is known."""
 
-from collections.abc import Collection, Hashable
-from dataclasses import dataclass, field
+from collections.abc import Collection, Hashable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from opscope_engine.backends.protocol import Kernel, Tensor
 from opscope_engine.errors import OpscopeError
+from opscope_engine.graph import Path
 from opscope_engine.graph.scope import FUNCTION_FAMILY, UNKNOWN_FAMILY, Scope
 from opscope_engine.graph.structure import Graph, Node, captures, free_names, parts_of, subgraphs
 from opscope_engine.ops.call import Call, Value
+from opscope_engine.ops.runners import RUNNERS, VARIABLE_NAMES
+from opscope_engine.ops.variables import Updating
 
 
 @dataclass(eq=False)
@@ -34,7 +37,7 @@ class Instruction:
     reads: frozenset[int]
     """The inputs whose contents decide the output shapes."""
     is_control: bool
-    """Whether it runs subgraphs instead of a kernel."""
+    """Whether it runs subgraphs, or works on variables, instead of a kernel."""
     captures: tuple[str, ...]
     steady: frozenset[str]
     """Those of its inputs and captures that are constants, or computed from constants alone."""
@@ -49,16 +52,21 @@ class Instruction:
     def bodies(self) -> dict[str, "Plan"]:
         graphs, inner = self.scope.bodies(self.node)
         if not self.scope.is_call(self.node):
-            return {name: Plan(graph, inner, self.steady) for name, graph in graphs.items()}
+            return {name: Plan(graph, inner, self.steady, updates=True) for name, graph in graphs.items()}
         [(name, graph)] = graphs.items()
         arguments = zip(graph.inputs, filter(None, self.node.inputs), strict=True)
         return {name: Plan(graph, inner, [formal for formal, actual in arguments if actual in self.steady], True)}
 
 
 class Plan:
-    """`steady` names the tensors from outside that never change: captured ones, or a function's arguments."""
+    """`steady` names the tensors from outside that never change: captured ones, or a function's arguments.
 
-    def __init__(self, graph: Graph, scope: Scope, steady: Collection[str] = (), is_function: bool = False) -> None:
+    With `updates`, a node that overwrites a constant has it among its outputs too, and `variables` names those.
+    """
+
+    def __init__(
+        self, graph: Graph, scope: Scope, steady: Collection[str] = (), is_function: bool = False, updates: bool = False
+    ) -> None:
         parts = parts_of(graph)
         self.graph = graph
         self.inputs = tuple(parts.inputs)
@@ -66,8 +74,12 @@ class Plan:
         self.constants = parts.constants
         self.captured = () if is_function else free_names(graph)
         known = {*parts.constants, *(name for name in steady if is_function or name in self.captured)}
+        nodes = [_with_updates(node, scope, parts.constants) for node in parts.nodes] if updates else parts.nodes
+        added = (name for old, new in zip(parts.nodes, nodes, strict=True) for name in new.outputs[len(old.outputs) :])
+        self.variables = tuple(dict.fromkeys(filter(None, added)))
+        known.difference_update(self.variables)
         self.instructions = []
-        for node in parts.nodes:
+        for node in nodes:
             self.instructions.append(instruction := _instruction(graph, node, scope, known))
             if instruction.foldable:
                 known.update(node.outputs)
@@ -77,15 +89,41 @@ class Plan:
             for instruction in self.instructions
             for name in (*instruction.node.inputs, *instruction.captures, *instruction.node.outputs)
         }
-        needed_at_the_end = {"", *self.outputs}
+        needed_at_the_end = {"", *self.outputs, *self.variables}
         for name, instruction in last_users.items():
             if name not in needed_at_the_end:
                 instruction.last_uses.append(name)
 
 
+def variable_key(path: Path, name: str) -> str:
+    """Subgraphs may each have a constant of one name."""
+    return "/".join([*(part for level in path for part in level), name])
+
+
+def variable_names(plan: Plan, path: Path = ()) -> Iterator[str]:
+    """Those of a graph and its subgraphs. A name may come more than once."""
+    yield from (variable_key(path, name) for name in plan.variables)
+    for instruction in plan.instructions:
+        node = instruction.node
+        if name_of := VARIABLE_NAMES.get((node.domain, node.op)):
+            yield name_of(node.attrs)
+        for key in subgraphs(node):
+            yield from variable_names(instruction.bodies[key], (*path, (node.name, key)))
+
+
+def _with_updates(node: Node, scope: Scope, constants: Collection[str]) -> Node:
+    try:
+        declaration = scope.declaration(node)
+    except OpscopeError:
+        return node
+    if not isinstance(declaration, Updating) or len(node.outputs) != len(declaration.outputs):
+        return node
+    updated = [name if name in constants else "" for at, name in enumerate(node.inputs) if at in declaration.updates]
+    return replace(node, outputs=(*node.outputs, *updated)) if len(updated) == len(declaration.updates) else node
+
+
 def _instruction(graph: Graph, node: Node, scope: Scope, known: set[str]) -> Instruction:
     family, reads, repeats = FUNCTION_FAMILY, frozenset[int](), False
-    is_control = scope.is_call(node) or bool(subgraphs(node))
     if not scope.is_call(node):
         try:
             declaration = scope.declaration(node)
@@ -93,6 +131,7 @@ def _instruction(graph: Graph, node: Node, scope: Scope, known: set[str]) -> Ins
         except OpscopeError:
             # Binding raises this again when the run arrives here.
             family = UNKNOWN_FAMILY
+    is_control = scope.is_call(node) or bool(subgraphs(node)) or (node.domain, node.op) in RUNNERS
     captured = captures(node)
     steady = frozenset(known.intersection((*node.inputs, *captured)))
     foldable = repeats and not is_control and all(name in steady for name in node.inputs if name)

@@ -28,7 +28,7 @@ class Schedule:
     """The loop tells it of each node of one run, in order. After that, `stages` repeats the run."""
 
     def __init__(self, plan: Plan, binder: Binder, fed: Collection[str], keep: Collection[str]) -> None:
-        self._binder, self._needed = binder, {*plan.outputs, *keep}
+        self._binder, self._needed = binder, {*plan.outputs, *plan.variables, *keep}
         self.fixed: dict[str, Tensor] = {name: array for name, array in plan.constants.items() if name not in fed}
         """Constants, and what follows from them and from shapes."""
         self.work: list[Work] = []

@@ -12,6 +12,7 @@ from opscope_engine.graph.arguments import listed_names
 from opscope_engine.graph.editing import history_of
 from opscope_engine.graph.structure import defined_names, parts_of
 from opscope_engine.runtime.binding_ids import Results, by_binding_id
+from opscope_engine.runtime.carry import State
 from opscope_engine.runtime.executor import Executor
 from opscope_engine.runtime.loop import finished, stopped
 from opscope_engine.runtime.profile import Profile
@@ -22,10 +23,16 @@ Callback: TypeAlias = Callable[[list[Array], OperatorInfo], object]
 
 
 class Session:
-    """Runs a net, as it is now, on a backend: `"cpu"`, `"cuda"` or `"reference"`. `threads=None` uses all cores."""
+    """Runs a net, as it is now, on a backend: `"cpu"`, `"cuda"` or `"reference"`. `threads=None` uses all cores.
 
-    def __init__(self, net: Net, backend: str = "cpu", threads: int | None = None) -> None:
-        self._executor = Executor(net, backend, threads)
+    With `carry`, each run goes on from the last: variables keep their values, and outputs feed inputs. `True` pairs
+    those by name and shape, and `{output: input}` as it says.
+    """
+
+    def __init__(
+        self, net: Net, backend: str = "cpu", threads: int | None = None, carry: bool | Mapping[str, str] = False
+    ) -> None:
+        self._executor = Executor(net, backend, threads, carry)
         self._backend, self._threads = backend, threads
         present = {name: name for name in defined_names(net)}
         self._present_names = {
@@ -39,6 +46,16 @@ class Session:
     def fallbacks(self) -> list[str]:
         """The nodes, in subgraphs too, that this backend has no kernel for. They run on a plainer one."""
         return self._executor.fallbacks
+
+    @property
+    def carried(self) -> dict[str, str]:
+        """For each output that feeds an input in the next run, that input."""
+        return dict(self._executor.carry.pairs) if self._executor.carry else {}
+
+    def reset(self) -> None:
+        """Forget the carried state, so that the next run starts as the first did."""
+        if self._executor.carry:
+            self._executor.carry.state = State()
 
     def run(
         self,
@@ -83,10 +100,12 @@ class Session:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Kernels and packed weights belong to one process, so a copy starts anew."""
-        return Session, (self._executor.net, self._backend, self._threads)
+        carry = self.carried if self._executor.carry else False
+        return Session, (self._executor.net, self._backend, self._threads, carry)
 
     def __repr__(self) -> str:
-        return f"<Session of {self._executor.net.name!r} on {self._backend}>"
+        carrying = f", carrying {self._executor.carry}" if self._executor.carry else ""
+        return f"<Session of {self._executor.net.name!r} on {self._backend}{carrying}>"
 
     def _kept(self, keep: Iterable[str]) -> dict[str, str]:
         """The present name for each one asked for: `Net.output` may have renamed a tensor."""

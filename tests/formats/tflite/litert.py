@@ -93,14 +93,43 @@ def assert_agrees(net, feeds, right, backends=("reference", "cpu")):
         session = opscope.Session(net, backend=backend, threads=1)
         outputs = session.run(feeds)
         assert all(node.op == "UNIQUE" for node in net.nodes if node.name in session.fallbacks)
-        assert outputs.keys() == right.keys()
-        for name, expected in right.items():
-            got = outputs[name]
-            assert (got.shape, got.dtype) == (expected.shape, expected.dtype), (backend, name)
-            if expected.dtype.kind in "fc":
-                np.testing.assert_allclose(got, expected, rtol=1e-5, atol=1e-5, err_msg=f"{backend}, {name}")
-            else:
-                np.testing.assert_array_equal(got, expected, err_msg=f"{backend}, {name}")
+        _assert_near(outputs, right, backend)
+
+
+def _assert_near(outputs, right, backend):
+    assert outputs.keys() == right.keys()
+    for name, expected in right.items():
+        got = outputs[name]
+        assert (got.shape, got.dtype) == (expected.shape, expected.dtype), (backend, name)
+        if expected.dtype.kind in "fc":
+            np.testing.assert_allclose(got, expected, rtol=1e-5, atol=1e-5, err_msg=f"{backend}, {name}")
+        else:
+            np.testing.assert_array_equal(got, expected, err_msg=f"{backend}, {name}")
+
+
+def assert_streams_as_litert_does(net, feeds, runs=4):
+    """With `carry`, plain and stepped runs follow LiteRT from run to run. Without it, each is LiteRT's first."""
+    data = opscope.serialize(net, "tflite")
+    net = opscope.load(opscope.serialize(opscope.load(opscope.serialize(opscope.load(data))), "tflite"))
+    frames = [{name: np.roll(array, run) for name, array in feeds.items()} for run in range(runs)]
+    runner, names, rights = interpreter(opscope.serialize(net, "tflite")), names_by_index(data), []
+    runner.allocate_tensors()
+    for frame in frames:
+        for detail in runner.get_input_details():
+            runner.set_tensor(detail["index"], frame[detail["name"]])
+        runner.invoke()
+        rights.append({names[end["index"]]: runner.get_tensor(end["index"]) for end in runner.get_output_details()})
+    for backend in ("reference", "cpu"):
+        plain, stepped, afresh = (opscope.Session(net, backend, 1, carry) for carry in (True, True, False))
+        for frame, right in zip(frames, rights, strict=True):
+            _assert_near(outputs := plain.run(frame), right, backend)
+            seen = {name: array for step in stepped.steps(frame) for name, array in step.outputs.items()}
+            assert all(seen[name].tobytes() == array.tobytes() for name, array in outputs.items())
+            _assert_near(afresh.run(frames[0]), rights[0], backend)
+        assert plain.fallbacks == []
+        assert any(not np.array_equal(array, outputs[name]) for name, array in afresh.run(frames[-1]).items())
+        plain.reset()
+        _assert_near(plain.run(frames[0]), rights[0], backend)
 
 
 def unpacked(data):

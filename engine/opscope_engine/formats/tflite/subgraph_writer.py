@@ -21,6 +21,8 @@ from opscope_engine.ops.tflite.options import enum_of
 from opscope_engine.ops.tflite.recurrent import STATE_SLOTS
 from opscope_engine.tensors import Array, TensorInfo
 
+_RESOURCE = enum_of("Tensor", "type").numbers["RESOURCE"]
+
 
 @contextmanager
 def _at_tensor(name: str) -> Iterator[None]:
@@ -58,6 +60,7 @@ class SubgraphWriter:
         ordered = dict.fromkeys([*(name for name in self._old if name in used), *used])
         self._indices = {name: index for index, name in enumerate(ordered)}
         self._packed = {name for node in parts.nodes if node.op == "DENSIFY" for name in node.inputs}
+        self._handles = {name for node in parts.nodes if node.op == "VAR_HANDLE" for name in node.outputs}
         self._states = {
             name
             for node in parts.nodes
@@ -99,6 +102,9 @@ class SubgraphWriter:
     def _with_indices(self, node: Node) -> Node:
         attrs = dict(node.attrs)
         for name in BODIES.get(node.op, ()):
+            if name + INDEX_SUFFIX in attrs and name not in attrs:
+                # The release left CALL_ONCE's subgraph among the passthrough fields, at this index.
+                continue
             try:
                 if name not in subgraphs(node):
                     raise FormatError("it is missing")
@@ -116,6 +122,8 @@ class SubgraphWriter:
         if name in parts.outputs or info.shape is None:
             info = completed(info, stated)
         tensor = self._with_details(tensors.fields_of(name, info, old))
+        if name in self._handles or old.get("type") == _RESOURCE:
+            tensor["type"] = _RESOURCE
         is_input = name in parts.inputs
         if wrong := _misread(info, tensors.info_of(tensor, name, is_input), is_input):
             self._tensor_metadata[name] = wrong
@@ -156,6 +164,8 @@ class SubgraphWriter:
     def _operator(self, node: Node) -> dict[str, Any]:
         try:
             self._check_bias(node)
+            if node.op in STATE_SLOTS and len(node.outputs) == 1 + len(STATE_SLOTS[node.op]) and not node._extras:
+                raise FormatError("TFLite keeps its state in variables, and has no outputs for it")
             kept = opened(node._extras[EXTRA])["subgraphs"][0] if EXTRA in node._extras else {}
             operator = operator_fields(node.op, node.attrs, (kept.get("operators") or [{}])[0])
         except FormatError as error:

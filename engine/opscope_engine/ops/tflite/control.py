@@ -84,3 +84,13 @@ def _run_while(call: Call, inputs: Sequence[Array], bodies: Runnable) -> Results
 def _run_composite(call: Call, inputs: Sequence[Array], bodies: Runnable) -> Results:
     """A named group of ops, such as attention, which a delegate may replace. Here its decomposition runs."""
     return (yield from bodies.run("decomposition_subgraph", inputs, 0))
+
+
+@_control("CALL_ONCE", lambda call: _results(call, "init_subgraph"))
+def _run_once(call: Call, inputs: Sequence[Array], bodies: Runnable) -> Results:
+    """Runs a subgraph in the first run alone, to give variables their first values."""
+    if inputs or call.wanted:
+        raise InvalidError("it takes no inputs, and gives no outputs")
+    if bodies.variables.is_due(call.attrs["init_subgraph"].graph):
+        yield from bodies.run("init_subgraph", (), 0)
+    return []

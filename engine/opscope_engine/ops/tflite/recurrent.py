@@ -1,4 +1,4 @@
-"""Ops that carry a state through time. The state is a variable in the file; here every run starts from its zeros."""
+"""Ops that carry a state through time. It is a variable in the file, and a constant that they update in a net."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +16,8 @@ from opscope_engine.ops.rules.operands import expect_shape, ranked
 from opscope_engine.ops.tflite.integer.conversion import dequantize
 from opscope_engine.ops.tflite.integer.steps import is_quantised
 from opscope_engine.ops.tflite.operands import clamped
-from opscope_engine.ops.tflite.table import op
+from opscope_engine.ops.tflite.table import OPS, op
+from opscope_engine.ops.variables import updating
 
 STATE_SLOTS = {
     "LSTM": (18, 19),
@@ -48,7 +49,7 @@ class Cell:
     asymmetric: bool
 
 
-def _steps_rule(call: Call) -> Value:
+def _steps_rule(call: Call) -> list[Value]:
     """Gates are in the order input, forget, cell, output."""
     time, batch, _, units = ranked(call, 0, 4, "[time, batch, 4, units]")
     width = ranked(call, 1, 3, "[4, units, width]")[2]
@@ -58,7 +59,7 @@ def _steps_rule(call: Call) -> Value:
         expect_shape(call, position, shape, "the sizes of an LSTM's weights and states must agree")
     if call.input(7) is None:
         expect_shape(call, 1, (4, units, units), "without a projection, the output is as wide as the cell")
-    return Value((time, batch, width))
+    return [Value((time, batch, width)), Value((batch, width)), Value((batch, units))]
 
 
 def _steps_flops(call: Call, outputs: Sequence[Value]) -> int:
@@ -74,7 +75,7 @@ primitive(
         "LstmSteps",
         "Recurrent",
         tuple(Slot(word.rstrip("?"), "T", "?" in word, dtypes=_FLOAT32) for word in _STEP_INPUTS.split()),
-        (Slot("output", "T", dtypes=_FLOAT32),),
+        tuple(Slot(name, "T", dtypes=_FLOAT32) for name in ("output", "output_state", "cell_state")),
         {},
         _steps_rule,
         _steps_flops,
@@ -98,8 +99,8 @@ def _stacked(g: Expansion, gates: Sequence[Term | None]) -> Term | None:
     return g.add("Concat", *(g.add("Unsqueeze", gate, [0]) for gate in whole), axis=0)
 
 
-def _lstm(g: Expansion, x: Term, weights: Sequence[Term | None]) -> Term:
-    """`x` and the result are `[time, batch, width]`."""
+def _lstm(g: Expansion, x: Term, weights: Sequence[Term | None]) -> Sequence[Term]:
+    """The output and the two new states. `x` and the output are `[time, batch, width]`."""
     quantises, asymmetric = any(w and is_quantised(w) for w in weights), bool(g.attrs["asymmetric_quantize_inputs"])
     if quantises:
         weights = [dequantize(g, w) if w and is_quantised(w) else w for w in weights]
@@ -130,6 +131,7 @@ def _lstm(g: Expansion, x: Term, weights: Sequence[Term | None]) -> Term:
         _stacked(g, norms),
         projection,
         projection_bias if projection else None,
+        outputs=3,
         cell=Cell(_bounds(g), inward[0] is None, clips[0], clips[1], quantises, asymmetric),
     )
 
@@ -147,30 +149,33 @@ def _time_major(g: Expansion, x: Term) -> Term:
 
 
 @op("UNIDIRECTIONAL_SEQUENCE_LSTM", family="Recurrent", inputs=_LSTM_INPUTS, defaults=_TANH)
-def sequence_lstm(g: Expansion, x: Term, *weights: Term | None) -> Term:
+def sequence_lstm(g: Expansion, x: Term, *weights: Term | None) -> Sequence[Term]:
     """An LSTM over `[batch, time, C]`, with optional coupled gates, peepholes, layer normalisation and projection."""
-    return _time_major(g, _lstm(g, _time_major(g, x), weights))
+    y, *states = _lstm(g, _time_major(g, x), weights)
+    return _time_major(g, y), *states
 
 
 @op("LSTM", family="Recurrent", inputs=_LSTM_INPUTS, defaults=_TANH)
-def lstm(g: Expansion, x: Term, *weights: Term | None) -> Term:
+def lstm(g: Expansion, x: Term, *weights: Term | None) -> Sequence[Term]:
     """One step of UNIDIRECTIONAL_SEQUENCE_LSTM, for `[batch, C]`."""
     if g.attrs["kernel_type"] != "FULL":
         raise UnsupportedError(f"opscope runs only the kernel_type FULL, not {g.attrs['kernel_type']!r}")
     shape_of(x, 2)
-    return g.add("Squeeze", _lstm(g, g.add("Unsqueeze", x, [0]), weights), [0])
+    y, *states = _lstm(g, g.add("Unsqueeze", x, [0]), weights)
+    return g.add("Squeeze", y, [0]), *states
 
 
 @op("RNN", family="Recurrent", inputs="input weights recurrent bias state", defaults=_TANH)
-def rnn(g: Expansion, x: Term, weights: Term, recurrent: Term, bias: Term, state: Term) -> Term:
+def rnn(g: Expansion, x: Term, weights: Term, recurrent: Term, bias: Term, state: Term) -> Sequence[Term]:
     """One step of a plain recurrent layer, for `[batch, C]`."""
     name, is_tanh = g.attrs["fused_activation_function"], _bounds(g) is None
     total = g.add("Add", g.add("Gemm", x, weights, bias, transB=1), g.add("Gemm", state, recurrent, transB=1))
-    return g.add("Tanh", total) if is_tanh else total if name == "NONE" else clamped(g, total, name)
+    y = g.add("Tanh", total) if is_tanh else total if name == "NONE" else clamped(g, total, name)
+    return y, y
 
 
 @op("UNIDIRECTIONAL_SEQUENCE_RNN", family="Recurrent", inputs="input weights recurrent bias state", defaults=_TANH)
-def sequence_rnn(g: Expansion, x: Term, weights: Term, recurrent: Term, bias: Term, state: Term) -> Term:
+def sequence_rnn(g: Expansion, x: Term, weights: Term, recurrent: Term, bias: Term, state: Term) -> Sequence[Term]:
     """A plain recurrent layer over `[batch, time, C]`."""
     name = g.attrs["fused_activation_function"]
     if name not in ("TANH", "RELU"):
@@ -179,5 +184,9 @@ def sequence_rnn(g: Expansion, x: Term, weights: Term, recurrent: Term, bias: Te
     both = g.add("Pad", bias, [0, units])
     matrices = [g.add("Unsqueeze", tensor, [0]) for tensor in (weights, recurrent, both)]
     start = g.add("Unsqueeze", _state(g, state, sizes_from(g, steps, 1, 2)), [0])
-    y = g.add("RNN", steps, *matrices, None, start, hidden_size=units, activations=[name.title()])
-    return _time_major(g, g.add("Squeeze", y, [1]))
+    y, last = g.add("RNN", steps, *matrices, None, start, outputs=2, hidden_size=units, activations=[name.title()])
+    return _time_major(g, g.add("Squeeze", y, [1])), g.add("Squeeze", last, [0])
+
+
+for _op, _slots in STATE_SLOTS.items():
+    OPS.declarations[_op] = updating(OPS.declarations[_op], _slots)

@@ -73,12 +73,13 @@ def open_litert(path: str, inputs: list[str], outputs: list[list[str]]) -> Run:
     interpreter = Interpreter(
         path, experimental_op_resolver_type=OpResolverType.BUILTIN_REF, experimental_preserve_all_tensors=True
     )
+    # Reading the handle of a resource variable crashes LiteRT, and such a handle is no number to compare.
     # Names may be empty or repeated in the file, so tensors are found by their op's position.
     indices = {
         name: int(index)
         for names, op in zip(outputs, interpreter._get_ops_details(), strict=True)
         for name, index in zip(names, op["outputs"], strict=False)
-        if name
+        if name and op["op_name"] not in ("VAR_HANDLE", "HASHTABLE")
     }
 
     def run(feeds: Tensors) -> Tensors:

@@ -38,10 +38,10 @@ def bind_lstm_steps(call: Call, outputs: tuple[Value, ...], context: Context) ->
         norms: Array | None = None,
         projection: Array | None = None,
         projection_bias: Array | None = None,
-    ) -> Array:
+    ) -> tuple[Array, Array, Array]:
         time, batch, _, units = gates.shape
         history = np.empty((time + 1, batch, output.shape[1]), np.float32)
-        history[0] = output
+        history[0], state = output, _owned(state, 2)
         _steps(
             _owned(gates, 4),
             _owned(recurrent.reshape(4 * units, output.shape[1]).T, 2),
@@ -53,10 +53,10 @@ def bind_lstm_steps(call: Call, outputs: tuple[Value, ...], context: Context) ->
             cell.couples_gates,
             (cell.quantises, cell.asymmetric),
             limits,
-            _owned(state, 2),
+            state,
             history,
         )
-        return history[1:]
+        return history[1:], history[-1], state
 
     return run
 

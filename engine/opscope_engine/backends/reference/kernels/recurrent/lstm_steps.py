@@ -19,7 +19,7 @@ def lstm_steps(
     norms: Array | None = None,
     projection: Array | None = None,
     projection_bias: Array | None = None,
-) -> Array:
+) -> tuple[Array, Array, Array]:
     cell, outputs = use.attrs["cell"], np.empty(use.shape)
 
     def activation(x: Array) -> Array:
@@ -47,4 +47,4 @@ def lstm_steps(
             output = factor(output) @ projection.T + (0 if projection_bias is None else projection_bias)
             output = np.clip(output, -cell.projection_clip, cell.projection_clip)
         outputs[time] = output
-    return outputs
+    return outputs, output, state

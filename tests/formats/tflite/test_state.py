@@ -1,0 +1,97 @@
+"""Variable tensors and resource variables, over several runs."""
+
+import numpy as np
+import pytest
+
+import opscope
+from tests.corpus import assert_passes_check, load_case, shared_path
+from tests.formats.tflite.litert import Fed, assert_streams_as_litert_does, one_op
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).normal(0, 0.5, shape).astype(np.float32)
+
+
+def zeros(*shape):
+    return np.zeros(shape, np.float32)
+
+
+def lstm(op, x):
+    weights = [noise(5, depth, seed=gate) for depth in (4, 5) for gate in range(4)]
+    biases = [noise(5, seed=gate) for gate in range(4)]
+    return one_op(op, Fed(x), *weights, *[None] * 3, *biases, None, None, zeros(2, 5), zeros(2, 5))
+
+
+def rnn(op, x):
+    return one_op(op, Fed(x), noise(5, 4), noise(5, 5), noise(5), zeros(2, 5))
+
+
+def ring_buffer():
+    net = opscope.Net(opset={"tflite": 1})
+    start = opscope.Net(outer=net)
+    start.add("ASSIGN_VARIABLE", start.add("VAR_HANDLE", shared_name="ring", name="first"), noise(2, 3), name="start")
+    net.add("CALL_ONCE", init_subgraph=start, outputs=[], name="once")
+    ring = net.add("VAR_HANDLE", shared_name="ring")
+    net.set_tensor(old := net.add("READ_VARIABLE", ring, name="read"), shape=(2, 3), dtype="float32")
+    both = net.add("CONCATENATION", old, net.input("x", (1, 3), "float32"), axis=0)
+    net.add("ASSIGN_VARIABLE", ring, net.add("SLICE", both, [1, 0], [2, 3]), name="assign")
+    net.output(net.add("TANH", both), "y")
+    return net, {"x": noise(1, 3)}
+
+
+NETS = {
+    "LSTM": lambda: lstm("LSTM", noise(2, 4)),
+    "sequence LSTM": lambda: lstm("UNIDIRECTIONAL_SEQUENCE_LSTM", noise(2, 3, 4)),
+    "RNN": lambda: rnn("RNN", noise(2, 4)),
+    "sequence RNN": lambda: rnn("UNIDIRECTIONAL_SEQUENCE_RNN", noise(2, 3, 4)),
+    "resource": ring_buffer,
+}
+
+
+@pytest.mark.parametrize("name", NETS)
+def test_state_goes_on_as_in_litert(name):
+    assert_streams_as_litert_does(*NETS[name]())
+
+
+def test_variable_that_was_never_assigned_is_named():
+    net, feeds = ring_buffer()
+    net.remove("once")
+    with pytest.raises(opscope.OpscopeError, match=r"'read'.* variable 'ring', to which nothing has been assigned"):
+        opscope.Session(net).run(feeds)
+
+
+def test_run_that_is_stopped_after_an_assignment_leaves_the_variable():
+    net, feeds = ring_buffer()
+    session = opscope.Session(net, carry=True)
+    assert repr(session).endswith("carrying the variable 'ring'>")
+    with pytest.raises(opscope.RunStopped):
+        session.run(feeds, after=lambda outputs, info: info.name != "assign")
+    session.profile(feeds, runs=1)
+    np.testing.assert_array_equal(session.run(feeds)["y"], opscope.Session(net).run(feeds)["y"])
+
+
+@pytest.mark.parametrize("backend", ["reference", "cpu"])
+@pytest.mark.parametrize("name", ["dtln_twins", "wake_word_streaming"])
+def test_real_model_gives_its_whole_stream(name, backend):
+    path, feeds, right = load_case(folder := f"wild/{name}", "stream.npz")
+    net = opscope.load(opscope.serialize(opscope.load(path.with_suffix(".tflite")), "tflite"))
+    plain, stepped = (opscope.Session(net, backend, carry=True) for _ in range(2))
+    for run in range(4):
+        frame = {name: frames[run] for name, frames in feeds.items()}
+        outputs = plain.run(frame)
+        assert_passes_check(folder, outputs, {name: frames[run] for name, frames in right.items()})
+        seen = {name: array for step in stepped.steps(frame) for name, array in step.outputs.items()}
+        assert all(seen[name].tobytes() == array.tobytes() for name, array in outputs.items())
+    assert plain.fallbacks == []
+
+
+def test_reported_models_give_their_second_runs():
+    path, feeds, second = load_case(folder := "reports/tflite_state_carried")
+    session = opscope.Session(opscope.load(path.with_suffix(".tflite")), carry=True)
+    assert_passes_check(folder, session.run(feeds), dict(np.load(shared_path(folder) / "first_run.npz")))
+    assert_passes_check(folder, session.run(feeds), second)
+
+    path, feeds, first = load_case(folder := "reports/tflite_variables")
+    session = opscope.Session(opscope.load(path.with_suffix(".tflite")), carry=True)
+    assert_passes_check(folder, session.run(feeds), first)
+    assert_passes_check(folder, session.run(feeds), dict(np.load(shared_path(folder) / "second_run.npz")))
