@@ -71,7 +71,7 @@ def test_only_a_run_that_ends_advances_the_state():
     with pytest.raises(ZeroDivisionError):
         session.run(ONE, after=lambda outputs, info: 1 / 0)
     assert totals(session, 1) == [1]
-    assert next(iter(list(session.steps(ONE))[0].outputs.values()))[0, 0] == 2
+    assert [array[0, 0] for step in session.steps(ONE) for array in step.outputs.values()] == [2, 2]
     assert totals(session, 1) == [3]
     overtaken = session.steps(ONE)
     session.reset()

@@ -142,6 +142,9 @@ class NodeBuilder:
     def set_outputs(self, outputs: int | Sequence[str] | None) -> None:
         """Given a number, the outputs that the node already has keep their names."""
         node = self.node
+        if not outputs and self.most("outputs") == 0:
+            self.node = replace(node, outputs=())
+            return
         outputs = self.usual_output_count() if outputs is None else outputs
         if isinstance(outputs, int | np.integer) and 0 < outputs <= arguments.MAX_OUTPUTS:
             wishes = [node.name] if outputs == 1 else [f"{node.name}:{position}" for position in range(outputs)]

@@ -15,8 +15,10 @@ from opscope_engine.graph.structure import (
     parts_of,
     reading,
     renamed,
+    subgraphs,
     unused_name,
 )
+from opscope_engine.ops.runners import RUNNERS, VARIABLE_NAMES
 from opscope_engine.tensors import TensorInfo
 
 
@@ -45,9 +47,36 @@ def needed_for(graph: Graph, tensors: Iterable[str], given: Collection[str] = ()
     return [node for node in graph.nodes if node in nodes], seen
 
 
+def _with_assignments(graph: Graph, outputs: Sequence[str], given: Collection[str]) -> tuple[list[Node], set[str]]:
+    """As `needed_for`, with the nodes that give the variables on the way their values. Those have no outputs."""
+    writers = [node for node in graph.nodes if (node.domain, node.op) in RUNNERS and not node.outputs]
+    handles = {
+        name: VARIABLE_NAMES[node.domain, node.op](node.attrs)
+        for node in graph.nodes
+        if (node.domain, node.op) in VARIABLE_NAMES
+        for name in node.outputs
+    }
+    kept: list[Node] = []
+    while True:
+        nodes, used = needed_for(graph, [*outputs, *(name for node in kept for name in reads(node))], given)
+        variables = {variable for name, variable in handles.items() if name in used}
+        if any(subgraphs(node) for node in nodes):
+            needed = writers
+        else:
+            needed = [
+                node
+                for node in writers
+                if (handles.get(node.inputs[0]) in variables if node.inputs else bool(variables))
+            ]
+        if len(needed) == len(kept):
+            chosen = {*nodes, *kept}
+            return [node for node in graph.nodes if node in chosen], used
+        kept = needed
+
+
 def cut(graph: G, inputs: Mapping[str, TensorInfo], outputs: Sequence[str]) -> G:
     parts = parts_of(graph)
-    nodes, used = needed_for(graph, outputs, inputs)
+    nodes, used = _with_assignments(graph, outputs, inputs)
     taken = names_in_use(graph)
 
     def without_new_inputs(node: Node) -> Node:

@@ -16,6 +16,11 @@ class Variables:
         self._is_first_run = not self.values
         self._initialised: set[Hashable] = set()
 
+    def copy(self) -> "Variables":
+        twin = Variables(self.values)
+        twin._is_first_run, twin._initialised = self._is_first_run, set(self._initialised)
+        return twin
+
     def is_due(self, initialiser: Hashable) -> bool:
         """True once, and only in the first run."""
         is_due = self._is_first_run and initialiser not in self._initialised

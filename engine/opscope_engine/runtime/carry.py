@@ -113,7 +113,12 @@ class Carry:
         if not compatible(found := TensorInfo(array.shape, array.dtype), expected):
             raise FeedError(f"{what} is {found}, but must be {expected}")
         for axis, dim in enumerate(expected.shape or ()):
-            if dim in sizes and sizes[dim][0] != array.shape[axis] and not self._is_past(name, axis):
+            if (
+                isinstance(dim, str)
+                and dim in sizes
+                and sizes[dim][0] != array.shape[axis]
+                and not self._is_past(name, axis)
+            ):
                 raise FeedError(
                     f"{what} is {shape_text(array.shape)}, but the feed for {sizes[dim][1]!r} has "
                     f"{dim} = {sizes[dim][0]}. Call reset() to start anew."

@@ -70,7 +70,7 @@ def test_subgraph_that_cannot_be_called_is_refused(index, cause):
 def test_subgraph_that_only_an_unknown_op_calls_keeps_its_index():
     def add_initialiser(model):
         model.subgraphs.append(upstream.SubGraphT(name="initialiser", tensors=[], inputs=[], outputs=[], operators=[]))
-        model.operatorCodes.append(upstream.OperatorCodeT(127, None, 1, upstream.BuiltinOperator.CALL))
+        model.operatorCodes.append(upstream.OperatorCodeT(0, None, 1, upstream.BuiltinOperator.CALL))
         options = upstream.BuiltinOptions.CallOptions, upstream.CallOptionsT(3)
         model.subgraphs[0].operators.append(upstream.OperatorT(len(model.operatorCodes) - 1, [], [], *options))
 

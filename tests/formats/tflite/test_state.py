@@ -30,7 +30,7 @@ def ring_buffer():
     net = opscope.Net(opset={"tflite": 1})
     start = opscope.Net(outer=net)
     start.add("ASSIGN_VARIABLE", start.add("VAR_HANDLE", shared_name="ring", name="first"), noise(2, 3), name="start")
-    net.add("CALL_ONCE", init_subgraph=start, outputs=[], name="once")
+    net.add("CALL_ONCE", init_subgraph=start, name="once")
     ring = net.add("VAR_HANDLE", shared_name="ring")
     net.set_tensor(old := net.add("READ_VARIABLE", ring, name="read"), shape=(2, 3), dtype="float32")
     both = net.add("CONCATENATION", old, net.input("x", (1, 3), "float32"), axis=0)
@@ -95,3 +95,16 @@ def test_reported_models_give_their_second_runs():
     session = opscope.Session(opscope.load(path.with_suffix(".tflite")), carry=True)
     assert_passes_check(folder, session.run(feeds), first)
     assert_passes_check(folder, session.run(feeds), dict(np.load(shared_path(folder) / "second_run.npz")))
+
+
+def test_cut_keeps_what_assigns_to_its_variables():
+    net, feeds = ring_buffer()
+    session = opscope.Session(net.cut(outputs=["read"]), carry=True)
+    np.testing.assert_array_equal(session.run(feeds)["read"], noise(2, 3))
+    np.testing.assert_array_equal(session.run(feeds)["read"][1:], feeds["x"])
+
+
+def test_model_with_resource_variables_compares_with_litert():
+    path, feeds, _ = load_case("wild/wake_word_streaming")
+    report = opscope.compare(opscope.load(path.with_suffix(".tflite")), feeds, "litert")
+    assert report.ok, str(report)

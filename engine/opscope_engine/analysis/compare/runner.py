@@ -9,6 +9,7 @@ from opscope_engine.errors import OpscopeError, RunStopped
 from opscope_engine.graph import Net, Node
 from opscope_engine.graph.structure import Parts, from_parts, parts_of
 from opscope_engine.graph.surgery import reads
+from opscope_engine.ops.variables import Variables
 from opscope_engine.runtime import Executor
 from opscope_engine.tensors import Array, TensorInfo
 
@@ -37,15 +38,18 @@ class Runner:
         self.wiring = wiring
         self._backend, self._threads = backend, threads
         self._executors: dict[Node, Executor] = {}
+        # A node that is run again finds the variables as it did in the last whole run.
+        self._variables: dict[Node, Variables] = {}
         # This refuses a wrong backend or thread count at once.
         Executor(Net(), backend, threads)
 
     def run_all(self, feeds: Mapping[str, Array], watch: Watch, stage: str) -> tuple[dict[str, Array], list[str]]:
         """Every tensor that can be computed, and the errors of the nodes that failed."""
-        tensors, failures = dict(feeds), []
+        tensors, failures, variables = dict(feeds), [], Variables()
         for done, node in enumerate(self.wiring.nodes):
             watch.tell(stage, done, len(self.wiring.nodes))
-            outputs, failure = self.attempt(node, tensors, watch)
+            self._variables[node] = variables.copy()
+            outputs, failure = self.attempt(node, tensors, watch, variables)
             tensors |= outputs
             failures += [failure] if failure else []
         return tensors, failures
@@ -65,7 +69,9 @@ class Runner:
                     known[name] = change(node, name, array) if change else array
         return known
 
-    def attempt(self, node: Node, tensors: Mapping[str, Array], watch: Watch) -> tuple[dict[str, Array], str]:
+    def attempt(
+        self, node: Node, tensors: Mapping[str, Array], watch: Watch, variables: Variables | None = None
+    ) -> tuple[dict[str, Array], str]:
         """A node's outputs, or none and its error. One that lacks an input gives neither."""
         if node not in self._executors:
             self._executors[node] = Executor(self._alone(node), self._backend, self._threads)
@@ -74,8 +80,9 @@ class Runner:
         if not all(name in tensors for name in parts.inputs):
             return {}, ""
         feeds = {name: tensors[name] for name in (*parts.inputs, *parts.overridable) if name in tensors}
+        variables = variables or self._variables.get(node, Variables()).copy()
         try:
-            return executor.run(feeds, cancel=watch.cancel), ""
+            return executor.run(feeds, cancel=watch.cancel, variables=variables), ""
         except RunStopped:
             raise
         except OpscopeError as error:

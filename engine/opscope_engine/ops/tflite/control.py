@@ -1,6 +1,7 @@
 """Ops that run other subgraphs. Where the file has a `NAME_subgraph_index`, the node holds a net as `NAME_subgraph`."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import count
 
 from opscope_engine.errors import InvalidError, ShapeError
@@ -89,8 +90,9 @@ def _run_composite(call: Call, inputs: Sequence[Array], bodies: Runnable) -> Res
 @_control("CALL_ONCE", lambda call: _results(call, "init_subgraph"))
 def _run_once(call: Call, inputs: Sequence[Array], bodies: Runnable) -> Results:
     """Runs a subgraph in the first run alone, to give variables their first values."""
-    if inputs or call.wanted:
-        raise InvalidError("it takes no inputs, and gives no outputs")
     if bodies.variables.is_due(call.attrs["init_subgraph"].graph):
         yield from bodies.run("init_subgraph", (), 0)
     return []
+
+
+OPS.declarations["CALL_ONCE"] = replace(OPS.declarations["CALL_ONCE"], inputs=(), outputs=())
