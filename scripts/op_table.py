@@ -13,6 +13,7 @@ from opscope_engine.errors import UnsupportedError
 from opscope_engine.ops import FAMILIES, NEWEST_OPSET, OLDEST_OPSET, OWN_DOMAIN, onnx_ops
 from opscope_engine.ops.domains import BUILT_IN
 from opscope_engine.ops.own_ops import OWN_OPS
+from opscope_engine.ops.registry import RUNTIME_DOMAIN, RUNTIME_OPS
 from opscope_engine.runtime.control import CONTROL_OPS
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/ops.md"
@@ -73,8 +74,11 @@ def page() -> str:
             continue
         families = {op: domain.declare(op, 1).family for op in domain.names()}
         text = FORMAT_TEXT.format(domain=domain.name)
-        if (PAGE.parent / f"formats/{domain.name}.md").exists():
-            text += f" [Its page](formats/{domain.name}.md) has the limits."
+        home = "onnx" if domain.name == RUNTIME_DOMAIN else domain.name
+        if (PAGE.parent / f"formats/{home}.md").exists():
+            text += f" [Its page](formats/{home}.md) has the limits."
+        if domain.name == RUNTIME_DOMAIN:
+            text += f" ONNX Runtime also writes {', '.join(f'`{op}`' for op in RUNTIME_OPS)}, in ONNX's domain."
         parts += [f"## {domain.label}: {len(families)} ops", text, table({"Ops": families})]
     return "\n\n".join(parts) + "\n"
 

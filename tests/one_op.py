@@ -7,24 +7,30 @@ from onnx import helper, numpy_helper
 import opscope
 
 
-def one_op_model(op, inputs, *, opset=21, outputs=1, constants=(), **attrs):
-    """The bytes of a model and its feeds. `inputs` are arrays or None; the positions in `constants` are weights."""
+def one_op_model(op, inputs, *, opset=21, outputs=1, constants=(), domain="", attributes=None, **attrs):
+    """The bytes of a model and its feeds. `inputs` are arrays or None; the positions in `constants` are weights.
+
+    `outputs` is their number, or says for each slot whether it is connected. `attributes` is for names that are taken.
+    """
     names = ["" if array is None else f"x{position}" for position, array in enumerate(inputs)]
     arrays = {name: np.asarray(array) for name, array in zip(names, inputs, strict=True) if name}
     weights = {names[position] for position in constants if names[position]}
     feeds = {name: array for name, array in arrays.items() if name not in weights}
-    results = [f"y{position}" for position in range(outputs)]
+    results = [
+        f"y{at}" if on else "" for at, on in enumerate([True] * outputs if isinstance(outputs, int) else outputs)
+    ]
     graph = helper.make_graph(
-        [helper.make_node(op, names, results, name="node", **attrs)],
+        [helper.make_node(op, names, results, name="node", domain=domain, **attrs, **(attributes or {}))],
         "one_op",
         [
             helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
             for name, array in feeds.items()
         ],
-        [helper.make_empty_tensor_value_info(name) for name in results],
+        [helper.make_empty_tensor_value_info(name) for name in results if name],
         [numpy_helper.from_array(arrays[name], name) for name in sorted(weights)],
     )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)
+    opsets = [helper.make_opsetid(*pair) for pair in ({domain: 1} | {"": opset}).items()]
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
     return model.SerializeToString(), feeds
 
 

@@ -6,7 +6,7 @@ from importlib import import_module
 from opscope_engine.ops import onnx_ops
 from opscope_engine.ops.declarations import Declaration
 from opscope_engine.ops.own_ops import OWN_DOMAIN, OWN_OPS
-from opscope_engine.ops.registry import Domain, register_domain
+from opscope_engine.ops.registry import RUNTIME_DOMAIN, RUNTIME_OPS, Domain, register_domain
 
 
 def _expansions(name: str, label: str, package: str, formats: tuple[str, ...], resizable: bool = False) -> Domain:
@@ -19,9 +19,20 @@ def _expansions(name: str, label: str, package: str, formats: tuple[str, ...], r
     return Domain(name, label, declarations, lambda op, opset: declarations()[op], formats, resizable)
 
 
+def _default_names() -> list[str]:
+    return [*onnx_ops.names(), *RUNTIME_OPS]
+
+
+def _declare_default(op: str, opset: int) -> Declaration:
+    if op in RUNTIME_OPS:
+        return import_module("opscope_engine.ops.microsoft").DEFAULT_DOMAIN_OPS.declarations[op]
+    return onnx_ops.declare(op, opset)
+
+
 BUILT_IN = (
-    Domain("", "ONNX", onnx_ops.names, onnx_ops.declare, formats=("onnx",)),
+    Domain("", "ONNX", _default_names, _declare_default, formats=("onnx",)),
     Domain(OWN_DOMAIN, OWN_DOMAIN, OWN_OPS.keys, lambda op, opset: OWN_OPS[op]),
+    _expansions(RUNTIME_DOMAIN, "ONNX Runtime", package="microsoft", formats=("onnx",)),
     _expansions("tflite", "TFLite", package="tflite", formats=("tflite",)),
     _expansions("mnn", "MNN", package="mnn", formats=("mnn",)),
     _expansions("armnn", "Arm NN", package="armnn", formats=("armnn",)),

@@ -6,13 +6,14 @@ from typing import Any, TypeAlias
 
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.ops.declarations import Declaration, literal_dtype
+from opscope_engine.ops.onnx_ops import first_opset
 from opscope_engine.ops.own_ops import OWN_DOMAIN, OWN_OPS, OWN_OPSET
 from opscope_engine.ops.primitives import PRIMITIVE_DOMAIN, PRIMITIVES
 from opscope_engine.ops.registry import declaration
 from opscope_engine.tensors import DType, Quantization, TensorInfo, as_array
 
 CORE_OPSET = 21
-"""The ONNX opset in which expansions are written, whatever the net's own."""
+"""The ONNX opset in which expansions are written, whatever the net's own. A younger op is taken as it first came."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +70,7 @@ class Expansion:
         if op in PRIMITIVES:
             domain, opset, declared = PRIMITIVE_DOMAIN, OWN_OPSET, PRIMITIVES[op]
         else:
-            domain, opset = (OWN_DOMAIN, OWN_OPSET) if op in OWN_OPS else ("", CORE_OPSET)
+            domain, opset = (OWN_DOMAIN, OWN_OPSET) if op in OWN_OPS else ("", max(CORE_OPSET, first_opset(op)))
             declared = declaration(domain, op, opset)
             attrs = declared.complete(declared.coerce(attrs))
         known = [given if isinstance(given, Term) else None for given in inputs]

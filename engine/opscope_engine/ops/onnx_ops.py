@@ -50,6 +50,10 @@ def names() -> list[str]:
     return list(_first_opsets())
 
 
+def first_opset(op: str) -> int:
+    return _first_opsets().get(op, OLDEST_OPSET)
+
+
 def _is_unchanged_since(op: str, opset: int) -> bool:
     """Whether an op of an opset older than ours means there what it means at our oldest."""
     return _first_opsets()[op] <= opset and onnx.defs.get_schema(op, OLDEST_OPSET).since_version <= opset

@@ -10,6 +10,13 @@ from importlib import import_module
 from opscope_engine.errors import UnsupportedError
 from opscope_engine.ops.declarations import Declaration
 
+RUNTIME_DOMAIN = "com.microsoft"
+"""ONNX Runtime's own."""
+RUNTIME_OPS = ("SimplifiedLayerNormalization",)
+"""Those of its ops that it writes in ONNX's domain."""
+
+_FOR_ONE_CPU = "com.microsoft.nchwc"
+
 
 @dataclass(frozen=True, eq=False)
 class Domain:
@@ -48,6 +55,11 @@ def native_format(domain: str) -> str:
 def declaration(domain: str, op: str, opset: int) -> Declaration:
     """What `op` means in version `opset` of `domain`."""
     known = DOMAINS.get("" if domain == "ai.onnx" else domain)
+    if known is None and domain == _FOR_ONE_CPU:
+        raise UnsupportedError(
+            f"the file was made for one CPU: ops of the domain {domain!r} lay tensors out for its vector width. "
+            "Optimise the original again at the level ORT_ENABLE_EXTENDED"
+        )
     if known is None:
         raise UnsupportedError(f"opscope knows no ops of the domain {domain!r}")
     if op not in known.names():

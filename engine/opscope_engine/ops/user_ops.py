@@ -13,7 +13,7 @@ from opscope_engine.errors import InvalidError, ShapeError
 from opscope_engine.ops.attributes import Attribute, coerce
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.ops.declarations import OTHER, Declaration, Slot
-from opscope_engine.ops.registry import DOMAINS, Domain, register_domain
+from opscope_engine.ops.registry import DOMAINS, RUNTIME_DOMAIN, RUNTIME_OPS, Domain, register_domain
 from opscope_engine.ops.rules.operands import broadcast, numbers
 from opscope_engine.tensors import DType, Shape
 
@@ -26,7 +26,9 @@ _BUILT_IN: dict[str, Domain | None] = {}
 def add_user_op(domain: str, declaration: Declaration) -> None:
     """It takes the place of an earlier user's op of that name, as when a cell is run again."""
     built_in = _BUILT_IN.setdefault(domain, DOMAINS.get(domain))
-    if built_in and declaration.op in built_in.names():
+    # A program may bring its own version of an op of ONNX Runtime's.
+    is_replaceable = domain == RUNTIME_DOMAIN or declaration.op in RUNTIME_OPS
+    if built_in and declaration.op in built_in.names() and not is_replaceable:
         raise InvalidError(f"opscope has the op {declaration.op!r} already; give it a kernel with register_kernel")
     _USER_OPS.setdefault(domain, {})[declaration.op] = declaration
     _publish(domain)
@@ -46,7 +48,7 @@ def _publish(domain: str) -> None:
         return built_in.declare(op, opset) if built_in and op not in own else own[op]
 
     def names() -> list[str]:
-        return [*(built_in.names() if built_in else ()), *own]
+        return list(dict.fromkeys([*(built_in.names() if built_in else ()), *own]))
 
     register_domain(
         replace(built_in, names=names, declare=declare) if built_in else Domain(domain, domain, names, declare)

@@ -11,6 +11,7 @@ from opscope_engine.backends.reference.overrides import OVERRIDES, Use
 from opscope_engine.errors import InvalidError, OpscopeError, UnsupportedError
 from opscope_engine.ops import OWN_DOMAIN, Call, Value
 from opscope_engine.ops.primitives import PRIMITIVE_DOMAIN
+from opscope_engine.ops.registry import RUNTIME_OPS
 from opscope_engine.ops.rules.operands import fits
 from opscope_engine.tensors import Array, shape_text
 
@@ -19,7 +20,7 @@ import_families(__name__)
 
 class ReferenceBackend(Backend):
     def supports(self, call: Call) -> bool:
-        return call.domain in ("", "ai.onnx", OWN_DOMAIN, PRIMITIVE_DOMAIN)
+        return call.domain in ("", "ai.onnx", OWN_DOMAIN, PRIMITIVE_DOMAIN) and call.op not in RUNTIME_OPS
 
     def bind(self, call: Call, outputs: tuple[Value, ...]) -> Kernel:
         use, override = Use(call, outputs), OVERRIDES.get(call.op)

@@ -11,7 +11,7 @@ from opscope_engine import ops
 from opscope_engine.errors import OpscopeError
 from opscope_engine.graph import Net
 from opscope_engine.graph.structure import parts_of
-from opscope_engine.ops.registry import DOMAINS
+from opscope_engine.ops.registry import DOMAINS, RUNTIME_DOMAIN
 
 TENSOR_ENTRIES = {
     "Input": "A tensor that a run is fed. Set its shape and dtype in the panel.",
@@ -26,6 +26,8 @@ _COMMON = (
 )
 """These head their groups."""
 
+_FOREIGN = (*ops.FORMAT_DOMAINS, RUNTIME_DOMAIN)
+
 _USED, _LISTED, _ON_SEARCH = range(3)
 """An entry's `standing`: the net has ops of its format; it suits any net; or it is of a format foreign to the net."""
 
@@ -33,7 +35,7 @@ _USED, _LISTED, _ON_SEARCH = range(3)
 def catalogue(net: Net) -> list[Json]:
     """Groups of entries, in the colours of the legend."""
     tensors = [{"op": name, "domain": None, "summary": text} for name, text in TENSOR_ENTRIES.items()]
-    used = frozenset(node.domain for node in net.nodes).intersection(ops.FORMAT_DOMAINS)
+    used = frozenset(node.domain for node in net.nodes).intersection(_FOREIGN)
     domains = tuple((name, DOMAINS[name], opset) for name, opset in _opsets(net).items())
     groups = [{"label": "Tensors", "colour": None, "entries": tensors}, *_op_groups(domains, used)]
     functions = [
@@ -70,7 +72,7 @@ def _op_groups(domains: tuple[tuple[str, ops.Domain, int], ...], used: frozenset
     """A domain is another object once an op is registered in it, so the cache follows."""
     entries: dict[str, list[Json]] = {tint.label: [] for tint in TINTS}
     for domain, known, opset in sorted(domains, key=lambda each: each[0] not in used):
-        standing = _USED if domain in used else _ON_SEARCH if domain in ops.FORMAT_DOMAINS else _LISTED
+        standing = _USED if domain in used else _ON_SEARCH if domain in _FOREIGN else _LISTED
         for op in sorted(known.names(), key=lambda op: ([*_COMMON, op].index(op), op.lower())):
             if not domain and op in TENSOR_ENTRIES:
                 continue

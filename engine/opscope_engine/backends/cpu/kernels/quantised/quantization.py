@@ -10,7 +10,7 @@ from opscope_engine.backends.cpu.jit.scalars import like, scalar
 from opscope_engine.backends.cpu.kernels.elementwise.mapping import apply
 from opscope_engine.backends.cpu.kernels.reduce import folding
 from opscope_engine.backends.cpu.kernels.reduce.folding import fold
-from opscope_engine.backends.cpu.operands import FLOAT32, dtype_of, is_plain, shape_of
+from opscope_engine.backends.cpu.operands import FLOAT32, PLAIN, dtype_of, has_type, is_plain, shape_of
 from opscope_engine.backends.cpu.registry import kernel
 from opscope_engine.backends.protocol import Kernel
 from opscope_engine.ops.call import Call, Value
@@ -19,6 +19,7 @@ from opscope_engine.tensors import Array
 # By ONNX's numbers. 0 leaves the choice to the other inputs.
 _INTEGER_TARGETS = {0, 2, 3, 4, 5}
 _PRECISIONS = {0, 1}
+_UNDER_A_BYTE = {"int4", "uint4", "int2", "uint2"}
 
 
 @scalar
@@ -76,13 +77,20 @@ def bind_quantize(call: Call, outputs: tuple[Value, ...], context: Context) -> K
     return run
 
 
-@kernel("DequantizeLinear", when=is_plain)
+def _reads_integers(call: Call) -> bool:
+    return all(has_type(call, position, PLAIN | _UNDER_A_BYTE) for position in range(3))
+
+
+@kernel("DequantizeLinear", when=_reads_integers)
 def bind_dequantize(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
     dtype, spread = dtype_of(outputs[0]), _spreader(call)
     zero = np.zeros((), dtype_of(call.inputs[0]))
+    is_narrow = zero.dtype.name in _UNDER_A_BYTE
 
     def run(x: Array, scale: Array, zero_point: Array | None = None) -> Array:
         offset = zero if zero_point is None else spread(zero_point)
+        if is_narrow:
+            x, offset = x.astype(np.int8), offset.astype(np.int8)
         real = apply(context, dequantize, FLOAT32, x, spread(scale).astype(FLOAT32, copy=False), offset)
         return real.astype(dtype, copy=False)
 

@@ -1,7 +1,7 @@
 """RNN, GRU and LSTM. `onnx.reference` ignores sequence lengths, clipping and the choice of activations."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from opscope_engine.backends.reference.kernels.movement.indexing import check_range
 from opscope_engine.backends.reference.overrides import Use, override, wide
+from opscope_engine.backends.rounded_state import run_steps
 from opscope_engine.tensors import Array
 
 # Each function of (x, alpha, beta), with the defaults of the parameters that it takes.
@@ -104,3 +105,17 @@ def recur(use: Use, *inputs: Array | None) -> list[Array]:
     # ONNX Runtime gives an empty sequence a zero state.
     h[:, lengths == 0] = c[:, lengths == 0] = 0
     return [y.transpose(2, 0, 1, 3), h.swapaxes(0, 1), c.swapaxes(0, 1)] if use.attrs.get("layout") else [y, h, c]
+
+
+@override("QuantisedLstmSteps")
+def quantised_lstm_steps(use: Use, gates: Array, r: Array, scale: Array, lengths: Any, h: Any, c: Any, p: Any) -> Any:
+    hidden, rows = r.shape
+    functions = _functions(replace(use, call=replace(use.call, op="LSTM")), use.attrs["which"])
+    # The state's share comes rounded, so the cell's own product adds nothing.
+    cell = _Cell(use, np.zeros((rows, hidden)), np.zeros(rows), np.zeros(3 * hidden) if p is None else p, functions)
+    weights = r.astype(np.float64)
+
+    def advance(live: Array, own: Array, recurrent: Array, h: Array, c: Array) -> None:
+        h[live], c[live] = _lstm(cell, wide(own + recurrent)[live], h[live], c[live])
+
+    return run_steps(gates, scale, lengths, (h, c), lambda state: state @ weights, advance)
