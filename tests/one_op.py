@@ -42,6 +42,15 @@ def run_onnxruntime(model, feeds):
     return onnxruntime.InferenceSession(model, options).run(None, feeds)
 
 
+def optimised(model, path, level="EXTENDED"):
+    """Have ONNX Runtime's optimiser write the model to `path`, in the format that its suffix names."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, f"ORT_ENABLE_{level}")
+    options.optimized_model_filepath, options.log_severity_level = str(path), 4
+    onnxruntime.InferenceSession(model, options)
+    return path
+
+
 def run_opscope(model, feeds, backend="cpu", threads=1):
     """The outputs as a list. A fallback is a failure, since the backend under test would not have run."""
     session = opscope.Session(opscope.load(model), backend=backend, threads=threads)

@@ -20,7 +20,7 @@ def test_a_model_is_uploaded_in_chunks_and_boxes_are_picked_from_a_folder(lab, o
     notebook = open_notebook(*CELLS)
 
     opener = notebook.page.locator(".ops-opener")
-    expect(opener).to_contain_text("ONNX, TFLite, MNN, Arm NN, Paddle-Lite or .opsn")
+    expect(opener).to_contain_text("ONNX, TFLite, MNN, Arm NN, Paddle-Lite, .ort or .opsn")
     for name in ("Browse", "mes données", "pointer.onnx"):
         opener.get_by_role("button", name=name).click()
     expect(opener.get_by_role("alert")).to_contain_text("Git LFS pointer")

@@ -1,4 +1,4 @@
-"""10,000 damaged files in all. Each is refused with our error, or else loads, and then runs or is refused."""
+"""Over 10,000 damaged files. Each is refused with our error, or else loads, and then runs or is refused."""
 
 import contextlib
 import struct
@@ -14,6 +14,7 @@ from opscope_engine.formats.byte_map.byte_map import byte_map
 from opscope_engine.runtime import seeded_feeds
 from tests.formats.nets import small_net
 from tests.formats.tiling import assert_tiles
+from tests.one_op import optimised
 
 SAMPLES = Path(__file__).parent / "opsn" / "samples"
 BYTES = [0, 1, 2, 3, 4, 8, 16, 64, 127, 128, 254, 255]
@@ -90,6 +91,16 @@ def test_damaged_onnx_file():
         if turn % 5 == 0 and explored(data, "onnx"):
             assert outcome == "refused"
     assert min(fates["refused"], fates["ran"]) > 100
+
+
+def test_damaged_ort_file(tmp_path):
+    fates = Counter()
+    data = optimised(opscope.serialize(small_net(), "onnx"), tmp_path / "small.ort").read_bytes()
+    for turn, damaged in enumerate(mutations(data, 600)):
+        fates[outcome := fate(damaged)] += 1
+        if turn % 10 == 0 and explored(damaged, "ort"):
+            assert outcome == "refused"
+    assert min(fates["refused"], fates["ran"]) > 60
 
 
 def test_damaged_passthrough_fields_of_an_onnx_model_do_not_break_its_writer():

@@ -37,7 +37,7 @@ def test_read_only_format_opens_and_is_listed_but_is_not_offered_for_saving(chai
     assert summary_of(byte_map(path))["format"] == ".chain"
     main(["info", str(path)])
     assert "Relu" in capsys.readouterr().out
-    assert Opener(print, None)._formats == "ONNX, TFLite, MNN, Arm NN, Paddle-Lite, .opsn or Chain"
+    assert Opener(print, None)._formats == "ONNX, TFLite, MNN, Arm NN, Paddle-Lite, .ort, .opsn or Chain"
     with pytest.raises(opscope.OpscopeError, match="or Chain model, but it begins with"):
         opscope.load(b"something else")
     assert table.written_names() == ["opsn", "onnx", "tflite", "nb", "armnn", "mnn"]

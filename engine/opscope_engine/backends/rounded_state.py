@@ -8,7 +8,7 @@ from opscope_engine.errors import InvalidError
 from opscope_engine.tensors import Array
 
 
-def _in_steps(h: Array) -> tuple[Array, Array]:
+def _in_steps(h: Array) -> tuple[Array, np.float32]:
     """DynamicQuantizeLinear's bytes less their zero point, and its scale."""
     low, high = h.min(initial=0), h.max(initial=0)
     scale = np.float32(1) if low == high else (high - low) / np.float32(255)

@@ -37,7 +37,6 @@ _SIGNS = (
     (rb'.{4}\0{4}\{\s*"', f"a safetensors file, which holds weights but no graph. {_FROM_PYTORCH}"),
     (rb"\x89HDF\r\n\x1a\n", f"an HDF5 file, as Keras saves a model or its weights. {_FROM_KERAS}"),
     (rb"GGUF[\x01-\x09]\0\0\0", "a GGUF file, which holds weights but no graph. Export the original model as ONNX"),
-    (rb".{4}ORTM", "in ONNX Runtime's own .ort format. Open the ONNX model that it was converted from"),
     (rb"\x93NUMPY", "a NumPy array. Give it to a model as an input"),
     (rb"\x89PNG\r\n|\xff\xd8\xff[\xdb-\xef]", "a PNG or JPEG picture. Give it to a model as an input"),
     (rb"\x1f\x8b\x08", f"a gzip archive. {_UNPACK}"),

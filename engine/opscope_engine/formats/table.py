@@ -2,10 +2,19 @@
 
 from opscope_engine.errors import FormatError
 from opscope_engine.flat import Buffer
-from opscope_engine.formats import armnn, mnn, onnx, opsn, paddle, parameters, tflite
+from opscope_engine.formats import armnn, mnn, onnx, opsn, ort, paddle, parameters, tflite
 from opscope_engine.formats.descriptor import Format
 
-FORMATS = (onnx.FORMAT, tflite.FORMAT, mnn.FORMAT, armnn.FORMAT, paddle.FORMAT, opsn.FORMAT, parameters.FORMAT)
+FORMATS = (
+    onnx.FORMAT,
+    tflite.FORMAT,
+    mnn.FORMAT,
+    armnn.FORMAT,
+    paddle.FORMAT,
+    ort.FORMAT,
+    opsn.FORMAT,
+    parameters.FORMAT,
+)
 """In the order in which a sentence lists them."""
 
 

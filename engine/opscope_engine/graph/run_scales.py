@@ -6,15 +6,34 @@ import numpy as np
 
 from opscope_engine.graph.inference import Analysis
 from opscope_engine.graph.structure import Node
+from opscope_engine.ops.registry import RUNTIME_DOMAIN
 from opscope_engine.tensors import Array, Quantization
 
-QUANTISED_SLOTS: dict[str, tuple[tuple[int, int, int], ...]] = {
+QUANTISED_SLOTS: dict[str, tuple[tuple[int, ...], ...]] = {
     "QuantizeLinear": ((-1, 1, 1),),
     "DequantizeLinear": ((0, 1, 1),),
     "QLinearConv": ((0, 1, 1), (3, 4, 0), (-1, 6, 1)),
     "QLinearMatMul": ((0, 1, -2), (3, 4, -1), (-1, 6, -2)),
+    **dict.fromkeys(("QLinearAdd", "QLinearMul"), ((0, 1, 1), (3, 4, 1), (-1, 6, 1))),
+    **dict.fromkeys(
+        ("QLinearSigmoid", "QLinearLeakyRelu", "QLinearSoftmax", "QLinearAveragePool", "QLinearGlobalAveragePool"),
+        ((0, 1, 1), (-1, 3, 1)),
+    ),
+    "QLinearConcat": ((-1, 0, 1),),
+    "QLinearWhere": ((1, 2, 1), (4, 5, 1), (-1, 7, 1)),
+    "QGemm": ((0, 1, 0), (3, 4, 1), (-1, 7, 1)),
+    "QAttention": ((0, 3, 1, 6), (1, 4, 1, 7)),
+    "QEmbedLayerNormalization": tuple((2 + table, 8 + table, 0, 13 + table) for table in range(5)),
+    "MatMulIntegerToFloat": ((0, 2, -2, 4), (1, 3, -1, 5)),
+    "DynamicQuantizeMatMul": ((1, 2, -1),),
+    "DynamicQuantizeLSTM": ((1, 8, 0), (2, 10, 0)),
+    "MatMulNBits": ((1, 2, 0),),
+    "GatherBlockQuantized": ((0, 2, 0),),
 }
-"""For each quantised input, or the output at -1: its slot, the slot of its scale, and the axis of many scales."""
+"""For each quantised input, or the output at -1: its slot, the slot of its scale, and the axis of many scales.
+
+The slot of its zero point follows, unless it is the one after the scale's.
+"""
 
 _KEEPING_SCALE = frozenset({"Flatten", "Identity", "MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"})
 """ONNX ops that quantisers leave between two quantised ones, since they only move or pick integers."""
@@ -48,14 +67,19 @@ def scales_fit(quantization: Quantization, shape: tuple[int, ...]) -> bool:
 
 def claimed_scales(node: Node, value_of: Callable[[str], Array | None]) -> Iterator[tuple[str, Quantization | None]]:
     """The tensors that a sound node takes for quantised, and how: `None` where that is unknown, or by blocks."""
-    if node.domain:
+    if node.domain not in ("", RUNTIME_DOMAIN):
         return
     if node.op == "DynamicQuantizeLinear":
         yield node.outputs[0], _quantization(node.outputs[1:], None, value_of)
-    for slot, scale_slot, axis in QUANTISED_SLOTS.get(node.op, ()):
-        name = node.outputs[0] if slot < 0 else node.inputs[slot]
-        quantization = _quantization(node.inputs[scale_slot:], node.attrs.get("axis", axis), value_of)
-        yield name, None if node.attrs.get("block_size") else quantization
+    slots, inputs = QUANTISED_SLOTS.get(node.op, ()), dict(enumerate(node.inputs))
+    if node.op == "QLinearConcat":
+        slots += tuple((slot, slot + 1, 1) for slot in range(2, len(inputs), 3))
+    for slot, scale_slot, axis, *zero_slot in slots:
+        name, scale = node.outputs[0] if slot < 0 else inputs.get(slot), inputs.get(scale_slot)
+        if name and scale:
+            zero = inputs.get(next(iter(zero_slot), scale_slot + 1), "")
+            along = 0 if node.attrs.get("transB") else node.attrs.get("axis", axis)
+            yield name, None if node.attrs.get("block_size") else _quantization((scale, zero), along, value_of)
 
 
 def _quantization(
@@ -101,7 +125,9 @@ def _claimed(graph: Analysis, name: str, value_of: Callable[[str], Array | None]
             if (claim := claims.get(source)) and (source == name or len(claim.scale) == 1):
                 return claim
         writer = writer_of(graph, source)
-        if writer is None or writer.name in graph.problems or writer.domain or writer.op not in _KEEPING_SCALE:
+        if writer is None or writer.name in graph.problems:
+            return None
+        if (writer.domain or writer.op not in _KEEPING_SCALE) and writer.op != "NhwcMaxPool":
             return None
         if writer.outputs[0] != source:
             return None

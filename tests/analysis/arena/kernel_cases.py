@@ -106,6 +106,12 @@ call("MEAN", NHWC, np.int32([1, 2]), scales={"x0": IN, "y0": IN})
 call("SOFTMAX", steps(*X), scales={"x0": IN, "y0": Quantization(1 / 256, -128)}, beta=1.0)
 call("QUANTIZE", X, scales={"y0": ("int8", IN)})
 call("Quantize", X, domain="armnn", scales={"y0": ("int8", IN)})
+CODES, ZEROS = steps(13, 3, 8, dtype="uint8"), steps(13, 2, dtype="uint8")
+call("MatMulNBits", (3, 5, 45), CODES, unit(13, 3) / 9, ZEROS, K=45, N=13, block_size=16)
+call("GatherBlockQuantized", CODES.reshape(13, 24), ints(4, 0, 9), unit(13, 3), ZEROS, block_size=16)
+call("GatherBlockQuantized", CODES.reshape(13, 1, 24), ints(4, 0, 9), unit(13, 1, 3), block_size=16, quantize_axis=2)
+call("DynamicQuantizeLSTM", (7, 3, 9), steps(1, 9, 20), steps(1, 5, 20), *[None] * 5, *[floats(0.01), np.int8([0])] * 2,
+     hidden_size=5, outputs=3)  # fmt: skip
 call("RFFT2D", (3, 5, 9), np.int32([4, 8]))
 call("IMAG", noise(3, 5, 2).view(np.complex64)[..., 0])
 call("UNIDIRECTIONAL_SEQUENCE_LSTM", (2, 7, 3), *[(5, 3)] * 4, *[(5, 5)] * 4, *[None] * 3, *[(5,)] * 4, None, None,

@@ -41,11 +41,18 @@ def _annotate_weights(annotations: Annotations, tensor: Keys) -> None:
         annotation.kind = "weights"
         if isinstance(annotation.decoding, Elements):
             annotation.decoding = Elements(annotation.decoding.dtype, shape=shape)
-        elif field == "raw_data" and number in helper.get_all_tensor_dtypes():
-            dtype = dtype_of(number)
-            # Types of under a byte are packed, so their bytes are shown as they are.
-            is_whole = dtype.kind != "O" and not dtype.name.lstrip("u").startswith(("int2", "int4", "float4", "float6"))
-            annotation.decoding = Elements(dtype, shape=shape) if is_whole else Elements(np.dtype(np.uint8))
+        elif field == "raw_data" and (elements := raw_elements(number, shape)):
+            annotation.decoding = elements
+
+
+def raw_elements(number: int, shape: tuple[int, ...]) -> Elements | None:
+    """How to show the raw data of a tensor of ONNX's dtype `number`."""
+    if number not in helper.get_all_tensor_dtypes():
+        return None
+    dtype = dtype_of(number)
+    # Types of under a byte are packed, so their bytes are shown as they are.
+    is_whole = dtype.kind != "O" and not dtype.name.lstrip("u").startswith(("int2", "int4", "float4", "float6"))
+    return Elements(dtype, shape=shape) if is_whole else Elements(np.dtype(np.uint8))
 
 
 def owners(annotations: Annotations) -> Owners:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from google.protobuf.message import Message
-from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto
 
 from opscope_engine.errors import FormatError, placed
 from opscope_engine.formats import metadata
@@ -35,8 +35,12 @@ OVERRIDES_SINCE_IR = 4
 
 
 def read(content: Content) -> Net:
-    model = parse(content)
-    reader = _Reader(content.path, _opsets(model.opset_import), {})
+    return net_of(parse(content), content.path)
+
+
+def net_of(model: ModelProto, path: Path | None) -> Net:
+    """`path` is that of the model's file, beside which its external data lies."""
+    reader = _Reader(path, _opsets(model.opset_import), {})
     for function in model.functions:
         key = (_domain(function.domain), text(function.name), text(function.overload))
         if key in reader.functions:

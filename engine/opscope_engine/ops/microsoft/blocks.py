@@ -106,7 +106,9 @@ def _in_int8_steps(g: Expansion, a: Term, depth: int, block: int) -> Term:
     outputs="Y",
     attributes={
         **dict.fromkeys(("K", "N", "block_size"), NEEDED_INT),
-        "bits": 4, "accuracy_level": 0, "weight_prepacked": 0,
+        "bits": 4,
+        "accuracy_level": 0,
+        "weight_prepacked": 0,
     },
 )
 def matmul_nbits(g: Expansion, a: Term, codes: Term, scales: Term, *others: Term | None) -> Term:
@@ -156,7 +158,9 @@ def gather_blocks(g: Expansion, data: Term, indices: Term, scales: Term, zeros: 
             raise ShapeError(f"zero points {described(zeros)} must have the dtype of {described(data)}")
         codes, zeros = (x and _gathered_nibbles(g, x, indices, axis) for x in (data, zeros))
         moved = blocked if blocked < axis else blocked + rank_of(indices) - 1
-        return g.add("DequantizeLinear", codes, g.add("Gather", scales, indices, axis=axis), zeros, axis=moved, block_size=block)
+        return g.add(
+            "DequantizeLinear", codes, g.add("Gather", scales, indices, axis=axis), zeros, axis=moved, block_size=block
+        )
     if blocked != rank - 1:
         raise InvalidError("the blocks of uint8 data must lie along its last axis")
     bits = chosen(g, "bits", _BITS)

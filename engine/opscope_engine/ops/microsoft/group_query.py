@@ -26,8 +26,14 @@ _UNSUPPORTED = {"qk_output": 0, "sliding_window_cache": 0, "k_quant_type": "NONE
 _UNSUPPORTED_INPUTS = ("k_scale", "v_scale", "q_norm_weight", "k_norm_weight", "query_seqlens")
 _WITH_UNSUPPORTED_INPUTS = {"kv_cache_bit_width": INT, **{f"{side}_norm_epsilon": FLOAT for side in ("q", "k", "qk")}}
 _ATTRIBUTES = {
-    "num_heads": NEEDED_INT, "kv_num_heads": NEEDED_INT, "scale": FLOAT, "softcap": 0.0, "smooth_softmax": -1,
-    "local_window_size": -1, "do_rotary": False, "rotary_interleaved": False,
+    "num_heads": NEEDED_INT,
+    "kv_num_heads": NEEDED_INT,
+    "scale": FLOAT,
+    "softcap": 0.0,
+    "smooth_softmax": -1,
+    "local_window_size": -1,
+    "do_rotary": False,
+    "rotary_interleaved": False,
     **_UNSUPPORTED,
     **_WITH_UNSUPPORTED_INPUTS,
 }
@@ -121,7 +127,7 @@ def group_query_attention(g: Expansion, *inputs: Any) -> list[Term]:
     if sizes_of(k, 4)[2] != lengths.new:
         raise ShapeError(f"key {described(inputs[1])} must have as many tokens as query {described(inputs[0])}")
     if g.attrs["do_rotary"]:
-        places = positions or np.where(lengths.positions < lengths.total[:, None], lengths.positions, 1)
+        places = positions or lengths.positions
         if positions is not None and lengths.new == integer(longest):
             # Of a first prompt's positions, ONNX Runtime reads only the first.
             places = g.add("Add", g.add("Slice", positions, [0, 0], [1, 1]), lengths.positions)

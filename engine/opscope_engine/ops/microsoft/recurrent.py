@@ -91,8 +91,13 @@ def _direction(g: Expansion, which: int, inputs: Sequence[Any]) -> list[Term]:
     inputs="X W R B? sequence_lens? initial_h? initial_c? P? W_scale W_zero_point R_scale R_zero_point",
     outputs="Y? Y_h? Y_c?",
     attributes={
-        "hidden_size": INT, "direction": "forward", "input_forget": 0, "clip": FLOAT,
-        "activations": Attribute("strings"), "activation_alpha": FLOATS, "activation_beta": FLOATS,
+        "hidden_size": INT,
+        "direction": "forward",
+        "input_forget": 0,
+        "clip": FLOAT,
+        "activations": Attribute("strings"),
+        "activation_alpha": FLOATS,
+        "activation_beta": FLOATS,
     },
 )
 def dynamic_quantize_lstm(g: Expansion, *inputs: Any) -> list[Term]:

@@ -8,7 +8,7 @@ from PIL.Image import Image
 
 from opscope.state.document import Document, Selection
 from opscope.views.bytes.field_tree import FieldTree
-from opscope.views.bytes.net_bytes import bytes_of, own_format
+from opscope.views.bytes.net_bytes import bytes_of, own_format, read_only_format
 from opscope.views.bytes.preview import hex_preview, lines_preview
 from opscope.views.bytes.size_map import size_tiles
 from opscope.views.graph.scene import Json
@@ -99,8 +99,11 @@ class ByteExplorer(HexView):
 
     @command
     def _set_format(self, format: str) -> None:
-        writer_named(format)
-        self._format, self._stale = format, True
+        is_own_file = self._net is not None and format == read_only_format(self._net)
+        if not is_own_file:
+            writer_named(format)
+        # After an edit, such a file no longer stands for the net.
+        self._format, self._stale = None if is_own_file else format, True
         self._refresh()
 
     @command
@@ -134,7 +137,8 @@ class ByteExplorer(HexView):
         except OpscopeError as error:
             problem = f"This is .opsn, since the net cannot be written as {format_name(format)}: {error}"
             found, file = bytes_of(net, "opsn")
-        offered = [{"name": name, "label": format_name(name)} for name in written_names()]
+        names = [read_only_format(net), *written_names()]
+        offered = [{"name": name, "label": format_name(name)} for name in names if name]
         with self._changing():
             self._problem = printable(problem)
             self._formats = {"offered": offered, "shown": found.format, "file": file and printable(file.name)}
