@@ -4,6 +4,7 @@ import pytest
 import opscope
 from opscope_engine.formats.python import listing
 from opscope_engine.graph.initialisers import initialised
+from opscope_engine.graph.structure import parts_of
 from tests.corpus import CORPUS, load_case
 from tests.graph.test_edit_properties import run_code
 from tests.onnx_text import model_bytes
@@ -65,3 +66,15 @@ def test_real_model_without_a_file_is_rebuilt_whole(name):
 def test_subgraphs_and_functions_are_rebuilt(case):
     net = opscope.load(model_bytes(*CASES[case][:2]))
     assert opscope.diff(net, run_code(opscope.to_python(net))) == []
+
+
+def test_code_guesses_no_domain_and_drops_no_scale():
+    net = opscope.Net()
+    net.add("relu", net.input("x", (2,)), domain="ai.onnx", check=False)
+    dangling = opscope.Net()
+    dangling.add("Relu", "absent", check=False)
+    parts_of(dangling).declared["absent"] = opscope.TensorInfo(quantization=opscope.Quantization(0.5))
+    for original in (net, dangling):
+        made = {}
+        exec(opscope.to_python(original), made)
+        assert (made["net"].opsets.keys(), parts_of(made["net"]).declared) == ({""}, parts_of(original).declared)

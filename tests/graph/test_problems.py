@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import opscope
-from opscope_engine import memory
+from opscope_engine import memory, ops
+from opscope_engine.errors import UnsupportedError
 from tests.onnx_text import model_bytes
 
 FEEDS = {"x": np.array([[1, -2]], np.float32)}
@@ -96,3 +99,9 @@ def test_huge_padding_behind_a_small_result_is_refused():
     net.output(net.add("Conv", x, np.ones((4, 3, 3, 3), np.float32), pads=[far] * 4, strides=[far] * 2))
     with pytest.raises(opscope.OpscopeError, match=r"node 'conv'.*padded input"):
         opscope.Session(net).run({"x": np.ones((1, 3, 8, 8), np.float32)})
+
+
+def test_a_bug_in_a_shape_rule_is_not_blamed_on_the_model():
+    broken = replace(ops.declaration("", "Relu", 21), shape_rule=lambda call: call.attrs["absent"])
+    with pytest.raises(UnsupportedError, match=r"KeyError.*bug in the rule"):
+        broken.infer(ops.Call("Relu", "", 21, {}, (ops.Value(),), ("x",), (True,)))

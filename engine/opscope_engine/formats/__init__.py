@@ -14,6 +14,7 @@ from opscope_engine.formats.node_limit import check_node_count
 from opscope_engine.formats.table import format_of, model_labels, writer_named
 from opscope_engine.graph import Net
 from opscope_engine.graph.editing import note_loaded, note_saved
+from opscope_engine.graph.mends import take_stated_fits, with_fits_stated
 from opscope_engine.memory import keeping_all
 
 
@@ -43,6 +44,7 @@ def read_model(content: Content) -> Net:
         kind_of_error = FormatError if isinstance(error, FormatError) else UnsupportedError
         raise kind_of_error(f"cannot open {content.label}: {_with_advice(str(error))}") from error.__cause__
     release_pages(content)
+    take_stated_fits(net)
     if content.path is not None:
         note_loaded(net, content.path)
     return net
@@ -70,13 +72,13 @@ def save(net: Net, path: str | os.PathLike[str], *, external_data: bool = False)
     For ONNX: with `external_data`, or when they pass its 2 GB limit, the weights go into a second file beside it.
     """
     target = as_path(path, "a path to save to")
-    known, net = writer_named(target.suffix.removeprefix(".")), _checked(net)
+    known, written = writer_named(target.suffix.removeprefix(".")), _checked(net)
     if known.save:
-        known.save(net, target, external_data)
+        known.save(written, target, external_data)
     elif external_data:
         raise FormatError(f"external_data is for ONNX; one {target.suffix} file holds all its weights")
     else:
-        chunks = _chunks(known, net)
+        chunks = _chunks(known, written)
         with replacing(target) as file:
             file.writelines(chunks)
     note_saved(net, target)
@@ -91,4 +93,4 @@ def _checked(net: Net) -> Net:
     if not isinstance(net, Net):
         raise FormatError(f"only a Net can be saved, not a {type(net).__name__}")
     check_node_count(len(net.nodes))
-    return net
+    return with_fits_stated(net)

@@ -185,8 +185,10 @@ class Growing(Editable):
         draft = renamed(self, {old: new})
         if is_awaited:
             parts_of(draft).outputs = list(dict.fromkeys(parts_of(draft).outputs))
-            parts_of(draft).declared |= {new: awaited} if awaited else {}
-            self._commit(draft)
+            parts_of(draft).declared |= (
+                {new: surgery.taken_over(awaited, self._parts.declared.get(old))} if awaited else {}
+            )
+            self._commit(draft, rewired=True)
         elif analysis.problems or analysis.bodies or old not in analysis.values:
             self._adopt(parts_of(draft))
         else:

@@ -58,6 +58,11 @@ def fresh(net: Editable, wish: str, besides: Collection[str] = ()) -> str:
     return unused_name(wish, ChainMap[str, Any](net._analysis.visible, others))
 
 
+def domain_argument(node: Node) -> str:
+    """The `domain` with which `Net.add` makes this node again. Left out, it would be guessed for an unknown op."""
+    return node.domain or ("" if homes_of(node.op) in ([], [""]) else "ai.onnx")
+
+
 def node_name(net: Editable, name: str | None, op: str) -> str:
     taken = net._analysis.families
     if name is None:
@@ -94,8 +99,9 @@ class NodeBuilder:
         arguments.checked_name(op, "an op")
         if not isinstance(domain, str):
             raise InvalidError(f"a domain is a string, not {domain!r}")
-        domain = "" if domain == "ai.onnx" else domain
-        if not domain and ("", op, "") not in parts_of(net).functions:
+        if domain == "ai.onnx":
+            domain = ""
+        elif not domain and ("", op, "") not in parts_of(net).functions:
             homes = homes_of(op)
             homes = [home for home in homes if home in net.opsets] or homes
             domain = homes[0] if len(homes) == 1 else ""

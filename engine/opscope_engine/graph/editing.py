@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from opscope_engine.errors import InvalidError
+from opscope_engine.graph import scales
 from opscope_engine.graph.history import History, Origin, file_stamp
 from opscope_engine.graph.inference import Analysis, analyse
 from opscope_engine.graph.order import in_run_order
@@ -58,10 +59,13 @@ class Editable(Graph):
             self._analysis = analysis or analyse(self, outer=outer, earlier=earlier)
             self._analysis.net = self
 
-    def _commit(self, draft: Graph, checked: str | None = None, stated: Collection[str] = ()) -> None:
+    def _commit(
+        self, draft: Graph, checked: str | None = None, stated: Collection[str] = (), rewired: bool = False
+    ) -> None:
         """Become `draft`, unless the node `checked` cannot work in it.
 
         A shape that the file stated is dropped where the edit may have outdated it. Those in `stated` are new.
+        If the edit has `rewired` nodes, their scales follow what they now read.
         """
         before, parts = self._analysis, parts_of(draft)
         parts.nodes = in_run_order(parts.nodes)
@@ -79,6 +83,8 @@ class Editable(Graph):
             for name, info in declared.items()
         }
         after = analyse(draft, outer=before.outer, earlier=before)
+        if rewired:
+            after = self._with_scales(after, declared)
         if checked in after.problems:
             raise after.problems[checked]
         for name, info in declared.items():
@@ -90,8 +96,22 @@ class Editable(Graph):
         parts.positions = {place: point for place, point in parts.positions.items() if place in places}
         self._adopt(parts, after)
 
+    def _with_scales(self, after: Analysis, declared: dict[str, TensorInfo]) -> Analysis:
+        """`declared` is brought up to date too. A node that gets a scale may tell the next one its dtype."""
+        draft, earlier = after.net, dict(parts_of(after.net).declared)
+        for _ in parts_of(draft).nodes:
+            if not scales.follow(self, after):
+                break
+            after = analyse(draft, outer=after.outer, earlier=after)
+        declared |= {name: info for name, info in parts_of(draft).declared.items() if info is not earlier.get(name)}
+        return after
+
     def __getstate__(self) -> dict[str, Any]:
-        return {"_parts": parts_of(copied(self)), "_detached": self._detached}
+        return {
+            "_parts": parts_of(copied(self)),
+            "_detached": self._detached,
+            "_history": History(fits=self._history.fits),
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

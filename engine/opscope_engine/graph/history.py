@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opscope_engine.graph.structure import Graph, Node, copied
-from opscope_engine.tensors import Array, frozen_copy
+from opscope_engine.tensors import frozen_copy
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,11 @@ class Edit:
 class Fit:
     """The shapes around a node with hard-coded sizes, from when those last fitted its input."""
 
-    sizes: Array
+    sizes: tuple[int, ...]
     source: tuple[int, ...]
     result: tuple[int, ...]
+    batch: int = 0
+    """The first size of the net's first input."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from opscope_engine.graph.editing import edit
 from opscope_engine.graph.history import History
 from opscope_engine.graph.inference import analyse, compatible, completed
 from opscope_engine.graph.mends import Mend, Mendable, current_fits, find_mends
-from opscope_engine.graph.scales import heirs
+from opscope_engine.graph.sizes import overruling_input
 from opscope_engine.graph.structure import Node, Parts, copied, parts_of
 from opscope_engine.graph.summary import summary_html
 from opscope_engine.tensors import Dim, Quantization, TensorInfo
@@ -72,7 +72,7 @@ class Net(Mendable):
         return {name: str(error) for name, error in self._analysis.problems.items()}
 
     def mends(self) -> list[Mend]:
-        """The `Reshape` and `Resize` nodes whose hard-coded sizes no longer fit the inputs, each with its remedy."""
+        """The reshapes, resizes and slices whose hard-coded sizes no longer fit the inputs, each with its remedy."""
         return find_mends(self)
 
     def copy(self) -> Self:
@@ -127,10 +127,7 @@ class Net(Mendable):
             graph, draft.node, position = surgery.opened_for(self, draft.node, names, spare)
             joined = draft.joined(graph, position)
             surgery.refuse_cycle(joined, draft.node)
-            source, declared = self.tensors.get(tensor, TensorInfo()), parts_of(joined).declared
-            for heir in heirs(draft.node, source, lambda: joined.tensors):
-                declared[heir] = replace(declared.get(heir, TensorInfo()), quantization=source.quantization)
-            self._commit(joined, name if check else None)
+            self._commit(joined, name if check else None, rewired=True)
         return draft.node.outputs[0]
 
     @edit
@@ -162,6 +159,8 @@ class Net(Mendable):
         with at_node(old.name, old.op):
             draft = NodeBuilder.of(self, old)
             draft.set_attrs(attrs)
+            if overruling := overruling_input(self, draft.node, attrs):
+                draft.set_inputs([overruling[1] if at == overruling[0] else name for at, name in enumerate(old.inputs)])
             self._rework(old, draft, check)
 
     @edit
@@ -181,7 +180,7 @@ class Net(Mendable):
     @edit
     def remove(self, node: str) -> None:
         """Remove a node, and weights that only it read. If it has one other input, its readers get that instead."""
-        self._commit(surgery.without_node(self, surgery.node_named(self, node)))
+        self._commit(surgery.without_node(self, surgery.node_named(self, node)), rewired=True)
 
     @edit
     def remove_tensor(self, name: str) -> None:
@@ -207,6 +206,8 @@ class Net(Mendable):
         old = surgery.node_named(self, node)
         if name != old.name:
             self._adopt(parts_of(surgery.with_node_renamed(self, old, drafting.node_name(self, name, old.op))))
+            fits = {name if key == old.name else key: fit for key, fit in self._history.fits.items()}
+            self._history = replace(self._history, fits=fits)
 
     @edit
     def rename_tensor(self, tensor: str, name: str) -> None:
@@ -264,7 +265,7 @@ class Net(Mendable):
             old.binding_id if binding_id is ... else binding_id,
         )
         infos[name] = replace(described, shape=stated.shape, dtype=stated.dtype)
-        fits = current_fits(self)
+        fits = current_fits(self) if is_input and shape is not ... else self._history.fits
         self._commit(draft, stated=[name])
         self._history = replace(self._history, fits=fits)
 
@@ -283,7 +284,7 @@ class Net(Mendable):
     def _rework(self, old: Node, draft: NodeBuilder, check: bool) -> None:
         graph = surgery.without_tensors(draft.joined(self), {*filter(None, old.outputs)} - {*draft.node.outputs})
         surgery.refuse_cycle(graph, draft.node)
-        self._commit(surgery.without_orphans(graph, old), old.name if check else None)
+        self._commit(surgery.without_orphans(graph, old), old.name if check else None, rewired=True)
 
     def _repr_html_(self) -> str:
         return summary_html(self._analysis)

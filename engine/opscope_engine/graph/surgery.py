@@ -18,6 +18,7 @@ from opscope_engine.graph.structure import (
     subgraphs,
     unused_name,
 )
+from opscope_engine.ops import FORMAT_DOMAINS
 from opscope_engine.ops.runners import RUNNERS, VARIABLE_NAMES
 from opscope_engine.tensors import TensorInfo
 
@@ -118,8 +119,24 @@ def detached_output(graph: G, output: str, new: str) -> G:
     parts = parts_of(changed)
     parts.outputs, parts.positions = list(old.outputs), dict(old.positions)
     if output in old.declared:
-        parts.declared |= {output: old.declared[output], new: replace(old.declared[output], binding_id=None)}
+        producer = next(node for node in old.nodes if output in node.outputs)
+        stated = old.declared[output]
+        parts.declared |= {output: _left_by(producer, stated), new: replace(stated, binding_id=None)}
     return changed
+
+
+def _left_by(producer: Node, output: TensorInfo) -> TensorInfo:
+    """What stays with an output that loses its producer. Another format's op takes its dtype and scale along."""
+    return TensorInfo(binding_id=output.binding_id) if producer.domain in FORMAT_DOMAINS else output
+
+
+def taken_over(output: TensorInfo, source: TensorInfo | None) -> TensorInfo:
+    """What is stated of a tensor that takes an output's name. Its own scale says what its values mean, so that wins."""
+    if source is None:
+        return output
+    if source.quantization:
+        return replace(source, binding_id=output.binding_id)
+    return output if source.dtype is None else replace(output, dtype=source.dtype)
 
 
 def without_tensors(graph: G, gone: Collection[str]) -> G:
@@ -150,6 +167,8 @@ def without_orphans(graph: G, former: Node) -> G:
 def without_node(graph: G, node: Node) -> G:
     """If the node has one input besides its weights, that input takes the place of its first output."""
     graph = copied(graph, nodes=[other for other in graph.nodes if other is not node])
+    declared = parts_of(graph).declared
+    declared |= {name: _left_by(node, declared[name]) for name in node.outputs if name in declared}
     connected = {name for name in node.inputs if name}
     sources = connected.difference(graph.constants) or connected
     gone = [name for name in node.outputs if name]
@@ -165,9 +184,9 @@ def _joined(graph: G, source: str, result: str) -> G:
     is_computed = any(source in node.outputs for node in parts.nodes)
     if is_computed and source not in parts.outputs:
         # The net's interface stays: the source takes the output's name.
-        declared = {
-            name: info for name, info in parts.declared.items() if name != source or result not in parts.declared
-        }
+        declared = dict(parts.declared)
+        if result in declared:
+            declared[result] = taken_over(declared[result], declared.pop(source, None))
         return renamed(copied(graph, declared=declared), {source: result})
     outputs = [source if name == result else name for name in parts.outputs]
     return copied(rerouted(graph, result, source), outputs=outputs if parts.nested else list(dict.fromkeys(outputs)))

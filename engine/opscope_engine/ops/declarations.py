@@ -82,7 +82,10 @@ class Declaration:
             raise
         except Exception as error:
             # A call that trips a rule has not been shown to be safe, so it must not reach a kernel.
-            raise InvalidError(f"its inputs and attributes do not fit together ({error})") from error
+            raise UnsupportedError(
+                f"its shape rule failed with {type(error).__name__}: {error}. That is a bug in the rule, "
+                "and the model may well be valid"
+            ) from error
         values = [result] if isinstance(result, Value) else list(result)
         values += [Value()] * (len(call.wanted) - len(values))
         return tuple(

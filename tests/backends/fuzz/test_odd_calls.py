@@ -18,7 +18,7 @@ from tests.backends.fuzz.sound_cases import CASES
 
 TRIES = 12
 """For each sound case."""
-NOT_A_REASON = re.compile("kernel failed|cannot be computed|do not fit together|out of memory|reference backend")
+NOT_A_REASON = re.compile("kernel failed|cannot be computed|shape rule failed|out of memory|reference backend")
 # Each further dtype would compile the kernels again.
 QUICK_MUTATIONS = [mutation for mutation in MUTATIONS if mutation is not change_a_dtype]
 

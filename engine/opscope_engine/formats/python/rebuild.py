@@ -12,6 +12,7 @@ from opscope_engine import ops
 from opscope_engine.formats.python.literals import Code, Literals, Unwritable
 from opscope_engine.graph import Analysis, Net, Node
 from opscope_engine.graph.diff import float_text
+from opscope_engine.graph.drafting import domain_argument
 from opscope_engine.graph.editing import current_analysis
 from opscope_engine.graph.nesting import inner_names
 from opscope_engine.graph.net import DEFAULT_OPSET
@@ -58,6 +59,9 @@ class _Script:
             raise Unwritable("a node of a domain that the net does not import")
         if not outer.keys().isdisjoint(parts.outputs) or (not parts.nested and len(net.outputs) < len(parts.outputs)):
             raise Unwritable("an output that is listed twice, or that a subgraph takes straight from outside")
+        described = {name for name, info in parts.declared.items() if info.quantization}
+        if described - defined_names(net) - {*parts.outputs}:
+            raise Unwritable("the quantisation of a tensor that nothing computes")
         self._emit(variable, "opscope.Net", [parts.name] * (parts.name != "net"), options)
         for key, value in parts.metadata.items():
             self.lines.append(f"{variable}.metadata[{self._literals.of(key)}] = {self._literals.of(value)}")
@@ -83,7 +87,7 @@ class _Script:
         if node._overload or not node.op or not any(node.outputs) or not node.attrs.keys().isdisjoint(_OWN_KEYWORDS):
             raise Unwritable("a node without an op or outputs, or with an attribute named as one of its own keywords")
         keywords: dict[str, Any] = {"name": node.name}
-        keywords |= {"domain": node.domain} if node.domain else {}
+        keywords |= {"domain": domain} if (domain := domain_argument(node)) else {}
         for attribute, value in node.attrs.items():
             if isinstance(value, Net):
                 if not set(free_names(value)) <= variables.keys():

@@ -13,8 +13,10 @@ from opscope_engine.formats.tflite.passthrough import EXTRA, NO_BYTES, USUAL_OPS
 from opscope_engine.formats.tflite.sparsity import plain_rows, sparsified
 from opscope_engine.formats.tflite.tensors import Fields
 from opscope_engine.graph import Net, Node
+from opscope_engine.graph.editing import current_analysis
 from opscope_engine.graph.inference import completed
 from opscope_engine.graph.order import with_unique_names
+from opscope_engine.graph.scales import refuse_for_litert
 from opscope_engine.graph.structure import Graph, defined_names, parts_of, subgraphs
 from opscope_engine.ops.tflite.control import BODIES, INDEX_SUFFIX
 from opscope_engine.ops.tflite.options import enum_of
@@ -72,6 +74,7 @@ class SubgraphWriter:
 
     def written(self) -> tuple[Fields, Metadata]:
         parts = self._parts
+        refuse_for_litert(current_analysis(self._net))
         for name in self._indices:
             with _at_tensor(name):
                 self._tensors.append(self._tensor(name))

@@ -14,7 +14,7 @@ from opscope.views.editor.starters import Sizes, keeping_shape, starting_attribu
 from opscope_engine.errors import InvalidError
 from opscope_engine.graph import Net, Node, drafting
 from opscope_engine.graph.editing import current_analysis, place
-from opscope_engine.graph.scales import heirs
+from opscope_engine.graph.scales import first_scales
 from opscope_engine.graph.structure import Place, names_in_use, parts_of, unused_name
 from opscope_engine.graph.surgery import node_named
 from opscope_engine.tensors import TensorInfo
@@ -50,8 +50,9 @@ def add_node(net: Net, op: str, domain: str, after: str | None = None) -> Place:
     if declaration and any(slot.variadic for slot in declaration.outputs):
         attrs["outputs"] = 2 if op == "Split" else 1
     net.add(op, *inputs, name=name, domain=domain, check=False, **attrs)
-    for heir in heirs(node_named(net, name), source, lambda: net.tensors):
-        net.set_tensor(heir, quantization=source.quantization)
+    for tensor, quantization in first_scales(current_analysis(net), node_named(net, name)).items():
+        if quantization:
+            net.set_tensor(tensor, quantization=quantization)
     return "node", name
 
 
