@@ -170,3 +170,44 @@ def test_hostile_names_stay_text_and_work_outlives_a_reload_and_a_restart(open_c
     canvas.root.get_by_role("button", name="Recover").click()
     expect(canvas.boxes).to_have_count(2)
     assert notebook.evaluate("builder.net.nodes[0].name") == name
+
+
+def test_files_are_picked_and_a_double_click_acts_once(open_notebook, lab):
+    folder = lab.folder / "picked"
+    folder.mkdir()
+    for name in ("first", "second"):
+        net = opscope.Net(name)
+        net.output(net.add("Relu", net.input("x", (2,)), name=name), "y")
+        opscope.save(net, folder / f"{name}.onnx")
+    notebook = open_notebook(
+        "import opscope\nfor op in ('Abs', 'Neg'):\n    opscope.Builder('picked/first.onnx').net.insert('y', op)\n"
+        "bench = opscope.Workbench('picked/first.onnx')\nbench"
+    )
+    page = notebook.page
+    expect(page.locator(".ops-graph .ops-left-work")).to_contain_text("first.onnx, 2 nodes")
+    page.get_by_role("button", name="Review").click()
+    canvas = Canvas(notebook)
+    bar = canvas.root.locator(".ops-files")
+    canvas.root.get_by_role("button", name="Discard").dblclick(delay=150)
+    canvas.root.get_by_role("button", name="Recover").click()
+    expect(canvas.box("abs")).to_be_visible()
+
+    canvas.root.locator(".ops-toolbar").get_by_role("button", name="Export").click()
+    bar.get_by_role("button", name="Export").dblclick(delay=150)
+    expect(canvas.root.locator(".ops-hint")).to_have_text("Exported picked/first.svg")
+    canvas.keys("o")
+    bar.get_by_role("button", name="Browse").click()
+    bar.get_by_title("second.onnx").click()
+    bar.get_by_role("button", name="Open anyway").click()
+    expect(canvas.box("second")).to_be_visible()
+
+    notebook.evaluate("bench.net.insert('y', 'Neg')")
+    canvas.keys("k")
+    expect(canvas.root.locator(".ops-code pre")).to_contain_text("net.insert")
+    canvas.keys("s", "Enter")
+    bar.get_by_role("button", name="Overwrite").click()
+    expect(canvas.root.locator(".ops-code pre")).not_to_contain_text("net.insert")
+    canvas.keys("o")
+    bar.locator("input[type=file]").set_input_files(folder / "first.onnx")
+    expect(canvas.box("first")).to_be_visible()
+    assert notebook.errors == []

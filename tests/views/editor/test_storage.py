@@ -1,14 +1,17 @@
+import json
 import os
 import subprocess
 import sys
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 
 import opscope
-from opscope.views.editor import recovery
+from opscope.views.editor import recovery, storage
+from opscope.views.graph.fonts import legible
 from tests.views.editor.hand import Refused
 
 
@@ -104,10 +107,10 @@ def test_the_drafts_of_a_killed_kernel_are_offered_and_not_forced(hand_on):
     hand.send("recover", key=offers["second"], sure=False)
     assert (hand.net.name, list(hand.net.inputs), hand.status["saved"]) == ("second", ["x"], False)
 
+    hand.send("save", path="net.opsn", sure=False)
     later = hand_on()
     assert [offer["key"] for offer in later.status["offers"]] == [offers["first"]]
     later.send("discard", key=offers["first"])
-    hand.send("save", path="net.opsn", sure=False)
     hand.builder.close()
     assert drafts() == []
 
@@ -137,3 +140,93 @@ def test_the_canvas_says_when_it_cannot_keep_a_draft(hand_on, monkeypatch):
     hand = unfinished(hand_on())
     hand.canvas._storage.autosave.flush()
     assert "not being kept for recovery" in hand.status["warning"]
+    os.remove("plain")
+    hand.add("Relu")
+    hand.canvas._storage.autosave.flush()
+    assert hand.status["warning"] == ""
+
+
+def working(path):
+    net = opscope.Net(Path(path).stem)
+    net.output(net.add("Relu", net.input("x", (2,)), name="relu"), "y")
+    opscope.save(net, path)
+    return path
+
+
+def test_a_draft_is_offered_beside_its_live_canvas_after_save_as_and_before_edit_is_pressed(hand_on):
+    hand = hand_on(working("a.onnx"))
+    hand.send("save", path="b.onnx", sure=False)
+    hand.net.insert("y", "Abs")
+    bench = opscope.Workbench("a.onnx")
+    assert bench.graph._marks["leftWork"].startswith("b.onnx, 2 nodes")
+    bench.close()
+    assert [len(hand_on(source).status["offers"]) for source in ("a.onnx", "b.onnx", hand.net)] == [1, 1, 0]
+
+
+def test_a_draft_that_the_release_left_is_recovered(hand_on):
+    recovery.drafts_folder().mkdir(parents=True)
+    working(recovery.drafts_folder() / "old.opsn")
+    note = {"name": "old", "nodes": 1, "folder": os.getcwd(), "file": None, "written": 1.0}
+    (recovery.drafts_folder() / "old.json").write_text(json.dumps(note | {"process": 1, "process_start": 0.0}))
+    hand = hand_on()
+    hand.send("recover", key="old", sure=False)
+    assert [node.name for node in hand.net.nodes] == ["relu"]
+
+
+def test_saved_means_that_the_file_holds_the_net(hand_on):
+    def is_saved():
+        hand.send("put_off")
+        return hand.status["saved"]
+
+    net = opscope.load(working("a.onnx"))
+    net.insert("y", "Abs")
+    hand = hand_on(net)
+    assert not is_saved()
+    opscope.save(net, "a.onnx")
+    assert is_saved()
+    net.metadata["author"] = "me"
+    assert not is_saved()
+    hand.send("save", path="a.onnx", sure=True)
+    assert is_saved()
+    os.remove("a.onnx")
+    assert not is_saved()
+
+
+def test_save_proposes_the_file_of_the_net_on_show_and_never_the_packages(hand_on):
+    hand = hand_on(opscope.examples.detector())
+    assert hand.status["file"] == "detector.onnx"
+    hand.send("open_file", path=working("other.onnx"), sure=True)
+    assert hand.status["file"] == "other.onnx"
+    hand.send("undo")
+    assert (hand.status["file"], hand.status["saved"]) == ("detector.onnx", True)
+
+
+def test_a_save_says_what_it_would_break(hand_on):
+    hand = hand_on(working("a.onnx"))
+    hand.net.connect("relu", 0, None, check=False)
+    hand.send("code", whole=True)
+    source = hand.status["source"]
+    question = hand.send("save", path="a.onnx", sure=False)["question"]
+    assert "not ready to run: 'relu': needs a connection" in question
+    assert "would edit it twice" in question
+    assert "not ready to run" in hand.send("save", path="a.onnx", sure=True)["done"]
+    assert hand.status["source"] != source
+    assert "connect" not in hand.send("code", whole=False)
+
+
+def test_a_name_on_hugging_face_reaches_load_as_it_was_typed(hand_on, monkeypatch):
+    asked = []
+    monkeypatch.setattr(storage, "load", lambda source: asked.append(source) or opscope.Net())
+    hand_on().send("open_file", path="hf://owner/repo/model.onnx", sure=True)
+    assert asked == ["hf://owner/repo/model.onnx"]
+
+
+def test_names_beyond_ascii_can_be_told_apart_in_a_png():
+    pictures = []
+    for name in ("слой", "вход", "层", "積"):
+        net = opscope.Net()
+        net.input(name, (1,))
+        opscope.GraphView(net).export("net.png")
+        pictures.append(np.asarray(Image.open("net.png")).tobytes())
+    assert len(set(pictures)) == 4
+    assert legible("a\U0010fffc", 20)[0] == "a\\U0010fffc"

@@ -1,7 +1,7 @@
 /** The Python that makes the net again. It is asked for only while it is on show. */
 import { button, fill, html } from "../dom";
 import { ignoreShown } from "../messages";
-import type { Line } from "./messages";
+import type { Line, Status } from "./messages";
 
 const PAUSE_MS = 120;
 const TOKENS = /("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')|(#.*)|\b(import|from|as|del|None|True|False)\b/g;
@@ -35,14 +35,15 @@ export class CodePanel {
     "Copy",
   );
   readonly element = html("div", { class: "ops-drawer-pane ops-code", hidden: true }, this.text, this.copy);
-  private shown = -1;
+  private shown = "";
   private timer = 0;
 
   constructor(private readonly line: Line) {}
 
-  show(revision: number): void {
-    if (this.element.hidden || revision === this.shown) return;
-    this.shown = revision;
+  show({ revision, source }: Status): void {
+    const state = `${revision} ${source}`;
+    if (this.element.hidden || state === this.shown) return;
+    this.shown = state;
     this.copy.textContent = "Copy";
     clearTimeout(this.timer);
     this.timer = setTimeout(() => {

@@ -42,7 +42,7 @@ function render({ model, el }: RenderContext<State>): () => void {
   const bars = new Bars(edits, drawing.camera, search.element);
   const [details, panel] = [new Panel(edits, focusCanvas), new EditPanel(edits, focusCanvas)];
   const [palette, code, keys] = [new Palette(drawing, edits), new CodePanel(line), keyList()];
-  const files = new FileBar(line, focusCanvas, (text) => {
+  const files = new FileBar(line, errors, focusCanvas, (text) => {
     errors.element.hidden = true;
     notices.say(text);
   });
@@ -57,7 +57,7 @@ function render({ model, el }: RenderContext<State>): () => void {
   const toggle = (pane: HTMLElement, control: HTMLElement) => {
     pane.hidden = !pane.hidden;
     assign(control, { "aria-pressed": String(!pane.hidden) });
-    code.show(model.get("_status").revision);
+    code.show(model.get("_status"));
   };
   const panes: Panes = {
     palette: () => palette.focus(),
@@ -123,7 +123,7 @@ function render({ model, el }: RenderContext<State>): () => void {
     if (drawing.isEditable) panel.show(model.get("_form"), status, mends, drawing.marks.chosen.length);
     else details.show(model.get("_details"), drawing.marks);
     notices.show(status, mends);
-    code.show(status.revision);
+    code.show(status);
   };
   for (const trait of traits) line.watch(trait, update);
   line.watch("_catalogue", (groups) => palette.show(groups));
@@ -133,6 +133,7 @@ function render({ model, el }: RenderContext<State>): () => void {
 
   return () => {
     releaseKeys();
+    files.release();
     drawing.close();
     line.close();
   };

@@ -1,5 +1,6 @@
 /** What the canvas sends and takes beyond the graph view's messages. `views/editor/widget.py` is the other end. */
 import type { Box, Edge, Commands as GraphCommands, State as GraphState, Marks } from "../graph/scene";
+import type { FileCommands } from "../input/messages";
 import type { Channel } from "../messages";
 
 export type Point = [x: number, y: number];
@@ -76,9 +77,13 @@ export interface Status {
   canRedo: boolean;
   saved: boolean;
   file: string;
+  /** Changes with the file that the net's code loads. */
+  source: string;
   formats: string[];
   lacks: { text: string; place: Place | null }[];
   lackCount: number;
+  /** Whether the rank of all that its nodes read is known before a run. */
+  checked: boolean;
   inputsAndOutputs: { place: Place; text: string }[];
   cut: { inputs: string[]; outputs: string[]; kept: number; total: number } | null;
   offers: { key: string; text: string }[];
@@ -103,7 +108,7 @@ type Command<Args = object, Reply = null> = { args: Args; reply: Reply };
 export type Outcome = { question: string } | { done: string };
 type FileCommand = Command<{ path: string; sure: boolean }, Outcome>;
 
-export interface Commands extends GraphCommands {
+export interface Commands extends GraphCommands, FileCommands {
   choose_boxes: Command<{ places: Place[]; how: "only" | "add" | "toggle" }>;
   choose_wire: Command<{ into: End }>;
   add: Command<{ op: string; domain: string | null; at: Point; attach: boolean }>;
@@ -124,7 +129,8 @@ export interface Commands extends GraphCommands {
   op_help: Command<{ op: string; domain: string }, string>;
   code: Command<{ whole: boolean }, string>;
   save: FileCommand;
-  open_file: FileCommand;
+  /** Without a path, it opens what the picker has chosen. */
+  open_file: Command<{ path: string | null; sure: boolean }, Outcome>;
   export: FileCommand;
   recover: Command<{ key: string; sure: boolean }, Outcome>;
   put_off: Command;

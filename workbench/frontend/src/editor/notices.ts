@@ -2,7 +2,7 @@
 import { assign, button, html } from "../dom";
 import { redraw } from "../redraw";
 import type { Edits } from "./edits";
-import { type FileBar, primary } from "./files";
+import { type FileBar, once, primary } from "./files";
 import type { Mend, Status, WiredBox } from "./messages";
 
 export class Notices {
@@ -24,7 +24,9 @@ export class Notices {
   ) {
     this.verdict = button("List what the net lacks", () => edits.pick(null), "");
     this.verdict.classList.add("ops-verdict");
-    this.mendAll = primary("Mend", () => edits.line.send("mend", { node: null }), "Mend every hard-coded size (M)");
+    // The button is about to go, and the keys would then go to JupyterLab.
+    const mend = () => [home.focus({ preventScroll: true }), edits.line.send("mend", { node: null })];
+    this.mendAll = primary("Mend", mend, "Mend every hard-coded size (M)");
     this.foot = html("div", { class: "ops-foot" }, this.verdict, this.mendAll, this.hint, this.file);
   }
 
@@ -38,8 +40,9 @@ export class Notices {
     const { lackCount, saved, file } = status;
     if (status.revision !== this.revision) this.message = "";
     this.revision = status.revision;
-    this.verdict.textContent = lackCount ? `${lackCount} to do` : mends.length ? "Sizes do not fit" : "Ready to run";
-    assign(this.verdict, { "data-ready": String(!lackCount && !mends.length) });
+    const sound = status.checked ? "Ready to run" : "No fault found, but not all shapes are known";
+    this.verdict.textContent = lackCount ? `${lackCount} to do` : mends.length ? "Sizes do not fit" : sound;
+    assign(this.verdict, { "data-ready": String(!lackCount && !mends.length && status.checked) });
     this.mendAll.hidden = !mends.length;
     this.mendAll.textContent = `Mend ${mends.length} ${mends.length === 1 ? "node" : "nodes"}`;
     this.file.textContent = [file.split(/[/\\]/).at(-1), !saved && "unsaved"].filter(Boolean).join(" · ");
@@ -63,6 +66,7 @@ export class Notices {
     const choice = numbered.length
       ? `Enter connects, or pick a slot: ${numbered.join(", ")}`
       : "go to a box, and press Enter";
+    this.hint.title = this.message;
     this.hint.textContent =
       (source && `Wire from ${source.box.name}: ${choice}. Esc cancels.`) ||
       (extending && "Arrows add to the selection. V or Esc ends this.") ||
@@ -84,7 +88,11 @@ export class Notices {
       html("span", { class: offers.length < 2 && "ops-grow" }, text),
       list,
       primary("Recover", recover),
-      button("Delete this draft for good", () => line.send("discard", { key: list.value }), "Discard"),
+      button(
+        "Delete this draft for good",
+        once(() => line.send("discard", { key: list.value })),
+        "Discard",
+      ),
       button("Keep it for another time", () => line.send("put_off", {}), "Later"),
     );
   }

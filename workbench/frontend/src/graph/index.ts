@@ -1,7 +1,7 @@
 import "../theme.css";
 import "./frame.css";
 import "./drawing.css";
-import { errorBanner, html } from "../dom";
+import { button, errorBanner, html } from "../dom";
 import { claimKeys } from "../keys";
 import { Channel, type RenderContext } from "../messages";
 import { Actions } from "./actions";
@@ -34,7 +34,18 @@ function render({ model, el }: RenderContext<State>): () => void {
   const stage = html("div", { class: "ops-stage" }, canvas.element, overview.element);
   const main = html("div", { class: "ops-main" }, bars.breadcrumb, stage, bars.legend);
   const split = html("div", { class: "ops-split" }, main, panel.element);
-  const root = el.appendChild(html("div", { class: "ops ops-graph" }, bars.toolbar, errors.element, split));
+  const leftText = html("span");
+  const answer = (send: () => void) => () => [focusCanvas(), send()];
+  const toCanvas = answer(() => channel.send("set_editing", { editing: true }));
+  const later = answer(() => channel.send("hide_notice", {}));
+  const leftWork = html(
+    "div",
+    { class: "ops-left-work" },
+    leftText,
+    button("Go to the canvas, which can recover it", toCanvas, "Review"),
+    button("Keep it for another time", later, "Later"),
+  );
+  const root = el.appendChild(html("div", { class: "ops ops-graph" }, bars.toolbar, errors.element, leftWork, split));
 
   // The traits change together, so whichever tells first, all are read.
   const update = () => {
@@ -47,6 +58,8 @@ function render({ model, el }: RenderContext<State>): () => void {
       search.refresh();
     }
     bars.showMarks(canvas.marks);
+    leftWork.hidden = !canvas.marks.leftWork;
+    leftText.textContent = `Unsaved work was left: ${canvas.marks.leftWork}.`;
     panel.show(model.get("_details"), canvas.marks);
   };
   for (const trait of ["_scene", "_marks", "_details"] as const) channel.watch(trait, update);

@@ -65,6 +65,8 @@ export interface Marks {
   canRun: boolean;
   /** `null` where there is no canvas to switch to. */
   editing: boolean | null;
+  /** Words on a draft of this model, until the canvas has been opened. */
+  leftWork: string;
   run: { box: number | null; position: number | null; done: boolean; error: string | null } | null;
 }
 
@@ -103,6 +105,7 @@ export interface Commands {
     { query: string; index: number | null },
     { count: number; index: number | null; boxes: number[]; version: number }
   >;
+  hide_notice: Command<object>;
   set_editing: Command<{ editing: boolean }>;
   next_fault: Command<object>;
   show_position: Command<object>;

@@ -3,12 +3,13 @@
 from dataclasses import asdict
 
 from opscope.views.editor.cutting import CutPlan
-from opscope.views.editor.storage import Storage, offer_text, shown_path
-from opscope.views.editor.todo import lacks_of
+from opscope.views.editor.storage import Storage, shown_path
+from opscope.views.editor.todo import is_checked, lacks_of
 from opscope.views.editor.undo import UndoStack
 from opscope.views.graph.scene import Json, info_of
 from opscope_engine.formats.table import written_names
 from opscope_engine.graph import Analysis, Net
+from opscope_engine.graph.editing import history_of
 from opscope_engine.graph.structure import parts_of
 from opscope_engine.graph.surgery import needed_for
 from opscope_engine.units import counted
@@ -18,7 +19,7 @@ MOST_ROWS = 40
 
 def status(analysis: Analysis, history: UndoStack, storage: Storage, cut: CutPlan) -> Json:
     net, lacks = analysis.net, lacks_of(analysis)
-    outputs = parts_of(net).outputs
+    outputs, origin = parts_of(net).outputs, history_of(storage.net).origin
     places = [("input", name) for name in net.inputs][:MOST_ROWS] + [("output", name) for name in outputs][:MOST_ROWS]
     kept = needed_for(net, cut.outputs or outputs, cut.inputs)[0] if cut else []
     return {
@@ -26,12 +27,15 @@ def status(analysis: Analysis, history: UndoStack, storage: Storage, cut: CutPla
         "canRedo": history.can_redo,
         "saved": history.is_saved,
         "file": shown_path(storage.file) if storage.file else "",
+        "source": str(origin.stamp) if origin and origin.is_unchanged() else "",
         "formats": written_names(),
         "lacks": [asdict(lack) for lack in lacks[:MOST_ROWS]],
         "lackCount": len(lacks),
+        "checked": is_checked(analysis),
         "inputsAndOutputs": [{"place": place, "text": str(info_of(analysis, place[1]))} for place in places],
         "cut": {**asdict(cut), "kept": len(kept), "total": len(net.nodes)} if cut else None,
-        "offers": [{"key": draft.key, "text": offer_text(draft)} for draft in storage.offers],
+        "offers": [{"key": draft.key, "text": draft.text} for draft in storage.offers],
+        "warning": storage.autosave.warning,
     }
 
 
@@ -45,7 +49,8 @@ def mends(net: Net) -> list[Json]:
 def text(net: Net, analysis: Analysis) -> str:
     lacks, ops = lacks_of(analysis), [node.op for node in net.nodes]
     remedies = net.mends()
-    state = f"{len(lacks)} to do" if lacks else "sizes do not fit" if remedies else "ready to run"
+    sound = "ready to run" if is_checked(analysis) else "no fault found, but not all shapes are known"
+    state = f"{len(lacks)} to do" if lacks else "sizes do not fit" if remedies else sound
     lines = [f"Canvas of {net.name!r}: {counted(len(ops), 'node')}, {state}"]
     if ops:
         lines.append("  ops: " + " ".join(ops if len(ops) <= 12 else [*ops[:6], "…", *ops[-5:]]))

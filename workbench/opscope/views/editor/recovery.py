@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import ClassVar
+from weakref import WeakKeyDictionary
 
 import platformdirs
 import psutil
@@ -19,6 +21,10 @@ from opscope_engine.errors import FormatError, OpscopeError
 from opscope_engine.files import read_file
 from opscope_engine.formats import load, save
 from opscope_engine.graph import Net
+from opscope_engine.graph.diff import diff
+from opscope_engine.graph.editing import history_of
+from opscope_engine.graph.structure import parts_of
+from opscope_engine.units import counted
 
 PAUSE_SECONDS = 1.0
 MOST_DRAFTS = 20
@@ -38,16 +44,51 @@ class Draft:
     written: float
     process: int
     process_start: float
+    source: str | None = None
+    """The file with which its canvas began, and so the one that its notebook opens again."""
+
+    @property
+    def text(self) -> str:
+        when = time.strftime("%d %b, %H:%M", time.localtime(self.written))
+        return f"{Path(self.file).name if self.file else self.name}, {counted(self.nodes, 'node')}, {when}"
 
 
 def drafts_folder() -> Path:
     return Path(os.environ.get("OPSCOPE_STATE_DIR") or platformdirs.user_state_dir("opscope")) / "drafts"
 
 
-def offers(file: Path | None) -> list[Draft]:
-    """Newest first, the drafts that no canvas has any more: those of `file`, or else those made in this folder."""
-    left = [draft for draft in _drafts(drafts_folder()) if not _is_in_use(draft)]
-    return [draft for draft in left if (draft.file == str(file) if file else draft.folder == os.getcwd())]
+def offers(net: Net, file: Path | None) -> list[Draft]:
+    """Newest first, the drafts that differ from `net`: those of its files, or else those made in this folder.
+
+    Those of this kernel's other canvases are among them, since a canvas lives on unseen when its output is lost.
+    """
+    for autosave in list(Autosave.active.values()):
+        autosave.flush()
+    origin = history_of(net).origin
+    files = {str(path) for path in (file, origin and origin.path) if path}
+    return [
+        draft
+        for draft in _drafts(drafts_folder())
+        if (files & {draft.file, draft.source} if files else draft.folder == os.getcwd())
+        and (draft.process == os.getpid() or not _is_in_use(draft))
+        and draft.key != Autosave.keys.get(net)
+        and not _holds(draft, net)
+    ]
+
+
+def notice(net: Net) -> str:
+    """Words on the newest draft of this very model, if there is one."""
+    has_file = history_of(net).origin is not None
+    return next((draft.text for draft in offers(net, None) if has_file or draft.name == net.name), "")
+
+
+def _holds(draft: Draft, net: Net) -> bool:
+    """As when a cell makes the same edits again."""
+    with suppress(OpscopeError):
+        if (draft.name, draft.nodes) == (net.name, len(net.nodes)):
+            kept = recovered(draft)
+            return parts_of(kept).positions == parts_of(net).positions and not diff(kept, net)
+    return False
 
 
 def recovered(draft: Draft) -> Net:
@@ -62,17 +103,30 @@ def discard(key: str, folder: Path | None = None) -> None:
 
 
 class Autosave:
-    """Keeps one draft up to date from a thread of its own, once the edits pause. `report` hears why it could not."""
+    """Keeps a net's draft up to date from a thread of its own, once the edits pause. Its canvases share it."""
 
-    in_use: set[str] = set()  # noqa: RUF012
+    active: ClassVar[dict[Net, "Autosave"]] = {}
+    keys: ClassVar[WeakKeyDictionary[Net, str]] = WeakKeyDictionary()
 
-    def __init__(self, report: Callable[[str], None]) -> None:
-        self._key, self._folder, self._report = secrets.token_hex(8), drafts_folder(), report
+    def __init__(self, net: Net) -> None:
+        origin = history_of(net).origin
+        self.key, self._folder = self.keys.setdefault(net, secrets.token_hex(8)), drafts_folder()
+        self.warning = ""
+        """Why the last draft could not be written."""
+        self._net, self._source = net, str(origin.path) if origin else None
+        self._listeners: list[Callable[[], None]] = []
         self._waiting: tuple[Net | None, Path | None] | None = None
         self._timer: threading.Timer | None = None
         self._waiting_lock, self._writing_lock = threading.Lock(), threading.Lock()
-        self.in_use.add(self._key)
+        self.active[net] = self
         atexit.register(self.flush)
+
+    @classmethod
+    def of(cls, net: Net, listener: Callable[[], None]) -> "Autosave":
+        """`listener` hears when the `warning` changes, until it is given to `leave`."""
+        autosave = cls.active.get(net) or cls(net)
+        autosave._listeners.append(listener)
+        return autosave
 
     def note(self, unsaved: Net | None, file: Path | None) -> None:
         """`unsaved` must be a net that nothing changes any more. `None` says that no draft is needed."""
@@ -90,32 +144,39 @@ class Autosave:
                 waiting, timer, self._waiting, self._timer = self._waiting, self._timer, None, None
             if timer:
                 timer.cancel()
+            warning = before = self.warning
             try:
                 if waiting:
                     self._write(*waiting)
+                    warning = ""
             except (OpscopeError, OSError) as error:
-                self._report(f"Unsaved work is not being kept for recovery: {error}")
-                return False
-            return True
+                warning = f"Unsaved work is not being kept for recovery: {error}"
+            self.warning = warning
+        for listener in list(self._listeners) if warning != before else ():
+            listener()
+        return not warning
 
-    def close(self) -> None:
+    def leave(self, listener: Callable[[], None]) -> None:
         """A draft that is left is offered to the next canvas."""
+        self._listeners.remove(listener)
         self.flush()
-        atexit.unregister(self.flush)
-        self.in_use.discard(self._key)
+        if not self._listeners:
+            atexit.unregister(self.flush)
+            del self.active[self._net]
 
     def _write(self, net: Net | None, file: Path | None) -> None:
         if net is None:
-            discard(self._key, self._folder)
+            discard(self.key, self._folder)
             return
         if sum(array.nbytes for array in net.constants.values()) > MOST_BYTES // 2:
             raise FormatError(f"the weights are over {MOST_BYTES // 2**21} MB")
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        save(net, self._folder / f"{self._key}.opsn")
+        save(net, self._folder / f"{self.key}.opsn")
         owner = psutil.Process()
         facts = net.name, len(net.nodes), os.getcwd(), str(file) if file else None, time.time()
-        with replacing(self._folder / f"{self._key}.json") as note:
-            note.write(json.dumps(asdict(Draft(self._key, *facts, owner.pid, owner.create_time()))).encode())
+        with replacing(self._folder / f"{self.key}.json") as note:
+            draft = Draft(self.key, *facts, owner.pid, owner.create_time(), self._source)
+            note.write(json.dumps(asdict(draft)).encode())
         _prune(self._folder)
 
 
@@ -132,7 +193,7 @@ def _drafts(folder: Path) -> list[Draft]:
 
 def _is_in_use(draft: Draft) -> bool:
     if draft.process == os.getpid():
-        return draft.key in Autosave.in_use
+        return any(draft.key == autosave.key for autosave in list(Autosave.active.values()))
     try:
         owner = psutil.Process(draft.process)
         return abs(owner.create_time() - draft.process_start) < 1 and owner.status() != psutil.STATUS_ZOMBIE

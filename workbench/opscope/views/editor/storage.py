@@ -1,7 +1,6 @@
 """Saving, opening and recovering the net of a canvas. Whatever would lose something asks first."""
 
 import os
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,15 +8,17 @@ from pathlib import Path
 from opscope.views.editor import recovery
 from opscope.views.editor.commands import Editor
 from opscope.views.editor.recovery import Autosave, Draft
+from opscope.views.editor.todo import hindrance
 from opscope_engine.errors import InvalidError
 from opscope_engine.files import as_path
-from opscope_engine.formats import load, save
-from opscope_engine.formats.content import local_path
+from opscope_engine.formats import load, read_model, save
+from opscope_engine.formats.content import Content
 from opscope_engine.formats.hub import cache_stores
 from opscope_engine.formats.table import writer_named
 from opscope_engine.graph import Net
 from opscope_engine.graph.editing import history_of
-from opscope_engine.units import counted
+
+_PACKAGE = Path(__file__).parents[2]
 
 
 @dataclass(frozen=True)
@@ -28,14 +29,28 @@ class Question:
 
 
 class Storage:
-    """`file` is where the net was last opened from or saved to. `warn` hears why drafts cannot be kept."""
+    """`redraw` hears when there is news of whether drafts can be kept."""
 
-    def __init__(self, editor: Editor, warn: Callable[[str], None]) -> None:
-        origin = history_of(editor.net).origin
-        self.file = _place_to_save(origin.path) if origin else None
-        self.offers = recovery.offers(self.file)
-        self.autosave = Autosave(warn)
-        self._editor = editor
+    def __init__(self, editor: Editor, redraw: Callable[[], None]) -> None:
+        self.net, self._editor, self._redraw = editor.net, editor, redraw
+        self.offers = recovery.offers(editor.net, self.file)
+        self.autosave = Autosave.of(editor.net, redraw)
+        self._replayed: set[str] = set()
+
+    @property
+    def file(self) -> Path | None:
+        """What Save proposes. Other programs share a download cache or the package, so an edit goes elsewhere."""
+        path = self._editor.history.file
+        return path and Path(path.name if cache_stores(path) or path.is_relative_to(_PACKAGE) else path).absolute()
+
+    def close(self) -> None:
+        self.autosave.leave(self._redraw)
+
+    def note_code_taken(self) -> None:
+        """The user now has code that loads the net's file, and replays edits on it."""
+        history = history_of(self.net)
+        if history.origin and history.edits and history.origin.is_unchanged():
+            self._replayed.add(os.path.realpath(history.origin.path))
 
     def note(self, unchanging: Net) -> None:
         """Keep this state of the net as the draft, if it is not saved."""
@@ -45,20 +60,30 @@ class Storage:
         target = typed_path(path)
         writer_named(target.suffix.removeprefix("."))
         if question := overwriting(target, sure):
-            return question
+            doubts = []
+            if target.suffix.lower() != ".opsn" and (cause := hindrance(self.net)):
+                doubts.append(f"This net is not ready to run: {cause}.")
+            if os.path.realpath(target) in self._replayed:
+                doubts.append("The code that you copied or exported loads this file, and would edit it twice.")
+            return Question(" ".join([*doubts, question.text]))
         self._editor.pin()
-        save(self._editor.net, target)
+        save(self.net, target)
+        self._replayed.discard(os.path.realpath(target))
         self._now_saved_in(target)
         return None
 
-    def open(self, path: str, sure: bool) -> Question | None:
-        source = local_path(typed_path(path))
-        net = load(source)
+    def open(self, source: str | Content, sure: bool) -> Question | None:
+        """From a path, a name on Hugging Face, which no `Path` may mangle, or an upload."""
+        net = read_model(source) if isinstance(source, Content) else load(source or typed_path(source))
         if question := self._dropping(sure):
             return question
         self._editor.become(net)
-        self._now_saved_in(source)
-        self.offers = recovery.offers(self.file)
+        if origin := history_of(net).origin:
+            self._now_saved_in(origin.path)
+        else:
+            title = source.title if isinstance(source, Content) else None
+            self._now_unsaved_in(Path(Path(title).name).absolute() if title else None)
+        self.offers = recovery.offers(self.net, self.file)
         return None
 
     def recover(self, key: str, sure: bool) -> Question | None:
@@ -66,11 +91,10 @@ class Storage:
         net = recovery.recovered(draft)
         if question := self._dropping(sure):
             return question
-        self.file = Path(draft.file) if draft.file else None
         self._editor.become(net)
         self.offers = []
         # The old draft goes only once this canvas has written its own.
-        self.note(self._editor.net.copy())
+        self._now_unsaved_in(Path(draft.file) if draft.file else None)
         if self.autosave.flush():
             recovery.discard(key)
         return None
@@ -89,14 +113,12 @@ class Storage:
         return None if sure or self._editor.history.is_saved else Question("This net has unsaved changes. Drop them?")
 
     def _now_saved_in(self, path: Path) -> None:
-        self.file = _place_to_save(path)
-        self._editor.history.mark_saved()
+        self._editor.history.mark_saved(path)
         self.autosave.note(None, None)
 
-
-def _place_to_save(path: Path) -> Path:
-    """A download cache is shared with other programs, so an edit goes into the working folder instead."""
-    return Path(path.name if cache_stores(path) else path).absolute()
+    def _now_unsaved_in(self, path: Path | None) -> None:
+        self._editor.history.file = path
+        self.note(self.net.copy())
 
 
 def typed_path(text: str) -> Path:
@@ -112,8 +134,3 @@ def overwriting(target: Path, sure: bool) -> Question | None:
 def shown_path(path: Path) -> str:
     here = Path.cwd()
     return str(path.relative_to(here) if path.is_relative_to(here) else path)
-
-
-def offer_text(draft: Draft) -> str:
-    when = time.strftime("%d %b, %H:%M", time.localtime(draft.written))
-    return f"{Path(draft.file).name if draft.file else draft.name}, {counted(draft.nodes, 'node')}, {when}"

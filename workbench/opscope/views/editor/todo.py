@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from opscope.views.editor.ports import input_ports
 from opscope.views.graph.scene import cause_of
-from opscope_engine.graph import Analysis
+from opscope_engine.graph import Analysis, Net, scales
+from opscope_engine.graph.editing import current_analysis
 from opscope_engine.graph.structure import Place, parts_of
 
 
@@ -14,6 +15,20 @@ class Lack:
 
     text: str
     place: Place | None = None
+
+
+def hindrance(net: Net) -> str:
+    """The first reason why the net is not ready to run, if there is one."""
+    for lack in lacks_of(current_analysis(net)):
+        text = lack.text.rstrip(".")
+        return f"{lack.place[1]!r}: {text}" if lack.place else text[0].lower() + text[1:]
+    return next((f"the sizes of {mend.node!r} need a mend" for mend in net.mends()), "")
+
+
+def is_checked(analysis: Analysis) -> bool:
+    """A node that reads a tensor of unknown rank shows only in a run whether it works."""
+    values = (analysis.find(name) for node in analysis.net.nodes for name in node.inputs if name)
+    return all(value is not None and value.shape is not None for value in values)
 
 
 def lacks_of(analysis: Analysis) -> list[Lack]:
@@ -26,6 +41,7 @@ def lacks_of(analysis: Analysis) -> list[Lack]:
         if cause := cause_of(analysis, node):
             needed = [port.name for port in input_ports(analysis, node) if port.state == "needed"]
             lacks.append(Lack(f"needs a connection to {', '.join(needed)}" if needed else cause, ("node", node.name)))
+    lacks += [Lack(cause, ("node", node.name)) for node, cause in scales.faults(analysis)]
     holders = {path[0][0] for path, inner in analysis.everywhere() if path and inner.problems}
     lacks += [Lack("a node inside it cannot work", ("node", name)) for name in sorted(holders - {*analysis.problems})]
     lacks += [Lack("needs a connection", ("output", name)) for name in outputs if analysis.find(name) is None]

@@ -11,11 +11,12 @@ from opscope.views.editor import messages, wiring
 from opscope.views.editor.catalogue import catalogue, declared, help_of
 from opscope.views.editor.commands import Editor
 from opscope.views.editor.cutting import CutPlan
+from opscope.views.editor.file_commands import FileCommands
 from opscope.views.editor.forms.form import Form
 from opscope.views.editor.forms.node_form import node_form
 from opscope.views.editor.forms.tensor_form import tensor_form
 from opscope.views.editor.placement.arrangement import Arrangement, place_of
-from opscope.views.editor.storage import Question, Storage, overwriting, shown_path, typed_path
+from opscope.views.editor.storage import Storage
 from opscope.views.editor.undo import UndoStack
 from opscope.views.editor.wiring import End
 from opscope.views.graph.details import Details
@@ -26,15 +27,15 @@ from opscope.views.notebook_variables import variable
 from opscope.views.view import command
 from opscope_engine.collector import collector_paused
 from opscope_engine.errors import InvalidError, OpscopeError
-from opscope_engine.formats.python import listing, to_python
 from opscope_engine.graph import Analysis, Net
+from opscope_engine.graph.editing import history_of
 from opscope_engine.graph.structure import Place, parts_of
 from opscope_engine.graph.surgery import node_named
 
 Pair = Sequence[Any]
 
 
-class EditCanvas(GraphView):
+class EditCanvas(GraphView, FileCommands):
     """Edits the outermost graph of a document's net. Subgraphs are only on show."""
 
     _bundle = "editor"
@@ -50,20 +51,23 @@ class EditCanvas(GraphView):
         self._wire: End | None = None
         self._chosen_for: Selection | None = None
         """The shared selection that those two belong to. Any other replaces them."""
-        self._cut, self._warning, self._revision = CutPlan(), "", 0
+        self._cut, self._revision = CutPlan(), 0
         self._in_command = False
         self._indexed: tuple[Scene | None, dict[Place, int]] = None, {}
         self._mended: Analysis | None = None
         self._editor = Editor(document.net, UndoStack(document.net), self._outermost_scene)
-        self._storage = Storage(self._editor, self._warn)
+        self._storage = Storage(self._editor, self._redraw)
+        self._export_to = self.export
         super().__init__(document, height=height)
         # Before the view stops following, so that the last edit reaches the draft.
         self._on_close.callback(document.catch_up)
         self._offer_mends()
+        if history_of(self.net).edits:
+            self._storage.note(self.net.copy())
 
     def _release(self) -> None:
         self._editor.history.close()
-        self._storage.autosave.close()
+        self._storage.close()
 
     @command
     def _choose_boxes(self, places: Sequence[Pair], how: str) -> None:
@@ -187,37 +191,6 @@ class EditCanvas(GraphView):
         declaration = declared(self.net, op, domain)
         return help_of(declaration) if declaration else ""
 
-    @command
-    def _code(self, whole: bool) -> str:
-        return to_python(self.net) if whole else listing(self.net)
-
-    @command
-    def _save(self, path: str, sure: bool) -> Json:
-        return _outcome(self._storage.save(path, sure), f"Saved {path}")
-
-    @command
-    def _open_file(self, path: str, sure: bool) -> Json:
-        return _outcome(self._storage.open(path, sure), f"Opened {path}")
-
-    @command
-    def _export(self, path: str, sure: bool) -> Json:
-        target = typed_path(path)
-        if not (question := overwriting(target, sure)):
-            self.export(target)
-        return _outcome(question, f"Exported {shown_path(target)}")
-
-    @command
-    def _recover(self, key: str, sure: bool) -> Json:
-        return _outcome(self._storage.recover(key, sure), "Recovered. Save it to keep it.")
-
-    @command
-    def _discard(self, key: str) -> None:
-        self._storage.discard(key)
-
-    @command
-    def _put_off(self) -> None:
-        self._storage.offers = []
-
     @contextmanager
     def _handling(self) -> Iterator[None]:
         """The browser hears of a command's edit and of the selection that follows it in one message."""
@@ -303,10 +276,6 @@ class EditCanvas(GraphView):
         yield
         self._focus_count = count
 
-    def _warn(self, warning: str) -> None:
-        self._warning = warning
-        self._redraw()
-
     def _redraw(self) -> None:
         with self._lock:
             self._draw()
@@ -348,7 +317,7 @@ class EditCanvas(GraphView):
             super()._draw()
             self._catalogue = catalogue(_net_of(root))
             self._form = form.as_json() if form else None
-            self._status = status | {"revision": self._revision, "warning": self._warning}
+            self._status = status | {"revision": self._revision}
 
     def _marks_data(self, fold: int | None) -> Json:
         viewpoint, position, boxes, (chosen, wire) = (
@@ -374,7 +343,3 @@ class EditCanvas(GraphView):
 def _net_of(analysis: Analysis) -> Net:
     assert isinstance(analysis.net, Net)
     return analysis.net
-
-
-def _outcome(question: Question | None, done: str) -> Json:
-    return {"question": question.text} if question else {"done": done}

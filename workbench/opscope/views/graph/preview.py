@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from opscope.state.document import Selection
+from opscope.views.graph.fonts import legible
 from opscope.views.graph.scene import Json, Scene
 from opscope.views.graph.viewpoint import Viewpoint
 from opscope.views.previews import ACCENT, INK, MUTED, WIDTH, paled
@@ -15,8 +16,6 @@ TALLEST, MARGIN = 480, 20
 OVERSAMPLING = 2
 FILL_STRENGTH = 0.18
 PAPER, LINE, DANGER = "#fafafa", "#9e9e9e", "#d32f2f"
-# Pillow's own font, the only one sure to be there, has little beyond ASCII.
-_ASCII = str.maketrans({"µ": "u", "×": "x", "…": "..", "−": "-", "±": "+-"})
 
 
 def graph_text(viewpoint: Viewpoint, selection: Selection | None) -> str:
@@ -68,7 +67,6 @@ class Sheet:
         self.image = Image.new("RGB", (WIDTH * OVERSAMPLING, height * OVERSAMPLING), PAPER)
         self._draw = ImageDraw.Draw(self.image)
         self._corner = np.array([left, top])
-        self._fonts = {size: ImageFont.load_default(size * OVERSAMPLING) for size in (10, 13)}
 
     def edge(self, path: Sequence[int], colour: str) -> None:
         points = np.concatenate(list(_flattened(path)))
@@ -105,8 +103,7 @@ class Sheet:
 
     def text(self, text: str, x: int, y: int, size: int, colour: str, room: int, backed: bool = False) -> None:
         """One centred line, cut short at its start if it is wider than `room`."""
-        font = self._fonts[size]
-        kept = "".join(c if " " <= c <= "~" else "?" for c in text[-100:].translate(_ASCII))
+        kept, font = legible(text[-100:], size * OVERSAMPLING)
         shown = kept
         while kept and font.getlength(shown) > room * OVERSAMPLING:
             kept = kept[1:]

@@ -11,6 +11,7 @@ import traitlets
 from PIL.Image import Image
 
 from opscope.state.document import Document, Request, Selection, as_graph_path
+from opscope.views.editor import recovery
 from opscope.views.editor.placement.arrangement import Arrangement
 from opscope.views.graph.details import Details
 from opscope.views.graph.export import export
@@ -59,6 +60,8 @@ class GraphView(View):
         """A fold is no part of the net, so picking one is not the shared selection. This is a node inside it."""
         self._focus: Selection | None = None
         self._focus_count = 0
+        self._left_work = recovery.notice(source.net) if source.editing is False and not self._edits else ""
+        """Shown until the canvas is opened, which can recover it."""
         super().__init__(_height=height)
         with self._changing():
             self._go_to(self._opening_target())
@@ -155,6 +158,11 @@ class GraphView(View):
         if self._document.editing is not None:
             self._document.editing = editing
 
+    @command
+    def _hide_notice(self) -> None:
+        with self._changing():
+            self._left_work = ""
+
     def _choose(self, selection: Selection | None) -> None:
         if selection != self._document.selection:
             self._document.selection = selection
@@ -188,6 +196,7 @@ class GraphView(View):
     def _follow(self, change: traitlets.Bunch) -> None:
         document = self._document
         if self._is_hidden:
+            self._left_work = ""
             return
         # A step moves the position and then the selection, and the browser should draw once.
         with self._lock if document.selection_follows else self._changing():
@@ -274,6 +283,7 @@ class GraphView(View):
             "breakpoints": viewpoint.boxes_of(document.breakpoints),
             "canRun": document.on_request is not None,
             "editing": document.editing,
+            "leftWork": self._left_work,
             "run": None,
         }
         if fold is None and selection is not None and selection.path == viewpoint.path:

@@ -41,7 +41,9 @@ class Form:
         for title, fields in self.sections.items():
             for field in fields:
                 if _key(title, field) == key and field.apply:
-                    return field.apply(text)
+                    # What is typed again must not make trained weights anew.
+                    is_as_it_was = field.kind != "button" and text == field.value
+                    return None if is_as_it_was else field.apply(text)
         raise InvalidError(f"{self.target[1]!r} has no field {key!r}")
 
     def as_json(self) -> Json:

@@ -86,13 +86,16 @@ def _size_fields(net: Net, node: Node) -> list[Field]:
     sizes, note = sizes_of(node, weight_of(net, node)), "Changing this makes new, seeded weights"
 
     def set_width(text: str) -> None:
-        refit(net, node.name, Sizes(typed.positive(text), sizes.kernel))
+        if (width := typed.positive(text)) != sizes.width:
+            refit(net, node.name, Sizes(width, sizes.kernel))
 
     def set_kernel(text: str) -> None:
         old, kernel = sizes.kernel or (), typed.listed(text, typed.positive)
         kernel = kernel * len(old) if len(kernel) == 1 else kernel
         if len(kernel) != len(old):
             raise InvalidError(f"expected one size, or {len(old)}, not {text!r}")
+        if kernel == old:
+            return
         attrs = {"kernel_shape": kernel} if "kernel_shape" in node.attrs else {}
         if node.attrs.get("pads") == _centred(old):
             attrs["pads"] = _centred(kernel)
