@@ -36,8 +36,12 @@ def test_a_photo_is_picked_uploaded_or_dropped_and_the_boxes_lie_on_it(lab, open
     view.get_by_label("Path").fill("absent.jpg")
     page.keyboard.press("Enter")
     expect(view.get_by_role("alert")).to_contain_text("there is no file 'absent.jpg'")
+    expect(view.get_by_label("Path")).to_have_value("absent.jpg")
     view.get_by_role("button", name="Browse").click()
     view.get_by_role("button", name="my photos").click()
+    # The second half of a slow double click lands on the new list.
+    view.get_by_role("button", name="wide.bmp").dispatch_event("click", {"detail": 2})
+    notebook.evaluate("0")
     expect(view.get_by_role("button", name="small.png")).to_be_focused()
     page.keyboard.press("ArrowDown")
     page.keyboard.press("Enter")

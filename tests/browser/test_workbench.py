@@ -105,6 +105,7 @@ def test_step_back_skip_replace_and_callbacks_show_on_the_page(open_notebook, tm
         expect(largest).to_have_text(shown)
     replace("values", "1, 2")
     expect(page.locator(".ops-stepper .ops-error")).to_contain_text("expected 4 values")
+    expect(page.get_by_title("New value", exact=True)).to_have_value("1, 2")
     replace("values", "10, 20, 30, 40")
     expect(largest).to_have_text("40")
 
@@ -112,6 +113,9 @@ def test_step_back_skip_replace_and_callbacks_show_on_the_page(open_notebook, tm
     expect(after).to_contain_text("after() raised ValueError: too negative")
     expect(after).to_contain_text("sum -200.0")
     assert notebook.evaluate("bench.stepper.tensor('y').tolist()") == [-20, -40, -60, -80]
+    expect(page.locator(".ops-stepper .ops-status")).to_have_text("The after callback raised")
+    page.get_by_title("Take back: Replaced").click()
+    expect(after).to_contain_text("sum -28.0")
     assert notebook.errors == []
 
 

@@ -22,6 +22,9 @@ class UserKernel:
     """Of the first input. Without any, it serves all."""
 
 
+YOURS = " (yours)"
+"""Ends the name of a user's kernel."""
+
 USER_KERNELS: dict[tuple[str, str, str], UserKernel] = {}
 """By backend, domain and op."""
 
@@ -67,7 +70,7 @@ def _bound(function: Callable[..., Any], call: Call, outputs: tuple[Value, ...])
             raise ShapeError(f"your function {name} must return {len(outputs)} array{'s' * (len(outputs) > 1)}")
         return [_checked(name, np.asarray(array), value) for array, value in zip(results, outputs, strict=False)]
 
-    return named(f"{name} (yours)", run)
+    return named(name + YOURS, run)
 
 
 def _checked(function: str, array: Array, value: Value) -> Array:

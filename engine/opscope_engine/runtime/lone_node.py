@@ -7,6 +7,7 @@ from opscope_engine.graph import Net
 from opscope_engine.graph.scope import Scope
 from opscope_engine.runtime.binding import Binder
 from opscope_engine.runtime.plan import Plan
+from opscope_engine.runtime.stages import kernel_name
 from opscope_engine.tensors import Array
 
 
@@ -24,6 +25,12 @@ class LoneNode:
     def fell_back(self) -> bool:
         """Known after a run."""
         return bool(self._binder.kernels.fell_back)
+
+    @property
+    def kernel_name(self) -> str:
+        """Known after a run."""
+        kernel = self._binding.kernel
+        return "" if kernel is None else kernel_name(kernel, self._instruction.node.op)
 
     def run(self) -> list[Array]:
         outputs = self._binder.run(self._instruction, self._binding, self._inputs)

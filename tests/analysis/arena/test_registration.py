@@ -92,3 +92,32 @@ def test_a_result_that_later_kernels_could_not_trust_is_refused(kernel):
 def test_one_of_our_ops_cannot_be_redefined():
     with pytest.raises(opscope.OpscopeError, match="register_kernel"):
         opscope.register_op("Relu", domain="")(lambda x: x)
+
+
+def test_a_case_that_never_reached_the_users_kernel_is_untested():
+    @opscope.register_kernel("Identity", dtypes=["float64"])
+    def mine(x):
+        return x
+
+    arena = opscope.Arena("Identity", [(3,)], dtypes=["float32", "float64"])
+    try:
+        assert [(each.outcome, each.kernel) for each in arena.run()] == [("untested", ""), ("passed", "mine (yours)")]
+        with pytest.raises(AssertionError, match=r"(?s)fails 0 of 2 cases, and 1 is untested.*serves only float64"):
+            arena.check()
+    finally:
+        opscope.unregister("Identity")
+    assert {each.kernel for each in arena.run()} == {"opscope's own, on cpu"}
+
+
+@pytest.mark.parametrize("compiled", [lambda function: function, numba.njit(boundscheck=True)], ids=["python", "numba"])
+def test_a_crash_names_its_line(compiled):
+    def past_the_end(x):
+        return x * x[len(x)]
+
+    opscope.register_kernel("Identity")(compiled(past_the_end))
+    try:
+        [result] = opscope.Arena("Identity", [(3,)]).run()
+    finally:
+        opscope.unregister("Identity")
+    line = past_the_end.__code__.co_firstlineno + 1
+    assert result.message.endswith(f"(line {line}, in past_the_end: return x * x[len(x)])")

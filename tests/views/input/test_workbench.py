@@ -108,3 +108,17 @@ def test_boxes_lie_on_the_users_picture_through_its_fit(bench_on, fit, right):
     bench.stepper.run()
     assert bench.boxes.picture_boxes.tolist() == [right]
     np.testing.assert_array_equal(bench.boxes._backdrop, PIXELS)
+
+
+def test_a_file_that_changed_on_disk_is_noticed_and_read_again(bench_on):
+    bench = bench_on(taking((1, 20, 40, 3), "uint8"), "it's.png")
+    panel = bench._inputs.view
+    assert (panel._shown["changed"], panel._shown["draft"]["isFed"]) == ([], True)
+    Image.new("RGB", (40, 20), "red").save("it's.png")
+    panel._check_files()
+    assert panel._shown["changed"] == ["x"]
+    panel._apply()
+    assert fed(bench)[0, 0, 0].tolist() == [255, 0, 0]
+    assert (panel._shown["changed"], panel._shown["pending"], panel._shown["draft"]["isFed"]) == ([], [], True)
+    bench.stepper.replace("x", 0)
+    assert panel._shown["isReplaced"]

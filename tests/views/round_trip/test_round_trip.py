@@ -66,7 +66,7 @@ def test_a_changed_byte_that_makes_a_loop_endless_is_stopped(monkeypatch):
 def test_undo_ends_the_run_of_the_changed_copy():
     trip = opscope.RoundTrip(looping(trips=77))
     trip.change_byte(opscope.serialize(looping(77)).index(struct.pack("<q", 77)) + 7, 0x40)
-    worker = trip._worker
+    worker = trip._job.thread
     trip.undo()
     worker.join()
     assert states(trip) == ["same"] * 3
@@ -143,3 +143,10 @@ def test_any_changed_byte_gives_a_verdict_or_a_refusal(format, monkeypatch):
 def test_bad_input_is_refused(call, cause):
     with pytest.raises(opscope.OpscopeError, match=cause):
         call()
+
+
+def test_closing_waits_for_the_run():
+    trip = opscope.RoundTrip(looping(trips=77))
+    trip.change_byte(opscope.serialize(looping(77)).index(struct.pack("<q", 77)) + 7, 0x40)
+    trip.close()
+    assert not trip._job.thread.is_alive()

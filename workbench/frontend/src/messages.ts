@@ -34,6 +34,21 @@ interface Waiting {
 /** A command that Python refused. The channel has already shown the reason. */
 export class CommandError extends Error {}
 
+const KERNEL_ENDED = "The kernel was restarted or shut down, so this view no longer works. Run its cell again.";
+
+interface Signal<Value> {
+  connect(slot: (sender: unknown, value: Value) => void): void;
+  disconnect(slot: (sender: unknown, value: Value) => void): void;
+}
+
+/** Call `listener` when the widget's kernel ends. Returns the function that undoes it. */
+export function onKernelEnd(model: object, listener: () => void): () => void {
+  const kernel = (model as { widget_manager?: { kernel?: { statusChanged?: Signal<string> } } }).widget_manager?.kernel;
+  const hear = (_: unknown, status: string) => ["restarting", "autorestarting", "dead"].includes(status) && listener();
+  kernel?.statusChanged?.connect(hear);
+  return () => kernel?.statusChanged?.disconnect(hear);
+}
+
 /** One view's line to Python. Every view of a widget hears every message, so ids say whose a reply is. */
 export class Channel<Commands extends CommandTable<Commands>, State = object> {
   private readonly prefix = Math.random().toString(36).slice(2);
@@ -41,12 +56,18 @@ export class Channel<Commands extends CommandTable<Commands>, State = object> {
   private readonly cleanups: (() => void)[] = [];
   private count = 0;
   private closed = false;
+  private ended = false;
 
   constructor(
     private readonly model: Model<State>,
     private readonly showError: (message: string) => void,
   ) {
     this.listen("msg:custom", (message: Incoming, buffers) => this.receive(message, buffers));
+    const end = () => {
+      this.ended = true;
+      for (const id of [null, ...this.waiting.keys()]) this.receive({ type: "error", id, message: KERNEL_ENDED }, []);
+    };
+    this.cleanups.push(onKernelEnd(model, end));
   }
 
   /** Run a command and wait for its reply. A failure is shown, and rejects with a `CommandError`. */
@@ -58,13 +79,13 @@ export class Channel<Commands extends CommandTable<Commands>, State = object> {
     const id = `${this.prefix}-${this.count++}`;
     return new Promise((resolve, reject) => {
       this.waiting.set(id, { resolve, reject });
-      this.model.send({ id, command, args }, undefined, buffers);
+      this.post({ id, command, args }, buffers);
     });
   }
 
   /** Run a command, and ask for no reply. A failure is shown. */
   send<Name extends keyof Commands>(command: Name, args: Commands[Name]["args"], buffers: ArrayBuffer[] = []): void {
-    this.model.send({ id: `${this.prefix}-${this.count++}`, command, args, quiet: true }, undefined, buffers);
+    this.post({ id: `${this.prefix}-${this.count++}`, command, args, quiet: true }, buffers);
   }
 
   /** Call `listener` with a synced trait's value, now and whenever it changes. */
@@ -78,6 +99,11 @@ export class Channel<Commands extends CommandTable<Commands>, State = object> {
     this.closed = true;
     for (const cleanup of this.cleanups) cleanup();
     this.waiting.clear();
+  }
+
+  private post<Message extends { id: string }>(message: Message, buffers: ArrayBuffer[]): void {
+    if (this.ended) this.receive({ type: "error", id: message.id, message: KERNEL_ENDED }, []);
+    else this.model.send(message, undefined, buffers);
   }
 
   private listen(event: string, listener: (message: never, buffers: DataView[]) => void): void {

@@ -7,14 +7,24 @@ from typing import Generic, TypeVar
 import ipywidgets
 import traitlets
 
-from opscope.views.view import View, error_text
+from opscope.views.view import View, WithOwnLayout, error_text
 
 V = TypeVar("V", bound=View)
 
 _WIDE = "ops-wide-tab"
 
 
-class Slot(ipywidgets.Box):
+class Panes(ipywidgets.Box, WithOwnLayout):
+    """The graph and the tabs, side by side."""
+
+
+class _Failure(ipywidgets.HTML, WithOwnLayout):
+    def close(self) -> None:
+        super().close()
+        self.style.close()
+
+
+class Slot(ipywidgets.Box, WithOwnLayout):
     """A place for one view, or for none.
 
     When a box's children change, ipywidgets draws all later ones anew, and fails in the browser if one of those is a
@@ -37,6 +47,7 @@ class LazyTab(Slot, Generic[V]):
         super().__init__()
         self._make, self.wide = make, wide
         self.made: V | None = None
+        self._failure: _Failure | None = None
 
     @property
     def view(self) -> V:
@@ -50,17 +61,24 @@ class LazyTab(Slot, Generic[V]):
             view = self.view
         except Exception as error:
             # A click on a tab has no cell, and there is no view to show the error.
-            self.children = [ipywidgets.HTML(escape(error_text(error)))]
+            self._close_failure()
+            self._failure = _Failure(escape(error_text(error)))
+            self.children = [self._failure]
         else:
             view._tab_turned(is_open=True)
 
     def close(self) -> None:
         if self.made is not None:
             self.made.close()
+        self._close_failure()
         super().close()
 
+    def _close_failure(self) -> None:
+        if self._failure is not None:
+            self._failure.close()
 
-class Tabs(ipywidgets.Tab):
+
+class Tabs(ipywidgets.Tab, WithOwnLayout):
     """It tells each view when its tab is opened and left, and `panes` when to give it room."""
 
     children: tuple[ipywidgets.Widget, ...]

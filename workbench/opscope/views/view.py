@@ -2,13 +2,15 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from typing import Any, ClassVar, TypeVar
 
 import anywidget
+import ipywidgets
 import traitlets
 from PIL.Image import Image
 
@@ -31,7 +33,7 @@ def command(handler: Handler) -> Handler:
     """Let the browser call a method: `_select` is the command `select`.
 
     The command's arguments come as keywords, with `buffers` among them if it has any. The method returns JSON data
-    (which has no NaN, Inf or integer above 2**53: send those as text), or a `Reply`.
+    (which has no NaN, Inf or integer above 2**53: send those as text), a `Reply`, or a `Future` of either.
     """
     handler.is_command = True  # type: ignore[attr-defined]
     return handler
@@ -48,7 +50,23 @@ def _static(name: str) -> str:
     return (files("opscope.views") / "static" / name).read_text(encoding="utf-8")
 
 
-class View(anywidget.AnyWidget):
+class WithOwnLayout(ipywidgets.DOMWidget):
+    """ipywidgets makes a `Layout` widget for each widget, and would leave it registered for ever."""
+
+    _own_layout: ipywidgets.Layout | None = None
+
+    def open(self) -> None:
+        if "layout" not in self._trait_values:
+            self._own_layout = self.layout
+        super().open()
+
+    def close(self) -> None:
+        super().close()
+        if self._own_layout is not None:
+            self._own_layout.close()
+
+
+class View(anywidget.AnyWidget, WithOwnLayout):
     """A widget drawn by the bundle of `frontend/src/<_bundle>/`. It shows state and takes commands."""
 
     _bundle: ClassVar[str]
@@ -107,13 +125,24 @@ class View(anywidget.AnyWidget):
                 raise InvalidError(f"{type(self).__name__} has no command {message.get('command')!r}")
             with self._handling():
                 result = handler(self, **message.get("args", {}), **({"buffers": buffers} if buffers else {}))
-            if message.get("quiet"):
-                return
-            reply = result if isinstance(result, Reply) else Reply(result)
-            self.send({"type": "reply", "id": message.get("id"), "data": reply.data}, list(reply.buffers))
+            if isinstance(result, Future):
+                result.add_done_callback(partial(self._reply_later, message))
+            else:
+                self._reply(message, result)
         except Exception as error:
             # An error raised in a handler reaches no cell.
             self._show_error(error, message.get("id"))
+
+    def _reply_later(self, message: dict[str, Any], done: Future[Any]) -> None:
+        if error := done.exception():
+            self._show_error(error, message.get("id"))
+        else:
+            self._reply(message, done.result())
+
+    def _reply(self, message: dict[str, Any], result: Any) -> None:
+        if not message.get("quiet"):
+            reply = result if isinstance(result, Reply) else Reply(result)
+            self.send({"type": "reply", "id": message.get("id"), "data": reply.data}, list(reply.buffers))
 
     def __repr__(self) -> str:
         return self._text()

@@ -19,8 +19,11 @@ from opscope.views.inspector.widget import TensorInspector
 from opscope.views.opener.widget import Opener
 from opscope.views.previews import png_text, stacked
 from opscope.views.profile.widget import Profiler
+from opscope.views.reruns import close_when_superseded
 from opscope.views.stepper.widget import MEMORY_BUDGET, Stepper
-from opscope.views.tabs import Slot, Tabs
+from opscope.views.tabs import Panes, Slot, Tabs
+from opscope.views.title_bar.widget import TitleBar
+from opscope.views.view import WithOwnLayout
 from opscope_engine.analysis.compare import Expect, Options, Report
 from opscope_engine.errors import InvalidError
 from opscope_engine.graph import Net
@@ -33,7 +36,7 @@ CANVAS_HEIGHT = 480
 _PARTS = ("stepper", "inspector", "graph", "_tabs")
 
 
-class Workbench(ipywidgets.VBox):
+class Workbench(ipywidgets.VBox, WithOwnLayout):
     """A net's `graph`, a `stepper` that runs it, and an `inspector`. It takes `Stepper`'s arguments.
 
     Without a net, it offers to open one.
@@ -53,6 +56,7 @@ class Workbench(ipywidgets.VBox):
     ) -> None:
         super().__init__()
         self.add_class("ops-workbench")
+        close_when_superseded(self, lambda bench: vars(bench).get("_document", bench))
         options = {"backend": backend, "before": before, "after": after, "memory_budget": memory_budget}
         self._opener = Opener(partial(self._start, **options), feeds) if net_or_path is None else None
         if self._opener:
@@ -72,7 +76,7 @@ class Workbench(ipywidgets.VBox):
         self.inspector = TensorInspector(self.stepper)
         debugger = self.stepper._debugger
         # The styles come with the stepper's bundle.
-        self._panes = ipywidgets.Box().add_class("ops-workbench-panes")
+        self._panes = Panes().add_class("ops-workbench-panes")
         self._tabs = Tabs("Tensor", self.inspector, self._panes)
         self._inputs = self._tabs.add("Input", lambda: InputPanel(debugger), wide=True)
         self._tabs.add("Bytes", lambda: ByteExplorer(debugger.document))
@@ -83,8 +87,9 @@ class Workbench(ipywidgets.VBox):
         self.graph = GraphView(self._document, height=GRAPH_HEIGHT)
         self._canvas_slot, self._graph_slot = Slot(), Slot(self.graph)
         self._panes.children = [self._graph_slot, self._tabs]
+        self._title_bar = TitleBar(self._document, self._take_file, self._opener.upload_name if self._opener else "")
         # The canvas goes on top, where the stepper's changes of height cannot move it under the pointer.
-        self.children = [self._canvas_slot, self.stepper, self._panes]
+        self.children = [self._title_bar, self._canvas_slot, self.stepper, self._panes]
         self._document.observe(self._switch_mode, "editing")
         if self._opener:
             self._opener.close()
@@ -156,7 +161,7 @@ class Workbench(ipywidgets.VBox):
 
     def close(self) -> None:
         """End the run's thread and free its tensors."""
-        for name in ("_opener", "_canvas", *_PARTS, "_canvas_slot", "_graph_slot", "_panes"):
+        for name in ("_opener", "_title_bar", "_canvas", *_PARTS, "_canvas_slot", "_graph_slot", "_panes"):
             if part := vars(self).get(name):
                 part.close()
         super().close()
@@ -164,6 +169,10 @@ class Workbench(ipywidgets.VBox):
     @property
     def _graph_on_show(self) -> GraphView:
         return self._canvas if self.editing and self._canvas else self.graph
+
+    def _take_file(self, title: str, data: bytes) -> None:
+        self._inputs.view.take_dropped(title, data)
+        self._tabs.turn_to(self._inputs)
 
     def _switch_mode(self, _change: object) -> None:
         if self.editing:

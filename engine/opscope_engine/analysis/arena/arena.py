@@ -13,10 +13,12 @@ import numpy as np
 from opscope_engine import ops
 from opscope_engine.analysis.arena import cases
 from opscope_engine.analysis.arena.cases import LAYOUTS, Case, Filler
+from opscope_engine.analysis.arena.crashes import crash_line
 from opscope_engine.analysis.arena.scales import checked_scales, state_scales
 from opscope_engine.analysis.arena.shrinking import Arrays, cut_while_failing
 from opscope_engine.analysis.arena.verdict import judged
 from opscope_engine.backends import unavailable
+from opscope_engine.backends.user_kernels import USER_KERNELS, YOURS
 from opscope_engine.errors import InvalidError, OpscopeError, UnsupportedError
 from opscope_engine.graph import Net
 from opscope_engine.graph.arguments import checked_dtype, checked_name
@@ -35,7 +37,7 @@ class Result:
     """One case. `outcome` is "passed", "wrong", "crashed", or "untested" if it never got as far as a comparison.
 
     `error` is the largest absolute difference. The times are NaN unless the case was timed. Only a failure keeps its
-    tensors.
+    tensors. `kernel` names the kernel that was tested.
     """
 
     case: Case
@@ -47,6 +49,7 @@ class Result:
     inputs: Arrays = field(default=(), repr=False)
     got: Sequence[Array] = field(default=(), repr=False)
     right: Sequence[Array] = field(default=(), repr=False)
+    kernel: str = field(default="", repr=False)
 
     @property
     def ok(self) -> bool:
@@ -105,7 +108,11 @@ class Arena:
         __tracebackhide__ = True
         results = self.run(case, timed=False)
         if failures := [result for result in results if not result.ok]:
-            lines = [f"{self.op} on {self.backend} fails {len(failures):,} of {len(results):,} cases:"]
+            untested = sum(result.outcome == "untested" for result in failures)
+            failures.sort(key=lambda result: result.outcome == "untested")
+            apart = f", and {untested:,} {'is' if untested == 1 else 'are'} untested" if untested else ""
+            failed = len(failures) - untested
+            lines = [f"{self.op} on {self.backend} fails {failed:,} of {len(results):,} cases{apart}:"]
             lines += [f"  {result.case}: {result.message}" for result in failures[:_FAILURES_TOLD]]
             if (small := self.shrink(failures[0])) is not failures[0]:
                 lines.append(f"The first, shrunk to {small.case}: {small.message}")
@@ -149,6 +156,8 @@ class Arena:
             kernel = LoneNode(net, strided, self.backend, self._threads)
         except OpscopeError as error:
             return Result(case, "untested", f"the op refuses this case: {error}", inputs=arrays)
+        call = net._analysis.calls.get("case")
+        yours = USER_KERNELS.get((self.backend, call.domain, call.op)) if call else None
         with np.errstate(all="ignore"):
             try:
                 baseline = self._baseline_for(net, feeds, arrays)
@@ -158,14 +167,22 @@ class Arena:
             try:
                 got = kernel.run()
             except OpscopeError as error:
-                return Result(case, "crashed", str(error), inputs=arrays, right=right)
+                line = crash_line(error, yours.function, arrays, call.attrs) if yours and call else ""
+                message = f"{error} ({line})" if line else str(error)
+                return Result(case, "crashed", message, inputs=arrays, right=right, kernel=self._whose(kernel))
             if kernel.fell_back:
                 return Result(case, "untested", f"{self.backend} has no kernel for this case", inputs=arrays)
+            if yours and not kernel.kernel_name.endswith(YOURS):
+                served = " and ".join(dtype.name for dtype in yours.dtypes)
+                return Result(case, "untested", f"your kernel did not run: it serves only {served}", inputs=arrays)
             verdict = judged(got, right, self.tolerance)
             times = (_least(kernel.seconds), _least(baseline.seconds)) if timed else (math.nan, math.nan)
         if verdict.fault:
-            return Result(case, "wrong", verdict.fault, verdict.error, *times, arrays, got, right)
-        return Result(case, "passed", "", verdict.error, *times)
+            return Result(case, "wrong", verdict.fault, verdict.error, *times, arrays, got, right, self._whose(kernel))
+        return Result(case, "passed", "", verdict.error, *times, kernel=self._whose(kernel))
+
+    def _whose(self, node: LoneNode) -> str:
+        return node.kernel_name if YOURS in node.kernel_name else f"opscope's own, on {self.backend}"
 
     def _net(self, case: Case, arrays: Arrays) -> tuple[Net, dict[str, Array]]:
         net, feeds = Net(opset=self._opset), {}

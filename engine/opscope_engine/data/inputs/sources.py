@@ -20,6 +20,7 @@ from opscope_engine.data.tensors.text_numbers import parse_numbers
 from opscope_engine.errors import FormatError
 from opscope_engine.files import as_path, read_file
 from opscope_engine.formats.onnx.tensors import take_array
+from opscope_engine.graph.history import file_stamp
 from opscope_engine.memory import check_room
 from opscope_engine.tensors import Array, frozen_copy, natural_array
 
@@ -47,6 +48,12 @@ class Source:
     title: str
     """The file's name without its folder, or empty if it came from no file."""
     path: Path | None = None
+    stamp: tuple[int, ...] | None = None
+    """Of the file, from before it was read."""
+
+    def has_changed(self) -> bool:
+        """Whether its path holds another file now."""
+        return self.path is not None and file_stamp(self.path) not in (None, self.stamp)
 
     @property
     def label(self) -> str:
@@ -63,9 +70,10 @@ def open_source(given: Any, *, title: str = "", raw: bool = False) -> Source:
     """A path, a file's bytes, an open file, a PIL image or an array. `raw` takes the bytes for bare values."""
     if isinstance(given, Image.Image):
         return Source(as_plain_picture(given, "the picture"), title)
-    path = None
+    path = stamp = None
     if isinstance(given, str | os.PathLike):
         path = as_path(given, _EXPECTED)
+        stamp = file_stamp(path)
         with suppress(OSError):
             check_room(path.stat().st_size)
         data, title = read_file(path, _EXPECTED), path.name
@@ -79,7 +87,7 @@ def open_source(given: Any, *, title: str = "", raw: bool = False) -> Source:
     label = repr(title) if title else "the data"
     if not data:
         raise FormatError(f"{label} is empty; expected {_EXPECTED}")
-    return Source(data if raw else _decoded(data, label, path), title, path)
+    return Source(data if raw else _decoded(data, label, path), title, path, stamp)
 
 
 def open_typed(text: str, *, raw: bool = False) -> Source:

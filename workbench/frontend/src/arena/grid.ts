@@ -18,7 +18,7 @@ export class CaseGrid {
   private readonly id = `ops-case-${Math.random().toString(36).slice(2)}`;
   private readonly rowCount: number;
   private readonly cells = new Map<number, HTMLElement>();
-  private tally: Tally = { outcomes: "", ratios: [], error: null };
+  private tally: Tally = { outcomes: "", ratios: [], kernels: [], error: null };
   private bySpeed = false;
   private first = -1;
   chosen: number | null = null;

@@ -20,6 +20,8 @@ export interface Grid {
 export interface Tally {
   outcomes: string;
   ratios: (number | null)[];
+  /** Those that were tested. */
+  kernels: string[];
   error: string | null;
 }
 

@@ -19,12 +19,15 @@ export function figures(grid: Grid, tally: Tally): HTMLElement[] {
   );
   const median = timed.sort((a, b) => a - b)[timed.length >> 1];
   const passed = counted(tally, "passed");
-  const [failed, waiting] = [tally.outcomes.length - passed, grid.count - tally.outcomes.length];
-  const rest = [failed && `${number(failed)} failed`, waiting && `${number(waiting)} not run`].filter(Boolean);
+  const untested = counted(tally, "untested");
+  const [failed, waiting] = [tally.outcomes.length - passed - untested, grid.count - tally.outcomes.length];
+  const counts = Object.entries({ failed, untested, "not run": waiting });
+  const rest = counts.filter(([, count]) => count).map(([what, count]) => `${number(count)} ${what}`);
   return [
     figure(`${number(passed)} of ${number(grid.count)} passed`, rest.join(", ") || "no failures"),
     figure(tally.error ?? "–", `largest error; ${grid.tolerance} allowed`),
     figure(median === undefined ? "–" : ratioText(median), "the baseline's time, as a median"),
+    figure(tally.kernels.join("; ") || "–", "the kernel that was tested"),
   ];
 }
 

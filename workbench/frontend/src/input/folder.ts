@@ -9,6 +9,9 @@ export const CLOSE = "M4 4l8 8M12 4l-8 8";
 const FILE = "M4 1.8h5l3.2 3.2v9.2H4zM9 1.8V5h3.2";
 const UP = "M8 13V3M4 7l4-4l4 4";
 
+/** The second click of a double click would land on whatever the first one brought up. */
+export const isRepeat = (event: MouseEvent) => event.detail > 1;
+
 export class FolderList {
   readonly element = html("section", { class: "ops-folder", "aria-label": "Files", hidden: true });
 
@@ -24,7 +27,8 @@ export class FolderList {
     const heading = html("header", {}, up, html("h3", { title: folder }, html("bdi", {}, folder)), close);
     const rows = entries.map(({ name, path, size }) => {
       const words = [html("span", {}, name), size !== null && html("small", {}, bytesText(size))];
-      const attributes = { type: "button", title: name, tabindex: -1, onclick: () => this.open(path) };
+      const onclick = (event: MouseEvent) => isRepeat(event) || this.open(path);
+      const attributes = { type: "button", title: name, tabindex: -1, onclick };
       return html("button", attributes, icon(size === null ? FOLDER : FILE), ...words);
     });
     const note = more ? `And ${more.toLocaleString("en")} more. Type a path above.` : !rows.length && "No files here.";

@@ -5,6 +5,7 @@ import { assign, button, errorBanner, fill, html, icon } from "../dom";
 import { coloured, copyText } from "../editor/code";
 import { claimKeys } from "../keys";
 import { Channel, type RenderContext } from "../messages";
+import type { Entry } from "./entry";
 import { CLOSE } from "./folder";
 import { SettingsForm } from "./form";
 import type { Line, Shown, State } from "./messages";
@@ -28,9 +29,13 @@ function emptyState({ name, isGiven }: Shown): (HTMLElement | SVGElement)[] {
   ];
 }
 
-function statusOf({ name, pending, draft }: Shown): string {
+function statusOf({ name, pending, changed, isReplaced, draft }: Shown, isTyped: boolean): string {
   if (pending.some((other) => other !== name)) return `Not applied yet: ${pending.join(", ")}`;
-  return pending.length ? "Not applied yet" : draft ? "The run uses this" : "";
+  if (pending.length || isTyped) return "Not applied yet";
+  if (changed.length) return changed.includes(name ?? "") ? "The file has changed" : `Changed: ${changed.join(", ")}`;
+  if (!draft) return "";
+  if (!draft.isFed) return "Not in the run yet";
+  return isReplaced ? "Replaced in the stepper" : "The run uses this";
 }
 
 function render({ model, el }: RenderContext<State>): () => void {
@@ -42,13 +47,20 @@ function render({ model, el }: RenderContext<State>): () => void {
     return { name: model.get("_shown").name ?? "" };
   };
 
+  const entries = (): Entry[] => [path, ...form.entries];
+  const forgetTyping = () => {
+    for (const entry of entries()) entry.revert();
+  };
+
   const picker = new FilePicker(line, { errors, purpose: () => model.get("_shown").name, changed: show });
   const { path, folder, browse, upload, cancel, dialog } = picker;
 
   const inputs = menu("Input", (name) => line.send("choose", { name }));
   const named = html("span", { class: "ops-name" });
   const status = html("span", { class: "ops-state", role: "status" });
-  const restart = () => {
+  const restart = async () => {
+    const accepted = await Promise.all(entries().map((entry) => entry.settle()));
+    if (accepted.includes(false)) return;
     afresh();
     line.send("apply", {});
   };
@@ -60,13 +72,23 @@ function render({ model, el }: RenderContext<State>): () => void {
   assign(path.element, {
     title: "The path of a file on the machine that runs the notebook, or a few numbers. Press Enter",
   });
-  const clear = button("", () => line.send("clear", afresh()), icon(CLOSE));
+  const discard = () => {
+    const isOnlyTyped = !model.get("_shown").pending.length && entries().some((entry) => !entry.isAccepted);
+    const input = afresh();
+    forgetTyping();
+    if (!isOnlyTyped) line.send("clear", input);
+  };
+  const clear = button("", discard, icon(CLOSE));
   const files = html("div", { class: "ops-toolbar ops-file" }, path.element, clear, browse, upload, dialog);
 
   const preview = new PreviewPane();
   const form = new SettingsForm(
-    (setting, text) => line.send("adjust", { ...afresh(), setting, text }),
-    () => line.send("reset", afresh()),
+    (setting, text) => line.request("adjust", { ...afresh(), setting, text }),
+    showStatus,
+    () => {
+      forgetTyping();
+      line.send("reset", afresh());
+    },
   );
   const assumptions = html("ul", { "aria-label": "Assumptions" });
   const assumed = html("section", { class: "ops-assumptions" }, html("h3", {}, "Assumed"), assumptions);
@@ -81,19 +103,30 @@ function render({ model, el }: RenderContext<State>): () => void {
   const empty = html("div", { class: "ops-nothing" });
   const parts = [toolbar, files, errors.element, empty, folder.element, body];
   const root = html("div", { class: "ops ops-inputs" }, ...parts);
+  root.addEventListener("pointerenter", () => line.send("check_files", {}));
   el.classList.add("ops-inputs-host");
   el.append(root);
 
   function showStatus() {
     const shown = model.get("_shown");
-    status.textContent = picker.busy || statusOf(shown);
+    const isTyped = entries().some((entry) => !entry.isAccepted);
+    status.textContent = picker.busy || statusOf(shown, isTyped);
+    const undoing =
+      isTyped || shown.pending.includes(shown.name ?? "") ? "Discard the changes" : "Go back to seeded values";
+    assign(clear, { title: undoing, "aria-label": undoing, hidden: !shown.draft });
     // It stays enabled while all is applied: a click on it may be what ends the typing in a field.
-    apply.disabled = Boolean(!cancel.hidden || shown.draft?.problem) || !(shown.draft || shown.pending.length);
-    root.classList.toggle("ops-pending", shown.pending.length > 0);
+    const canApply = !shown.draft?.problem && Boolean(shown.draft || shown.pending.length);
+    apply.disabled = !cancel.hidden || !(canApply || isTyped || shown.changed.length);
+    root.classList.toggle("ops-pending", isTyped || shown.pending.length + shown.changed.length > 0);
   }
+  let shownName = model.get("_shown").name;
   function show() {
     const shown = model.get("_shown");
     const { name, draft } = shown;
+    if (name !== shownName) {
+      shownName = name;
+      forgetTyping();
+    }
     const options: Options = shown.inputs.map((input) => [input.name, input.name]);
     inputs.set([options, name ?? ""]);
     [inputs.element.hidden, files.hidden] = [options.length < 2, name === null];
@@ -105,8 +138,6 @@ function render({ model, el }: RenderContext<State>): () => void {
       placeholder: draft?.title ?? "The path of a file, or a few numbers",
       class: `ops-input ${draft ? "ops-named" : ""}`,
     });
-    const undoing = shown.pending.includes(name ?? "") ? "Discard the changes" : "Go back to seeded values";
-    assign(clear, { title: undoing, "aria-label": undoing, hidden: !draft });
     const { isBrowsing } = picker;
     [empty.hidden, body.hidden] = [isBrowsing || Boolean(draft), isBrowsing || !draft];
     showStatus();

@@ -27,6 +27,8 @@ export interface Draft {
   title: string;
   fields: Setting[];
   hasSettings: boolean;
+  /** Whether the run's feed is this very array. */
+  isFed: boolean;
   problem: string;
   preview: Preview | null;
   assumptions: string[];
@@ -37,6 +39,9 @@ export interface Shown {
   inputs: { name: string; type: string }[];
   name: string | null;
   pending: string[];
+  /** The inputs whose file has changed on disk. */
+  changed: string[];
+  isReplaced: boolean;
   isGiven: boolean;
   draft: Draft | null;
 }
@@ -66,6 +71,7 @@ interface Commands extends FileCommands {
   choose: { args: { name: string }; reply: null };
   adjust: { args: { name: string; setting: string; text: string }; reply: null };
   reset: { args: { name: string }; reply: null };
+  check_files: { args: object; reply: null };
   apply: { args: object; reply: null };
   clear: { args: { name: string }; reply: null };
 }

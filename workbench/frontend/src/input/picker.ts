@@ -1,13 +1,13 @@
 /** Choosing a file: by its path, from the kernel's folders, in the browser's dialog, or by dropping it. */
 
 import "./picker.css";
-import { entry } from "../boxes/fields";
 import { assign, button, html, icon } from "../dom";
 import { claimKeys, movingKeys } from "../keys";
 import { ignoreShown } from "../messages";
-import { FOLDER, FolderList } from "./folder";
+import { Entry } from "./entry";
+import { FOLDER, FolderList, isRepeat } from "./folder";
 import type { FileLine, Listing } from "./messages";
-import { takeDrops, Uploader } from "./upload";
+import { showUnread, takeDrops, Uploader } from "./upload";
 
 const UPLOAD = "M8 10.5V2.5M4.5 5.8L8 2.3l3.5 3.5M3 13.5h10";
 
@@ -21,13 +21,17 @@ export interface PickerHost {
 
 export class FilePicker {
   readonly folder = new FolderList(
-    (path) => this.open(path),
+    (path) => this.open(path).then(() => this.path.revert(), ignoreShown),
     () => this.list(null),
   );
-  readonly path = entry("Path", "", (typed) => this.open(typed));
+  readonly path: Entry = new Entry(
+    "Path",
+    (typed) => this.open(typed),
+    () => this.host.changed(),
+  );
   readonly browse = button(
     "Pick a file on the machine that runs the notebook",
-    () => this.toggle(),
+    (event) => isRepeat(event) || this.toggle(),
     icon(FOLDER),
     "Browse",
   );
@@ -85,11 +89,11 @@ export class FilePicker {
     this.host.changed();
   }
 
-  private open(path: string): void {
+  private async open(path: string): Promise<void> {
     if (!path) return;
     this.report("Opening…");
     const request = this.line.request("open_path", { ...this.afresh(), path });
-    request.then(({ data }) => this.list(data), ignoreShown).finally(() => this.report(""));
+    await request.then(({ data }) => this.list(data)).finally(() => this.report(""));
   }
 
   private toggle(): void {
@@ -100,9 +104,7 @@ export class FilePicker {
   private send(file: File | undefined): void {
     if (!file || this.host.purpose() === null) return;
     this.list(null);
-    this.uploader.send(this.afresh().name, file).catch((error) => {
-      if (error instanceof DOMException) this.host.errors.show(`The browser cannot read ${file.name}. Is it a folder?`);
-      else ignoreShown(error);
-    });
+    this.path.revert();
+    this.uploader.send(this.afresh().name, file).catch((error) => showUnread(error, file, this.host.errors.show));
   }
 }

@@ -1,5 +1,6 @@
 /** Files from the browser's machine: chosen in its dialog, or dropped. */
 
+import { ignoreShown } from "../messages";
 import type { FileLine } from "./messages";
 
 /** Jupyter closes the connection on a message of over 10 MB. */
@@ -41,8 +42,18 @@ export class Uploader {
   }
 }
 
+/** For the `.catch` of an upload. */
+export function showUnread(error: unknown, file: File, show: (message: string) => void): void {
+  if (error instanceof DOMException) show(`The browser cannot read ${file.name}. Is it a folder?`);
+  else ignoreShown(error);
+}
+
 /** `root` has the class `ops-dropping` while a file hangs over it. */
-export function takeDrops(root: HTMLElement, take: (file: File) => void): void {
+export function takeDrops(
+  root: HTMLElement,
+  take: (file: File) => void,
+  listening: AddEventListenerOptions = {},
+): void {
   const claim = (event: DragEvent) => {
     if (!event.dataTransfer?.types.includes("Files")) return;
     event.preventDefault();
@@ -51,5 +62,5 @@ export function takeDrops(root: HTMLElement, take: (file: File) => void): void {
     const [file] = event.dataTransfer.files;
     if (event.type === "drop" && file) take(file);
   };
-  for (const type of ["dragover", "dragleave", "drop"] as const) root.addEventListener(type, claim);
+  for (const type of ["dragover", "dragleave", "drop"] as const) root.addEventListener(type, claim, listening);
 }

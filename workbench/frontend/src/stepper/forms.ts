@@ -16,11 +16,11 @@ const SOURCES: Record<string, [label: string, example: string]> = {
 const LARGEST_FILE = 10_000_000;
 const TOO_LARGE = "This file is over 10 MB. Load it in a cell, and choose a notebook variable here.";
 
-function form(action: string, submit: () => unknown, close: () => void, ...fields: Child[]): HTMLElement {
+/** It stays open, with what was typed, until Python has accepted that. */
+function form(action: string, submit: () => Promise<unknown>, close: () => void, ...fields: Child[]): HTMLElement {
   const onsubmit = (event: Event) => {
     event.preventDefault();
-    submit();
-    close();
+    submit().then(() => element.isConnected && close(), ignoreShown);
   };
   const confirm = html("button", { class: "ops-button ops-primary" }, action);
   const onkeydown = (event: KeyboardEvent) => {
@@ -28,7 +28,9 @@ function form(action: string, submit: () => unknown, close: () => void, ...field
     event.preventDefault();
     confirm.click();
   };
-  return html("form", { onsubmit, onkeydown }, ...fields, confirm, button("Cancel", close, icon("M4 4l8 8M12 4l-8 8")));
+  const cancel = button("Cancel", close, icon("M4 4l8 8M12 4l-8 8"));
+  const element: HTMLElement = html("form", { onsubmit, onkeydown }, ...fields, confirm, cancel);
+  return element;
 }
 
 function choice(title: string, options: [value: string, label: string][]): HTMLSelectElement {
@@ -52,14 +54,14 @@ export function breakpointForm(line: Line, _panel: Panel, close: () => void): HT
     ["node", "the node"],
   ]);
   const [name, list] = nameField(line, () => kind.value);
-  const add = () => line.send("add_breakpoint", { kind: kind.value, name: name.value });
+  const add = () => line.request("add_breakpoint", { kind: kind.value, name: name.value });
   return form("Add", add, close, "Pause before", kind, name, list);
 }
 
 export function runToForm(line: Line, { selection }: Panel, close: () => void): HTMLElement {
   const [name, list] = nameField(line, () => "node");
   name.value = selection?.kind === "node" ? selection.name : "";
-  return form("Run", () => line.send("run_to", { name: name.value }), close, "Run to the node", name, list);
+  return form("Run", () => line.request("run_to", { name: name.value }), close, "Run to the node", name, list);
 }
 
 export function replaceForm(line: Line, panel: Panel, close: () => void): HTMLElement {
@@ -77,9 +79,17 @@ export function replaceForm(line: Line, panel: Panel, close: () => void): HTMLEl
   );
   const text = html("input", { class: "ops-input ops-wide", title: "New value" });
   const file = html("input", { type: "file", accept: ".npy", title: "File of values" });
+  const units = html("span", { class: "ops-muted" });
+  const showUnits = async () => {
+    const reply = await line.request("units", { name: tensor.value }).catch(ignoreShown);
+    fill(units, reply?.data);
+  };
+  tensor.addEventListener("change", showUnits);
+  showUnits();
   const showField = () => {
     const placeholder = SOURCES[source.value]?.[1];
     assign(text, { hidden: !placeholder, required: Boolean(placeholder), placeholder });
+    units.hidden = !placeholder;
     assign(file, { hidden: source.value !== "file", required: source.value === "file" });
     file.setCustomValidity(source.value === "file" && (file.files?.[0]?.size ?? 0) > LARGEST_FILE ? TOO_LARGE : "");
   };
@@ -88,7 +98,7 @@ export function replaceForm(line: Line, panel: Panel, close: () => void): HTMLEl
   const replace = async () => {
     const chosen = source.value === "file" ? file.files?.[0] : undefined;
     const args = { name: tensor.value, source: source.value, text: text.value };
-    line.send("replace", args, chosen ? [await chosen.arrayBuffer()] : []);
+    await line.request("replace", args, chosen ? [await chosen.arrayBuffer()] : []);
   };
-  return form("Replace", replace, close, "Replace", tensor, "with", source, text, file);
+  return form("Replace", replace, close, "Replace", tensor, "with", source, text, file, units);
 }

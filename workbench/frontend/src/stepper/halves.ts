@@ -45,8 +45,10 @@ export function halfPanel(line: Line, panel: Panel, side: "before" | "after"): H
     html(
       "div",
       { class: "ops-rows" },
+      // An error comes first, where no scrolling is needed to see it.
+      half?.report?.raised && report(side, half.report),
       ...rows,
-      half?.report && report(side, half.report),
+      half?.report && !half.report.raised && report(side, half.report),
       !half && panel.status === "failed" && html("p", { class: "ops-fault", role: "alert" }, panel.reason),
       !half && panel.status !== "failed" && html("p", { class: "ops-muted" }, "This op has not run yet."),
     ),
@@ -85,4 +87,18 @@ export function breakpointsPanel(line: Line, { breakpoints }: Panel, add: () => 
     html("h4", {}, "Breakpoints", button("Add a breakpoint", add, icon("M8 3v10M3 8h10"))),
     html("div", { class: "ops-rows" }, html("label", { class: "ops-row" }, checkbox, "First NaN or Inf"), ...rows),
   );
+}
+
+/** The skips and replacements that are in force, each with its way back. */
+export function interventionList(line: Line, { interventions }: Panel): HTMLElement[] {
+  return interventions.map((each) => {
+    const { place, tensor } = each;
+    const what = tensor ? "Replaced" : "Skipped";
+    const pass = place.iterations.some(Boolean) ? ` #${place.iterations.join(", ")}` : "";
+    const when = tensor ? `, ${place.done ? "after" : "before"} ${place.node}${pass}` : pass;
+    const title = `${what} ${tensor || place.node}${when}`;
+    const name = html("b", { class: "ops-name ops-tail" }, html("bdi", {}, tensor || place.node + pass));
+    const undo = button(`Take back: ${title}`, () => line.send("take_back", each), icon("M5 5l6 6M11 5l-6 6"));
+    return html("li", { title }, what, name, undo);
+  });
 }

@@ -5,11 +5,12 @@ import { assign, button, errorBanner, fill, html, icon } from "../dom";
 import { claimKeys, isTyping, type KeyBindings, keyName } from "../keys";
 import { Channel, type RenderContext } from "../messages";
 import { redraw } from "../redraw";
+import { knockOrInterrupt } from "../sweep/busy_kernel";
 import { hold, release } from "../together";
 import { backendChoice } from "./backend";
 import { breakpointForm, replaceForm, runToForm } from "./forms";
-import { breakpointsPanel, halfPanel } from "./halves";
-import type { Line, Panel, State } from "./messages";
+import { breakpointsPanel, halfPanel, interventionList } from "./halves";
+import type { Line, Move, Panel, State } from "./messages";
 import { MOVES } from "./moves";
 
 const RUN_TO = "M1.5 8h7M6 5l3 3-3 3M11 8a1.7 1.7 0 1 0 3.4 0A1.7 1.7 0 1 0 11 8";
@@ -18,8 +19,9 @@ const REPLACE = "M2.5 13.5l1-3.5L11 2.5L13.5 5L6 12.5zM9.5 4L12 6.5";
 const BUSY_AFTER_MS = 200;
 const STATUS = { paused: "Paused", finished: "Finished", stopped: "Stopped", failed: "Failed" };
 
-function position(line: Line, { node, status, reason, number, total }: Panel, working: HTMLElement) {
-  const state = status === "paused" && reason ? reason : STATUS[status];
+function position(line: Line, { node, status, reason, flaws, number, total }: Panel, working: HTMLElement) {
+  const state =
+    status === "paused" && reason ? reason : STATUS[status] + (flaws.length ? ` with ${flaws.join(" and ")}` : "");
   const select = () => node && line.send("pick", { kind: "node", name: node.name, path: node.path });
   const title = node && `${node.name}: ${node.type}, ${node.flops.toLocaleString("en")} operations`;
   return [
@@ -31,7 +33,11 @@ function position(line: Line, { node, status, reason, number, total }: Panel, wo
         html("span", { class: "ops-name" }, node.name),
         node.trail.length > 0 && html("span", { class: "ops-muted ops-name" }, node.trail.join(" ")),
       ),
-    html("span", { class: "ops-status", role: "status", title: reason, "data-status": status }, state),
+    html(
+      "span",
+      { class: "ops-status", role: "status", title: reason, "data-status": flaws.length ? "flawed" : status },
+      state,
+    ),
     working,
     html("span", { class: "ops-muted ops-count" }, `${number} / ${total}`),
   ];
@@ -48,9 +54,11 @@ function render({ model, el }: RenderContext<State>): () => void {
   const line: Line = new Channel(model, errors.show);
   const root = html("div", { class: "ops ops-stepper", tabindex: 0 });
   const drawer = html("div", { class: "ops-drawer" });
+  drawer.addEventListener("submit", () => assign(errors.element, { hidden: true }));
   const closeForm = () => {
+    errors.element.hidden = true;
+    if (drawer.contains(document.activeElement)) root.focus({ preventScroll: true });
     fill(drawer);
-    root.focus({ preventScroll: true });
   };
   const openForm = (make: typeof replaceForm) => () => {
     errors.element.hidden = true;
@@ -58,6 +66,12 @@ function render({ model, el }: RenderContext<State>): () => void {
     (drawer.querySelector<HTMLElement>("input:not([hidden])") ?? drawer.querySelector("select"))?.focus();
   };
 
+  const order = (how: Move) => {
+    if (how !== "stop" || !model.get("_panel").awaited) return line.send("move", { how });
+    knockOrInterrupt(model, model.get("_stop_target")).catch(() =>
+      errors.show("The kernel is too busy to hear this. Interrupt it: that stops the run too."),
+    );
+  };
   const keys: KeyBindings = { t: openForm(runToForm), e: openForm(replaceForm) };
   const buttons = MOVES.map(({ how, title, key, path, label, possible }) => {
     const move = () => {
@@ -65,7 +79,7 @@ function render({ model, el }: RenderContext<State>): () => void {
       errors.element.hidden = true;
       // The button may be disabled in a moment, and the keys would then go to JupyterLab.
       root.focus({ preventScroll: true });
-      line.send("move", { how });
+      order(how);
     };
     keys[key] = move;
     const element = button(`${title} (${key.toUpperCase()})`, move, icon(path), label);
@@ -76,6 +90,7 @@ function render({ model, el }: RenderContext<State>): () => void {
   const working = html("span", { class: "ops-working" });
   const progress = html("div");
   const halves = html("div", { class: "ops-halves" });
+  const changes = html("ul", { class: "ops-interventions", "aria-label": "Skips and replacements" });
   const foot = html("div", { class: "ops-notes" });
   const toolbar = html(
     "div",
@@ -86,7 +101,7 @@ function render({ model, el }: RenderContext<State>): () => void {
     where,
     backendChoice(line, model.get("_backend_names")),
   );
-  fill(root, toolbar, html("div", { class: "ops-progress" }, progress), drawer, errors.element, halves, foot);
+  fill(root, toolbar, html("div", { class: "ops-progress" }, progress), drawer, errors.element, halves, changes, foot);
 
   const showMoves = () => {
     const panel = model.get("_panel");
@@ -113,7 +128,7 @@ function render({ model, el }: RenderContext<State>): () => void {
     }
     fill(assign(working, { title: panel.compiling }), panel.compiling.split(".")[0] || "Working");
     // Each move begins by saying only that it is busy.
-    const content = JSON.stringify({ ...panel, busy: false, compiling: "" });
+    const content = JSON.stringify({ ...panel, busy: false, awaited: false, compiling: "" });
     if (content === drawn) return;
     drawn = content;
     const done = panel.number - (panel.after && !panel.node?.path.length ? 0 : 1);
@@ -125,6 +140,7 @@ function render({ model, el }: RenderContext<State>): () => void {
     );
     const breakpoints = breakpointsPanel(line, panel, openForm(breakpointForm));
     redraw(root, halves, halfPanel(line, panel, "before"), halfPanel(line, panel, "after"), breakpoints);
+    redraw(root, changes, ...interventionList(line, panel));
     fill(foot, ...notes(model.get("_note"), panel));
   });
   model.on("change:_panel", pace);
@@ -133,10 +149,10 @@ function render({ model, el }: RenderContext<State>): () => void {
   // In a workbench, the focus is on the graph or the inspector as often as here.
   const stepFromPanes = (event: KeyboardEvent) => {
     const move = MOVES.find(({ key, fromPanes }) => fromPanes && key === keyName(event));
-    const panes = root.closest(".ops-workbench")?.querySelector(".ops-workbench-panes");
-    const view = event.target instanceof Element && event.target.closest(".ops");
-    if (!move || !view || !panes?.contains(view) || event.defaultPrevented || isTyping(event)) return;
-    if (move.possible(model.get("_panel"))) line.send("move", { how: move.how });
+    const { target } = event;
+    if (!move || !(target instanceof Element) || !root.closest(".ops-workbench")?.contains(target)) return;
+    if (target.closest(".ops-stepper, .ops-editor") || event.defaultPrevented || isTyping(event)) return;
+    if (move.possible(model.get("_panel"))) order(move.how);
   };
   document.addEventListener("keydown", stepFromPanes);
   el.append(root);

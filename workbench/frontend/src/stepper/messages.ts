@@ -25,6 +25,12 @@ export interface Half {
   report: Report | null;
 }
 
+/** A replacement of `tensor` or, without one, a skip. */
+export interface Intervention {
+  place: { path: Path; iterations: number[]; node: string; done: boolean };
+  tensor: string;
+}
+
 export interface Panel {
   status: "paused" | "finished" | "stopped" | "failed";
   reason: string;
@@ -45,6 +51,10 @@ export interface Panel {
   after: Half | null;
   selection: Target | null;
   breakpoints: Target[];
+  interventions: Intervention[];
+  flaws: string[];
+  /** Whether a cell waits for the move, and so keeps the kernel busy. */
+  awaited: boolean;
   fallbacks: string[];
   backend: string;
   compiling: string;
@@ -53,6 +63,8 @@ export interface Panel {
 export interface State {
   _panel: Panel;
   _note: string;
+  /** A comm to this target stops the run. */
+  _stop_target: string;
   _backend_names: string[];
 }
 
@@ -65,6 +77,8 @@ interface Commands {
   add_breakpoint: { args: { kind: string; name: string }; reply: null };
   remove_breakpoint: { args: Target; reply: null };
   pick: { args: Target; reply: null };
+  units: { args: { name: string }; reply: string };
+  take_back: { args: Intervention; reply: null };
   replace: { args: { name: string; source: string; text: string }; reply: null };
 }
 

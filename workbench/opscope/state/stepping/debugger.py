@@ -15,8 +15,9 @@ from opscope.state.layouts import layout_of
 from opscope.state.quantised import Quantised, quantised_in
 from opscope.state.stepping.breakpoints import Breakpoint, unknown_name
 from opscope.state.stepping.following import PendingEdits, feeds_that_fit
-from opscope.state.stepping.run import Run, Standing, analysis_for
+from opscope.state.stepping.run import Run, analysis_for
 from opscope.state.stepping.runner import Runner
+from opscope.state.stepping.standing import Standing
 from opscope_engine.backends import unavailable
 from opscope_engine.errors import InvalidError, RunStopped, UnsupportedError
 from opscope_engine.graph import Net
@@ -44,6 +45,8 @@ class Debugger(traitlets.HasTraits):
     """
 
     selected = traitlets.Instance(Selected, args=())
+    replaced = traitlets.Instance(frozenset, args=())
+    """The top-level tensors for which the user has put another value in."""
 
     def __init__(self, document: Document, run: Run, backend: str, given: Mapping[Any, Any], note: str) -> None:
         """After an edit, the run starts again on `backend`, with those of the `given` feeds that still fit."""
@@ -52,6 +55,8 @@ class Debugger(traitlets.HasTraits):
         self.swapping = threading.RLock()
         """Hold it to read `standing` and `run` together, off the runner's thread."""
         self.backend, self.given = backend, given
+        self.shows_real: bool | None = None
+        """Whether an inspector shows quantised tensors as real values. `None` means as they are stored."""
         self.compiling = ""
         """Says which kernel the run is waiting for, if any."""
         self._edits = PendingEdits(run.analysis.net, self._reload_soon)
@@ -160,6 +165,7 @@ class Debugger(traitlets.HasTraits):
     def _publish(self, standing: Standing, busy: bool) -> None:
         self.standing, self.busy = standing, busy
         self._unasked &= not busy
+        self.replaced = frozenset(each.tensor for each in standing.interventions if not each.place.path)
         half = standing.current
         if half is not None:
             place = half.moment.place
@@ -226,12 +232,17 @@ class Debugger(traitlets.HasTraits):
         graph, name, array = self.run.analysis.inside(path), selected.name, selected.array
         if array is None:
             return selected
-        quantised = quantised_in(graph, name, array, lambda other: self.run.tensor(other, path, compute=False)[0])
-        return replace(selected, quantised=quantised, layout=layout_of(graph, name) if array.ndim == 4 else None)
+        layout = layout_of(graph, name) if array.ndim == 4 else None
+        return replace(selected, quantised=self.quantised(name, path, array), layout=layout)
+
+    def quantised(self, name: str, path: GraphPath, array: Array) -> Quantised | None:
+        graph = self.run.analysis.inside(path)
+        return quantised_in(graph, name, array, lambda other: self.run.tensor(other, path, compute=False)[0])
 
 
 _NOTES = {
     "missing": "The run has not computed this tensor so far.",
+    "untaken": "This subgraph did not run.",
     "forgotten": "Computing this tensor again…",
     "interrupted": "Stopped while computing this tensor again.",
 }

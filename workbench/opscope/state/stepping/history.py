@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from opscope.state.statistics import Glance
@@ -55,6 +55,14 @@ class Decisions:
     replacements: Mapping[str, Array] = field(default_factory=dict)
 
 
+@dataclass(frozen=True, slots=True)
+class Intervention:
+    """The user replaced `tensor` at this place or, without one, skipped its node."""
+
+    place: Place
+    tensor: str = ""
+
+
 _NOTHING_DECIDED = Decisions()
 
 
@@ -88,6 +96,39 @@ class History:
         self.forget_moments_after(index)
         passed = {moment.place for moment in self.moments}
         self._decisions = {place: decided for place, decided in self._decisions.items() if place in passed}
+
+    def interventions(self) -> list[Intervention]:
+        """A skip that a callback asked for is not the user's."""
+        found = []
+        for place, decided in self._decisions.items():
+            found += [Intervention(place, name) for name in decided.replacements]
+            if decided.skip and not _callback_skips(place, decided):
+                found.append(Intervention(place))
+        return found
+
+    def take_back(self, undone: Intervention) -> None:
+        """The user's other decisions stay. Later callbacks will see other values, so they are asked again."""
+        decided = self.decisions(undone.place)
+        kept = {name: array for name, array in decided.replacements.items() if name != undone.tensor}
+        self.decide(undone.place, replace(decided, replacements=kept, skip=decided.skip and bool(undone.tensor)))
+        self.forget_moments_after(self.index_of(undone.place))
+        passed = {moment.place for moment in self.moments}
+        for place, later in self._decisions.items():
+            if place not in passed:
+                self.decide(place, replace(later, report=None, skip=later.skip and not _callback_skips(place, later)))
+
+    def index_of(self, place: Place) -> int:
+        """A place that the run has not reached lies past the last moment."""
+        return next((index for index, moment in enumerate(self.moments) if moment.place == place), len(self.moments))
+
+    def last_run_around(self, path: Path, index: int) -> int | None:
+        """The latest after half up to `index` of a node that holds this subgraph, the innermost that was seen."""
+        for depth in reversed(range(len(path))):
+            for earlier in range(min(index, len(self.moments) - 1), -1, -1):
+                place = self.moments[earlier].place
+                if place.done and (place.path, place.node) == (path[:depth], path[depth][0]):
+                    return earlier
+        return None
 
     def before_half(self, index: int) -> int:
         """The index of the before half that belongs to this moment."""
@@ -126,6 +167,10 @@ class History:
                 break
             kinds -= _nonfinite_outputs(moment)
         return kinds
+
+
+def _callback_skips(place: Place, decided: Decisions) -> bool:
+    return not place.done and decided.report is not None and decided.report.refused
 
 
 def _nonfinite_outputs(moment: Moment) -> set[str]:

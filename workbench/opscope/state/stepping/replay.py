@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Mapping
 
-from opscope.state.stepping.history import History, Place
+from opscope.state.stepping.history import History, Path, Place
 from opscope_engine.runtime import Executor, Pause
 from opscope_engine.tensors import Array
 
@@ -37,3 +37,14 @@ class Replay:
         for name, array in self._history.decisions(self.place).replacements.items():
             step.replace(name, array)
         return tensors
+
+    def look_inside(self, name: str, path: Path) -> Array | None:
+        """Run the node that it stands before, for a subgraph's last value of a tensor. The replay is then spent."""
+        depth, found = self.place.depth, None
+        while not (self.place.done and self.place.depth == depth):
+            if self.place.depth < len(path) and self.place.node == path[self.place.depth][0]:
+                self.pause.enter()
+            self.advance()
+            if self.place.path == path:
+                found = self.pause.tensors.get(name, found)
+        return found

@@ -2,41 +2,19 @@
 
 import threading
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import replace
 
 from opscope.state.statistics import Glance, glance_at
 from opscope.state.stepping.breakpoints import Breakpoint, may_pause_inside, reason_to_pause
 from opscope.state.stepping.callbacks import Callback, call_and_report
-from opscope.state.stepping.history import Decisions, History, Moment, Path
+from opscope.state.stepping.history import Decisions, History, Intervention, Moment, Path, Place
 from opscope.state.stepping.replay import Replay
+from opscope.state.stepping.standing import Half, Standing, Status, flaws_of
 from opscope_engine.errors import FeedError, InvalidError, OpscopeError, RunStopped
 from opscope_engine.graph import Analysis
+from opscope_engine.graph.structure import captures
 from opscope_engine.runtime import Executor
 from opscope_engine.tensors import Array, TensorInfo
-
-Status = Literal["paused", "finished", "stopped", "failed"]
-
-
-@dataclass(frozen=True)
-class Half:
-    moment: Moment
-    decisions: Decisions
-
-
-@dataclass(frozen=True)
-class Standing:
-    """Where a run stands. `after` is `None` in a before half, and both halves are for a net without nodes."""
-
-    status: Status = "paused"
-    reason: str = ""
-    before: Half | None = None
-    after: Half | None = None
-    at_start: bool = True
-
-    @property
-    def current(self) -> Half | None:
-        return self.after or self.before
 
 
 def analysis_for(executor: Executor, feeds: Mapping[str, Array]) -> Analysis:
@@ -52,6 +30,7 @@ class Run:
     history: History
     _index: int
     _live: Replay | None
+    _seen_inside: tuple[Moment, tuple[str, Path], Array | None] | None
 
     def __init__(
         self,
@@ -87,8 +66,15 @@ class Run:
         before = self._half(self.history.before_half(self._index))
         after = self._half(self._index) if self._here.place.done else None
         status: Status = "failed" if self._fault else self._ending() or "paused"
+        if status == "finished" and self._reason:
+            status = "paused"  # A breakpoint or a callback's error holds the run at the last node as at any other.
+        interventions, flaws = self.history.interventions(), tuple[str, ...]()
+        if status == "finished":
+            passed = {moment.place for moment in self.history.moments}
+            interventions = [each for each in interventions if each.place in passed]
+            flaws = flaws_of(self.history, self.net.outputs)
         reason = "The after callback returned False" if status == "stopped" else self._fault or self._reason
-        return Standing(status, reason, before, after, self._index == 0)
+        return Standing(status, reason, before, after, self._index == 0, tuple(interventions), flaws)
 
     def restart(self, reason: str = "") -> None:
         self._forget()
@@ -150,24 +136,48 @@ class Run:
         self.step()
 
     def replace(self, name: str, make: Callable[[Array], Array]) -> None:
-        """`make` gets the tensor's present value. If the result is refused, the history stays as it was."""
+        """`make` gets the tensor's present value. If the result is refused, the history stays as it was.
+
+        An op that has just read the tensor runs again.
+        """
         if self._index < 0:
             raise InvalidError("this net has no node that could see a replacement.")
         replay = self._replay_at(self._index)
+        node = replay.pause.node
+        runs_again = replay.place.done and name in (*node.inputs, *captures(node)) and name not in node.outputs
+        if runs_again:
+            replay = self._replay_at(self.history.before_half(self._index))
         if not isinstance(name, str) or name not in replay.pause.tensors:
             raise FeedError(
                 f"cannot replace {name!r}: at this step no such tensor is computed and still needed."
                 " Go to a node that reads or writes it."
             )
         replay.pause.step.replace(name, make(replay.pause.tensors[name]))
+        self._index = replay.index
         replacements = {**self._decisions.replacements, name: replay.pause.tensors[name]}
         self._intervene(replace(self._decisions, replacements=replacements))
         self._live = replay
+        if runs_again:
+            self.step()
+
+    def take_back(self, undone: Intervention) -> None:
+        """Undo one skip or replacement, and come back to where the run stood."""
+        if self._index < 0 or undone not in self.history.interventions():
+            return
+        stood, index = self._here.place, self.history.index_of(undone.place)
+        is_behind, self._index = index < self._index, min(index, self._index)
+        self.history.take_back(undone)
+        self._live, self._fault, self._reason = None, "", ""
+        if is_behind:
+            # The run may take another branch now, and not pass that place again.
+            past = Place((), (), stood.path[0][0] if stood.path else stood.node, True)
+            self._go(lambda moment: moment.place in (stood, past))
 
     def tensor(self, name: str, path: Path, *, compute: bool = True) -> tuple[Array | None, str]:
         """A tensor's latest value, and a word on it. Without `compute`, any thread may ask.
 
-        The value is `None` if it is "missing" from the run so far, or has been "forgotten" and `compute` is off.
+        The value is `None` if it is "missing" from the run so far, lies in an "untaken" branch, or has been
+        "forgotten" and `compute` is off.
         """
         history = self.history
         with history.lock:
@@ -180,14 +190,13 @@ class Run:
                 return replacement, "replaced"
             if not scope and name in self.feeds:
                 return self.feeds[name], "input"
-            if index is None:
-                constant = graph.net.constants.get(name)
-                return constant, "missing" if constant is None else "weight"
             note = "weight" if name in graph.net.constants else ""
-            if (kept := history.cache.get(index)) is not None:
+            if index is not None and (kept := history.cache.get(index)) is not None:
                 return kept[name], note
-            if note and not scope:
+            if note and (index is None or not scope):
                 return graph.net.constants[name], note
+        if index is None:
+            return self._stepped_over(name, scope, compute)
         if not compute:
             return None, "forgotten"
         return self._replay_at(index).pause.tensors[name], note
@@ -208,6 +217,22 @@ class Run:
     def _depth(self) -> int:
         return self._here.place.depth if self._index >= 0 else 0
 
+    def _stepped_over(self, name: str, path: Path, compute: bool) -> tuple[Array | None, str]:
+        """A tensor of a subgraph that ran unseen. Its node runs again, apart from the run."""
+        with self.history.lock:
+            index = self.history.last_run_around(path, self._index)
+            if index is None:
+                return None, "missing"
+            moment = self.history.moments[index]
+        seen = self._seen_inside
+        if seen is None or seen[0] is not moment or seen[1] != (name, path):
+            if not compute:
+                return None, "forgotten"
+            replay = self._replay_at(self.history.before_half(index))
+            self._live = None if replay is self._live else self._live
+            seen = self._seen_inside = moment, (name, path), replay.look_inside(name, path)
+        return seen[2], "untaken" if seen[2] is None else ""
+
     def _half(self, index: int) -> Half:
         moment = self.history.moments[index]
         return Half(moment, self.history.decisions(moment.place))
@@ -215,7 +240,7 @@ class Run:
     def _forget(self) -> None:
         self._index = -1
         self.history = History(self._budget, self.analysis.net.constants.values())
-        self._live = None
+        self._live = self._seen_inside = None
         self._fault = self._reason = ""
 
     def _ending(self) -> Status | None:

@@ -8,7 +8,8 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from opscope.state.stepping.run import Run, Standing
+from opscope.state.stepping.run import Run
+from opscope.state.stepping.standing import Standing
 from opscope_engine import progress
 from opscope_engine.errors import InvalidError
 
@@ -36,6 +37,8 @@ class Runner:
         self._stops = 0
         self._closed = False
         self._published_at = 0.0
+        self.is_awaited = False
+        """Whether a caller, such as a cell, waits for a move."""
         run.on_progress = self._show_progress
         self._thread = threading.Thread(target=self._serve, name="opscope-runner", daemon=True)
         self._thread.start()
@@ -59,12 +62,14 @@ class Runner:
             if moves:
                 raise InvalidError("a callback cannot move its own run. Return False to skip the op or to stop.")
             return work()
-        future = self.submit(work, moves=moves)
+        self.is_awaited |= moves
         try:
-            return future.result()
+            return self.submit(work, moves=moves).result()
         except KeyboardInterrupt:
             self.stop()
             raise
+        finally:
+            self.is_awaited &= not moves
 
     def stop(self) -> None:
         """Interrupt the move under way, and drop those that wait."""

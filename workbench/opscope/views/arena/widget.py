@@ -240,5 +240,6 @@ def _tally_of(results: list[Result]) -> dict[str, Any]:
     return {
         "outcomes": "".join(result.outcome[0] for result in results),
         "ratios": list(map(ratio, results)),
+        "kernels": list(dict.fromkeys(result.kernel for result in results if result.kernel)),
         "error": f"{max(errors):.3g}" if errors else None,
     }

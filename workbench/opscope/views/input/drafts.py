@@ -7,7 +7,7 @@ from typing import Any
 
 from opscope_engine.data.inputs.reading import Feed, read_source, reading_of
 from opscope_engine.data.inputs.settings import Settings, checked_settings, typed_setting
-from opscope_engine.data.inputs.sources import Source
+from opscope_engine.data.inputs.sources import Source, open_source
 from opscope_engine.errors import FeedError, OpscopeError
 from opscope_engine.graph.structure import Graph
 from opscope_engine.runtime.feeds import input_name
@@ -20,6 +20,13 @@ class Draft:
 
     def feed(self, net: Graph, name: str) -> Feed:
         return read_source(self.source, net, name, self.settings)
+
+    def read_again(self) -> "Draft":
+        """With the file as it is on disk now."""
+        if not self.source.has_changed():
+            return self
+        is_raw = isinstance(self.source.content, bytes) and self.settings.dtype is not None
+        return replace(self, source=open_source(self.source.path, raw=is_raw))
 
 
 def with_source(draft: Draft | None, source: Source) -> Draft:

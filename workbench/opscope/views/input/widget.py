@@ -6,6 +6,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import traitlets
 
 from opscope.state.document import Selection
@@ -26,6 +27,7 @@ from opscope_engine.data.pictures.shapes import takes_picture
 from opscope_engine.errors import InvalidError, OpscopeError
 from opscope_engine.graph.structure import Graph
 from opscope_engine.runtime.feeds import accepted
+from opscope_engine.tensors import Array
 
 
 class InputPanel(FilePicking):
@@ -41,7 +43,21 @@ class InputPanel(FilePicking):
         self._name: str | None = None
         self._subscribe(self._document, self._follow_selection, "selection")
         self._subscribe(self._document, self._show, "analysis")
+        self._subscribe(debugger, self._show, "replaced")
         self._show()
+
+    def take_dropped(self, title: str, data: bytes) -> None:
+        """A file for no input in particular. A picture goes to one that takes pictures, all else to the open one."""
+        source, inputs = open_source(data, title=title), self._net.inputs
+        if self._name is None:
+            raise InvalidError(f"this net has no input for {title!r}")
+        if source.kind == "picture":
+            self._name = next((name for name in (self._name, *inputs) if takes_picture(inputs[name])), self._name)
+        self._take(self._name, source)
+
+    def _tab_turned(self, is_open: bool) -> None:
+        if is_open:
+            self._check_files()
 
     def _release(self) -> None:
         self._drafts = {}
@@ -80,9 +96,19 @@ class InputPanel(FilePicking):
                 "inputs": [{"name": known, "type": str(info)} for known, info in inputs.items()],
                 "name": name,
                 "pending": list(self._drafts),
+                "changed": self._changed(),
+                "isReplaced": name in self._debugger.replaced,
                 "isGiven": name in drafts.by_name(self._net, self._debugger.given),
                 "draft": None if name is None or draft is None else self._described(name, draft),
             }
+
+    def _changed(self) -> list[str]:
+        """The inputs whose file is no longer the one that was read."""
+        return [name for name, draft in (self._applied() | self._drafts).items() if draft.source.has_changed()]
+
+    def _is_fed(self, name: str, array: Array) -> bool:
+        fed = self._debugger.run.feeds.get(name)
+        return fed is not None and np.array_equal(fed, array, equal_nan=array.dtype.kind not in "OUST")
 
     def _described(self, name: str, draft: Draft) -> dict[str, Any]:
         try:
@@ -95,6 +121,7 @@ class InputPanel(FilePicking):
             "title": source.title or f"A {source.kind} from the notebook",
             "fields": fields(draft, self._net.inputs[name], accepted(self._net, name), reading),
             "hasSettings": bool(draft.settings.stated),
+            "isFed": reading is not None and self._is_fed(name, reading.array),
             "problem": problem,
             "preview": reading and preview(reading),
             "assumptions": [text for _, text in reading.assumed] if reading else [],
@@ -146,8 +173,15 @@ class InputPanel(FilePicking):
                 self._show()
 
     @command
+    def _check_files(self) -> None:
+        if self._changed() != self._shown["changed"]:
+            self._show()
+
+    @command
     def _apply(self) -> None:
         with self._lock:
+            present = self._applied() | self._drafts
+            self._drafts |= {name: present[name].read_again() for name in self._changed()}
             feeds = {name: draft.feed(self._net, name) for name, draft in self._drafts.items()}
         # Outside the lock, since this waits for the run's thread.
         self._restart(drafts.by_name(self._net, self._debugger.given) | feeds)

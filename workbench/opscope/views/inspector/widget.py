@@ -129,6 +129,8 @@ class TensorInspector(View):
     def _show_real(self, real: bool) -> None:
         with self._lock:
             self._wants_real = real
+            if self._debugger:
+                self._debugger.shows_real = real
             self._present(self._selected)
 
     @command

@@ -24,6 +24,7 @@ class Opener(FilePicking):
         super().__init__()
         self._formats = model_labels()
         self._start, self._feeds = start, feeds
+        self.upload_name = ""
 
     def _release(self) -> None:
         self._feeds = None
@@ -32,7 +33,11 @@ class Opener(FilePicking):
         self._start(load(path), self._feeds)
 
     def _take_upload(self, name: str, title: str, data: bytes) -> None:
-        self._start(read_model(Content(data, None, title)), self._feeds)
+        self.upload_name = title
+        try:
+            self._start(read_model(Content(data, None, title)), self._feeds)
+        finally:
+            self.upload_name = ""
 
     @command
     def _open_example(self) -> None:

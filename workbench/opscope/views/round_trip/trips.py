@@ -16,7 +16,7 @@ from opscope_engine.formats.scope import Scope
 from opscope_engine.formats.table import writer_named, written_names
 from opscope_engine.graph import Net
 from opscope_engine.graph.diff import Change, diff
-from opscope_engine.runtime import Session, check_feeds, seeded_feeds
+from opscope_engine.runtime import Executor, Session, check_feeds, seeded_feeds
 from opscope_engine.tensors import Array
 from opscope_engine.units import counted
 
@@ -103,7 +103,7 @@ class NetTrip:
             if not outcome.intact:
                 results = trial_run(data, self._feeds, self._patience, cancel)
             else:
-                results = Session(outcome.after).run(self._feeds)
+                results = Executor(outcome.after).run(self._feeds, cancel=cancel)
         except OpscopeError as error:
             verdict = Verdict("Outputs", "different", f"The net that came back does not run: {error}")
             return replace(outcome, verdicts=[*outcome.verdicts[:-1], verdict])

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Mapping
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import anywidget
@@ -10,6 +11,7 @@ import traitlets
 from PIL.Image import Image
 
 from opscope.state.document import Selection
+from opscope.state.job import Job, end_jobs
 from opscope.views.bytes.preview import hex_preview, lines_preview
 from opscope.views.diff.graph_pair import GraphPair
 from opscope.views.graph.scene import Json
@@ -49,8 +51,7 @@ class RoundTrip(HexView):
 
     def __init__(self, net_or_scope: Net | Scope, format: str = "opsn", feeds: Mapping[Any, Any] | None = None) -> None:
         self._trip = trip = _trip_of(net_or_scope, format, feeds)
-        self._cancel = threading.Event()
-        self._worker: threading.Thread | None = None
+        self._job: Job[None] | None = None
         self._edits: list[tuple[int, int]] = []
         self._listed: list[Line] = []
         self._pair = GraphPair(trip.net, GRAPH_HEIGHT, self._hear) if isinstance(trip, NetTrip) else None
@@ -66,7 +67,7 @@ class RoundTrip(HexView):
         self._undo()
 
     def _release(self) -> None:
-        self._cancel.set()
+        end_jobs(self._job)
         if self._pair:
             self._pair.close()
         if isinstance(self._trip, NetTrip):
@@ -135,12 +136,10 @@ class RoundTrip(HexView):
         self._open(found, side.root if side else None, offset)
         self._publish(outcome)
 
-        self._cancel.set()
-        self._cancel, self._worker = threading.Event(), None
+        if self._job is not None:
+            self._job.cancelled.set()
         if outcome.verdicts[-1].state == "running":
-            arguments = (outcome, data, self._cancel)
-            self._worker = threading.Thread(target=self._finish, args=arguments, name="opscope-trip", daemon=True)
-            self._worker.start()
+            self._job = Job(partial(self._finish, outcome, data), lambda _: None, after=self._job)
 
     def _finish(self, outcome: Outcome, data: bytes, cancel: threading.Event) -> None:
         assert isinstance(self._trip, NetTrip)
@@ -184,8 +183,8 @@ class RoundTrip(HexView):
             self._pair.select(selection)
 
     def _text(self) -> str:
-        if worker := self._worker:
-            worker.join()
+        if job := self._job:
+            job.wait()
         with self._lock:
             outcome, size = self._outcome, counted(len(self._original), "byte")
             size += f" of {format_name(self._format)}" if self._pair else ""

@@ -6,7 +6,7 @@ from typing import Any
 
 from opscope.state.statistics import Glance, describe, glance_at, short_text
 from opscope.state.stepping.debugger import Debugger
-from opscope.state.stepping.run import Half
+from opscope.state.stepping.standing import Half
 from opscope_engine.tensors import shape_text
 
 
@@ -34,6 +34,9 @@ def panel(debugger: Debugger) -> dict[str, Any]:
         "after": standing.after and _half(debugger, standing.after),
         "selection": selection and asdict(selection),
         "breakpoints": [asdict(point) for point in sorted(debugger.run.breakpoints)],
+        "interventions": [asdict(each) for each in standing.interventions],
+        "flaws": standing.flaws,
+        "awaited": debugger.busy and debugger.runner.is_awaited,
         "fallbacks": debugger.run.fallbacks,
         "backend": debugger.backend,
         "compiling": debugger.compiling,

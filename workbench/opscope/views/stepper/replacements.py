@@ -2,14 +2,31 @@
 
 import io
 import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from opscope.state.quantised import Quantised
 from opscope.state.statistics import is_real, is_whole
 from opscope_engine.data.tensors.numpy_files import parse_tensors
 from opscope_engine.errors import FeedError
-from opscope_engine.tensors import Array, DType, shape_text
+from opscope_engine.graph.run_scales import real_zeros
+from opscope_engine.tensors import Array, DType, is_floating, shape_text
+
+
+def stored(make: Callable[[Array], Array], like: Array, quantised: Quantised | None, real: bool | None) -> Array:
+    """What a tensor must hold for the values that `make` gives.
+
+    For a quantised tensor, numbers are `real` values or integers, as the inspector shows them. An array's dtype tells.
+    """
+    if quantised is None:
+        return make(like)
+    if make is zeros:
+        return real_zeros(like, quantised.quantization if quantised.stores_integers else None)
+    values = make(like if real is None else quantised.real if real else quantised.integers)
+    are_real = is_floating(values.dtype)
+    return quantised.storing(values, are_real) if are_real or values.dtype == quantised.integers.dtype else values
 
 
 def fitted(value: Any, like: Array) -> Array:

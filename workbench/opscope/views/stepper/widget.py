@@ -2,20 +2,25 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
 import traitlets
+from comm import get_comm_manager
 from PIL.Image import Image
 
-from opscope.state.document import Document, Selection, as_graph_path
+from opscope.state.document import Document, GraphPath, Selection, as_graph_path
+from opscope.state.quantised import scales_text
 from opscope.state.stepping import breakpoints
 from opscope.state.stepping.breakpoints import NONFINITE, Breakpoint
 from opscope.state.stepping.callbacks import Callback
 from opscope.state.stepping.debugger import Debugger
+from opscope.state.stepping.history import Intervention, Place
 from opscope.state.stepping.run import Run
 from opscope.views.notebook_variables import variable
 from opscope.views.previews import text_preview
+from opscope.views.reruns import close_when_superseded
 from opscope.views.stepper import messages, replacements
 from opscope.views.view import Buffer, View, command
 from opscope_engine.backends import BACKENDS, unavailable
@@ -43,6 +48,7 @@ class Stepper(View):
     _panel = traitlets.Dict().tag(sync=True)
     _note = traitlets.Unicode().tag(sync=True)
     _backend_names = traitlets.Tuple(BACKENDS).tag(sync=True)
+    _stop_target = traitlets.Unicode().tag(sync=True)
 
     @collector_paused()
     def __init__(
@@ -76,6 +82,11 @@ class Stepper(View):
         self._debugger.on_change = self._draw
         self._debugger.on_error = self._show_error
         self._runner = self._debugger.runner
+        # A cell that waits for a move holds up this widget's own messages, so Stop has another way in.
+        self._stop_target = f"opscope-stop-{self.model_id}"
+        get_comm_manager().register_target(self._stop_target, lambda *_: self._runner.stop())
+        self._on_close.callback(get_comm_manager().targets.pop, self._stop_target, None)
+        close_when_superseded(self, lambda stepper: stepper._debugger.document)
         self.restart()
 
     @property
@@ -115,12 +126,23 @@ class Stepper(View):
         self._runner.call(self._run.restart)
 
     def skip(self) -> None:
-        """Give the current op zeros for outputs, and stand after it."""
+        """Give the current op real zeros for outputs, and stand after it."""
         self._runner.call(self._run.skip)
 
     def replace(self, name: str, value: Any) -> None:
-        """Let later nodes see `value` for a tensor: an array, a list, or a number that fills it."""
-        self._runner.call(partial(self._run.replace, name, partial(replacements.fitted, value)))
+        """Let later nodes see `value` for a tensor: an array, a list, or a number that fills it.
+
+        An op that has just read the tensor runs again.
+        """
+        self._runner.call(self._replacing(name, partial(replacements.fitted, value)))
+
+    def take_back(self, name: str) -> None:
+        """Undo the latest replacement of this tensor, or skip of this node. The others stay."""
+        run = self._run
+        named = [each for each in self._debugger.standing.interventions if name == (each.tensor or each.place.node)]
+        if not named:
+            raise InvalidError(f"no tensor {name!r} is replaced, and no such node is skipped.")
+        self._runner.call(partial(run.take_back, named[-1]))
 
     def break_on(self, node: str | None = None, *, op: str | None = None, nan: bool = False, on: bool = True) -> None:
         """Pause before a node or each node of an op, or after the first NaN or Inf. `on=False` undoes it."""
@@ -133,7 +155,9 @@ class Stepper(View):
     def tensor(self, name: str) -> Array:
         """An input, a weight, or any tensor computed up to here. The array is read-only."""
         path = self._debugger.find_tensor(name).path
-        array, _ = self._runner.call(partial(self._run.tensor, name, path), moves=False)
+        array, note = self._runner.call(partial(self._run.tensor, name, path), moves=False)
+        if note == "untaken":
+            raise InvalidError(f"the run has not computed {name!r}: its subgraph did not run.")
         if array is None:
             raise InvalidError(f"the run has not computed {name!r} so far. Step past the node that writes it.")
         return array
@@ -151,6 +175,19 @@ class Stepper(View):
     def _first_feeds(self, executor: Executor, given: Mapping[str, Any] | None) -> tuple[dict[str, Array], str]:
         feeds, note = seeded_feeds(executor.net, given=given, analysis_at=executor.analysis_at)
         return feeds, f"{assumptions_text(given or {})} {note}".strip()
+
+    @property
+    def _path(self) -> GraphPath:
+        half = self._debugger.standing.current
+        return half.moment.place.path if half else ()
+
+    def _replacing(self, name: str, make: Callable[[Array], Array]) -> Callable[[], None]:
+        debugger = self._debugger
+
+        def stored(like: Array) -> Array:
+            return replacements.stored(make, like, debugger.quantised(name, self._path, like), debugger.shows_real)
+
+        return partial(self._run.replace, name, stored)
 
     def _draw(self) -> None:
         with self._debugger.swapping, self.hold_sync():
@@ -206,7 +243,7 @@ class Stepper(View):
         self._debugger.document.selection = Selection(kind, name, as_graph_path(path))
 
     @command
-    def _replace(self, name: str, source: str, text: str, buffers: Sequence[Buffer] = (b"",)) -> None:
+    def _replace(self, name: str, source: str, text: str, buffers: Sequence[Buffer] = (b"",)) -> Future[None]:
         makers: dict[str, Callable[[Array], Array]] = {
             "zeros": replacements.zeros,
             "constant": partial(replacements.from_constant, text),
@@ -214,7 +251,24 @@ class Stepper(View):
             "file": lambda like: replacements.from_npy(buffers[0]),
             "variable": lambda like: replacements.fitted(variable(text.strip()), like),
         }
-        self._debugger.start(partial(self._run.replace, name, makers[source]))
+        return self._runner.submit(self._replacing(name, makers[source]))
+
+    @command
+    def _units(self, name: str) -> str:
+        """How the numbers that replace this tensor are read, if it is quantised."""
+        run, real = self._run, self._debugger.shows_real
+        with self._debugger.swapping:
+            array, _ = run.tensor(name, self._path, compute=False)
+            quantised = None if array is None else self._debugger.quantised(name, self._path, array)
+        if quantised is None:
+            return ""
+        is_real = not quantised.stores_integers if real is None else real
+        return f"as {'real values' if is_real else 'integers'} ({scales_text(quantised.quantization)})"
+
+    @command
+    def _take_back(self, place: Mapping[str, Any], tensor: str) -> None:
+        where = Place(as_graph_path(place["path"]), tuple(place["iterations"]), place["node"], place["done"])
+        self._debugger.start(partial(self._run.take_back, Intervention(where, tensor)))
 
     def _text(self) -> str:
         self._debugger.catch_up()

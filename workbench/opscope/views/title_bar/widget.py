@@ -1,0 +1,35 @@
+"""The model's name. In the browser it also serves the whole workbench: its focus, size and dropped files."""
+
+from collections.abc import Callable
+
+import traitlets
+
+from opscope.state.document import Document
+from opscope.views.input.file_picking import FilePicking
+from opscope_engine.graph.editing import history_of
+
+
+class TitleBar(FilePicking):
+    """`take_file` gets the name and the bytes of a file that is dropped. `upload` names a model that has no path."""
+
+    _bundle = "title_bar"
+    _title = traitlets.Dict().tag(sync=True)
+
+    def __init__(self, document: Document, take_file: Callable[[str, bytes], None], upload: str) -> None:
+        super().__init__()
+        self._document, self._take_file, self._upload_name = document, take_file, upload
+        self._subscribe(document, self._show, "edition")
+        self._show()
+
+    def _show(self, _change: object = None) -> None:
+        net = self._document.net
+        if origin := history_of(net).origin:
+            self._title = {"name": origin.path.name, "place": str(origin.path)}
+        else:
+            self._title = {"name": self._upload_name or net.name or "Untitled", "place": ""}
+
+    def _take_upload(self, name: str, title: str, data: bytes) -> None:
+        self._take_file(title, data)
+
+    def _text(self) -> str:
+        return str(self._title["name"])
