@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from opscope.views.workbench import Workbench
     from opscope_engine.analysis.arena import Arena, register_kernel, register_op, unregister
     from opscope_engine.analysis.compare import Expect, compare
+    from opscope_engine.analysis.nms.heads.decoding import decode_boxes
     from opscope_engine.analysis.pins import pin
     from opscope_engine.data.boxes.reading import read_boxes
     from opscope_engine.data.inputs.reading import read_input
@@ -63,6 +64,7 @@ __all__ = [
     "Workbench",
     "annotate",
     "compare",
+    "decode_boxes",
     "diff",
     "examples",
     "explain_nms",
@@ -99,6 +101,7 @@ _LAZY_MODULES = {
     "TensorInspector": "opscope.views.inspector.widget",
     "Workbench": "opscope.views.workbench",
     "compare": "opscope_engine.analysis.compare",
+    "decode_boxes": "opscope_engine.analysis.nms.heads.decoding",
     "read_boxes": "opscope_engine.data.boxes.reading",
     "read_input": "opscope_engine.data.inputs.reading",
     "pin": "opscope_engine.analysis.pins",

@@ -47,6 +47,17 @@ def quantization_of(
     return stated or _claimed(graph, name, value_of) or _of_mnn(graph, name, array)
 
 
+def real_output(graph: Analysis, name: str, stored: Array) -> Array:
+    """`scale × (integer − zero point)` if the net's constants say how, and else the values as they are."""
+    stated = quantization_of(graph, name, stored, graph.net.constants.get) if stored.dtype.kind in "iu" else None
+    if stated is None or not scales_fit(stated, stored.shape):
+        return stored
+    along = [1] * stored.ndim
+    if len(stated.scale) > 1:
+        along[stated.axis or 0] = -1
+    return np.asarray((stored - np.reshape(stated.zero_point, along)) * np.reshape(stated.scale, along), np.float32)
+
+
 def real_zeros(like: Array, quantization: Quantization | None) -> Array:
     """Integers that stand for 0, in the shape and dtype of `like`."""
     if quantization is None or not scales_fit(quantization, like.shape):
