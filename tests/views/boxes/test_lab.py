@@ -167,3 +167,27 @@ def test_empty_lab_shows_itself_and_takes_a_first_box():
 def test_bad_arguments_are_refused_with_their_cause(change, cause):
     with pytest.raises(OpscopeError, match=cause):
         NmsLab(**{"boxes": BOXES, "scores": SCORES, **change})
+
+
+def test_drawn_boxes_and_undo_outlast_another_image_file_picture_and_labels():
+    def upload(title, data):
+        lab._upload("boxes", title, 0, len(data), [data])
+
+    table = b"image,x0,y0,x1,y1,class\na,0,0,4,4,dog\nb,5,5,9,9,cat\n"
+    lab = NmsLab()
+    lab._draw([1, 1, 3, 3])
+    upload("boxes.csv", table)
+    lab._draw([20, 20, 30, 30])
+    lab._choose_image("b")
+    assert (lab.boxes.tolist(), lab._shown["canUndo"]) == ([[5, 5, 9, 9]], False)
+    lab._choose_image("a")
+    upload("labels.txt", b"bird\ncat\nfish\ndog\n")
+    upload("photo.png", lab.to_png())
+    assert (lab.boxes.tolist(), lab.classes.tolist()) == ([[0, 0, 4, 4], [20, 20, 30, 30]], [3, 3])
+    upload("other.csv", b"x0,y0,x1,y1\n7,7,8,8\n")
+    lab._undo()
+    assert len(lab.boxes) == 2
+    lab._undo()
+    assert (lab.boxes.tolist(), lab.classes.tolist()) == ([[0, 0, 4, 4]], [3])
+    lab._undo()
+    assert lab.boxes.tolist() == [[1, 1, 3, 3]]

@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 
 import traitlets
 
+from opscope_engine.data.model_labels import stated_class_names
 from opscope_engine.graph import Analysis, Net
 from opscope_engine.graph.editing import current_analysis, frozen, observe
 from opscope_engine.graph.structure import Graph, parts_of
@@ -67,6 +68,7 @@ class Document(traitlets.HasTraits):
     - `breakpoints`: a frozenset of node `Selection`s. The stepper sets it, and the graph marks them.
     - `analysis`: the net analysed with the run's concrete input shapes, so that edges show real sizes. The stepper
       sets it. While it is `None`, the graph shows the shapes that the net declares.
+    - `labels`: the class names that the user has given, by number, or `None`. Views show `class_names`.
     - `highlights`: a dict from `Selection` to `Highlight`, the most important first. The graph shows these colours
       instead of its op families, and the other nodes in grey. `None` brings the families back.
 
@@ -81,6 +83,7 @@ class Document(traitlets.HasTraits):
     breakpoints = traitlets.Instance(frozenset, args=())
     analysis = traitlets.Instance(Analysis, allow_none=True)
     highlights = traitlets.Instance(dict, allow_none=True)
+    labels = traitlets.Instance(dict, allow_none=True)
     on_request = traitlets.Callable(None, allow_none=True)
 
     def __init__(self, net: Net) -> None:
@@ -98,6 +101,11 @@ class Document(traitlets.HasTraits):
     @traitlets.default("edition")
     def _current_edition(self) -> Analysis:
         return current_analysis(frozen(self.net))
+
+    @property
+    def class_names(self) -> dict[int, str]:
+        """The user's, or else those in the model's metadata."""
+        return stated_class_names(self.edition.net) if self.labels is None else dict(self.labels)
 
     def catch_up(self) -> None:
         """Bring the views up to date now, if a burst of edits has left them behind."""

@@ -25,6 +25,7 @@ from opscope.views.tabs import Panes, Slot, Tabs
 from opscope.views.title_bar.widget import TitleBar
 from opscope.views.view import WithOwnLayout
 from opscope_engine.analysis.compare import Expect, Options, Report
+from opscope_engine.data.boxes.reading import class_names_of
 from opscope_engine.errors import InvalidError
 from opscope_engine.graph import Net
 from opscope_engine.runtime.profile import Profile
@@ -116,6 +117,15 @@ class Workbench(ipywidgets.VBox, WithOwnLayout):
         # It reads the run on the runner's thread, so wait for that.
         debugger.runner.call(lambda: None, moves=False)
         return lab
+
+    @property
+    def class_names(self) -> dict[int, str]:
+        """Those in the model's metadata, until you assign a labels file, a list or a dict. `None` takes that back."""
+        return self.graph._document.class_names
+
+    @class_names.setter
+    def class_names(self, given: Any) -> None:
+        self.graph._document.labels = None if given is None else class_names_of(given)
 
     @property
     def editing(self) -> bool:

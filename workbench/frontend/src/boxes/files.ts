@@ -1,6 +1,6 @@
 /** The bar of a lab that stands alone, in which files of boxes, class names and pictures are opened. */
 
-import { assign, html } from "../dom";
+import { assign, button, html } from "../dom";
 import { FilePicker, type PickerHost } from "../input/picker";
 import { menu } from "./fields";
 import type { Line, OpenFile } from "./messages";
@@ -12,6 +12,13 @@ export class FileBar {
   private readonly chooser: HTMLElement;
   private readonly status = html("span", { class: "ops-muted", role: "status" });
   private readonly assumed = html("p", { class: "ops-muted" });
+
+  /** In a workbench the bar takes only labels, and this button brings it. */
+  readonly labels = button(
+    "Open a file of class names",
+    () => this.offerLabels(Boolean(this.element.hidden)),
+    "Labels",
+  );
 
   constructor(line: Line, errors: PickerHost["errors"]) {
     const changed = () => {
@@ -26,6 +33,13 @@ export class FileBar {
     });
     const controls = [path.element, this.status, cancel, this.chooser, browse, upload, dialog];
     this.element.append(html("div", { class: "ops-toolbar ops-file" }, ...controls), this.assumed, folder.element);
+  }
+
+  offerLabels(on: boolean): void {
+    this.element.hidden = !on;
+    this.chooser.hidden = this.assumed.hidden = true;
+    assign(this.labels, { "aria-pressed": String(on) });
+    assign(this.picker.path.element, { placeholder: "The path of a labels file", title: "The path of a labels file" });
   }
 
   show(file: OpenFile | null): void {

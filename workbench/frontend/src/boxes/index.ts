@@ -8,11 +8,12 @@ import { Camera } from "./camera";
 import { Curve } from "./curve";
 import { FileBar } from "./files";
 import { integers, type Line, type State } from "./messages";
-import { showDoubts, showSource } from "./notices";
+import { showDoubts, showLacking, showShortfall } from "./notices";
 import { Pane, type Stage } from "./pane";
 import { Player } from "./player";
 import { settingsPanel } from "./settings";
 import { Sheet } from "./sheet";
+import { SourceBar } from "./source";
 import { verdictPanel } from "./verdict";
 
 const ICONS = {
@@ -88,14 +89,16 @@ function render({ model, el }: RenderContext<State>): () => void {
     ...[tools.labels, html("hr"), player.element, tools.compare],
     button("Save as a PNG", () => savePicture(line).catch(ignoreShown), icon(ICONS.save), "PNG"),
   );
-  const sourceBar = html("div", { class: "ops-source", hidden: true });
+  const shortfall = html("div", { class: "ops-doubt ops-shortfall", role: "status", hidden: true });
   const blank = html("div", { class: "ops-blank", hidden: true });
   const doubts = html("div");
   const sheets = html("div", { class: "ops-panes" }, ...panes.map(({ element }) => element));
   const body = html("div", { class: "ops-lab" }, html("main", {}, sheets, verdict.element), settings.element);
   const files = new FileBar(line, errors);
   const releaseFolderKeys = files.picker.attach(root);
-  root.append(files.element, sourceBar, toolbar, errors.element, doubts, body, blank);
+  const sourceBar = new SourceBar(root, line, files.labels);
+  root.append(sourceBar.element, files.element, toolbar, errors.element, doubts, shortfall, body, blank);
+  const showBest = () => showShortfall(root, shortfall, line, shown().shortfall, model.get("_trial"));
 
   let subject = "";
   function show(): void {
@@ -123,6 +126,7 @@ function render({ model, el }: RenderContext<State>): () => void {
     player.show(now, settings.side());
     verdict.show(now);
     showDoubts(root, doubts, line, now);
+    showBest();
     showTools();
   }
 
@@ -168,10 +172,13 @@ function render({ model, el }: RenderContext<State>): () => void {
   line.watch("_image", loadImage);
   line.watch("_shown", show);
   line.watch("_source", (source) => {
-    if (source) showSource(root, sourceBar, blank, line, source);
-    blank.hidden = !source?.lacking;
-    toolbar.hidden = body.hidden = doubts.hidden = Boolean(source?.lacking);
+    if (!source) return;
+    sourceBar.show(source);
+    showLacking(root, blank, line, source);
+    toolbar.hidden = body.hidden = doubts.hidden = Boolean(source.lacking);
   });
+  line.watch("_code", (code) => sourceBar.showCode(code ?? ""));
+  line.watch("_trial", showBest);
   el.classList.add("ops-boxes-host");
   el.append(root);
   return () => {

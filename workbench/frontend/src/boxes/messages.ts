@@ -71,6 +71,10 @@ export interface Shown {
   step: number | null;
   hasClasses: boolean;
   placement: Placement;
+  /** Whether a head made the boxes, so that their format and units are no settings. */
+  isDecoded: boolean;
+  /** Words on the best score, if no box passes. */
+  shortfall: string;
   doubts: { text: string; remedies: Record<string, Changes> }[];
   rules: Record<string, string>;
   formats: Record<string, string>;
@@ -85,8 +89,26 @@ export interface Shown {
 /** In a workbench: where the boxes come from. While `lacking` is set there are none, and it says why. */
 export interface Source {
   pickers: { name: string; label: string; options: [string, string][]; value: string }[];
+  fields: HeadField[];
+  assumptions: string[];
   note: string;
   lacking: { title: string; text: string; offer: string } | null;
+}
+
+/** A setting of the head that decodes the outputs. Without `options` it is typed. */
+export interface HeadField {
+  name: string;
+  label: string;
+  help: string;
+  options: [string, string][] | null;
+  text: string;
+  isGiven: boolean;
+}
+
+/** The usual preprocessings, the best first. */
+export interface Trial {
+  busy: boolean;
+  results: { title: string; best: string; passes: boolean }[];
 }
 
 export interface OpenFile {
@@ -102,6 +124,8 @@ export interface State {
   _scene: Scene;
   _shown: Shown;
   _source: Source | null;
+  _code?: string;
+  _trial?: Trial | null;
 }
 
 type Does<Args> = { args: Args; reply: null };
@@ -122,6 +146,9 @@ export interface Commands extends FileCommands {
   png: Does<object>;
   choose: Does<{ name: string; value: string }>;
   fetch: Does<object>;
+  set_head: Does<{ name: string; text: string }>;
+  try_preprocessings: Does<object>;
+  use_preprocessing: Does<{ place: number }>;
 }
 
 export type Line = Channel<Commands, State>;

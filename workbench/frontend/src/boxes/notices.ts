@@ -1,9 +1,8 @@
-/** Above the picture: where a workbench's boxes come from, and what looks wrong with them. */
+/** Above the picture: why there are no boxes, and what looks wrong with those that there are. */
 
 import { assign, button, html, icon } from "../dom";
 import { redraw } from "../redraw";
-import { menu } from "./fields";
-import type { Line, Shown, Source } from "./messages";
+import type { Line, Shown, Source, Trial } from "./messages";
 
 const ALERT = "M8 2.5l6 10.5H2zM8 6.5v3M8 11.3v.1";
 const BOXES = "M2 2h8v8H2zM6 6h8v8H6z";
@@ -26,15 +25,37 @@ export function showDoubts(root: HTMLElement, element: HTMLElement, line: Line, 
   redraw(root, element, ...notices);
 }
 
-export function showSource(root: HTMLElement, bar: HTMLElement, blank: HTMLElement, line: Line, source: Source): void {
-  const pickers = source.pickers.map(({ name, label, options, value }) => {
-    const select = menu(label, (value) => line.send("choose", { name, value }));
-    select.set([options, value]);
-    return html("label", {}, label, assign(select.element, { title: label }));
-  });
-  redraw(root, bar, ...pickers, source.note && html("span", { title: source.note }, source.note));
-  bar.hidden = !bar.childElementCount;
-  const { lacking } = source;
+/** With no box above the threshold, the picture may have been fed in the wrong way. */
+export function showShortfall(root: HTMLElement, element: HTMLElement, line: Line, text: string, trial?: Trial | null) {
+  element.hidden = !text;
+  const results = trial?.results ?? [];
+  const tryThem = offer(trial?.busy ? "Trying…" : "Try the usual preprocessings", () =>
+    line.send("try_preprocessings", {}),
+  );
+  const uses = results.map(({ title, best, passes }, place) =>
+    assign(
+      button(
+        `Feed the picture as ${title}, and run`,
+        () => line.send("use_preprocessing", { place }),
+        title,
+        html("b", {}, best),
+      ),
+      { class: "ops-button ops-offer", "data-passes": passes },
+    ),
+  );
+  const verdict = results.some(({ passes }) => passes) ? "Best score with each. Click one to use it:" : "None helps:";
+  redraw(
+    root,
+    element,
+    icon(ALERT),
+    html("span", {}, text),
+    trial && !results.length && assign(tryThem, { disabled: trial.busy }),
+    results.length > 0 && html("div", { class: "ops-trials" }, html("span", {}, verdict), ...uses),
+  );
+}
+
+export function showLacking(root: HTMLElement, blank: HTMLElement, line: Line, { lacking }: Source): void {
+  blank.hidden = !lacking;
   if (!lacking) return;
   const action = lacking.offer && offer(lacking.offer, () => line.send("fetch", {}));
   redraw(root, blank, icon(BOXES), html("b", {}, lacking.title), html("p", {}, lacking.text), action);

@@ -159,6 +159,7 @@ export function settingsPanel(line: Line, curve: HTMLElement, onSide: () => void
     units.set([UNITS, shown.placement.normalized ? "normalized" : ""]);
     fit.set([FITS, shown.placement.letterbox ?? ""]);
     size.set(shown.placement.input_size?.join(" × ") ?? "");
+    format.element.hidden = units.element.hidden = shown.isDecoded;
     fit.element.hidden = size.element.hidden = !scene.pictureSize;
   }
 

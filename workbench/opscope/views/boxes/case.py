@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opscope.views.boxes.doubts import Doubt, doubts_of
+from opscope.views.boxes.doubts import Doubt, doubts_of, not_finite
 from opscope.views.boxes.picture import Placement
 from opscope_engine.analysis.nms.box_formats import from_xyxy, to_xyxy
 from opscope_engine.analysis.nms.explanation import KEPT, NmsExplanation, explain, fate_codes
@@ -31,6 +31,8 @@ class Case:
     class_names: Mapping[int, str] = field(default_factory=dict)
     rows: Array | None = None
     """Where each box lies in the model's tensor, or -1 for one that was drawn."""
+    is_decoded: bool = False
+    """Whether a head made the boxes, so that their format and units are beyond doubt."""
 
     @cached_property
     def explanations(self) -> tuple[NmsExplanation, ...]:
@@ -48,6 +50,8 @@ class Case:
 
     @cached_property
     def doubts(self) -> list[Doubt]:
+        if self.is_decoded:
+            return not_finite(self.candidates)
         floor = self.sides[0].score_threshold
         return doubts_of(self.candidates, None if floor is None else float(floor), self.box_format, self.placement)
 
@@ -55,6 +59,15 @@ class Case:
     def score_range(self) -> tuple[float, float]:
         scores = self.candidates.scores[np.isfinite(self.candidates.scores)]
         return float(np.floor(scores.min(initial=0))), float(np.ceil(scores.max(initial=1)))
+
+    @property
+    def shortfall(self) -> str:
+        """Words on the best score, if no box passes the threshold."""
+        floor, scores = self.sides[0].score_threshold, self.candidates.scores
+        scores = scores[~np.isnan(scores)]
+        if floor is None or not len(scores) or len(self.explanations[0].kept):
+            return ""
+        return f"No box passes the score threshold, {floor:g}. The best score is {scores.max():.2g}."
 
     @property
     def box_format(self) -> str:

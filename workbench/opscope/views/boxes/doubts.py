@@ -45,7 +45,7 @@ def looks_normalised(boxes: Array) -> bool:
 
 @lru_cache(maxsize=1)  # A move of the IoU slider changes none of the arguments.
 def doubts_of(candidates: Candidates, score_threshold: float | None, stated: str, placement: Placement) -> list[Doubt]:
-    doubts = _not_finite(candidates)
+    doubts = not_finite(candidates)
     boxes = telling_boxes(candidates, score_threshold)
     if not len(boxes):
         return doubts
@@ -110,7 +110,7 @@ def _evidence(boxes: Array, stated: str, frame: Size | None) -> str:
     return f"{outside:.0%} of the best reach outside the picture"
 
 
-def _not_finite(candidates: Candidates) -> list[Doubt]:
+def not_finite(candidates: Candidates) -> list[Doubt]:
     doubts = []
     if count := int(np.count_nonzero(~np.isfinite(candidates.boxes).all(axis=1))):
         text = f"{counted(count, 'box has', 'boxes have')} a NaN or Inf coordinate."

@@ -59,6 +59,8 @@ def shown(case: Case, selected: int | None, step: int | None) -> dict[str, Any]:
             "input_size": placement.input_size,
             "letterbox": placement.letterbox,
         },
+        "isDecoded": case.is_decoded,
+        "shortfall": case.shortfall,
         "doubts": [asdict(doubt) for doubt in case.doubts],
         "rules": {name: rules.title for name, rules in RULES.items()},
         "formats": {name: ", ".join(known.columns) for name, known in BOX_FORMATS.items()},

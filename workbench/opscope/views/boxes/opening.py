@@ -1,17 +1,19 @@
 """The part of an NMS lab that opens files. What a file holds decides whether it is boxes, names or a picture."""
 
+from collections import deque
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import traitlets
 from PIL.Image import Image
 
-from opscope.views.boxes.case import Case
+from opscope.views.boxes.case import Case, with_settings
 from opscope.views.boxes.files import OpenFiles, on_picture, with_file_boxes
+from opscope.views.boxes.sheets import Sheet, renumbered, sheet_key
 from opscope.views.input.file_picking import FilePicking
 from opscope.views.view import command
-from opscope_engine.data.boxes.found import Boxes, NoBoxes
+from opscope_engine.data.boxes.found import NoBoxes
 from opscope_engine.data.boxes.reading import box_file
 from opscope_engine.data.labels import parse_labels
 from opscope_engine.data.pictures.files import decode_picture, is_picture
@@ -27,8 +29,10 @@ class BoxOpening(FilePicking):
     _case: Case
     _backdrop: Image | None
     _files: OpenFiles
+    _undoable: deque[Case | OpenFiles]
+    _sheets: dict[Hashable, Sheet]
 
-    def _load(self, case: Case, picture: Image | None) -> None:
+    def _load(self, case: Case, picture: Image | None, undoable: Iterable[Case | OpenFiles] = ()) -> None:
         raise NotImplementedError
 
     def _first_folder(self, name: str) -> Path:
@@ -59,22 +63,31 @@ class BoxOpening(FilePicking):
         if file := self._files.file:
             self._turn_to(replace(self._files, image=file.chosen(image)), self._backdrop)
 
-    def _turn_to(self, files: OpenFiles, picture: Image | None) -> None:
-        """What was drawn or moved by hand stays until the file's boxes are others."""
+    def _return_to(self, earlier: OpenFiles) -> None:
+        """Undo the opening of a file of boxes. The labels and the picture stay."""
+        titles = {kind: title for kind, title in self._files.titles.items() if kind != "boxes"}
+        titles |= {kind: title for kind, title in earlier.titles.items() if kind == "boxes"}
+        files = replace(self._files, file=earlier.file, image=earlier.image, titles=titles)
+        self._turn_to(files, self._backdrop, undoable=False)
+
+    def _turn_to(self, files: OpenFiles, picture: Image | None, undoable: bool = True) -> None:
+        """What was done by hand waits with the boxes that it was done on, and Undo leads back from another file."""
         with self._lock, self.hold_sync():
-            old, boxes = self._files, files.boxes
-            case = replace(self._case, class_names=boxes.class_names if boxes else files.class_names)
-            is_new = files.file is not old.file or files.image != old.image or _is_renumbered(old.boxes, boxes)
-            if boxes and is_new:
+            old, boxes, case = self._files, files.boxes, self._case
+            is_other = sheet_key(files) != sheet_key(old)
+            self._sheets[sheet_key(old)] = Sheet(case, self._undoable, old.boxes)
+            steps: list[Case | OpenFiles] = []
+            if sheet := self._sheets.get(sheet_key(files)):
+                sheet = renumbered(sheet, boxes)
+                case = with_settings(
+                    replace(case, candidates=sheet.case.candidates), 0, {"box_format": sheet.case.box_format}
+                )
+                steps += sheet.undoable
+            elif boxes:
                 case = with_file_boxes(case, boxes)
-            if is_new or picture is not self._backdrop:
+            if undoable and is_other and files.file is not old.file and len(self._case):
+                steps.append(old)
+            if is_other or picture is not self._backdrop:
                 case = on_picture(case, picture, boxes.normalized if boxes else None)
-            self._load(case, picture)
+            self._load(replace(case, class_names=boxes.class_names if boxes else files.class_names), picture, steps)
             self._files, self._file = files, files.message()
-
-
-def _is_renumbered(old: Boxes | None, new: Boxes | None) -> bool:
-    """A labels file numbers the classes that a file of boxes gives as words."""
-    if old is None or new is None or old.classes is None or new.classes is None:
-        return False
-    return not np.array_equal(old.classes, new.classes)

@@ -1,64 +1,74 @@
 """The NMS lab of a workbench. It takes its boxes, thresholds and picture from the stepper's run."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from PIL import Image
+import traitlets
 
 from opscope.state.document import GraphPath
 from opscope.state.quantised import quantised
 from opscope.state.stepping.breakpoints import Breakpoint
 from opscope.state.stepping.debugger import Debugger
+from opscope.views.boxes import backdrop, head_form, preprocessing
 from opscope.views.boxes import nodes as nms_nodes
-from opscope.views.boxes import sources as nms_sources
-from opscope.views.boxes.backdrop import backdrop, picture_reading
 from opscope.views.boxes.case import Case
-from opscope.views.boxes.doubts import likely_formats, looks_normalised, telling_boxes
-from opscope.views.boxes.picture import Placement, as_picture, is_picture_shape
-from opscope.views.boxes.sources import Found
+from opscope.views.boxes.head_form import HeadChoice
+from opscope.views.boxes.picking import PICKED_SETTINGS, Lacking, Pickers, from_picked, picked_tensors
+from opscope.views.boxes.picture import Placement
+from opscope.views.boxes.sources import Found, case_of
+from opscope.views.boxes.tuning import Tuning
 from opscope.views.boxes.widget import NmsLab
+from opscope.views.input.drafts import by_name
 from opscope.views.view import command, error_text
-from opscope_engine.analysis.nms.functions import own_copy
-from opscope_engine.analysis.nms.inputs import Candidates, Settings, checked_candidates
+from opscope_engine.analysis.nms.heads.decoding import DecodedBoxes, NoHeadFits, decoded
+from opscope_engine.analysis.nms.heads.outputs import checked_outputs, picture_frame
+from opscope_engine.analysis.nms.inputs import checked_candidates
+from opscope_engine.data.model_labels import labels_in_upload, without_background
 from opscope_engine.errors import OpscopeError, RunStopped
 from opscope_engine.graph import Node
 from opscope_engine.graph.structure import parts_of
 from opscope_engine.tensors import Array
 
-_PICKED = "tensors"
-_PICKED_SETTINGS = Settings(0.5, score_threshold=0.3)
-_DEPENDENTS = {"from": ("item",), "boxes": ("scores", "columns", "item"), "scores": ("columns",)}
-
-
-class _Lacking(Exception):
-    """There are no boxes to show: a title, a text, and the words on the button that helps."""
+_PICKED, _OUTPUTS = "tensors", "outputs"
 
 
 class NmsLabOfRun(NmsLab):
     """All that reads the run happens on the runner's thread."""
 
+    _code = traitlets.Unicode().tag(sync=True)
+    _trial = traitlets.Any(None).tag(sync=True)
+    """`None` where there is no picture to try other preprocessings on."""
+
+    _decoded: DecodedBoxes | None = None
+
     def __init__(self, debugger: Debugger) -> None:
         super().__init__()
         self._debugger, self._file = debugger, None
-        self._choices: dict[str, str] = {}
-        self._pickers: list[dict[str, Any]] = []
+        self._pickers, self._tuning, self._head = Pickers(), Tuning(), HeadChoice()
         self._target: tuple[GraphPath, Node] | None = None
-        self._seen: tuple[dict[str, str], list[Array | None]] = ({}, [])
-        self._note = ""
-        self._source = {
-            "pickers": [],
-            "note": "",
-            "lacking": {"title": "Waiting for the run…", "text": "", "offer": ""},
-        }
+        self._seen: tuple[object, list[Array | None]] = (None, [])
+        self._decoding: tuple[object, list[Array | None], DecodedBoxes | NoHeadFits] | None = None
+        self._judge: tuple[list[str], Callable[[dict[str, Array]], Array]] | None = None
+        self._tried: list[preprocessing.Trial] = []
+        self._note, self._item = "", 0
+        self._fields: list[dict[str, Any]] = []
+        self._publish(("Waiting for the run…", "", ""))
         # The debugger looks its selection up again whenever the run comes to rest.
         self._subscribe(debugger, self._follow, "selected")
+        self._subscribe(debugger.document, self._follow, "labels")
         self._follow()
 
+    def decode(self, head: Any = None, **settings: Any) -> None:
+        """Take the boxes from the model's outputs, with this `head` and these keywords of `opscope.decode_boxes`."""
+        self._head = HeadChoice(head, settings)
+        self._pickers.choose("from", _OUTPUTS)
+        self._debugger.runner.call(self._refresh, moves=False)
+
     def _release(self) -> None:
-        self._seen = ({}, [])
+        self._seen, self._decoding, self._decoded, self._judge, self._tried = (None, []), None, None, None, []
         super()._release()
 
     def _follow(self, _change: Any = None) -> None:
@@ -67,8 +77,17 @@ class NmsLabOfRun(NmsLab):
 
     @command
     def _choose(self, name: str, value: str) -> None:
-        stale = _DEPENDENTS.get(name, ())
-        self._choices = {key: old for key, old in self._choices.items() if key not in stale} | {name: value}
+        if name != "head":
+            self._pickers.choose(name, value)
+        elif value != head_form.OWN_FUNCTION:
+            self._head = HeadChoice(value or None)
+        self._follow()
+
+    @command
+    def _set_head(self, name: str, text: str) -> None:
+        """A change of one setting leaves the head as it was worked out."""
+        head = self._head.head or (self._decoded.head if self._decoded else None)
+        self._head = HeadChoice(head, {**self._head.given, name: head_form.typed_value(name, text)})
         self._follow()
 
     @command
@@ -80,11 +99,42 @@ class NmsLabOfRun(NmsLab):
         else:
             self._debugger.start(lambda: run.run_to(frozenset([Breakpoint("node", target[1].name, target[0])])))
 
+    @command
+    def _try_preprocessings(self) -> None:
+        self._trial = {"busy": True, "results": []}
+        self._debugger.start(self._run_trials, moves=False)
+
+    @command
+    def _use_preprocessing(self, place: int) -> None:
+        trial, debugger = self._tried[place], self._debugger
+        given = by_name(debugger.run.net, debugger.given) | {trial.name: trial.feed}
+        debugger.start_anew(given=given).add_done_callback(debugger.report_failure)
+        self._fetch()
+
+    def _run_trials(self) -> None:
+        run, results = self._debugger.run, []
+        try:
+            picture = backdrop.picture_source(run, self._debugger.given, self._item)
+            if picture and self._judge:
+                self._tried = preprocessing.trials(run, self._debugger.backend, picture, *self._judge)
+                floor = self._case.sides[0].score_threshold or 0
+                results = [trial.message(floor) for trial in self._tried]
+        finally:
+            self._trial = {"busy": False, "results": results}
+
+    def _take_upload(self, name: str, title: str, data: bytes) -> None:
+        self._debugger.document.labels = labels_in_upload(title, data)
+
+    def _show(self, case: Case) -> None:
+        with self.hold_sync():
+            super()._show(case)
+            self._code = head_form.python_text(self._decoded, self._item, case.sides[0]) if self._decoded else ""
+
     def _refresh(self) -> None:
-        self._pickers, lacking = [], None
+        self._pickers.offered, self._fields, self._decoded, self._judge, lacking = [], [], None, None, None
         try:
             self._look()
-        except _Lacking as reason:
+        except Lacking as reason:
             lacking = reason.args
         except RunStopped:
             return
@@ -92,71 +142,112 @@ class NmsLabOfRun(NmsLab):
             # Nobody waits for this job, so an error would reach no cell.
             lacking = ("These cannot be shown as boxes", error_text(error), "")
         if lacking and self._seen[1]:
-            self._seen = ({}, [])
-            self._load(Case(checked_candidates((), ()), Placement(), (_PICKED_SETTINGS,)), None)
+            self._seen, self._decoded = (None, []), None
+            self._tuning.put_away(self._case.sides)
+            self._load(Case(checked_candidates((), ()), Placement(), (PICKED_SETTINGS,)), None)
+        can_try = self._judge and backdrop.fed_picture(self._debugger.run, self._item) is not None
+        self._trial = (self._trial or {"busy": False, "results": []}) if can_try else None
+        self._publish(lacking)
+
+    def _publish(self, lacking: Sequence[str] | None) -> None:
         self._source = {
-            "pickers": self._pickers,
+            "pickers": self._pickers.offered,
+            "fields": self._fields,
+            "assumptions": self._decoded.assumptions if self._decoded else [],
             "note": "" if lacking else self._note,
             "lacking": lacking and dict(zip(("title", "text", "offer"), lacking, strict=True)),
         }
 
-    def _pick(self, name: str, label: str, options: dict[str, str], default: str, always: bool = False) -> str:
-        """The user's choice, or the default. Where there is something to choose, the view offers it."""
-        chosen = self._choices.get(name)
-        value = chosen if chosen in options else default
-        if always or len(options) > 1:
-            self._pickers.append({"name": name, "label": label, "options": list(options.items()), "value": value})
-        return value
-
     def _look(self) -> None:
-        analysis = self._debugger.run.analysis
-        nodes = nms_nodes.nms_nodes(analysis)
-        sources = {str(place): node.name for place, (_, node) in enumerate(nodes)} | {_PICKED: "tensors of my choice"}
-        source = self._pick("from", "From", sources, next(iter(sources)))
-        self._target = None if source == _PICKED else nodes[int(source)]
-        path, names = (self._target[0], self._target[1].inputs) if self._target else ((), self._picked_tensors())
+        run, pickers = self._debugger.run, self._pickers
+        nodes, frame = nms_nodes.nms_nodes(run.analysis), picture_frame(run.net, run.feeds)
+        sources = {str(place): node.name for place, (_, node) in enumerate(nodes)}
+        if frame and (head_form.may_hold_boxes(run.analysis) or self._head.head):
+            sources[_OUTPUTS] = "the outputs"
+        sources[_PICKED] = "tensors of my choice"
+        source = pickers.pick("from", "From", sources, next(iter(sources)))
+        self._target = nodes[int(source)] if source.isdecimal() else None
+        path, names = (self._target[0], self._target[1].inputs) if self._target else ((), parts_of(run.net).outputs)
+        if source == _PICKED:
+            names = picked_tensors(pickers, run.analysis, lambda name: run.tensor(name, (), compute=False)[0])
         arrays = self._tensors(names, path)
         if self._source["lacking"]:
             # The first NMS compiles its kernels, and meanwhile the old reason would be untrue.
             self._source = self._source | {"lacking": {"title": "Sorting out the boxes…", "text": "", "offer": ""}}
-        real = [self._real(name, path, array) for name, array in zip(names, arrays, strict=True)]
-        items = {str(item): str(item) for item in range(nms_nodes.batch_size(real))}
-        item = int(self._pick("item", "Batch item", items, "0"))
-        if self._target:
-            found = nms_nodes.from_node(analysis.inside(path), self._target[1], real, item)
+        if source == _OUTPUTS:
+            assert frame is not None
+            found = self._from_outputs(list(names), arrays, frame.batch)
         else:
-            found = self._from_picked(real, names[0] == names[1], item)
-        fed, own = self._fed_picture(item), picture_reading(self._debugger.run, self._debugger.given)
-        picture = None if own or fed is None else self._in_true_colours(fed)
+            found = self._from_tensors(list(names), arrays, path)
+        self._present(found, arrays)
 
-        # What the user has set or drawn stays for as long as the boxes and the picture are the same.
-        arrays.append(own.array if own else None)
-        choices = {picker["name"]: picker["value"] for picker in self._pickers}
-        if choices != self._seen[0] or not _same(arrays, self._seen[1]):
-            picture, placement = backdrop(own) if own else (picture, Placement(picture.size if picture else None))
-            self._load(self._case_of(found, placement, fed is not None and fed.shape[-1] <= 4), picture)
-            self._seen, self._note = (choices, arrays), found.note
+    def _present(self, found: Found, arrays: list[Array | None]) -> None:
+        """What the user has drawn stays for as long as the boxes and the picture are the same."""
+        run, pickers = self._debugger.run, self._pickers
+        fed, own = backdrop.fed_picture(run, self._item), backdrop.picture_reading(run, self._debugger.given)
+        picture = None if own or fed is None else backdrop.in_true_colours(fed, pickers)
+        names = self._debugger.document.class_names
+        names = without_background(names) if found.settings.rules == "tflite" else names
+        arrays = [*arrays, own.array if own else None]
+        subject = pickers.values, self._head, found.candidates.classes is None
+        if subject != self._seen[0] or not _same(arrays, self._seen[1]):
+            picture, placement = (
+                backdrop.backdrop(own) if own else (picture, Placement(picture.size if picture else None))
+            )
+            case = case_of(found, placement, fed is not None and fed.shape[-1] <= 4, self._target is None)
+            self._tuning.put_away(self._case.sides)
+            source = tuple(pickers.values.get(name) for name in ("from", "boxes"))
+            self._load(replace(case, sides=self._tuning.sides_for(source, case.sides[0]), class_names=names), picture)
+            self._seen, self._note, self._trial = (subject, arrays), found.note, None
+        elif names != self._case.class_names:
+            with self._lock:
+                self._show(replace(self._case, class_names=names))
 
-    def _picked_tensors(self) -> tuple[str, str]:
-        analysis = self._debugger.run.analysis
+    def _pick_item(self, batch: int) -> int:
+        self._item = int(self._pickers.pick("item", "Batch item", {str(item): str(item) for item in range(batch)}, "0"))
+        return self._item
 
-        def listed(names: Sequence[str]) -> dict[str, str]:
-            return {name: f"{name}  {analysis.tensors[name]}" for name in names}
+    def _from_tensors(self, names: list[str], arrays: list[Array | None], path: GraphPath) -> Found:
+        graph, target = self._debugger.run.analysis.inside(path), self._target
 
-        names = nms_sources.box_tensors(analysis)
-        if not names:
-            text = "It has no NMS node, and no tensor shaped like boxes, [N, 4]. For boxes that you decode yourself, "
-            raise _Lacking("This model has no boxes", text + "use opscope.NmsLab(boxes, scores) in a cell.", "")
-        outputs = [name for name in names if name in parts_of(analysis.net).outputs]
-        obvious = outputs[0] if len(outputs) == 1 else ""
-        boxes = self._pick("boxes", "Boxes", {"": "choose…"} | listed(names), obvious)
-        if not boxes:
-            text = "Choose a tensor of decoded boxes above. If the model leaves the decoding to you, give your boxes "
-            raise _Lacking("Which tensor holds the boxes?", text + "to opscope.NmsLab(boxes, scores) in a cell.", "")
-        names = nms_sources.score_tensors(analysis, boxes)
-        if not names:
-            raise _Lacking("There are no scores", f"No other tensor has a row or column for each box of {boxes!r}.", "")
-        return boxes, self._pick("scores", "Scores", listed(names), names[0], always=True)
+        def found_in(arrays: Sequence[Array | None], pickers: Pickers) -> Found:
+            real = [_real(graph.tensors.get(name), array) for name, array in zip(names, arrays, strict=True)]
+            if target:
+                return nms_nodes.from_node(graph, target[1], real, item)
+            return from_picked(pickers, real, names[0] == names[1], item)
+
+        item = self._pick_item(nms_nodes.batch_size(arrays))
+        found, settled = found_in(arrays, self._pickers), Pickers()
+        settled.choices = self._pickers.values
+        if not path:
+            wanted = [name for name in names if name]
+            self._judge = wanted, lambda got: found_in([got.get(name) for name in names], settled).candidates.scores
+        return found
+
+    def _from_outputs(self, names: list[str], arrays: list[Array | None], batch: int) -> Found:
+        run, choice, item = self._debugger.run, self._head, self._pick_item(batch)
+
+        def decoded_from(outputs: dict[str, Any]) -> DecodedBoxes:
+            return decoded(checked_outputs(run.net, run.feeds, outputs, item), choice.head, choice.given)
+
+        def offer_heads(found: DecodedBoxes | None) -> None:
+            self._pickers.pick("head", "Head", head_form.head_options(choice, found), head_form.head_name(choice.head))
+            self._fields = head_form.fields(choice, found)
+
+        if not self._decoding or self._decoding[0] != (choice, item) or not _same(arrays, self._decoding[1]):
+            try:
+                self._decoding = (choice, item), arrays, decoded_from(dict(zip(names, arrays, strict=True)))
+            except NoHeadFits as misfit:
+                self._decoding, self._trial = ((choice, item), arrays, misfit.with_traceback(None)), None
+            except Exception:
+                offer_heads(None)
+                raise
+        found = self._decoding[2]
+        offer_heads(None if isinstance(found, NoHeadFits) else found)
+        if isinstance(found, NoHeadFits):
+            raise Lacking(*head_form.question(choice, found), "")
+        self._decoded, self._judge = found, (names, lambda outputs: decoded_from(outputs).scores)
+        return head_form.as_found(found, bool(self._debugger.document.class_names))
 
     def _tensors(self, names: Sequence[str], path: GraphPath) -> list[Array | None]:
         run = self._debugger.run
@@ -165,63 +256,26 @@ class NmsLabOfRun(NmsLab):
             if name and array is None:
                 standing = run.standing()
                 if standing.status == "failed":
-                    raise _Lacking("The run failed before the boxes", standing.reason, "")
+                    raise Lacking("The run failed before the boxes", standing.reason, "")
                 offer = f"Run to {self._target[1].name}" if self._target else "Run to the end"
-                raise _Lacking("The run has not reached the boxes", f"{name!r} is yet to be computed.", offer)
+                raise Lacking("The run has not reached the boxes", f"{name!r} is yet to be computed.", offer)
         return arrays
 
-    def _real(self, name: str, path: GraphPath, array: Array | None) -> Array | None:
-        info = self._debugger.run.analysis.inside(path).tensors.get(name)
-        both = quantised(array, info.quantization) if info and array is not None else None
-        return both.real if both else array
-
-    def _from_picked(self, arrays: Sequence[Any], joined: bool, item: int) -> Found:
-        boxes, scores = nms_sources.tables(arrays[0], arrays[1], item)
-        columns = nms_sources.likely_columns(scores, joined)
-        if scores.shape[1] > 1:
-            columns = self._pick("columns", "Columns", nms_sources.COLUMNS, columns)
-        return nms_sources.from_tables(boxes, scores, columns, _PICKED_SETTINGS)
-
-    def _fed_picture(self, item: int) -> Array | None:
-        run = self._debugger.run
-        for name in run.analysis.net.inputs:
-            array = run.tensor(name, ())[0]
-            if array is not None and array.dtype.kind in "iuf" and is_picture_shape(array.shape):
-                return array[min(item, len(array) - 1)]
-        return None
-
-    def _in_true_colours(self, fed: Array) -> Image.Image:
-        """Nothing in a model says BGR. OpenCV's users feed it unscaled, and most photos have more red than blue."""
-        picture = as_picture(fed)
-        if 3 not in (len(fed), fed.shape[-1]):
-            return picture
-        first, _, last = np.asarray(picture).mean(axis=(0, 1))
-        likely = "BGR" if fed.dtype.kind == "f" and fed.max() > 16 and last > first else "RGB"
-        order = self._pick("colours", "Picture", {"RGB": "RGB", "BGR": "BGR"}, likely)
-        return picture if order == "RGB" else Image.merge("RGB", picture.split()[::-1])
-
-    def _case_of(self, found: Found, placement: Placement, channels_last: bool) -> Case:
-        candidates: Candidates = own_copy(found.candidates)
-        telling = telling_boxes(candidates, found.settings.score_threshold)
-        if placement.picture_size:
-            placement = replace(placement, normalized=looks_normalised(telling))
-        # NMS works whichever axis is first. Models from TensorFlow, which are fed NHWC, have y first.
-        box_format = found.settings.box_format
-        if not found.states_axes:
-            box_format = "yxyx" if channels_last and box_format == "xyxy" else box_format
-            likely = likely_formats(telling, box_format, placement.frame)[0]
-            if self._target is None or sorted(likely) == sorted(box_format):
-                box_format = likely
-        names = nms_sources.stated_class_names(parts_of(self._debugger.run.analysis.net).metadata)
-        return Case(candidates, placement, (replace(found.settings, box_format=box_format),), names, found.rows)
-
     def _text(self) -> str:
-        lacking = self._source["lacking"]
-        return f"NmsLab: {lacking['title']}" if lacking else super()._text()
+        if lacking := self._source["lacking"]:
+            return f"NmsLab: {lacking['title']}"
+        return "\n".join([super()._text(), *self._source["assumptions"]])
+
+
+def _real(info: Any, array: Array | None) -> Array | None:
+    both = quantised(array, info.quantization) if info and array is not None else None
+    return both.real if both else array
 
 
 def _same(ours: Sequence[Array | None], theirs: Sequence[Array | None]) -> bool:
     def same(a: Array | None, b: Array | None) -> bool:
-        return a is b or (a is not None and b is not None and np.array_equal(a, b, equal_nan=True))
+        if a is b or a is None or b is None:
+            return a is b
+        return np.array_equal(a, b, equal_nan=a.dtype.kind == b.dtype.kind == "f")
 
     return len(ours) == len(theirs) and all(map(same, ours, theirs))

@@ -1,16 +1,18 @@
 """Finding boxes in a model: the tensors that may be boxes or scores, and the candidates in them."""
 
-import ast
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from opscope.views.boxes.case import Case
+from opscope.views.boxes.doubts import likely_formats, looks_normalised, telling_boxes
+from opscope.views.boxes.picture import Placement
+from opscope_engine.analysis.nms.functions import own_copy
+from opscope_engine.analysis.nms.heads.attempt import is_probability, is_whole
 from opscope_engine.analysis.nms.inputs import Candidates, Settings, checked_candidates
-from opscope_engine.data.labels import checked_class_names
-from opscope_engine.errors import OpscopeError, ShapeError
+from opscope_engine.errors import ShapeError
 from opscope_engine.graph import Analysis
 from opscope_engine.graph.structure import parts_of
 from opscope_engine.ops.nms.rules import RULES
@@ -37,6 +39,7 @@ class Found:
     note: str = ""
     states_axes: bool = False
     """Whether the op itself says which axis comes first."""
+    is_decoded: bool = False
 
 
 def box_tensors(analysis: Analysis) -> list[str]:
@@ -51,7 +54,7 @@ def box_tensors(analysis: Analysis) -> list[str]:
     ]
 
 
-def score_tensors(analysis: Analysis, boxes: str) -> list[str]:
+def score_tensors(analysis: Analysis, boxes: str, value_of: Callable[[str], Array | None]) -> list[str]:
     """The tensors with as many rows or columns as there are boxes, the likeliest first."""
     tensors = _float_tensors(analysis)
     shape = tensors[boxes]
@@ -62,8 +65,24 @@ def score_tensors(analysis: Analysis, boxes: str) -> list[str]:
         if name != boxes and 1 <= len(other) <= 3 and (count in other[-2:] or not isinstance(count, int))
     ]
     outputs = parts_of(analysis.net).outputs
-    others.sort(key=lambda name: (name not in outputs, not re.search("score|conf|prob|cls", name, re.IGNORECASE)))
-    return others if 4 in shape[-2:] else [boxes, *others]
+
+    def unlikeliness(name: str) -> tuple[bool, ...]:
+        values = value_of(name) if name in outputs else None
+        is_float = values is not None and values.dtype.kind == "f"
+        are_ids = values is not None and is_float and is_whole(values)
+        is_named = re.search("score|conf|prob|cls", name, re.IGNORECASE)
+        return (
+            name not in outputs,
+            are_ids,
+            not is_named,
+            values is not None and is_float and not is_probability(values),
+        )
+
+    others.sort(key=unlikeliness)
+    if 4 in shape[-2:]:
+        return others
+    # Beside an output of scores, the further columns of the boxes' rows are keypoints.
+    return [*others, boxes] if others and others[0] in outputs else [boxes, *others]
 
 
 def _float_tensors(analysis: Analysis) -> dict[str, Shape]:
@@ -143,8 +162,18 @@ def box_class_pairs(
     return Found(checked_candidates(corners, flat[chosen], classes + first_class), settings, rows, note)
 
 
-def stated_class_names(metadata: Mapping[str, str]) -> dict[int, str]:
-    """Ultralytics' exports list them under "names", as a Python dict."""
-    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError, OpscopeError):
-        return checked_class_names(ast.literal_eval(metadata.get("names", "{}")))
-    return {}
+def case_of(found: Found, placement: Placement, channels_last: bool, is_picked: bool) -> Case:
+    """With the units and the axis order that the boxes seem to have, unless those are known."""
+    candidates, box_format = own_copy(found.candidates), found.settings.box_format
+    if found.is_decoded:
+        return Case(candidates, placement, (found.settings,), is_decoded=True)
+    telling = telling_boxes(candidates, found.settings.score_threshold)
+    if placement.picture_size:
+        placement = replace(placement, normalized=looks_normalised(telling))
+    # NMS works whichever axis is first. Models from TensorFlow, which are fed NHWC, have y first.
+    if not found.states_axes:
+        box_format = "yxyx" if channels_last and box_format == "xyxy" else box_format
+        likely = likely_formats(telling, box_format, placement.frame)[0]
+        if is_picked or sorted(likely) == sorted(box_format):
+            box_format = likely
+    return Case(candidates, placement, (replace(found.settings, box_format=box_format),), rows=found.rows)

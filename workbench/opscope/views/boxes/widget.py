@@ -2,6 +2,7 @@
 
 import os
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -62,7 +63,6 @@ class NmsLab(BoxOpening):
     _source = traitlets.Any(None).tag(sync=True)
 
     _selected: int | None
-    _undoable: deque[Case]
 
     def __init__(
         self,
@@ -100,12 +100,13 @@ class NmsLab(BoxOpening):
         self._case, self._files, self._file = case, files, files.message()
         self._subject = self._revision = 0
         self._visible = {KEPT, REMOVED, PAST_MAXIMUM}
-        self._undoable = deque(maxlen=_UNDO_DEPTH)
+        self._sheets = {}
         self._load(case, picture)
 
     def _release(self) -> None:
         self._case = Case(checked_candidates((), ()), Placement(), (Settings(0.5),))
         self._files, self._backdrop, self._selected, self._undoable = OpenFiles(), None, None, deque()
+        self._sheets = {}
         doubts_of.cache_clear()
 
     @property
@@ -186,14 +187,14 @@ class NmsLab(BoxOpening):
                 written.write(png)
         return png
 
-    def _load(self, case: Case, picture: Image | None) -> None:
-        """Turn to other boxes."""
+    def _load(self, case: Case, picture: Image | None, undoable: Iterable[Case | OpenFiles] = ()) -> None:
+        """Turn to other boxes, which come with what can be undone on them."""
         with self._lock, self.hold_sync():
             # An SSD without a score threshold has tens of thousands of these, which would hide the picture.
             if np.count_nonzero(fate_codes(case.explanations[0]) == PAST_MAXIMUM) > _MOST_PAST_MAXIMUM:
                 self._visible = self._visible - {PAST_MAXIMUM}
             self._subject += 1
-            self._undoable.clear()
+            self._undoable = deque(undoable, _UNDO_DEPTH)
             self._selected = None
             self._step: int | None = None
             self._backdrop = picture
@@ -299,8 +300,10 @@ class NmsLab(BoxOpening):
     @command
     def _undo(self) -> None:
         with self._lock:
-            if self._undoable:
-                earlier = self._undoable.pop()
+            earlier = self._undoable.pop() if self._undoable else None
+            if isinstance(earlier, OpenFiles):
+                self._return_to(earlier)
+            elif earlier is not None:
                 selected = self._selected if len(earlier) == len(self._case) else None
                 self._edit_to(replace(self._case, candidates=earlier.candidates, rows=earlier.rows), selected, False)
 
@@ -317,7 +320,7 @@ class NmsLab(BoxOpening):
             lines.append(f"Kept by one only: {_listed(case.differences)}")
         if self._selected is not None:
             lines += [told.why(self._selected) for told in case.explanations]
-        lines += self._files.remarks()
+        lines += [case.shortfall] * bool(case.shortfall) + self._files.remarks()
         return "\n".join(lines + [f"Warning: {text}" for text in self.warnings])
 
     def _picture(self) -> Image | None:

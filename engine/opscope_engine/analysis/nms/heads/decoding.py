@@ -48,6 +48,10 @@ HEADS = {
 class NoHeadFits(InvalidError):
     """The outputs are of no head that opscope knows, or not of the one that was named."""
 
+    def __init__(self, message: str, listing: str = "", reason: str = "") -> None:
+        super().__init__(message)
+        self.listing, self.reason = listing, reason
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DecodedBoxes:
@@ -143,11 +147,13 @@ def decoded(outputs: Outputs, head: Any, given: Mapping[str, Any]) -> DecodedBox
             return _by_head(Attempt(outputs, given, is_guess=head is None), name)
         except Misfit as misfit:
             if head is not None:
-                raise NoHeadFits(f"the outputs {outputs.listing} do not fit the head {head!r}: {misfit}") from None
+                message = f"the outputs {outputs.listing} do not fit the head {head!r}: {misfit}"
+                raise NoHeadFits(message, outputs.listing, str(misfit)) from None
     settings = f" with these {' and '.join(given)}" if given else ""
     raise NoHeadFits(
         f"no head that opscope knows fits the outputs {outputs.listing}{settings}. "
-        "Name the head to learn what it lacks, or give a function as the head"
+        "Name the head to learn what it lacks, or give a function as the head",
+        outputs.listing,
     )
 
 
