@@ -242,3 +242,11 @@ def test_quick_commands_import_neither_numba_nor_jupyter(words):
     assert process.returncode == 0
     assert "opscope" in imported
     assert not imported & {"numba", "llvmlite", "IPython", "ipywidgets", "traitlets", "jupyter_core", "jupyterlab"}
+
+
+def test_run_prints_a_classifiers_top_classes_with_their_labels(opscope):
+    write_model("classifier.onnx", [helper.make_node("Softmax", ["a"], ["y"])], inputs=["a"])
+    np.save("odds.npy", np.log(np.float32([[1, 7, 2]])))
+    Path("labels.txt").write_text("ant\nbee\ncow\n")
+    lines = opscope("run", "classifier.onnx", "--input", "odds.npy", "--labels", "labels.txt", "--backend", "reference")
+    assert lines[-4:] == ["Top classes of 'y'", "70.0% class 1 bee", "20.0% class 2 cow", "10.0% class 0 ant"]

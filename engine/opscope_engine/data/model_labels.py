@@ -44,7 +44,7 @@ def without_background(names: Mapping[int, str]) -> Mapping[int, str]:
 
 
 def lined_up(names: Mapping[int, str], count: int) -> tuple[Mapping[int, str], str]:
-    """The names of `count` classes, and a remark if the numbers differ. ImageNet's come with and without a background."""
+    """The names of `count` classes, and a remark if the numbers differ, as ImageNet's may by a background."""
     listed = max(names, default=-1) + 1
     if listed in (0, count):
         return names, ""

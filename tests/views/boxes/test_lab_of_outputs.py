@@ -111,4 +111,5 @@ def test_with_no_box_it_tells_the_best_score_and_finds_the_preprocessing(finishe
     bench.boxes._try_preprocessings()
     assert {result["title"][:6] for result in bench.boxes._trial["results"] if result["passes"]} == {"0..255"}
     bench.boxes._use_preprocessing(0)
+    bench.stepper.run()
     assert 41 in bench.boxes.classes[bench.boxes.kept]  # COCO's cup

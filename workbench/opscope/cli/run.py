@@ -9,12 +9,19 @@ import numpy as np
 
 from opscope.cli.running import add_run_arguments, prepared_run
 from opscope.cli.terminal import say, say_table
+from opscope_engine.analysis.answers import Answers, Classes
+from opscope_engine.data.boxes.reading import class_names_of
+from opscope_engine.data.model_labels import stated_class_names
 from opscope_engine.data.tensors.numpy_files import storable, write_tensors
 from opscope_engine.errors import FormatError
+from opscope_engine.graph import Net
+from opscope_engine.graph.editing import current_analysis
+from opscope_engine.graph.run_scales import real_output
 from opscope_engine.tensors import Array, TensorInfo
 from opscope_engine.units import counted
 
 MOST_VALUES_SHOWN = 8
+MOST_ROWS_RANKED = 4
 
 
 def add_command(commands: argparse._SubParsersAction) -> None:
@@ -25,12 +32,14 @@ def add_command(commands: argparse._SubParsersAction) -> None:
         "--keep", action="append", default=[], metavar="NAME", help="an inner tensor to show too; may be repeated"
     )
     parser.add_argument("--output", type=Path, metavar="FILE.npz", help="save the outputs and kept tensors")
+    parser.add_argument("--labels", metavar="FILE", help="the names of the classes (default: those in the model)")
     parser.set_defaults(execute=execute)
 
 
 def execute(arguments: argparse.Namespace) -> None:
     if arguments.output:
         _check_destination(arguments.output)
+    labels = class_names_of(arguments.labels) if arguments.labels else None
     net, session, feeds, notes = prepared_run(arguments)
     results = session.run(feeds, keep=arguments.keep)
     # Saved first, so that a reader who closes the pipe early still gets the file.
@@ -44,11 +53,27 @@ def execute(arguments: argparse.Namespace) -> None:
     say_table("Inputs", _rows(feeds))
     say_table("Outputs", _rows({name: array for name, array in results.items() if name in outputs}))
     say_table("Kept", _rows({name: array for name, array in results.items() if name not in outputs}))
+    _say_top_classes(net, results, stated_class_names(net) if labels is None else labels)
     ops = {node.name: node.op for node in net.nodes}
     fallbacks = [(name, ops.get(name, "")) for name in session.fallbacks]
     say_table(f"Fallbacks ({arguments.backend} has no kernel for these, so a plainer backend ran them)", fallbacks)
     if arguments.output:
         _say_saved(arguments.output, results)
+
+
+def _say_top_classes(net: Net, results: Mapping[str, Array], names: Mapping[int, str]) -> None:
+    answers = Answers(net)
+    for name in net.outputs:
+        answer = answers.of(name, real_output(current_analysis(net), name, results[name]), None, len(names))
+        if not isinstance(answer, Classes):
+            continue
+        shown = [answer.first_row] if answer.are_tokens else range(min(answer.rows, MOST_ROWS_RANKED))
+        for row in shown:
+            best, remarks = answer.top(row, names)
+            title = f"Top classes of {name!r}" + (f", row {row} of {answer.rows}" if answer.rows > 1 else "")
+            say_table(title, [(f"{each.probability:6.1%}", f"class {each.label}", each.name) for each in best])
+        for remark in remarks:
+            say(remark)
 
 
 def _check_destination(path: Path) -> None:

@@ -78,7 +78,22 @@ export function scalesPanel(line: Line, { real, index, shape }: Tensor, scales: 
   );
 }
 
-export function figuresPanel(figures: Figures, size: number): HTMLElement {
+/** `find` goes to the element that a figure stands for. */
+export function figuresPanel(
+  figures: Figures,
+  size: number,
+  isBrief: boolean,
+  find: (figure: string) => void,
+): HTMLElement {
+  const leading = (label: string, element: HTMLElement, exists: boolean) =>
+    exists
+      ? html(
+          "button",
+          { type: "button", class: "ops-leading", title: `Go to the ${label}`, onclick: () => find(label) },
+          element,
+        )
+      : element;
+  const hasFinite = figures.nans + figures.infs < size;
   const count = (number: number) => number.toLocaleString("en");
   return html(
     "div",
@@ -86,11 +101,21 @@ export function figuresPanel(figures: Figures, size: number): HTMLElement {
     html(
       "div",
       { class: "ops-numbers" },
-      ...figures.numbers.map(({ label, text, exact }) => figure(label, text, exact)),
+      ...figures.numbers.map(({ label, text, exact }) =>
+        leading(label, figure(label, text, exact), hasFinite && (label === "min" || label === "max")),
+      ),
       figure("zeros", percent(figures.zeros, size), `${count(figures.zeros)} of ${count(size)}`),
-      figure("NaN", count(figures.nans), `${count(figures.nans)} of ${count(size)}`, figures.nans > 0),
-      figure("Inf", count(figures.infs), `${count(figures.infs)} of ${count(size)}`, figures.infs > 0),
+      leading(
+        "NaN",
+        figure("NaN", count(figures.nans), `${count(figures.nans)} of ${count(size)}`, figures.nans > 0),
+        figures.nans > 0,
+      ),
+      leading(
+        "Inf",
+        figure("Inf", count(figures.infs), `${count(figures.infs)} of ${count(size)}`, figures.infs > 0),
+        figures.infs > 0,
+      ),
     ),
-    figures.histogram.length > 0 && histogram(figures),
+    !isBrief && figures.histogram.length > 0 && histogram(figures),
   );
 }

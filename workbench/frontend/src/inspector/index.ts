@@ -1,9 +1,11 @@
 import "../theme.css";
 import "./inspector.css";
+import "./answer.css";
 import { assign, button, errorBanner, fill, html, icon } from "../dom";
 import { claimKeys } from "../keys";
 import { Channel, ignoreShown, type RenderContext } from "../messages";
 import { redraw } from "../redraw";
+import { answerPanel, LabelsBar } from "./answer";
 import { axesRow, layoutButtons, toggle } from "./controls";
 import { figuresPanel, scalesPanel } from "./figures";
 import { MapsFrame, mapsPanel } from "./maps";
@@ -33,10 +35,19 @@ function render({ model, el }: RenderContext<State>): () => void {
   const root = html("div", { class: "ops ops-inspector", tabindex: 0 }, html("header", {}, title, handle));
   root.append(errors.element, body);
   const frame = new MapsFrame();
+  const labels = new LabelsBar(line, errors);
   let showsAxes = false;
 
   const openTable = () =>
     line.send("look", { tab: "table", columns: Math.floor((root.clientWidth - 48) / COLUMN_WIDTH) });
+  const goTo = (index: number[]) => {
+    line.send("go_to", { index: index.join(",") });
+    openTable();
+  };
+  const find = (figure: string) => {
+    line.send("find", { figure });
+    openTable();
+  };
   const toggleAxes = () => {
     showsAxes = !showsAxes;
     draw();
@@ -45,22 +56,27 @@ function render({ model, el }: RenderContext<State>): () => void {
     html(
       "div",
       { class: "ops-tabs" },
+      tensor.answerTitle &&
+        toggle(tensor.answerTitle, "Show what this output stands for", tensor.answer !== null, () =>
+          line.send("look", { tab: "answer" }),
+        ),
       tensor.hasMap &&
         toggle("Heat map", "Show heat maps", tensor.maps !== null, () => line.send("look", { tab: "map" })),
       toggle("Values", "Show exact values", tensor.table !== null, openTable),
       html("span", { class: "ops-gap" }),
-      ...layoutButtons(line, tensor),
-      toggle("Axes", "Choose the role of each axis", showsAxes, toggleAxes),
+      ...(tensor.answer ? [] : layoutButtons(line, tensor)),
+      !tensor.answer && toggle("Axes", "Choose the role of each axis", showsAxes, toggleAxes),
     );
 
   function panels(tensor: Tensor) {
     const size = tensor.shape.reduce((product, length) => product * length, 1);
     return [
       tensor.scales && scalesPanel(line, tensor, tensor.scales, size),
-      size > 1 && tensor.figures && figuresPanel(tensor.figures, size),
+      size > 1 && tensor.figures && figuresPanel(tensor.figures, size, tensor.answer !== null, find),
       size === 0 && html("div", { class: "ops-nothing" }, "This tensor has no elements."),
       size > 1 && tabs(tensor),
-      size > 1 && axesRow(line, tensor, showsAxes),
+      size > 1 && !tensor.answer && axesRow(line, tensor, showsAxes),
+      ...(tensor.answer ? answerPanel(line, tensor.answer, labels, goTo) : []),
       ...(tensor.maps ? mapsPanel(line, tensor, tensor.maps, frame, openTable) : []),
       ...(tensor.table ? tablePanel(line, tensor, tensor.table) : []),
     ];
@@ -101,6 +117,7 @@ function render({ model, el }: RenderContext<State>): () => void {
   el.append(root);
   return () => {
     releaseKeys();
+    labels.release();
     themeWatcher.disconnect();
     line.close();
   };

@@ -1,5 +1,6 @@
 /** What `views/inspector/widget.py` shows and takes. */
 
+import type { FileCommands } from "../input/messages";
 import type { Channel } from "../messages";
 
 export type Role = "channels" | "rows" | "columns" | "fixed";
@@ -50,7 +51,20 @@ export interface Scales {
   ends: string;
 }
 
+/** One of `classes`, `mask` and `wave`, for one of the output's `rows`. */
+export interface Answer {
+  row: number;
+  rows: number;
+  remark: string;
+  classes?: { label: number; name: string; score: number; value: string; index: number[] }[];
+  mask?: { png: DataView; areas: { name: string; share: number; colour: string | null }[] };
+  /** `envelope` has float32 pairs of the least and the greatest sample, as shares of `peak`. */
+  wave?: { envelope: DataView; length: number; peak: string };
+}
+
 export interface Tensor {
+  answerTitle: string | null;
+  answer: Answer | null;
   type: string;
   shape: number[];
   roles: Role[];
@@ -68,8 +82,12 @@ export interface State {
   _shown: { name: string; note: string; tensor: Tensor | null };
 }
 
-interface Commands {
-  look: { args: { tab?: "map" | "table"; same_scale?: boolean; columns?: number }; reply: null };
+interface Commands extends FileCommands {
+  find: { args: { figure: string }; reply: null };
+  look: {
+    args: { tab?: "map" | "table" | "answer"; row?: number; same_scale?: boolean; columns?: number };
+    reply: null;
+  };
   show_real: { args: { real: boolean }; reply: null };
   go_to: { args: { index: string }; reply: null };
   set_role: { args: { axis: number; role: Role }; reply: null };

@@ -33,6 +33,16 @@ def fed_picture(run: Run, item: int) -> Array | None:
     return None if fed is None else fed[min(item, len(fed) - 1)]
 
 
+def picture_as_fed(run: Run, given: Mapping[Any, Any], item: int) -> Image.Image | None:
+    """Stretched, cropped or padded as the model saw it."""
+    if (fed := fed_picture(run, item)) is None:
+        return None
+    own, colours = picture_reading(run, given), Pickers()
+    if own:
+        colours.choose("colours", str(own.made.channels))
+    return in_true_colours(fed, colours)
+
+
 def picture_source(run: Run, given: Mapping[Any, Any], item: int) -> tuple[str, Source, Settings] | None:
     """The input's name, and what it can be read from anew. Of an array, that is the picture that it shows."""
     if own := picture_reading(run, given):

@@ -41,7 +41,7 @@ def scene(case: Case) -> dict[str, Any]:
     }
 
 
-def colour_number(label: int) -> int:
+def colour_number(label: Any) -> Any:
     """A place in the ten colours. Neighbouring classes differ, and so do those that are ten apart."""
     return (label + label // 10) % 10
 

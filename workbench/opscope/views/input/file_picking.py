@@ -9,6 +9,8 @@ from opscope.views.editor.storage import typed_path
 from opscope.views.input.folders import listing
 from opscope.views.input.upload import Upload
 from opscope.views.view import Buffer, View, command
+from opscope_engine.formats.content import content_of
+from opscope_engine.memory import check_room
 
 
 class FilePicking(View):
@@ -23,7 +25,10 @@ class FilePicking(View):
         return Path()
 
     def _take_path(self, name: str, path: str) -> None:
-        raise NotImplementedError
+        """Unless a view says otherwise, it takes the file's bytes as it does an upload's."""
+        content = content_of(path, "a file")
+        check_room(len(content.data))
+        self._take_upload(name, os.path.basename(path), bytes(content.data))
 
     def _take_upload(self, name: str, title: str, data: bytes) -> None:
         raise NotImplementedError

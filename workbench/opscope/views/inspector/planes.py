@@ -86,6 +86,16 @@ def parse_index(text: str, shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(map(int, np.unravel_index(index[0], shape))) if flat else index
 
 
+def place_of(array: Array, figure: str) -> tuple[int, ...] | None:
+    """The first "NaN" or "Inf", or the first finite "min" or "max"."""
+    if figure in ("NaN", "Inf"):
+        matches = np.isnan(array) if figure == "NaN" else np.isinf(array)
+    else:
+        glance = glance_at(array)
+        matches = array == (glance.low if figure == "min" else glance.high)
+    return tuple(map(int, np.unravel_index(np.argmax(matches), array.shape))) if matches.any() else None
+
+
 def plane_of(array: Array, cursor: Cursor) -> Array:
     """A view `[rows, columns]`."""
     kept = [role for role in cursor.roles if role in ("rows", "columns")]

@@ -10,20 +10,26 @@ from PIL.Image import Image
 from opscope.state.quantised import quantised, scales_text
 from opscope.state.statistics import Statistics, describe, exact_text, glance_at, is_real, statistics_of
 from opscope.state.stepping.debugger import Debugger, Selected
-from opscope.views.inspector import messages, planes
+from opscope.views.boxes.backdrop import picture_as_fed
+from opscope.views.input.file_picking import FilePicking
+from opscope.views.inspector import answers, messages, planes
 from opscope.views.inspector.planes import Cursor, Role
 from opscope.views.notebook_variables import name_of
 from opscope.views.previews import tensor_preview
 from opscope.views.stepper.widget import Stepper
-from opscope.views.view import View, command
+from opscope.views.view import command
+from opscope_engine.analysis.answers import Answer, Answers, Classes, Mask
+from opscope_engine.analysis.nms.heads.outputs import picture_frame
+from opscope_engine.data.model_labels import labels_in_upload
 from opscope_engine.errors import InvalidError
+from opscope_engine.graph.structure import parts_of
 from opscope_engine.tensors import Array, Quantization, frozen_copy, shape_text
 
 FEW_VALUES = 12
 """Until the user picks a tab, a tensor this small shows its values rather than a heat map."""
 
 
-class TensorInspector(View):
+class TensorInspector(FilePicking):
     """Shows an array. Given a `Stepper` instead, it shows whichever tensor is selected there.
 
     `quantization` says what the integers of an array stand for. A stepper's net says so itself.
@@ -47,9 +53,13 @@ class TensorInspector(View):
         self._tab: str | None = None
         self._same_scale = False
         self._columns = 4
+        self._answers: tuple[object, Answers] | None = None
+        self._answer: Answer | None = None
+        self._shows_answer, self._row = True, 0
         self._present(selected)
         if self._debugger:
             self._subscribe(self._debugger, self._follow, "selected")
+            self._subscribe(self._debugger.document, lambda _change: self._present(self._selected), "labels")
 
     @property
     def array(self) -> Array | None:
@@ -68,12 +78,14 @@ class TensorInspector(View):
 
     def _release(self) -> None:
         self._debugger, self._selected, self._array = None, Selected(), None
+        self._answers = self._answer = None
 
     def _follow(self, change: Any) -> None:
         self._present(change["new"])
 
     def _present(self, selected: Selected) -> None:
         with self._lock:
+            self._read_answer(selected)
             self._selected, array = selected, selected.array
             if quantised := selected.quantised:
                 array = quantised.real if self.real_values else quantised.integers
@@ -86,13 +98,44 @@ class TensorInspector(View):
                     self._cursor, self._first_cursor, self._cursor_shape = first, first, array.shape
             self._draw()
 
+    def _read_answer(self, selected: Selected) -> None:
+        """An output opens on its answer, whichever tab was open on the tensor before it."""
+        self._answer = None
+        if self._debugger is None or selected.array is None:
+            return
+        run = self._debugger.run
+        if selected.name not in parts_of(run.net).outputs:
+            return
+        if self._answers is None or self._answers[0] is not run.net:
+            self._answers = run.net, Answers(run.net)
+        real = selected.quantised.real if selected.quantised else selected.array
+        frame = picture_frame(run.net, run.feeds)
+        self._answer = answer = self._answers[1].of(selected.name, real, frame and frame.size, len(self._names))
+        if answer and (selected.name != self._selected.name or self._row >= answer.rows):
+            self._shows_answer, self._row = True, answer.first_row if isinstance(answer, Classes) else 0
+
+    @property
+    def _names(self) -> dict[int, str]:
+        return self._debugger.document.class_names if self._debugger else {}
+
+    def _answer_message(self, answer: Answer) -> dict[str, Any]:
+        debugger, picture = self._debugger, None
+        if debugger and isinstance(answer, Mask):
+            picture = picture_as_fed(debugger.run, debugger.given, self._row)
+        return answers.message(answer, self._row, self._names, picture)
+
+    def _take_upload(self, name: str, title: str, data: bytes) -> None:
+        if self._debugger:
+            self._debugger.document.labels = labels_in_upload(title, data)
+
     def _draw(self) -> None:
         selected, array, statistics = self._selected, self.array, self._statistics
         shown: dict[str, Any] = {"name": selected.name, "note": selected.note, "tensor": None}
         if array is not None and selected.array is not None and statistics is not None:
             has_map = is_real(array.dtype) and array.size > 1
-            shows_map = has_map and (self._tab == "map" if self._tab else array.size > FEW_VALUES)
-            shows_table = array.size > 0 and not shows_map
+            answer = self._answer if self._shows_answer else None
+            shows_map = has_map and not answer and (self._tab == "map" if self._tab else array.size > FEW_VALUES)
+            shows_table = array.size > 0 and not shows_map and not answer
             coloured, origin = self._coloured(array)
             span = (
                 planes.colour_span(glance_at(coloured) if origin else statistics.glance) if self._same_scale else None
@@ -102,6 +145,8 @@ class TensorInspector(View):
                 "shape": array.shape,
                 "roles": self._cursor.roles,
                 "index": self._cursor.index,
+                "answerTitle": self._answer and answers.TITLES[type(self._answer)],
+                "answer": answer and self._answer_message(answer),
                 "hasMap": has_map,
                 "sameScale": self._same_scale,
                 "real": self.real_values,
@@ -118,9 +163,14 @@ class TensorInspector(View):
         return (both.steps, both.origin) if both and not self.real_values else (array, 0)
 
     @command
-    def _look(self, tab: str | None = None, same_scale: bool | None = None, columns: int | None = None) -> None:
+    def _look(
+        self, tab: str | None = None, same_scale: bool | None = None, columns: int | None = None, row: int | None = None
+    ) -> None:
         with self._lock:
-            self._tab = tab or self._tab
+            if tab:
+                self._shows_answer, self._tab = tab == "answer", self._tab if tab == "answer" else tab
+            if row is not None and self._answer:
+                self._row = min(max(row, 0), self._answer.rows - 1)
             self._same_scale = self._same_scale if same_scale is None else same_scale
             self._columns = min(max(columns or self._columns, 1), 32)
             self._draw()
@@ -138,6 +188,14 @@ class TensorInspector(View):
         with self._lock:
             self._cursor = replace(self._cursor, index=planes.parse_index(index, self._cursor_shape))
             self._draw()
+
+    @command
+    def _find(self, figure: str) -> None:
+        """Go to the first element that is the "min", the "max", a "NaN" or an "Inf"."""
+        with self._lock:
+            if self.array is not None and (index := planes.place_of(self.array, figure)) is not None:
+                self._cursor = replace(self._cursor, index=index)
+                self._draw()
 
     @command
     def _set_role(self, axis: int, role: Role) -> None:
@@ -170,7 +228,8 @@ class TensorInspector(View):
         return f"{name}.inspector.array" if name else ".array"
 
     def _text(self) -> str:
-        return f"TensorInspector: {self._summary()}"
+        answer = f"\n{answers.answer_text(self._answer, self._row, self._names)}" if self._answer else ""
+        return f"TensorInspector: {self._summary()}{answer}"
 
     def _summary(self) -> str:
         selected = self._selected

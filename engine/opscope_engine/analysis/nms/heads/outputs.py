@@ -16,6 +16,8 @@ from opscope_engine.graph.run_scales import real_output
 from opscope_engine.runtime.feeds import input_name
 from opscope_engine.tensors import Array, TensorInfo, shape_text
 
+_LEAST_SIDE = 8
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -58,11 +60,12 @@ def picture_frame(net: Net, feeds: Any) -> Frame | None:
     shapes = {input_name(net, key): np.shape(value) for key, value in given.items()}
     for name, info in net.inputs.items():
         shape = shapes.get(name, info.shape)
-        if shape is not None and takes_picture(TensorInfo(shape)):
+        # Without a batch axis, only three channels tell a picture from a table.
+        if shape is not None and takes_picture(TensorInfo(shape)) and (len(shape) > 3 or 3 in shape):
             layout = next(layout for layout in layouts_for(shape) if "C" in layout)
             sizes = dict(zip(layout, shape, strict=True))
             width, height, batch = sizes["W"], sizes["H"], sizes.get("N")
-            if isinstance(width, int) and isinstance(height, int) and width and height:
+            if isinstance(width, int) and isinstance(height, int) and min(width, height) >= _LEAST_SIDE:
                 return Frame(name, (width, height), batch if isinstance(batch, int) else 1, layout.endswith("C"))
     return None
 
