@@ -24,8 +24,11 @@ def stated_class_names(net: Graph) -> dict[int, str]:
     """From its metadata, as Ultralytics writes `names`, or from the zip that ends a TFLite file. Damage gives none."""
     parts = parts_of(net)
     for text in (*(parts.metadata[key] for key in _KEYS if key in parts.metadata), *_packed(parts.extras.get(EXTRA))):
+        if names := _literal(text):
+            return names
         with suppress(OpscopeError):
-            if len(names := _literal(text) or parse_labels(text, "the model's labels")) > 1 or "{" in text[:1]:
+            # One line of other text, such as a count of classes, is no list.
+            if len(names := parse_labels(text, "the model's labels")) > 1:
                 return names
     return {}
 
