@@ -14,14 +14,14 @@ bench
 
 ANSWERS = """
 import numpy as np, opscope
-from PIL import Image
 from tests.corpus import shared_path
 
 net = opscope.Net()
 photo = net.input("photo", (1, 3, 64, 96))
-net.output(net.add("Identity", np.sin(np.arange(8000, dtype="f") / 90)[None] * np.linspace(1, 0, 8000, dtype="f")), "audio")
+net.output(net.add("Identity", np.sin(np.arange(8000)[None] / 90) * np.linspace(1, 0, 8000)), "audio")
 steps = np.linspace(0.01, 0.2, 24, dtype="f")
-net.output(net.add("QuantizeLinear", np.random.default_rng(0).normal(size=(1, 24, 8, 8)).astype("f"), steps, np.zeros(24, "i1")), "q")
+noise = np.random.default_rng(0).normal(size=(1, 24, 8, 8)).astype("f")
+net.output(net.add("QuantizeLinear", noise, steps, np.zeros(24, "i1")), "q")
 net.output(net.add("Sigmoid", net.add("Sub", net.add("ReduceMean", photo, [1]), np.float32(0.5))), "mask")
 net.output(net.add("Softmax", np.log(np.float32([[1, 7, 2]]))), "classes")
 bench = opscope.Workbench(net, shared_path("corpus/photos/chelsea.jpg"), backend="reference")

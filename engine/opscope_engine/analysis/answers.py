@@ -127,8 +127,8 @@ class Answers:
             return _mask(real, picture_size, is_sure=kind == MASK or origin.ending == ARGMAX)
         if real.dtype.kind != "f":
             return None
-        # A detector's rows change smoothly from cell to cell, too.
-        if kind == SIGNAL and max(real.shape) >= _SHORTEST_WAVEFORM and picture_size is None:
+        # A detector's rows of four numbers change smoothly from cell to cell, too.
+        if kind == SIGNAL and max(real.shape) >= _SHORTEST_WAVEFORM and (picture_size is None or real.ndim < 3):
             return Waveform(real, int(np.argmax(real.shape)))
         axis = (-1 if kind == TOKENS else class_axis(real.shape)) % real.ndim
         count, is_row = real.shape[axis], real.ndim < 3 or math.prod(real.shape[1:]) == real.shape[axis]
