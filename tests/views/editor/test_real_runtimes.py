@@ -165,3 +165,11 @@ def test_typing_what_a_field_holds_leaves_trained_weights_alone(hand_on):
     hand.pick(conv.inputs[1])
     hand.type("Values/seed", "0")
     assert opscope.diff(trained, hand.net) == []
+
+
+def test_a_net_whose_shapes_only_a_run_can_tell_is_not_called_ready(hand_on):
+    net = opscope.Net()
+    net.output(net.add("MatMul", net.input("x", None), np.ones((2, 2), np.float32)), "y")
+    hand = hand_on(net)
+    assert (hand.status["lackCount"], hand.status["checked"]) == (0, False)
+    assert "not all shapes are known" in repr(hand.canvas)

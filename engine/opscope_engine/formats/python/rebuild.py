@@ -11,6 +11,7 @@ import numpy as np
 from opscope_engine import ops
 from opscope_engine.formats.python.literals import Code, Literals, Unwritable
 from opscope_engine.graph import Analysis, Net, Node
+from opscope_engine.graph.arguments import checked_binding_id
 from opscope_engine.graph.diff import float_text
 from opscope_engine.graph.drafting import domain_argument
 from opscope_engine.graph.editing import current_analysis
@@ -157,6 +158,8 @@ class _Script:
 
 
 def _described(info: TensorInfo) -> dict[str, Any]:
+    # A file may hold an id that the builder would refuse.
+    checked_binding_id(info.binding_id)
     return {key: value for key in ("quantization", "binding_id") if (value := getattr(info, key)) is not None}
 
 
