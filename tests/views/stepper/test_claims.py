@@ -87,8 +87,7 @@ def test_a_quantised_tensor_takes_what_the_inspector_shows(bench_on):
 
 
 def test_a_skip_in_a_tflite_model_gives_real_zero(bench_on):
-    net = opscope.load(shared_path("corpus/tflite/resnet8_int8/model.tflite"))
-    bench = bench_on(net, {name: np.ones(info.shape, info.dtype) for name, info in net.inputs.items()})
+    bench = bench_on(shared_path("corpus/tflite/resnet8_int8/model.tflite"), examples.picture())
     bench.stepper.skip()
     assert set(bench.inspector.array.flat) == {-128}
     bench.inspector.real_values = True

@@ -165,7 +165,7 @@ class Debugger(traitlets.HasTraits):
     def _publish(self, standing: Standing, busy: bool) -> None:
         self.standing, self.busy = standing, busy
         self._unasked &= not busy
-        self.replaced = frozenset(each.tensor for each in standing.interventions if not each.place.path)
+        self.replaced = frozenset(each.tensor for each in standing.interventions if not each.place.path) - {""}
         half = standing.current
         if half is not None:
             place = half.moment.place

@@ -16,6 +16,9 @@ from opscope_engine.graph.structure import captures
 from opscope_engine.runtime import Executor
 from opscope_engine.tensors import Array, TensorInfo
 
+_KEPT_FROM_INSIDE = 6
+"""Tensors of subgraphs that were stepped over: enough for all inputs of an NMS."""
+
 
 def analysis_for(executor: Executor, feeds: Mapping[str, Array]) -> Analysis:
     return executor.analysis_at({name: TensorInfo(array.shape, array.dtype) for name, array in feeds.items()})
@@ -30,7 +33,7 @@ class Run:
     history: History
     _index: int
     _live: Replay | None
-    _seen_inside: tuple[Moment, tuple[str, Path], Array | None] | None
+    _seen_inside: tuple[tuple[Moment, tuple[str, Path], Array | None], ...]
 
     def __init__(
         self,
@@ -224,13 +227,14 @@ class Run:
             if index is None:
                 return None, "missing"
             moment = self.history.moments[index]
-        seen = self._seen_inside
-        if seen is None or seen[0] is not moment or seen[1] != (name, path):
+        seen = next((each for each in self._seen_inside if each[0] is moment and each[1] == (name, path)), None)
+        if seen is None:
             if not compute:
                 return None, "forgotten"
             replay = self._replay_at(self.history.before_half(index))
             self._live = None if replay is self._live else self._live
-            seen = self._seen_inside = moment, (name, path), replay.look_inside(name, path)
+            seen = moment, (name, path), replay.look_inside(name, path)
+            self._seen_inside = (*self._seen_inside, seen)[-_KEPT_FROM_INSIDE:]
         return seen[2], "untaken" if seen[2] is None else ""
 
     def _half(self, index: int) -> Half:
@@ -240,7 +244,7 @@ class Run:
     def _forget(self) -> None:
         self._index = -1
         self.history = History(self._budget, self.analysis.net.constants.values())
-        self._live = self._seen_inside = None
+        self._live, self._seen_inside = None, ()
         self._fault = self._reason = ""
 
     def _ending(self) -> Status | None:
