@@ -16,13 +16,21 @@ opscope.save(opscope.examples.detector(), "<shapes>.onnx")
 bench = opscope.Workbench("<shapes>.onnx", backend="reference")
 bench
 """
+BUILDER = """
+net = opscope.Net()
+net.output(net.add("Reshape", net.input("x", (1, 2, 3)), [1, 6]))
+builder = opscope.Builder(net)
+net.set_tensor("x", shape=(2, 2, 3))
+builder
+"""
 ENDLESS = 'endless = opscope.Stepper(doubling_loop(None), backend="reference")\nendless'
 THREADS = "sum(thread.name == 'opscope-runner' for thread in threading.enumerate())"
 
 
 def test_keys_dividers_and_dropped_files_serve_the_whole_workbench(open_notebook):
-    notebook = open_notebook(CELL, height=1300)
+    notebook = open_notebook(CELL, BUILDER, run=False, height=1300)
     page = notebook.page
+    notebook.run(0)
     bench, count = page.locator(".ops-workbench"), page.locator(".ops-stepper .ops-count")
     expect(page.locator(".ops-title-bar strong")).to_have_text("<shapes>.onnx")
     page.locator('[data-move="step"]').click()
@@ -77,6 +85,11 @@ def test_keys_dividers_and_dropped_files_serve_the_whole_workbench(open_notebook
     ranges = [caption.bounding_box() for caption in view.locator("figcaption").all()]
     assert len(ranges) == 3
     assert all(left["x"] + left["width"] < right["x"] for left, right in pairwise(ranges))
+
+    mend = notebook.run(1).get_by_title("Mend every hard-coded size")
+    mend.click()
+    expect(mend).to_be_hidden()
+    expect(notebook.output(1).locator(".ops-editor .ops-canvas")).to_be_focused()
     assert notebook.errors == []
 
 
