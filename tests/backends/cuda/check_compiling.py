@@ -76,8 +76,8 @@ def test_compiled_code_is_kept_on_disk_unless_it_is_damaged(monkeypatch, tmp_pat
 @pytest.fixture
 def mocked_driver(monkeypatch):
     answers = {"cuDeviceGetName": b"Mock\0", "cuDeviceGetAttribute": 9}
-    names = "cuDeviceGet cuDeviceGetName cuDeviceGetAttribute cuDevicePrimaryCtxRetain cuCtxSetCurrent"
-    for name in (*names.split(), "cuModuleLoadData", "cuModuleGetFunction"):
+    names = "cuDeviceGet cuDeviceGetName cuDeviceGetAttribute cuDevicePrimaryCtxRetain cuCtxPushCurrent"
+    for name in (*names.split(), "cuCtxPopCurrent", "cuModuleLoadData", "cuModuleGetFunction"):
         monkeypatch.setattr(driver, name, lambda *arguments, name=name: (SUCCESS, answers.get(name, 1)))
     monkeypatch.setattr(driver, "cuInit", lambda flags: (SUCCESS,))
     monkeypatch.setattr("opscope_engine.backends.cuda.driver.image_of", lambda *arguments: b"image")
@@ -96,6 +96,42 @@ def test_a_launch_hands_the_driver_the_address_of_each_argument(mocked_driver, m
     launch = Gpu().prepare(KERNELS["rank_scores"], Grid(3, 64, 16), (7, -2, 0.25))
     launch(*(SimpleNamespace(address=2**40 + number) for number in range(3)))
     assert seen == [((3, 1, 1, 64, 1, 1, 16), [2**40, 2**40 + 1, 2**40 + 2, 7, -2, 0.25])]
+
+
+@pytest.fixture
+def two_gpus(mocked_driver, monkeypatch):
+    """GPU `n` has the primary context `100 + n`, and the thread has chosen GPU 1. Work is logged with its context."""
+    seen = SimpleNamespace(stack=[101], log=[], retained=[], pointer={})
+    functions = {
+        "cuDeviceGet": lambda ordinal: ordinal,
+        "cuDevicePrimaryCtxRetain": lambda gpu: seen.retained.append(gpu) or 100 + gpu,
+        "cuDevicePrimaryCtxRelease": seen.retained.remove,
+        "cuCtxPushCurrent": seen.stack.append,
+        "cuCtxPopCurrent": seen.stack.pop,
+        "cuPointerGetAttribute": lambda asked, address: seen.pointer[asked.name.removeprefix("CU_POINTER_ATTRIBUTE_")],
+    }
+    for name in ("cuMemAlloc", "cuMemcpy", "cuCtxSynchronize", "cuStreamSynchronize"):
+        functions[name] = lambda *arguments, name=name: seen.log.append((name, seen.stack[-1])) or 1
+    for name, function in functions.items():
+        monkeypatch.setattr(driver, name, lambda *arguments, function=function: (SUCCESS, function(*arguments)))
+    return seen
+
+
+def test_the_thread_keeps_the_gpu_that_it_chose_even_if_a_call_fails(two_gpus, monkeypatch):
+    gpu = Gpu()
+    gpu.allocate(8)
+    monkeypatch.setattr(driver, "cuMemFree", lambda address: (driver.CUresult.CUDA_ERROR_INVALID_VALUE,))
+    with pytest.raises(OpscopeError, match="CUDA_ERROR_INVALID_VALUE"):
+        gpu.free(1)
+    assert (two_gpus.log, two_gpus.stack) == ([("cuMemAlloc", 100), ("cuStreamSynchronize", 100)], [101])
+
+
+@pytest.mark.parametrize(("context", "awaited"), [(101, 101), (555, 555), (0, 101)], ids=["primary", "own", "pool"])
+def test_a_feed_from_another_gpu_is_waited_for_there(two_gpus, context, awaited):
+    two_gpus.pointer.update(CONTEXT=context, DEVICE_ORDINAL=1)
+    Gpu().copy_foreign(1, 2, 8)
+    assert two_gpus.log == [("cuCtxSynchronize", awaited), ("cuMemcpy", 100), ("cuStreamSynchronize", 100)]
+    assert (two_gpus.stack, two_gpus.retained) == ([101], [0])
 
 
 def test_an_old_gpu_and_a_driver_without_a_gpu_are_named(mocked_driver, monkeypatch):

@@ -36,6 +36,15 @@ def _checked(answer: tuple[Any, ...]) -> Any:
     return answer[-1]
 
 
+def _within(context: Any, function: Any, *arguments: Any) -> Any:
+    """The thread then has its own context again, which is how PyTorch and CuPy know the GPU that it has chosen."""
+    _checked(driver.cuCtxPushCurrent(context))
+    try:
+        return function(*arguments)
+    finally:
+        driver.cuCtxPopCurrent()
+
+
 def _first_gpu() -> Any:
     try:
         (status,) = driver.cuInit(0)
@@ -67,16 +76,10 @@ class Gpu(Device):
         return _checked(driver.cuDevicePrimaryCtxRetain(self._gpu))
 
     def call(self, function: Any, *arguments: Any) -> Any:
-        self._enter()
-        return _checked(function(*arguments))
-
-    def _enter(self) -> None:
-        """A context is current for one thread, and only until another library picks its own."""
-        _checked(driver.cuCtxSetCurrent(self._context))
+        return _checked(_within(self._context, function, *arguments))
 
     def allocate(self, size: int) -> int | None:
-        self._enter()
-        answer = driver.cuMemAlloc(size)
+        answer = _within(self._context, driver.cuMemAlloc, size)
         return None if answer[0] == _OUT_OF_MEMORY else int(_checked(answer))
 
     def free(self, address: int) -> None:
@@ -91,10 +94,24 @@ class Gpu(Device):
         self.call(driver.cuMemcpyDtoH, target.ctypes.data, address, target.nbytes)
 
     def copy_foreign(self, address: int, source: int, size: int) -> None:
-        # PyTorch does not say which stream an array belongs to, so wait for all.
-        self.call(driver.cuCtxSynchronize)
+        self._wait_for_owner(source)
         self.call(driver.cuMemcpy, address, source, size)
         self.call(driver.cuStreamSynchronize, self._stream)
+
+    def _wait_for_owner(self, source: int) -> None:
+        """PyTorch does not say which stream an array belongs to, so wait for all of its context, on whichever GPU."""
+        asked = driver.CUpointer_attribute
+        if int(context := self.call(driver.cuPointerGetAttribute, asked.CU_POINTER_ATTRIBUTE_CONTEXT, source) or 0):
+            _checked(_within(context, driver.cuCtxSynchronize))
+            return
+        # Memory from a pool belongs to a GPU but to no context. Libraries work on it in the primary one.
+        ordinal = self.call(driver.cuPointerGetAttribute, asked.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, source)
+        gpu = _checked(driver.cuDeviceGet(ordinal))
+        context = _checked(driver.cuDevicePrimaryCtxRetain(gpu))
+        try:
+            _checked(_within(context, driver.cuCtxSynchronize))
+        finally:
+            driver.cuDevicePrimaryCtxRelease(gpu)
 
     def _function(self, kernel: DeviceKernel) -> Any:
         with self._loading:
