@@ -1,6 +1,8 @@
 """From a node and the arrays at its inputs to a checked call and its kernel."""
 
+import os
 import threading
+import weakref
 from collections.abc import Hashable, Sequence
 
 import numpy as np
@@ -32,6 +34,7 @@ class Binder:
         self._plans: set[Plan] = set()
         # A kernel may keep scratch memory between calls.
         self.running = threading.RLock()
+        _BINDERS.add(self)
 
     def adopt_constants(self, plan: Plan) -> None:
         if plan not in self._plans:
@@ -82,6 +85,19 @@ class Binder:
                 outputs = binding.folded = list(map(on_host, outputs))
                 self._fixed.update((id(array), array) for array in outputs if array is not None)
         return outputs
+
+
+_BINDERS: weakref.WeakSet[Binder] = weakref.WeakSet()
+
+
+def _renew_locks() -> None:
+    """A child process inherits a lock, but not the thread that would release it."""
+    for binder in _BINDERS:
+        binder.running = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_locks)
 
 
 def kernel_failure(error: Exception) -> OpscopeError:

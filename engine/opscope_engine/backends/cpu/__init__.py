@@ -1,12 +1,23 @@
 """Our own kernels, compiled by Numba. Each file of an op family enters its kernels in `registry`."""
 
+import os
 from collections.abc import Sequence
+
+from numba.core.compiler_lock import global_compiler_lock
 
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.registry import FUSERS, KERNELS
 from opscope_engine.backends.families import import_families
 from opscope_engine.backends.protocol import Backend, Fusion, Kernel, Link
 from opscope_engine.ops.call import Call, Value
+
+if hasattr(os, "register_at_fork"):
+    # A fork waits for a kernel that another thread compiles or loads. The child would find LLVM locked and half done.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
 
 class CpuBackend(Backend):
