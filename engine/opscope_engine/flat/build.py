@@ -35,6 +35,8 @@ from opscope_engine.tensors import Array
 
 MAX_SIZE = 2**31 - 1
 BLOB_ALIGNMENT = 64
+_BLOB_FROM = 1 << 16
+"""A table's array of this many bytes is written as a blob, since the builder would hold three copies of it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +44,8 @@ class Blob:
     """A table's vector of bytes, given as an array of any dtype. It is not copied, but goes last, and aligned."""
 
     array: Array
+    element_size: int = 1
+    """The vector's, if it is not one of bytes."""
 
     def raw(self) -> memoryview:
         """Little-endian and row-major, which takes a copy only of an array that is neither."""
@@ -61,7 +65,7 @@ class Built:
         yield self.head
         end = len(self.head)
         for at, blob in self.blobs:
-            yield bytes(at - 4 - end) + U32.packer.pack(blob.array.nbytes)
+            yield bytes(at - 4 - end) + U32.packer.pack(blob.array.nbytes // blob.element_size)
             yield blob.raw()
             end = at + blob.array.nbytes
 
@@ -131,6 +135,8 @@ class _Writer:
                     stored.append((member.alignment, field, raw))
             elif isinstance(value, Blob) and _holds_bytes(member):
                 stored.append((4, field, value))
+            elif blob := _as_blob(member, value):
+                stored.append((4, field, blob))
             elif isinstance(member, Vector):
                 stored.append((4, field, self._vector(member, value, _tags(kind, field, values, inner), inner, depth)))
             else:
@@ -220,6 +226,13 @@ class _Writer:
 
 def _holds_bytes(kind: Type) -> bool:
     return isinstance(kind, Vector) and isinstance(kind.element, Scalar) and kind.element.size == 1
+
+
+def _as_blob(kind: Type, value: Any) -> Blob | None:
+    is_large = isinstance(value, np.ndarray) and value.nbytes >= _BLOB_FROM
+    if is_large and isinstance(kind, Vector) and isinstance(kind.element, Scalar) and value.dtype == kind.element.dtype:
+        return Blob(value, kind.element.size)
+    return None
 
 
 def _tags(table: TableType, field: Field, values: Mapping[str, Any], keys: Keys) -> list[int]:

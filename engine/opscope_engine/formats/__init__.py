@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from opscope_engine.atomic import replacing
 from opscope_engine.collector import collector_paused
@@ -21,8 +23,7 @@ from opscope_engine.memory import keeping_all
 def load(source: Source) -> Net:
     """Open a model from its path, its bytes, or its name on Hugging Face, `hf://OWNER/REPO/FILE`.
 
-    The weights of an .opsn file of 1 MB or more are mapped, not read. While the net lives, that file may be deleted or
-    replaced, as `save` does, but must not be overwritten in place.
+    The net keeps its weights, whatever then happens to the file.
     """
     try:
         return read_model(content_of(source, _a_model()))
@@ -63,7 +64,8 @@ def _with_advice(cause: str) -> str:
 
 def serialize(net: Net, format: str = "opsn") -> bytes:
     """The bytes of the file that `save` would write. `format` is a suffix without its dot."""
-    return b"".join(_chunks(writer_named(format), _checked(net)))
+    with _within_memory():
+        return b"".join(_chunks(writer_named(format), _checked(net)))
 
 
 def save(net: Net, path: str | os.PathLike[str], *, external_data: bool = False) -> None:
@@ -73,15 +75,26 @@ def save(net: Net, path: str | os.PathLike[str], *, external_data: bool = False)
     """
     target = as_path(path, "a path to save to")
     known, written = writer_named(target.suffix.removeprefix(".")), _checked(net)
-    if known.save:
-        known.save(written, target, external_data)
-    elif external_data:
-        raise FormatError(f"external_data is for ONNX; one {target.suffix} file holds all its weights")
-    else:
-        chunks = _chunks(known, written)
-        with replacing(target) as file:
-            file.writelines(chunks)
+    with _within_memory():
+        if known.save:
+            known.save(written, target, external_data)
+        elif external_data:
+            raise FormatError(f"external_data is for ONNX; one {target.suffix} file holds all its weights")
+        else:
+            chunks = _chunks(known, written)
+            with replacing(target) as file:
+                file.writelines(chunks)
     note_saved(net, target)
+
+
+@contextmanager
+def _within_memory() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise UnsupportedError(
+            "there is not enough memory to save the model. Saving it to an .opsn file takes no copy of its weights"
+        ) from None
 
 
 def _chunks(known: Format, net: Net) -> Chunks:

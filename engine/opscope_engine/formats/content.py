@@ -3,28 +3,37 @@
 import mmap
 import os
 import re
+import tempfile
 import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import BinaryIO, TypeAlias
 
-from opscope_engine.errors import FormatError
+from opscope_engine.errors import FormatError, UnsupportedError
 from opscope_engine.files import as_path, read_file
 from opscope_engine.formats.hub import fetched, is_hub_name
+from opscope_engine.memory import check_kept, check_room, keeping_all
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
-MAPPED_FROM = 1 << 20
-"""A mapping holds a file descriptor, and dies with a file that is cut short. A smaller file is not worth that."""
+MAPPED_FROM = 1 << 31
+"""A smaller file is read, if there is memory for that."""
+
+_COPY_STEP = 1 << 22
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Content:
     data: bytes | mmap.mmap
     path: Path | None
     title: str | None = None
     """The name of a file that was uploaded."""
+
+    def take(self) -> bytes:
+        """For a reader that keeps no view: the bytes are freed as soon as it drops them."""
+        data, self.data = self.data, b""
+        return bytes(data)
 
     @property
     def label(self) -> str:
@@ -32,17 +41,62 @@ class Content:
         return "the data" if name is None else repr(str(name))
 
 
-def content_of(source: Source, expected: str, mapped_from: int = MAPPED_FROM) -> Content:
-    """A buffer that its owner could still change is copied. A file of `mapped_from` bytes is mapped, read-only."""
+def content_of(source: Source, expected: str) -> Content:
+    """Bytes that stay as they are, whatever then happens to the buffer or the file."""
     if isinstance(source, bytes | bytearray | memoryview):
         return Content(bytes(source), None)
     path = local_path(source)
-    # Some file systems cannot map. Reading then works, or says what is wrong.
-    with suppress(OSError, ValueError):
-        if path.is_file() and path.stat().st_size >= mapped_from:
-            with path.open("rb") as file:
-                return Content(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), path)
-    return Content(read_file(path, expected), path)
+    before = _status(path)
+    data = _file_data(path, before.st_size if before else 0, expected)
+    after = _status(path)
+    # A file that another was renamed over is still whole.
+    if before and after and before.st_ino == after.st_ino and _version(before) != _version(after):
+        raise FormatError(f"{str(path)!r} changed while it was read. Open it again once it has been written")
+    return Content(data, path)
+
+
+def _status(path: Path) -> os.stat_result | None:
+    """`None` for anything but a plain file."""
+    with suppress(OSError):
+        return path.stat() if path.is_file() else None
+    return None
+
+
+def _version(status: os.stat_result) -> tuple[int, int]:
+    return status.st_size, status.st_mtime_ns
+
+
+def _file_data(path: Path, size: int, expected: str) -> bytes | mmap.mmap:
+    with suppress(UnsupportedError):
+        check_room(size)
+        if size < MAPPED_FROM:
+            return read_file(path, expected)
+    # Beside the file first, since the temporary folder may itself be memory.
+    for folder in (path.parent, None):
+        with suppress(OSError, ValueError):
+            return _mapped_copy(path, size, folder)
+    try:
+        with keeping_all():
+            check_kept(size)
+    except UnsupportedError as error:
+        raise UnsupportedError(f"there is not enough memory to open {str(path)!r}: {error}") from None
+    return read_file(path, expected)
+
+
+def _mapped_copy(path: Path, size: int, folder: Path | None) -> mmap.mmap:
+    """A mapping follows its file, and kills the process if that is cut short. So it is of a copy that has no name."""
+    with path.open("rb", buffering=0) as file, tempfile.TemporaryFile(dir=folder) as copy:
+        while copy.seek(_skip_hole(file)) < size and (piece := file.read(_COPY_STEP)):
+            copy.write(piece)
+        copy.truncate(size)
+        return mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def _skip_hole(file: BinaryIO) -> int:
+    """The copy of a sparse file should take no more room than the file."""
+    with suppress(AttributeError, OSError):
+        return file.seek(file.tell(), os.SEEK_DATA)
+    return file.tell()
 
 
 def local_path(source: str | os.PathLike[str]) -> Path:

@@ -10,6 +10,7 @@ import pytest
 
 import opscope
 from opscope_engine import flat
+from opscope_engine.formats import content
 from opscope_engine.formats.opsn import header, writer
 from opscope_engine.graph.structure import Function, Node, Parts, parts_of
 from tests.corpus import CORPUS, load_case
@@ -128,6 +129,7 @@ def test_array_of_any_layout_is_saved_by_its_values():
 @pytest.mark.parametrize("most_inline", [1 << 30, 1 << 20, 0], ids=["inline", "both", "extents"])
 def test_weights_are_aligned_mapped_and_read_only(tmp_path, monkeypatch, most_inline):
     monkeypatch.setattr(writer, "MOST_INLINE_BYTES", most_inline)
+    monkeypatch.setattr(content, "MAPPED_FROM", 1)
     opscope.save(heavy_net(), tmp_path / "m.opsn")
     assert (tmp_path / "m.opsn").read_bytes() == opscope.serialize(heavy_net())
     net = opscope.load(tmp_path / "m.opsn")
@@ -164,7 +166,8 @@ def test_saving_takes_no_copy_of_the_weights(tmp_path):
     assert peak < 1 << 20
 
 
-def test_net_is_saved_over_the_file_that_it_is_mapped_from(tmp_path):
+def test_net_is_saved_over_the_file_that_it_is_mapped_from(tmp_path, monkeypatch):
+    monkeypatch.setattr(content, "MAPPED_FROM", 1)
     path = tmp_path / "m.opsn"
     opscope.save(heavy_net(), path)
     net = opscope.load(path)

@@ -49,9 +49,6 @@ KINDS = (
     *("vector", "string", "weights", "padding", "unreached", "damaged"),
 )
 
-_MAPPED_FROM = 1 << 30
-"""A file that is looked into is often written again meanwhile, so a copy is safer while it is affordable."""
-
 
 @dataclass(frozen=True)
 class Entry:
@@ -87,7 +84,7 @@ def annotate(data: Source, schema: Source | None = None) -> Regions:
 
 
 def byte_map(source: Source, schema: Source | None = None, format: str | None = None) -> "ByteMap":
-    annotations = Annotations(memoryview(content_of(source, "a file to annotate", _MAPPED_FROM).data))
+    annotations = Annotations(memoryview(content_of(source, "a file to annotate").data))
     if schema is not None:
         _annotate_by_schema(annotations, _read_schema(schema))
         return ByteMap(annotations, None)
@@ -106,7 +103,7 @@ def byte_map(source: Source, schema: Source | None = None, format: str | None = 
 
 
 def _read_schema(source: Source) -> flat.Schema:
-    content = content_of(source, "a compiled schema (.bfbs)", _MAPPED_FROM)
+    content = content_of(source, "a compiled schema (.bfbs)")
     try:
         return flat.read_schema(content.data)
     except FormatError as error:

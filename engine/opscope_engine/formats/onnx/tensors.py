@@ -8,6 +8,7 @@ from onnx import SparseTensorProto, TensorProto, ValueInfoProto, helper, numpy_h
 
 from opscope_engine.errors import FormatError, OpscopeError
 from opscope_engine.formats.onnx.external import WeightFile, read_external
+from opscope_engine.formats.onnx.inline import InlineWeights
 from opscope_engine.formats.onnx.wire import text
 from opscope_engine.memory import check_fits
 from opscope_engine.ops.protos import dtype_of
@@ -59,8 +60,8 @@ def take_sparse_array(sparse: SparseTensorProto, model: Path | None) -> Array:
     return dense
 
 
-def put_array(tensor: TensorProto, array: Array, weights: WeightFile | None) -> None:
-    if weights is None or array.nbytes < _EXTERNAL_FROM or array.dtype.kind == "O":
+def put_array(tensor: TensorProto, array: Array, weights: WeightFile | InlineWeights) -> None:
+    if array.nbytes < _EXTERNAL_FROM or array.dtype.kind == "O":
         tensor.MergeFrom(numpy_helper.from_array(array))
         return
     tensor.dims.extend(array.shape)

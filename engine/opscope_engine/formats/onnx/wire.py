@@ -4,7 +4,6 @@ from google.protobuf.message import DecodeError
 from onnx import ModelProto
 
 from opscope_engine.errors import FormatError
-from opscope_engine.files import read_file
 from opscope_engine.formats.content import Content
 from opscope_engine.formats.descriptor import NoModelError
 from opscope_engine.formats.varints import MOST_VARINT_BYTES, varint_at
@@ -17,9 +16,7 @@ _MOST_BYTES = 2**31
 def parse(content: Content) -> ModelProto:
     if len(content.data) > _MOST_BYTES:
         raise NoModelError("only ONNX could begin so, and no ONNX file passes 2 GB")
-    # Protobuf needs bytes. Copying them out of a mapping would make the file resident twice.
-    path = None if isinstance(content.data, bytes) else content.path
-    data = read_file(path, "an ONNX model") if path else bytes(content.data)
+    data = content.take()
     foreign = f"it begins with {data[:16]!r}"
     try:
         model = ModelProto.FromString(data)

@@ -15,6 +15,7 @@ from opscope_engine.errors import FormatError, OpscopeError, placed
 from opscope_engine.formats import metadata
 from opscope_engine.formats.descriptor import Chunks
 from opscope_engine.formats.onnx.external import WeightFile
+from opscope_engine.formats.onnx.inline import InlineWeights
 from opscope_engine.formats.onnx.reader import EXTRA, MODEL_EXTRA, OVERRIDES_SINCE_IR
 from opscope_engine.formats.onnx.tensors import info_of, put_array, value_info
 from opscope_engine.graph import Net, Node
@@ -37,19 +38,29 @@ from opscope_engine.tensors import TensorInfo
 _MOST_WEIGHT_BYTES = 2**31 - 2**26
 """Protobuf's limit of 2 GB, less room for the graph."""
 
+_TOO_LARGE = "one ONNX file cannot hold this net, which passes 2 GB"
+
 
 def write(net: Net) -> Chunks:
     if sum(_weight_sizes(net)) > _MOST_WEIGHT_BYTES:
         raise FormatError("the weights pass the 2 GB that one ONNX file can hold; opscope.save puts them beside it")
-    return [_encoded(_model(net, None))]
+    weights = InlineWeights()
+    chunks = weights.spliced(_encoded(_model(net, weights)))
+    if sum(map(len, chunks)) >= 2**31:
+        raise FormatError(_TOO_LARGE)
+    return chunks
 
 
 def save(net: Net, path: Path, external_data: bool) -> None:
-    weights = WeightFile() if external_data or sum(_weight_sizes(net)) > _MOST_WEIGHT_BYTES else None
+    if not external_data and sum(_weight_sizes(net)) <= _MOST_WEIGHT_BYTES:
+        chunks = write(net)
+        with replacing(path) as file:
+            file.writelines(chunks)
+        return
+    weights = WeightFile()
     model = _model(net, weights)
     with replacing(path) as file:
-        if weights:
-            weights.write(path)
+        weights.write(path)
         file.write(_encoded(model))
 
 
@@ -57,7 +68,7 @@ def _encoded(model: ModelProto) -> bytes:
     try:
         return model.SerializeToString(deterministic=True)
     except EncodeError as error:
-        raise FormatError(f"one ONNX file cannot hold this net, which passes 2 GB: {error}") from None
+        raise FormatError(f"{_TOO_LARGE}, or the memory that is free: {error}") from None
 
 
 def _weight_sizes(graph: Graph) -> Iterator[int]:
@@ -67,7 +78,7 @@ def _weight_sizes(graph: Graph) -> Iterator[int]:
             yield from _weight_sizes(body)
 
 
-def _model(net: Net, weights: WeightFile | None) -> ModelProto:
+def _model(net: Net, weights: WeightFile | InlineWeights) -> ModelProto:
     # An ONNX file may name any domain, and is saved as it came.
     for node in () if MODEL_EXTRA in parts_of(net).extras else net.nodes:
         if node.domain in FORMAT_DOMAINS:
@@ -80,7 +91,7 @@ def _model(net: Net, weights: WeightFile | None) -> ModelProto:
         raise FormatError("the doc strings and other extras that the net kept of its ONNX file are damaged") from None
 
 
-def _filled_model(net: Net, weights: WeightFile | None) -> ModelProto:
+def _filled_model(net: Net, weights: WeightFile | InlineWeights) -> ModelProto:
     parts = parts_of(net)
     imports = [helper.make_opsetid(domain, number) for domain, number in parts.opsets.items()]
     if MODEL_EXTRA in parts.extras:
@@ -106,7 +117,7 @@ def _filled_model(net: Net, weights: WeightFile | None) -> ModelProto:
 @dataclass(frozen=True)
 class _Writer:
     scope: Scope
-    weights: WeightFile | None
+    weights: WeightFile | InlineWeights
 
     def graph(self, graph: GraphProto, net: Net) -> None:
         parts = parts_of(net)
