@@ -151,7 +151,7 @@ def test_wheel_holds_the_bundles_the_example_and_the_notebooks(wheel):
 
 def test_every_declared_dependency_is_pinned_within_its_bounds():
     lines = (REPOSITORY / "constraints.txt").read_text().splitlines()
-    pairs = [line.split("==") for line in lines if not line.startswith("#")]
+    pairs = [line.partition(";")[0].split("==") for line in lines if not line.startswith("#")]
     pins = {canonicalize_name(name): version for name, version in pairs}
     project = PROJECT["project"]
     extras = [text for extra, texts in project["optional-dependencies"].items() if extra != "train" for text in texts]
