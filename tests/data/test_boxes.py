@@ -1,3 +1,4 @@
+import csv
 import io
 import json
 
@@ -59,8 +60,70 @@ def test_columns_are_found_by_name_and_a_pictures_size_is_no_box():
     text = "filename,width,height,class,xmin,ymin,xmax,ymax\na.jpg,640,480,dog,1,2,3,4\nb.jpg,640,480,cat,5,6,7,8\n"
     found = read(text, image_id="a.jpg")
     assert (found.boxes.tolist(), found.class_names[found.classes[0]]) == ([[1, 2, 3, 4]], "dog")
-    assert found.assumptions == ("The file has no scores, so each counts as 1.",)
+    assert found.assumptions[0] == "No column is known to be the score, so each counts as 1."
+    assert found.assumptions[1].startswith("Ignored: 'width', 'height'. To read one")
+    assert read("x0,y0,x1,y1\n1,2,3,4\n").assumptions == ("The file has no scores, so each counts as 1.",)
     assert read(text, image_id="b", class_names=["bird", "dog", "cat"]).classes.tolist() == [2]
+
+
+def as_csv(records):
+    writer = csv.DictWriter(file := io.StringIO(), records[0])
+    writer.writeheader()
+    writer.writerows(records)
+    return file.getvalue()
+
+
+def detections(image, score, label):
+    rows = [(7, SIZED[0], 0.5, 3), (7.0, SIZED[1], 0.25, 4.0), (8, SIZED[2], 0.75, 5)]
+    return [dict(zip((image, "bbox", score, label), row, strict=True)) for row in rows]
+
+
+@pytest.mark.parametrize("written", [as_csv, json.dumps, str])
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("img", "det_score", "class_idx"),
+        ("frame_id", "confidence_score", "cls"),
+        ("frame_index", "confidence", "label"),
+    ],
+)
+def test_other_programs_names_for_the_columns_are_known(written, names):
+    found = read(written(detections(*names)), image_id=7)
+    assert (found.boxes.tolist(), found.scores.tolist(), found.classes.tolist()) == (SIZED[:2], [0.5, 0.25], [3, 4])
+    [doubt] = found.assumptions
+    assert "does not say what the numbers of 'bbox' mean" in doubt
+    stated = read(written(detections(*names)), image_id=7, box_format="xyxy")
+    assert (stated.box_format, stated.assumptions) == ("xyxy", ())
+
+
+@pytest.mark.parametrize("written", [as_csv, json.dumps])
+def test_each_ignored_column_is_named_and_can_be_assigned(tmp_path, written):
+    (path := tmp_path / "boxes").write_text(written(detections("shot", "p", "kind")))
+    notice = "Ignored: 'shot', 'p', 'kind'. All boxes count as one picture's."
+    assert notice in repr(opscope.read_boxes(path))
+    assert notice in repr(opscope.NmsLab(path))
+    found = opscope.read_boxes(path, image_id=8, columns={"image": "shot", "score": "P", "class": "kind"})
+    assert (found.scores.tolist(), found.classes.tolist(), "Ignored" in repr(found)) == ([0.75], [5], False)
+    with pytest.raises(opscope.OpscopeError, match="no column 'q'; it has shot, bbox, p, kind"):
+        opscope.read_boxes(path, columns={"score": "q"})
+
+
+def test_any_columns_can_be_the_box_and_a_known_one_can_be_left_out():
+    found = read("d,c,b,a,score\n4,3,2,1,0.5\n", columns={"box": list("abcd"), "score": None}, box_format="xyxy")
+    assert (found.boxes.tolist(), found.scores.tolist(), found.box_format) == ([[1, 2, 3, 4]], [1], "xyxy")
+    for text in ("bbox;score\n[1, 2, 3, 4];0,5\n", "bbox,score\n1 2 3 4,0.5\n"):
+        assert (read(text).boxes.tolist(), read(text).scores.tolist()) == ([[1, 2, 3, 4]], [0.5])
+
+
+def test_a_row_of_totals_is_no_box_but_a_class_may_be_called_total():
+    text = "class,x0,y0,x1,y1\ndate,1,2,3,4\nshop,5,6,7,8\n"
+    assert [len(read(text + last).boxes) for last in ("Total,6,8,10,12", "total,6,8,10,13")] == [2, 3]
+
+
+def test_coco_ids_that_are_written_as_floats_keep_their_names():
+    floats = json.loads(json.dumps(ANNOTATIONS), parse_int=float)
+    found = read(json.dumps({**floats, "images": ANNOTATIONS["images"]}), image_id="street.jpg")
+    assert (found.classes.tolist(), found.class_names) == ([3], {3: "car"})
 
 
 def test_classes_that_differ_only_in_spelling_are_pointed_out():
@@ -106,6 +169,9 @@ def test_coco_annotations_bring_file_names_and_class_names():
         ("x0;y0;x1;y1\n1,234;2;3;4\n", "line 2, column 'x0'.*ambiguous"),
         ("x0,y0,x1,y1\n1,2,n/a,4\n", "line 2, column 'x1'.*expected a number"),
         ("a,b,c,d\n1,2,3,4\n", "not clear which are the box"),
+        ('rect,p\n"[1, 2, 3, 4]",0.5\n', "not clear which are the box"),
+        ("x0,y0,x1,y1\n7,1,2,3,4\n", "line 2 has more cells than the header names"),
+        ("x0,y0,x1,y1\n1,2,3,4\n7,1,2,3,4\n", "line 3 has more cells than the header names"),
         ("0,0,1,1,0.5\n", "fit both"),
         ("3 100 120 30 40\n", "fit neither"),
         ("0 0.1 0.1 0.2 0.1 0.2 0.3\n", "polygon"),

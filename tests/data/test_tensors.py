@@ -236,6 +236,6 @@ def test_rates_too_far_apart_are_refused():
         read(pcm(SAMPLES[:2], 2, 1), ("n",), sample_rate=10**6)
 
 
-def test_compressed_wav_is_refused():
-    with pytest.raises(opscope.OpscopeError, match="compressed WAV"):
-        read(riff(7, np.uint8([1, 2]), False), ("n",))
+def test_a_compressed_wav_gives_the_values_of_its_standard():
+    # G.711's µ-law codes for silence and for both ends of the range.
+    assert read(riff(7, np.uint8([255, 128, 0]), False), ("n",), "int16").array.tolist() == [0, 32124, -32124]

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import opscope
+from opscope_engine.data.inputs.sources import open_typed
 from opscope_engine.data.tables import decode_text, parse_table
 from tests.data.nets import read, said
 
@@ -70,6 +71,42 @@ def test_the_input_settles_whether_a_comma_parts_numbers_or_else_it_is_refused()
         read(b"3,25\n1,5\n", ("N",))
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[[1,2,3],[4,5,255]]",
+        "[1, 2, 3]\n[4, 5, 255]",
+        "[1 2 3; 4 5 255]",
+        "x = np.array([[1, 2, 3], [4, 5, 255]], dtype=np.uint8)",
+        "[array([1., 2., 3.]), array([4., 5., 255.])]",
+        str([list(np.float32([1, 2, 3])), list(np.int64([4, 5, 255]))]),
+        "#include <x.h>\n// 2 rows\nstatic const float x[2][3] = {{1.0f, 2.f, 3e0F}, /* 9 */ {4, 5u, 0xff},};",
+        "unsigned char x[2][3] = {\n  0x01, 0x02, 0x03, 0x04, 0x05, 0xff\n};\nunsigned int x_len = 6;",
+    ],
+)
+def test_brackets_keep_their_shape(text):
+    assert read(text.encode(), ("N", "M")).array.tolist() == [[1, 2, 3], [4, 5, 255]]
+    with pytest.raises(opscope.OpscopeError, match=r"brackets give the shape \[2, 3\]"):
+        read(text.encode(), (3, 2))
+    assert read(text.encode(), (3, 2), shape=(3, 2)).array.tolist() == [[1, 2], [3, 4], [5, 255]]
+
+
+def test_bare_hexadecimal_numbers_and_typed_brackets():
+    assert read(b"0x01, 0xff,\n0x1F", ("N",), "uint8").array.tolist() == [1, 255, 31]
+    assert open_typed("[[1,2,3],[4,5,6]]").content.tolist() == [[1, 2, 3], [4, 5, 6]]
+
+
+def test_the_input_settles_whether_the_first_row_is_pandas_header_or_else_it_is_refused():
+    text = b"0,1,2\n7,8,9\n4,5,6\n"
+    assert read(text, (2, 3)).array.tolist() == [[7, 8, 9], [4, 5, 6]]
+    assert read(text, ("N", 3), shape=(3, 3)).array[0].tolist() == [0, 1, 2]
+    assert read(b"0\n0.5\n1.5\n", (2,)).array.tolist() == [0.5, 1.5]
+    assert read(b"0\n5\n3\n", ("N",)).array.tolist() == [0, 5, 3]
+    for doubtful, shape in ((text, ("N", 3)), (b"0;1;2\n7,5;8;9", ("N", 3)), (b"0\n0.5\n1.5\n", ("N",))):
+        with pytest.raises(opscope.OpscopeError, match="first row is ambiguous"):
+            read(doubtful, shape)
+
+
 def test_large_integers_and_truth_values_keep_their_value():
     assert read(b"id\n9007199254740993\n1", (2,), "int64").array.tolist() == [2**53 + 1, 1]
     assert read(b"18446744073709551557 1", (2,), "uint64").array.tolist() == [2**64 - 59, 1]
@@ -90,6 +127,10 @@ def test_large_integers_and_truth_values_keep_their_value():
         ("1.5 2\n3 4\n5 6", "the wrong way round"),
         ("1 2 3 4", "holds 4 values, and the input takes a multiple of 3"),
         ("[1, 2, ..., 9]", "in place of most of its values"),
+        ("[[1, 2], [3, 4, 5, 6]]", "differ in length"),
+        ("[[1, 2, 3], [4, 5, 6", "cut off"),
+        ("int x[6] = {1, 2, 3};", r"declares an array of \[6\], but lists 3"),
+        ("int x[] = {1, 2, 010};", "octal"),
         ("just words", "holds no numbers"),
     ],
 )

@@ -6,10 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from opscope_engine.data.boxes.coco import category_names, is_json, parse_json
+from opscope_engine.data.boxes.coco import category_names
+from opscope_engine.data.documents import is_document, parse_document, whole_number
+from opscope_engine.data.label_lines import names_on_lines
 from opscope_engine.errors import FormatError, InvalidError
 
-_NUMBERED = re.compile(r"(\d{1,9})(?:\s*[:,;=]\s*|\s+)(\S.*)")
+_ASSIGNMENT = re.compile(r"\A\s*[A-Za-z_]\w*\s*=\s*(?=[\[{])")
+_BARE_LIST = re.compile(r"\s*(?:\[[^\[\]'\"{]*,[^\[\]]*\]|\{\s*\d+\s*:\s*[^\s'\"\[(][^{}]*\})\s*")
+"""YAML's `[cat, dog]` and `{0: cat}`."""
+
+_KEYS = ("names", "id2label", "categories", "classes", "labels")
 _MAP_ITEM = re.compile(r"^\s*item\s*\{([^{}]*)", re.MULTILINE)
 
 
@@ -24,17 +30,19 @@ def checked_class_names(given: Any) -> dict[int, str]:
 
 
 def parse_labels(text: str, label: str) -> dict[int, str]:
-    if is_json(text):
-        names = _names_in(parse_json(text, label))
-    elif re.search(r"^names\s*:", text, re.MULTILINE):
+    text = _ASSIGNMENT.sub("", text)
+    if is_document(text) and not _BARE_LIST.fullmatch(text):
+        names = _names_in(parse_document(text, label))
+    elif _BARE_LIST.fullmatch(text) or re.search(r"^names\s*:", text, re.MULTILINE):
         names = _names_in(_parse_yaml(text, label))
     elif items := _MAP_ITEM.findall(text):
         names = dict(filter(None, map(_map_item, items)))
     else:
-        names = _names_on_lines(text, label)
+        names = names_on_lines(text, label)
     if not names:
         raise FormatError(f"{label} has no class names; expected one on each line, or a list in JSON or YAML")
-    return names
+    # Pasted from a web page, a name would not match the same one in a file of boxes.
+    return {number: re.sub(r"(?<=\S)\xa0(?=\S)", " ", name) for number, name in names.items()}
 
 
 def _parse_yaml(text: str, label: str) -> Any:
@@ -49,14 +57,17 @@ def _parse_yaml(text: str, label: str) -> Any:
 
 def _names_in(document: Any) -> dict[int, str]:
     if isinstance(document, dict):
-        listed = next((document[key] for key in ("names", "id2label", "categories") if key in document), document)
+        lists = (document[key] for key in _KEYS if isinstance(document.get(key), dict | list))
+        listed = next(lists, document)
     else:
         listed = document
     if isinstance(listed, dict):
-        return {
-            int(key): name for key, name in listed.items() if re.fullmatch(r"\d{1,9}", key) and isinstance(name, str)
-        }
-    if isinstance(listed, list) and all(isinstance(name, str) for name in listed):
+        if all(isinstance(name, str) and type(number) is int for name, number in listed.items()):
+            listed = {number: name for name, number in listed.items()}
+        # Keras lists a WordNet id before each name.
+        names = {whole_number(key): name[-1] if name and type(name) is list else name for key, name in listed.items()}
+        return {number: name for number, name in names.items() if number is not None and isinstance(name, str)}
+    if isinstance(listed, list | tuple) and all(isinstance(name, str) for name in listed):
         return dict(enumerate(listed))
     return category_names(listed)
 
@@ -67,18 +78,3 @@ def _map_item(item: str) -> tuple[int, str] | None:
     }
     name = fields.get("display_name") or fields.get("name")
     return (int(fields["id"]), name) if name and fields.get("id", "").isdecimal() else None
-
-
-def _names_on_lines(text: str, label: str) -> dict[int, str]:
-    """Empty lines and comments are no classes."""
-    lines = [line for each in text.split("\n") if (line := each.strip().rstrip(",;")) and not line.startswith("#")]
-    found = [_NUMBERED.fullmatch(line) for line in lines]
-    # A title and a header may stand above numbered lines.
-    start = next((index for index, match in enumerate(found[:3]) if match), len(found))
-    numbered = [match for match in found[start:] if match]
-    if len(numbered) <= start or len(numbered) < len(found) - start:
-        return dict(enumerate(line.strip('"') for line in lines))
-    names = {int(match[1]): match[2].strip("'\"") for match in numbered}
-    if len(names) < len(numbered):
-        raise FormatError(f"{label} seems to number its classes, but has a number twice. Give each line its own")
-    return names

@@ -1,4 +1,4 @@
-"""WAV files, and how their samples fill an input."""
+"""Sound files, and how their samples fill an input."""
 
 import io
 import re
@@ -8,7 +8,8 @@ import numpy as np
 
 from opscope_engine.data.inputs.settings import Assumptions, Settings
 from opscope_engine.data.inputs.shaping import filled, fixed_count, open_axes
-from opscope_engine.errors import FeedError, FormatError, UnsupportedError
+from opscope_engine.data.sound_signatures import is_wav
+from opscope_engine.errors import FeedError, FormatError
 from opscope_engine.memory import check_fits, check_room
 from opscope_engine.tensors import Array, Shape, shape_text
 
@@ -18,6 +19,10 @@ _UNKNOWN_LENGTHS = (0x7FFFFFFF, 0xFFFFFFFF)
 _UNFINISHED = b"RIFF\x08\0\0\0"
 """Only after this start does libsndfile take a length of 0 as unknown too."""
 
+_NO_COUNT = 2**62
+_LENGTHS = re.compile(r"^ *(?:data|SSND|BODY|riff|Data Size|Data length)[ :]+(\d+) \(?should be (\d+)", re.MULTILINE)
+_CUT_SHORT = re.compile(r"be (?:a )?truncated|does not match value from 'ds64'|(?i:last page lacks an end-of-stream)")
+
 
 @dataclass(frozen=True, eq=False)
 class Sound:
@@ -26,28 +31,42 @@ class Sound:
     rate: int
 
 
-def is_sound(data: bytes) -> bool:
-    return data[:4] == b"RIFF" and data[8:12] == b"WAVE"
-
-
 def decode_sound(data: bytes, label: str) -> Sound:
     import soundfile
 
     try:
-        with soundfile.SoundFile(io.BytesIO(_UNFINISHED + memoryview(data)[8:])) as file:
-            if not file.subtype.startswith(("PCM", "FLOAT", "DOUBLE")):
-                raise UnsupportedError(f"{label} is a compressed WAV file ({file.subtype}). Save it as PCM or floats")
-            # libsndfile reads what there is, and only its log tells that more was declared.
-            lengths = re.search(r"^data : (\d+) \(should be (\d+)\)", file.extra_info, re.MULTILINE)
-            if lengths and (declared := int(lengths[1])) not in _UNKNOWN_LENGTHS:
-                held = int(lengths[2])
-                raise FormatError(f"{label} is cut off: it declares {declared:,} bytes of sound, but holds {held:,}")
+        with soundfile.SoundFile(io.BytesIO(_UNFINISHED + memoryview(data)[8:] if is_wav(data) else data)) as file:
+            _check_log(file.extra_info, label)
             if not file.frames:
                 raise FormatError(f"{label} holds no sound, or is cut off")
+            if file.frames >= _NO_COUNT:
+                raise FormatError(f"{label} is cut off, or does not state its length. Save it as WAV")
             check_room(file.frames * file.channels * 8)
-            return Sound(file.read(always_2d=True), file.samplerate)
+            samples = file.read(file.frames, always_2d=True)
+            if len(samples) < (declared := _declared_frames(data, file.format, file.frames)):
+                raise FormatError(f"{label} is cut off: it declares {declared:,} samples, but holds {len(samples):,}")
+            return Sound(samples, file.samplerate)
     except soundfile.LibsndfileError as error:
-        raise FormatError(f"{label} is a WAV file, but cut off, damaged or compressed: {error.error_string}") from None
+        raise FormatError(
+            f"{label} is a sound, but cut off, damaged or of a kind that must be saved as WAV: {error.error_string}"
+        ) from None
+
+
+def _check_log(log: str, label: str) -> None:
+    """libsndfile reads what there is, and only its log tells that more was declared."""
+    for lengths in _LENGTHS.findall(log):
+        declared, held = map(int, lengths)
+        if declared > held and declared not in _UNKNOWN_LENGTHS:
+            raise FormatError(f"{label} is cut off: it declares {declared:,} bytes of sound, but holds {held:,}")
+    if _CUT_SHORT.search(log):
+        raise FormatError(f"{label} is cut off: it ends before its sound does")
+
+
+def _declared_frames(data: bytes, format: str, frames: int) -> int:
+    if format == "NIST" and (stated := re.search(rb"sample_count -i (\d{1,18})", data[:1024])):
+        return int(stated[1])
+    # Without such a header, the length of an MP3 file is an estimate.
+    return 0 if format == "MP3" and not re.search(rb"\0{7}(?:Xing|Info)\0\0\0", data) else frames
 
 
 def sound_array(sound: Sound, declared: Shape | None, settings: Settings, assumed: Assumptions) -> Array:

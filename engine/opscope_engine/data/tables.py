@@ -6,7 +6,7 @@ import math
 import re
 import statistics
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from opscope_engine.errors import FormatError
@@ -15,10 +15,12 @@ COMMENT = re.compile(r"(?:#(?![A-Z/0]{3,}[!?]|N/[AV]\b)|```).*")
 """Or Markdown's fence. A spreadsheet's #DIV/0! and #N/A are cells."""
 
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
+_TOTAL = re.compile(r"(?:grand )?(?:totals?|sum|summe|gesamt):?", re.IGNORECASE)
 _SEPARATORS = "\t;|, "
 """In order of preference. The last stands for any run of white space."""
 
 _SAMPLE_LINES = 200
+_TITLE_LINES = 10
 _SAMPLE_WIDTH = 4000
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
 _SPECIAL = r"(?i:nan|inf|infinity)"
@@ -44,7 +46,7 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
-    """The rows of data. Titles, comments, empty rows and empty columns are left out, and cells are stripped."""
+    """The rows of data. Titles, comments, totals, empty rows and empty columns are left out, and cells are stripped."""
 
     label: str
     header: tuple[str, ...] | None
@@ -113,18 +115,30 @@ def decode_text(data: bytes, label: str) -> str:
     return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def parse_table(text: str, label: str) -> Table:
+def parse_table(text: str, label: str, separator: str = "") -> Table:
     """`text` is from `decode_text`, and `label` names the file in messages. Rows may differ in length."""
     lines = text.split("\n")
     if stated := re.fullmatch(r'"?sep=(.)"?', lines[0], re.IGNORECASE):
         separator, lines[0] = stated[1], ""
-    else:
+    elif not separator:
         separator = _likeliest_separator(lines)
     rows = _without_empty_columns(list(_rows(lines, separator, label)))
     start = _first_data_row(rows)
     header, start = _header(rows, start)
     data = tuple(row for row in rows[start:] if row.cells != header and not _is_comment(row))
-    return Table(label, header, data, separator, _decimal_mark(data, separator))
+    table = Table(label, header, data, separator, _decimal_mark(data, separator))
+    return replace(table, rows=data[:-1]) if _ends_with_totals(table) else table
+
+
+def separator_beside(text: str, *names: str) -> str:
+    """The one that makes a cell of one of `names` near the top, or else none. It helps where few cells are numbers."""
+    keys = set(map(header_key, names))
+    for line in text.split("\n", _TITLE_LINES)[:_TITLE_LINES]:
+        for separator in _SEPARATORS.strip(" "):
+            cells = list(filter(None, map(header_key, line[:_SAMPLE_WIDTH].split(separator))))
+            if len(cells) > 1 and keys.intersection(cells) and not any(map(str.isdecimal, cells)):
+                return separator
+    return ""
 
 
 def _readings(cell: str) -> dict[str, str]:
@@ -171,6 +185,22 @@ def _without_empty_columns(rows: list[Row]) -> list[Row]:
     wide = [row for row in rows if len(row.cells) > 1]
     margin = min((next(index for index, cell in enumerate(row.cells) if cell) for row in wide), default=0)
     return [Row(row.line, row.cells[margin:]) if len(row.cells) > 1 else row for row in rows] if margin else rows
+
+
+def _ends_with_totals(table: Table) -> bool:
+    """A class may be called "total" too, so the sums must hold."""
+    if len(table.rows) < 3:
+        return False
+    *rows, last = table.rows
+    columns = [column for column, cell in enumerate(last.cells) if is_number(cell)]
+    if not columns or not _TOTAL.fullmatch(next(filter(None, last.cells))):
+        return False
+    try:
+        sums = [sum(table.number(row, column) for row in rows if table.cell(row, column)) for column in columns]
+        stated = [table.number(last, column) for column in columns]
+    except FormatError:
+        return False
+    return all(math.isclose(*pair, rel_tol=1e-3, abs_tol=0.006) for pair in zip(sums, stated, strict=True))
 
 
 def _is_comment(row: Row) -> bool:

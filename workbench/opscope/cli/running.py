@@ -47,7 +47,7 @@ def add_input_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="[NAME=]FILE",
-        help="a picture, WAV, .npy, .npz, .pb, raw or text file, or a few numbers; may be repeated. "
+        help="a picture, sound, .npy, .npz, .pb, raw or text file, or a few numbers; may be repeated. "
         "Other inputs get seeded values",
     )
     for setting, (option, metavar, help) in _OPTIONS.items():

@@ -54,6 +54,8 @@ class BoxFile:
     class_names: Mapping[int, str] = field(default_factory=dict)
     file_names: Mapping[str, str] = field(default_factory=dict)
     assumptions: tuple[str, ...] = ()
+    ignored: tuple[str, ...] = ()
+    """The columns or keys that were not read."""
 
     def title_of(self, image: str) -> str:
         return self.file_names.get(image, image)
@@ -80,8 +82,10 @@ class BoxFile:
         """`names` count before the file's own."""
         entries, assumptions = self.images[image], list(self.assumptions)
         if unscored := sum(entry.score is None for entry in entries):
-            which = "The file has no scores" if unscored == len(entries) else f"{unscored:,} of the boxes have no score"
+            none = "No column is known to be the score" if self.ignored else "The file has no scores"
+            which = none if unscored == len(entries) else f"{unscored:,} of the boxes have no score"
             assumptions.append(f"{which}, so each counts as 1.")
+        assumptions += self._on_ignored()
         names = self._with_own_words({**self.class_names, **names})
         if not entries and list(self.images) == [""]:
             assumptions.append("The file has no boxes.")
@@ -96,6 +100,15 @@ class BoxFile:
             scores = np.array([1 if entry.score is None else entry.score for entry in entries], np.float32)
         classes = np.array(labels, np.int64) if has_classes else None
         return Boxes(boxes, scores, classes, names, self.box_format, self.normalized, tuple(assumptions))
+
+    def _on_ignored(self) -> list[str]:
+        if not self.ignored:
+            return []
+        merged = " All boxes count as one picture's." if list(self.images) == [""] else ""
+        return [
+            f"Ignored: {', '.join(map(repr, self.ignored))}.{merged} "
+            "To read one as the score, class or image, name it in read_boxes(columns=)."
+        ]
 
     def _with_own_words(self, names: dict[int, str]) -> dict[int, str]:
         """A class that is given as a word, and has no number yet, gets the same one in all of the file's images."""

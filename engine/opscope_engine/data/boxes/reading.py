@@ -1,12 +1,15 @@
 """Files of boxes and of class names. The content decides how one is read."""
 
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from opscope_engine.data.boxes.coco import is_json, read_coco
+from opscope_engine.data.boxes.coco import read_coco
+from opscope_engine.data.boxes.columns import checked_columns
 from opscope_engine.data.boxes.found import Boxes, BoxFile
 from opscope_engine.data.boxes.tables import read_table
+from opscope_engine.data.documents import is_document
 from opscope_engine.data.labels import checked_class_names, parse_labels
 from opscope_engine.data.tables import decode_text
 from opscope_engine.formats.content import Source, content_of
@@ -16,19 +19,25 @@ _BOX_FILES = "boxes as CSV, COCO JSON or YOLO text"
 
 
 def read_boxes(
-    source: Source, *, image_id: int | str | None = None, class_names: Any = None, box_format: str | None = None
+    source: Source,
+    *,
+    image_id: int | str | None = None,
+    class_names: Any = None,
+    box_format: str | None = None,
+    columns: Mapping[str, str | Sequence[str] | None] | None = None,
 ) -> Boxes:
     """The boxes in a CSV, COCO JSON or YOLO text file, given by its path or its bytes.
 
     `image_id` is an id or a file name, for a file with several images. `class_names` is a labels file, a list or a
-    dict. `box_format` says what four coordinates mean where the file does not.
+    dict. `box_format` says what four coordinates mean where the file does not. `columns` names the column or key of
+    the "box" (one, or four), "score", "class", "class_name" or "image"; `None` there reads none.
     """
-    file = box_file(*text_of(source, _BOX_FILES), box_format)
+    file = box_file(*text_of(source, _BOX_FILES), box_format, columns)
     return file.boxes_of(file.chosen(image_id), class_names_of(class_names))
 
 
-def box_file(text: str, label: str, box_format: str | None = None) -> BoxFile:
-    file = read_coco(text, label) if is_json(text) else read_table(text, label, box_format)
+def box_file(text: str, label: str, box_format: str | None = None, columns: Any = None) -> BoxFile:
+    file = (read_coco if is_document(text) else read_table)(text, label, box_format, checked_columns(columns))
     if box_format not in (None, file.box_format):
         remark = f"The file's boxes are {file.box_format}, so box_format={box_format!r} is not used."
         return replace(file, assumptions=(*file.assumptions, remark))

@@ -83,7 +83,7 @@ def read_input(
     shape: tuple[int, ...] | None = None,
     quantization: Quantization | Literal[False] | None = None,
 ) -> Feed:
-    """A picture, a WAV file, a tensor file or text as the feed for an input: see its `.array` and `.assumptions`.
+    """A picture, a sound, a tensor file or text as the feed for an input: see its `.array` and `.assumptions`.
 
     `source` is a path, bytes, a PIL image or an array. `name` may be left out if only one input could take it.
 

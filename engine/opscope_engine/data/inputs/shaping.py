@@ -85,6 +85,15 @@ def from_table(table: Array, wanted: Shape | None, assumed: Assumptions) -> Arra
     return from_flat(table.ravel(), wanted, assumed)
 
 
+def from_nested(array: Array, wanted: Shape | None, assumed: Assumptions) -> Array:
+    """Brackets state a shape. It gives way only where it, or the input's, is a single row."""
+    if array.ndim > 1 and (wanted is None or _with_axes_of_one(array.shape, wanted) is not None):
+        return from_array(array, wanted, assumed)
+    if sum(size != 1 for size in array.shape) > 1 and sum(size != 1 for size in wanted or ()) > 1:
+        raise FeedError(f"its brackets give the shape {shape_text(array.shape)}. To read it row by row, give a shape")
+    return from_flat(array.ravel(), wanted, assumed)
+
+
 def _with_axes_of_one(shape: tuple[int, ...], wanted: Shape) -> tuple[int, ...] | None:
     """Matched from the last axis, so that it is the batch that becomes 1."""
     if not wanted:

@@ -14,9 +14,10 @@ from onnx import TensorProto
 from PIL import Image
 
 from opscope_engine.data.pictures.files import Picture, as_plain_picture, decode_picture, is_picture
-from opscope_engine.data.sounds import Sound, decode_sound, is_sound
+from opscope_engine.data.sound_signatures import is_sound
+from opscope_engine.data.sounds import Sound, decode_sound
 from opscope_engine.data.tensors.numpy_files import NPY_MAGIC, parse_tensors
-from opscope_engine.data.tensors.text_numbers import parse_numbers
+from opscope_engine.data.tensors.printed import printed_array
 from opscope_engine.errors import FormatError
 from opscope_engine.files import as_path, read_file
 from opscope_engine.formats.onnx.tensors import take_array
@@ -26,7 +27,7 @@ from opscope_engine.tensors import Array, frozen_copy, natural_array
 
 Content: TypeAlias = Picture | Sound | Array | dict[str, Array] | bytes
 
-_EXPECTED = "a picture, a WAV file, a tensor (.npy, .npz, .pb or raw) or numbers as text"
+_EXPECTED = "a picture, a sound, a tensor (.npy, .npz, .pb or raw) or numbers as text"
 _ZIP_STARTS = (b"PK\3\4", b"PK\5\6")
 _TYPED_NUMBERS = re.compile(r"\[*[-+]?\.?\d[-+.,eE\d\s\[\]]*")
 _OTHER_FILES = {
@@ -35,7 +36,9 @@ _OTHER_FILES = {
     rb"(?i)\s*<(?:\?xml|svg)": "XML or SVG. Save a picture as PNG",
     rb"....ftyp(?:hei|hev|mif|avi)": "a HEIC or AVIF picture. Save it as JPEG or PNG",
     rb"....ftyp": "a video or an MP4 sound. Save a frame as PNG, or the sound as WAV",
-    rb"fLaC[\0\x80]|OggS\0|ID3[\2-\4]\0": "a compressed sound. Save it as WAV",
+    rb"\x1a\x45\xdf\xa3|RIFF....AVI ": "a video or a WebM sound. Save a frame as PNG, or the sound as WAV",
+    rb"#!AMR|\x30\x26\xb2\x75\x8e\x66|wvpk": "an AMR, WMA or WavPack sound. Save it as WAV",
+    rb"MATLAB \d\.\d MAT|\x89HDF\r\n": "a MATLAB or HDF5 file. Save its array with numpy.save",
     rb"%PDF-": "a PDF document. Save a page as PNG",
     rb"\x80[\4\5]\x95....\0\0\0\0|\x80[\2\3]c[a-z_.]{4}": "a pickle, which could run code. Save arrays with numpy.save",
     rb"\x1f\x8b\x08[\0\x08]": "packed with gzip. Unpack it first",
@@ -94,7 +97,7 @@ def open_typed(text: str, *, raw: bool = False) -> Source:
     """What is typed for an input: a path, or a few numbers such as `16000` or `0.5, 1`."""
     if _TYPED_NUMBERS.fullmatch(text) and not os.path.exists(text):
         with suppress(FormatError):
-            return open_source(parse_numbers(f"[{text}]"))
+            return open_source(printed_array(text, "the text"))
     return open_source(text, raw=raw)
 
 

@@ -55,28 +55,25 @@ def _shaped(values: Array, info: TensorInfo, settings: Settings, assumed: Assump
 
 
 def _from_text(readings: list[Numbers], info: TensorInfo, settings: Settings, assumed: Assumptions) -> Array:
-    """Of two readings, the input may allow only one."""
+    """Of several readings, the input may allow only one."""
     possible, refusals = [], []
     for reading in readings:
-        said: Assumptions = [("", reading.skipped)] if reading.skipped else []
+        said: Assumptions = [("shape" if len(readings) > 1 else "", note) for note in reading.notes]
         try:
-            possible.append((_shaped(reading.values, info, settings, said), said))
+            if reading.is_nested and settings.shape is None:
+                possible.append((reading, shaping.from_nested(reading.values, info.shape, said), said))
+            else:
+                possible.append((reading, _shaped(reading.values, info, settings, said), said))
         except FeedError as error:
             refusals.append(error)
     if not possible:
         raise refusals[0]
-    if len(possible) > 1:
-        wants_pairs = (settings.shape or info.shape or ())[-1:] == (2,)
-        if not wants_pairs and not (info.dtype is not None and is_integral(info.dtype) and not info.quantization):
-            raise FeedError(
-                "its commas are ambiguous: a line such as 3,25 may be one number or two. "
-                "Give its shape, or save it with decimal points"
-            )
-        possible.sort(key=lambda each: -each[0].size)
-    array, said = possible[0]
-    if len(readings) > 1:
-        is_decimal = array.size == min(reading.values.size for reading in readings)
-        said.append(("shape", f"Its commas {'are decimal marks' if is_decimal else 'separate numbers'}."))
+    wants_pairs = (settings.shape or info.shape or ())[-1:] == (2,)
+    if wants_pairs or (info.dtype is not None and is_integral(info.dtype) and not info.quantization):
+        possible = [each for each in possible if not each[0].has_decimal_commas] or possible
+    if len(possible) > 1 and (doubts := [reading.doubt for reading, _, _ in possible if reading.doubt]):
+        raise FeedError(doubts[0])
+    _, array, said = possible[0]
     assumed += said
     return array
 

@@ -6,20 +6,22 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeAlias
 
-import numpy as np
-
 from opscope_engine.data.tables import COMMENT, Table, decode_text, parse_table
+from opscope_engine.data.tensors.printed import array_of, is_printed, printed_array
 from opscope_engine.errors import FormatError
 from opscope_engine.files import as_path, read_file
 from opscope_engine.tensors import Array
 
 _EXPECTED = "a text file of numbers"
 _TRAILING_COMMENT = re.compile(r"(?<=\d)[ \t]+" + COMMENT.pattern)
-_PRINTED = re.compile(r"\s*(?:(?:array|tensor)\()?[\[({][\s\[({]*(?:[-+.\d]|(?i:nan|inf))")
-_PRINTED_WORDS = re.compile(r"\b(?:array|tensor)\(|\b(?:dtype|device|grad_fn)=[^,)]*|\bshape=\([^)]*\)")
-_PRINTED_SEPARATORS = str.maketrans(",;[](){}", " " * 8)
+_PRINTED_WORDS = re.compile(r"[\w.]+\(|\b(?:dtype|device|grad_fn)=[^,)]*|\bshape=\([^)]*\)")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+(?:,\d+)?(?:[eE][-+]?\d+)?")
-_TRUTH = re.compile(r"\b(?:(true)|false)\b", re.IGNORECASE)
+_TRUTH = re.compile(r"\b(?:np\.)?(?:(true)|false)_?\b", re.IGNORECASE)
+_COMMAS = (
+    "its commas are ambiguous: a line such as 3,25 may be one number or two. "
+    "Give its shape, or save it with decimal points"
+)
+_NUMBERING = "its first row is ambiguous: 0, 1, … may be values, or the header that pandas writes. Give its shape"
 _WORD = re.compile(r"[^\W\de]", re.IGNORECASE)
 
 _Words: TypeAlias = list[list[str]]
@@ -29,8 +31,13 @@ _Words: TypeAlias = list[list[str]]
 class Numbers:
     values: Array
     """`[rows, columns]`, or flat if the rows differ in length. Integers if each is written as one."""
-    skipped: str = ""
-    """What was taken to be no data."""
+    notes: tuple[str, ...] = ()
+    """What was taken to be no data, and what else was assumed."""
+    doubt: str = ""
+    """Why this reading cannot be told from another, if the input takes both."""
+    is_nested: bool = False
+    """Whether brackets state its shape, which may then have any rank."""
+    has_decimal_commas: bool = False
 
 
 def read_numbers(path: str | os.PathLike[str]) -> Array:
@@ -44,24 +51,24 @@ def parse_numbers(text: str, label: str = "the text") -> Array:
 
 
 def readings_of(text: str, label: str) -> list[Numbers]:
-    """One reading, or two with the likelier first: lines such as `3,25` are one number or two."""
+    """The likeliest first. A line such as `3,25` is one number or two, and a first row `0,1,2` may be a header."""
     if _TRUTH.search(text):
         text = "\n".join(map(_with_truths_as_numbers, text.split("\n")))
     bare = COMMENT.sub("", text)
-    if _PRINTED.match(bare):
-        return [Numbers(_printed(bare, label))]
+    if is_printed(bare):
+        notes = ("Each hexadecimal number is one value, not a byte of one.",) if "0x" in bare.lower() else ()
+        return [Numbers(printed_array(bare, label), notes, is_nested=True)]
     lines = [line for line in map(str.strip, bare.split("\n")) if line]
     if (words := _plain_words(lines)) is not None:
         with suppress(ValueError):
-            return _readings(words, "," in bare, "")
+            return _readings(words, "," in bare, "," in bare or "\t" in bare or len(words[0]) == 1, ())
     table = parse_table(_TRAILING_COMMENT.sub("", text), label)
     if not table.rows:
         raise FormatError(f"{label} holds no numbers")
-    skipped = (
-        f"The header {', '.join(table.header)[:60]!r} is skipped, and columns keep their order." if table.header else ""
-    )
+    header = ", ".join(table.header or ())
+    notes = (f"The header {header[:60]!r} is skipped, and columns keep their order.",) if header else ()
     has_commas = table.separator == "," and len(table.header or "") < 2
-    return _readings(_table_words(table), has_commas, skipped)
+    return _readings(_table_words(table), has_commas, not header and bool(table.rows[0].cells[0]), notes)
 
 
 def _with_truths_as_numbers(line: str) -> str:
@@ -92,38 +99,38 @@ def _table_words(table: Table) -> _Words:
     ]
 
 
-def _readings(words: _Words, has_commas: bool, skipped: str) -> list[Numbers]:
-    numbering = list(map(str, range(len(words[0]))))
-    if len(words) > 1 and words[0] == numbering and len(numbering) > 1 and all("." in word for word in words[1]):
-        words, skipped = words[1:], "The first row is skipped, since it numbers the columns."
-    readings = [Numbers(_array(words), skipped)]
-    if has_commas and max(map(len, words)) == 2 and all(_DECIMAL_COMMA.fullmatch(",".join(row)) for row in words):
-        column = Numbers(_array([[".".join(row)] for row in words]), skipped)
-        # No program prints a whole number as 05 or -0.
-        if any(re.match(r"0\d", row[-1]) or row[0] == "-0" for row in words):
-            return [column]
-        readings.insert(0 if min(map(len, words)) == 1 else 1, column)
-    return readings
+def _readings(words: _Words, has_commas: bool, may_be_numbered: bool, notes: tuple[str, ...]) -> list[Numbers]:
+    """pandas heads columns that have no names with their numbers."""
+    width = len(words[0])
+    if len(words) < 2 or words[0] != list(map(str, range(width))) or any(len(row) != width for row in words):
+        return _by_commas(words, has_commas, notes)
+    skipped = (*notes, "The first row is skipped, since it numbers the columns.")
+    # A program that writes 3.0 would have written 0.0 too.
+    if width > 1 and all("." in word for word in words[1]):
+        return [Numbers(_array(words[1:]), skipped)]
+    if not may_be_numbered:
+        return _by_commas(words, has_commas, notes)
+    # Many a column of values starts with 0, so there it takes decimal points in all other rows to raise a doubt.
+    is_doubtful = width > 1 or all("." in word for [word] in words[1:])
+    kept = _by_commas(words, has_commas, (*notes, "The first row is taken for values, not for pandas' header."))
+    return [*kept, Numbers(_array(words[1:]), skipped, _NUMBERING if is_doubtful else "")]
+
+
+def _by_commas(words: _Words, has_commas: bool, notes: tuple[str, ...]) -> list[Numbers]:
+    values = _array(words)
+    if not (has_commas and max(map(len, words)) == 2 and all(_DECIMAL_COMMA.fullmatch(",".join(row)) for row in words)):
+        return [Numbers(values, notes)]
+    column = _array([[".".join(row)] for row in words])
+    # No program prints a whole number as 05 or -0.
+    if any(re.match(r"0\d", row[-1]) or row[0] == "-0" for row in words):
+        return [Numbers(column, notes)]
+    readings = [
+        Numbers(values, (*notes, "Its commas separate numbers.")),
+        Numbers(column, (*notes, "Its commas are decimal marks."), _COMMAS, has_decimal_commas=True),
+    ]
+    return readings[::-1] if min(map(len, words)) == 1 else readings
 
 
 def _array(words: _Words) -> Array:
-    flat = [word for row in words for word in row]
-    try:
-        wholes = [int(word) for word in flat]
-        values = np.array(wholes, np.int64 if max(wholes, default=0) < 2**63 else np.uint64)
-    except (ValueError, OverflowError):
-        values = np.array([float(word) for word in flat], np.float64)
+    values = array_of([word for row in words for word in row])
     return values.reshape(len(words), -1) if len(set(map(len, words))) == 1 else values
-
-
-def _printed(text: str, label: str) -> Array:
-    """Nested brackets, as Python, NumPy, PyTorch, JSON and C write them."""
-    words = _PRINTED_WORDS.sub(" ", text).translate(_PRINTED_SEPARATORS).split()
-    if "..." in words:
-        raise FormatError(f"{label} has '...' in place of most of its values. Write them all, with numpy.savetxt")
-    for position, word in enumerate(words):
-        try:
-            float(word)
-        except ValueError:
-            raise FormatError(f"{label} is not {_EXPECTED}: value {position + 1:,} is {word[:40]!r}") from None
-    return _array([words]).ravel()

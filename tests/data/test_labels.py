@@ -1,0 +1,61 @@
+import pytest
+
+import opscope
+from opscope_engine.data.boxes.found import NoBoxes
+from opscope_engine.data.boxes.reading import box_file
+from opscope_engine.data.labels import parse_labels
+
+PETS = ["cat", "dog", "bird"]
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("30 km/h", ["30 km/h"]),
+        ("30 km/h\n50 km/h\n", ["30 km/h", "50 km/h"]),
+        ("stop\n30 km/h\n50 km/h\n", ["stop", "30 km/h", "50 km/h"]),
+        ("1 euro\n2 euro\n", ["1 euro", "2 euro"]),
+        ("plus\n#\nminus\n", ["plus", "#", "minus"]),
+        ('!\n"\n#\n,\n;\n \na\nb\n', list('!"#,; ab')),
+        ("#\n# Pets\n#\ncat\ndog\n# Wild\nbird\n", PETS),
+        ("[PAD]\nplay\n##ing\n,\n", ["[PAD]", "play", "##ing", ","]),
+        ("[blank]\na\nb\n", ["[blank]", "a", "b"]),
+        ("tench, Tinca tinca\ngoldfish, Carassius\n", ["tench, Tinca tinca", "goldfish, Carassius"]),
+        ("cat,dog,bird\n", PETS),
+        ('"cat"; "dog"; "bird"', PETS),
+        ("class_name\ncat\ndog\nbird\n", PETS),
+        ("{0: 'cat',\n 1: 'dog',\n 2: \"bird\"}", PETS),
+        ("NAMES = ['cat', 'dog', 'bird']", PETS),
+        ("names:\n  0: traffic\xa0light\n", ["traffic light"]),
+        ("[cat, dog, bird]", PETS),
+        ('{"cat": 0, "bird": 2, "dog": 1}', PETS),
+        ('{"0": ["n01", "cat"], "1": ["n02", "dog"], "2": ["n03", "bird"]}', PETS),
+        ('[{"id": 0.0, "name": "cat"}, {"id": 1.0, "name": "dog"}, {"id": "2", "name": "bird"}]', PETS),
+        ("index,mid,display_name\n0,/m/1,cat\n1,/m/2,dog\n2,/m/3,bird\n", PETS),
+        ("name;id\nbird;2\ncat;0\ndog;1\n", PETS),
+        ("bird,2\ncat,0\ndog,1\n", PETS),
+    ],
+)
+def test_each_class_keeps_its_name_and_its_number(text, names):
+    assert parse_labels(text, "it") == dict(enumerate(names))
+    # That is how the lab tells a labels file from one of boxes.
+    with pytest.raises(NoBoxes):
+        box_file(text, "it")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("30 km/h\n7 tons\n", "'30 km/h' may be a name, or a number and a name"),
+        ("#pets\ncat\ndog\n", "'#pets' may be a name or a comment"),
+        ("name\naddress\n", "'name' may be a name or a heading"),
+        ("cat,dog,bird\ncow,pig,hen\n", "may be one name or several"),
+        ("id,name\n", "has no class names"),
+        ("0 cat\n0 dog\n", "a number twice"),
+        ('{"0": "cat", "0": "dog"}', "the key '0' twice"),
+        ('["cat", "dog"', "no JSON"),
+    ],
+)
+def test_a_labels_file_that_could_mean_two_things_is_refused(text, cause):
+    with pytest.raises(opscope.OpscopeError, match=cause):
+        parse_labels(text, "it")
