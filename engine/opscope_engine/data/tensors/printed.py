@@ -83,6 +83,8 @@ def _nested_array(text: str, label: str) -> Array:
         raise FormatError(f"{label} is cut off: a {opened[-1][0]!r} is not closed")
     values = array_of([_plain(word, position, label) for position, word in enumerate(words)])
     items = [item for item in opened[0][1] if item != ";"]
+    if len(set(items)) > 1:
+        return values  # Pieces that were printed one after another.
     return values.reshape(items[0] if len(items) == 1 and items[0] else _shape(items, len(words), label))
 
 
