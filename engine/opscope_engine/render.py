@@ -1,4 +1,4 @@
-"""Names, tables and reports as text and as HTML. Whatever a model calls a thing stays text."""
+"""Names and tables as text and as HTML. Whatever a model calls a thing stays text."""
 
 import sys
 from collections.abc import Sequence
@@ -9,8 +9,6 @@ from typing import NamedTuple
 
 LEFT, RIGHT = "text-align:left", "text-align:right"
 GOOD, BAD = "color: var(--jp-success-color1, green)", "color: var(--jp-error-color1, firebrick)"
-_MOST_NAMES = 6
-_WIDEST_NAME = 40
 
 
 class Cell(NamedTuple):
@@ -29,31 +27,6 @@ class Table:
     """How many more rows there are."""
     styles: Sequence[str] = (LEFT,)
     """The CSS of each column, or one for all."""
-
-
-@dataclass(frozen=True)
-class Page:
-    """A report: a verdict, the tables behind it, and a line for each remark."""
-
-    title: str
-    verdict: str
-    ok: bool
-    tables: Sequence[Table]
-    remarks: Sequence[str]
-
-
-def page_text(page: Page) -> str:
-    lines = [page.title, page.verdict]
-    for table in page.tables:
-        lines += ["", *table_lines([table.headings, *([_cell(each).text for each in row] for row in table.rows)])]
-        lines += [f"  and {table.hidden:,} more"] if table.hidden else []
-    return "\n".join(map(printable, [*lines, *([""] if page.remarks else []), *page.remarks]))
-
-
-def page_html(page: Page) -> str:
-    head = f'<p>{markup(page.title)}<br><b style="{GOOD if page.ok else BAD}">{markup(page.verdict)}</b></p>'
-    items = "".join(f"<li>{markup(line)}</li>" for line in page.remarks)
-    return html_block(f"{head}{''.join(map(table_html, page.tables))}<ul>{items}</ul>")
 
 
 def table_lines(rows: Sequence[Sequence[str]], widest: int = sys.maxsize) -> list[str]:
@@ -84,16 +57,6 @@ def _cell(given: str | Cell) -> Cell:
 def _cell_html(cell: Cell, column_style: str) -> str:
     title = f' title="{markup(cell.tooltip)}"' if cell.tooltip else ""
     return f'<{cell.tag} style="{cell.style or column_style}"{title}>{markup(cell.text)}</{cell.tag}>'
-
-
-def listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(repr(shortened(name)) for name in names[:_MOST_NAMES]) + more
-
-
-def shortened(name: str) -> str:
-    half = _WIDEST_NAME // 2
-    return name if len(name) <= _WIDEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
 
 
 def printable(line: str) -> str:

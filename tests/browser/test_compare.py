@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 from playwright.sync_api import expect
 
@@ -82,4 +83,42 @@ def test_a_fault_is_found_tried_exported_and_mended_on_the_canvas(open_notebook,
     press("Compare again")
     expect(verdict).to_contain_text("No suspects")
     expect(status).to_contain_text("against the net")
+    assert notebook.errors == []
+
+
+QUANTISED = """
+import opscope
+from tests.analysis.compare.nets import dynamically_quantised, scaled
+
+original, net, feeds = dynamically_quantised(layers=12)
+for node in original.nodes[:6]:
+    original = scaled(original, node.name, -1)
+bench = opscope.Workbench(net, feeds, backend="reference")
+bench.compare("reference")
+bench
+"""
+
+
+def test_plumbing_opens_under_its_layer_and_the_report_is_saved(open_notebook):
+    notebook = open_notebook(QUANTISED, width=900, height=1500)
+    page = notebook.page
+    view = page.locator(".ops-compare")
+    names = view.locator(".ops-rows .ops-name > :first-child")
+    expect(names).to_have_count(13)
+    view.get_by_title("Show the 7 tensors of this layer").first.click()
+    expect(names).to_have_count(20)
+    names.nth(8).click()
+    expect(view.get_by_label("Selected node")).to_contain_text("Layer: ")
+    view.get_by_role("grid").press("ArrowDown")
+    expect(view.locator('.ops-row[aria-selected="true"]')).to_contain_text("layer.1/")
+
+    notebook.evaluate("bench.compare(original).ok")
+    expect(view.get_by_label("Verdict")).to_contain_text("Does an op compute something else? Yes")
+    assert view.get_by_role("grid").bounding_box()["height"] >= 7 * 24
+    assert len(set(names.all_inner_texts())) == names.count()
+    assert names.evaluate_all("names => names.every((name) => name.scrollWidth <= name.clientWidth)")
+    for label, start in (("HTML", "<!doctype html>"), ("MD", "## MISMATCH")):
+        with page.expect_download() as download:
+            view.get_by_role("button", name=label, exact=True).click()
+        assert Path(download.value.path()).read_text(encoding="utf-8").startswith(start)
     assert notebook.errors == []

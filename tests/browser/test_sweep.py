@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 from playwright.sync_api import expect
 
@@ -27,4 +28,8 @@ def test_cancel_ends_an_endless_sweep_in_a_running_cell_and_leaves_the_report(op
         4,
     ]
     assert notebook.evaluate("cancel.is_set()"), "the button's message came through: it was no interrupt"
+    with notebook.page.expect_download() as download:
+        output.get_by_role("link", name="Save as a page").click()
+    assert download.value.suggested_filename == "sweep.html"
+    assert "stopped before the end" in Path(download.value.path()).read_text(encoding="utf-8")
     assert notebook.errors == []

@@ -65,6 +65,27 @@ def dumped(net, feeds=FEEDS):
     return {name: np.array(array) for step in steps for name, array in step.outputs.items()}
 
 
+def dynamically_quantised(layers=2):
+    """A float net, and its twin with the nodes and the names that ONNX Runtime's `quantize_dynamic` writes."""
+    nets = opscope.Net("float"), opscope.Net("quantised")
+    x, y = (net.input("x", (4, 16), "float32") for net in nets)
+    for layer in range(layers):
+        name, weights = (
+            f"/m/distilbert/transformer/layer.{layer}/attention/out_lin/MatMul",
+            random(16, 16, seed=layer) / 4,
+        )
+        x = nets[0].add("MatMul", x, weights, name=name, outputs=[f"{name}_output_0"])
+        add, step = nets[1].add, np.abs(weights).max() / np.float32(127)
+        y, scale, zero = add("DynamicQuantizeLinear", y, name=f"{name}_input_QuantizeLinear", outputs=3)
+        scale = add("Mul", scale, step, name=f"{name}_quant_scales_mul")
+        y = add("MatMulInteger", y, np.rint(weights / step).astype(np.int8), zero, name=f"{name}_quant")
+        y = add("Cast", y, to="float32", name=f"{name}_quant_cast")
+        y = add("Mul", y, scale, name=f"{name}_quant_output_scale_mul", outputs=[f"{name}_output_0"])
+    for net, end in zip(nets, (x, y), strict=True):
+        net.output(end)
+    return *nets, {"x": random(4, 16, seed=9)}
+
+
 def one_node(op, x, *constants, **attrs):
     net = opscope.Net()
     net.output(net.add(op, net.input("x", x.shape, x.dtype), *constants, name="node", **attrs), "y")

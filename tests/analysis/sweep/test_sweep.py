@@ -76,7 +76,7 @@ def test_a_runtime_that_aborts_costs_one_sample(monkeypatch):
 
     def abort_on_five(peer, feeds, watch):
         if feeds["x"].max() == 5:
-            peer._processes[0].kill()
+            peer._child._processes[0].kill()
         return run(peer, feeds, watch)
 
     monkeypatch.setattr(Peer, "run", abort_on_five)

@@ -6,11 +6,11 @@ import math
 import textwrap
 from collections.abc import Sequence
 
-import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from opscope.state.statistics import Statistics, is_real
 from opscope.views.inspector.planes import Cursor, heat_map, plane_of
+from opscope_engine.data.pictures.heat import heat_colours
 from opscope_engine.tensors import Array
 
 WIDTH = 760
@@ -20,11 +20,6 @@ TILE = 112
 TILES = 4
 LINE_LETTERS = 118
 INK, MUTED, ACCENT, RULE = "#212121", "#616161", "#1976d2", "#e0e0e0"
-
-# The colours of `frontend/src/inspector/palette.ts`, laid over white.
-STOPS = (-1, -0.5, 0, 0.5, 1)
-COLOURS = np.array([(36, 99, 222), (136, 186, 238), (247, 247, 247), (243, 172, 120), (226, 62, 30)])
-NAN, INF = (214, 31, 214), (22, 178, 92)
 
 
 def png_bytes(picture: Image.Image, **options: int) -> bytes:
@@ -101,8 +96,4 @@ def _draw_histogram(picture: Image.Image, counts: Sequence[int], width: int) -> 
 
 
 def heat_tile(cells: Array) -> Image.Image:
-    finite = np.nan_to_num(cells)
-    pixels = np.stack([np.interp(finite, STOPS, component) for component in COLOURS.T], axis=-1).astype(np.uint8)
-    pixels[np.isnan(cells)] = NAN
-    pixels[np.isinf(cells)] = INF
-    return Image.fromarray(pixels).resize((TILE, TILE), Image.Resampling.NEAREST)
+    return Image.fromarray(heat_colours(cells)).resize((TILE, TILE), Image.Resampling.NEAREST)

@@ -9,6 +9,7 @@ from opscope_engine.analysis.compare.alignment.naming import pair_by_name
 from opscope_engine.analysis.compare.alignment.readings import LAYOUTS, Given
 from opscope_engine.analysis.compare.expect import Expect, by_output
 from opscope_engine.analysis.compare.options import Options
+from opscope_engine.analysis.compare.report.layers import layers_of
 from opscope_engine.analysis.compare.report.report import Report
 from opscope_engine.analysis.compare.runner import Runner, Watch
 from opscope_engine.analysis.compare.sides import open_side
@@ -144,5 +145,7 @@ def _report(
         unpaired_other=tuple(name for name in given if name not in taken),
         problems=tuple(problems),
         notes=tuple(notes),
+        outputs=wiring.outputs,
+        layers=layers_of(wiring, findings),
         _evidence=evidence,
     )

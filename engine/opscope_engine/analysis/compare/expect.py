@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import TypeAlias
 
+from opscope_engine.analysis.compare.report.names import listed
 from opscope_engine.errors import InvalidError
-from opscope_engine.render import listed
 
 KINDS = ("classes", "tokens", "detections", "mask", "embedding", "signal", "values")
 CLASSES, TOKENS, DETECTIONS, MASK, EMBEDDING, SIGNAL, VALUES = KINDS

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from opscope_engine.analysis.compare import Options
+from opscope_engine.analysis.compare.report.names import listed
 from opscope_engine.analysis.compare.runner import Runner, Watch
 from opscope_engine.analysis.compare.wiring import Wiring
 from opscope_engine.analysis.pins.checking import Checker
@@ -18,7 +19,6 @@ from opscope_engine.formats import load
 from opscope_engine.formats.content import Source
 from opscope_engine.graph import Net
 from opscope_engine.graph.arguments import listed_names
-from opscope_engine.render import listed
 from opscope_engine.runtime import check_feeds
 from opscope_engine.tensors import Array
 from opscope_engine.units import counted

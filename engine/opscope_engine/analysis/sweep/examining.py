@@ -2,17 +2,26 @@
 
 import copy
 import threading
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from opscope_engine.analysis.compare import Comparer, Options, Report
+from opscope_engine.analysis.compare.report.report import suspect_pictures
 from opscope_engine.analysis.sweep.samples import Sample, reason
 from opscope_engine.errors import OpscopeError, RunStopped
 from opscope_engine.graph import Net
 
-Outcome: TypeAlias = Report | str
-"""A report without its tensors, or why there is none."""
+
+class Examined(NamedTuple):
+    report: Report
+    """Without its tensors."""
+    pictures: Mapping[str, str]
+    """What is kept of the suspects' tensors, for a saved page."""
+
+
+Outcome: TypeAlias = Examined | str
+"""A comparison, or why there is none."""
 
 Outcomes: TypeAlias = Generator[tuple[Sample, Outcome], None, None]
 
@@ -37,8 +46,9 @@ def examine(comparer: Comparer, sample: Sample, cancel: threading.Event) -> Outc
     if sample.error:
         return sample.error
     try:
+        report = comparer.compare(sample.feeds, against=sample.dumps, cancel=cancel)
         # A copy leaves the tensors behind.
-        return copy.copy(comparer.compare(sample.feeds, against=sample.dumps, cancel=cancel))
+        return Examined(copy.copy(report), suspect_pictures(report))
     except RunStopped:
         raise
     except Exception as error:

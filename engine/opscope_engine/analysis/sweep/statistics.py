@@ -3,7 +3,8 @@
 import math
 from dataclasses import dataclass, field, replace
 
-from opscope_engine.analysis.compare.verdict.findings import SUSPECT, UNSURE, Finding
+from opscope_engine.analysis.compare.report.layers import Group
+from opscope_engine.analysis.compare.verdict.findings import RANDOM, SUSPECT, UNSURE, Finding
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class NodeStatistics:
     clipped: int = 0
     """The number of values, in all samples together."""
     worst_sample: str = ""
-    """The first with the greatest severity."""
+    """The first with the lowest own SQNR, among those in which the node failed if there are any."""
     hints: tuple[str, ...] = ()
     """Those of the worst sample."""
     severity: Spread = field(default_factory=Spread)
@@ -42,6 +43,14 @@ class NodeStatistics:
     own_steps: Spread = field(default_factory=Spread)
     inherited_abs: Spread = field(default_factory=Spread)
     inherited_sqnr: Spread = field(default_factory=Spread)
+    effect: Spread = Spread()
+    """The SQNR that the outputs would have if this were the only loss."""
+    random: int = 0
+    """The number of samples in which it drew other random numbers."""
+    layer: str = ""
+    layer_op: str = ""
+    partner_layer: str = ""
+    """The other side's name for the layer, if that is another."""
 
 
 def with_value(spread: Spread, value: float | None) -> Spread:
@@ -59,15 +68,26 @@ def with_value(spread: Spread, value: float | None) -> Spread:
     return Spread(least, greatest, mean, math.sqrt(max(squares, 0.0) / count), count)
 
 
-def with_finding(old: NodeStatistics | None, finding: Finding, sample: str) -> NodeStatistics:
-    old = old or NodeStatistics(finding.node, finding.op, finding.tensor)
+def badness(finding: Finding) -> tuple[bool, bool, float, float]:
+    """Severity comes last: within the limits it says little, and a stretch that noise clears has exactly 1."""
+    sqnr = finding.own.sqnr if finding.own else -math.inf
+    return finding.verdict == SUSPECT, finding.verdict == UNSURE, -sqnr, finding.severity
+
+
+def with_finding(
+    old: NodeStatistics | None, finding: Finding, group: Group, sample: str, is_worst: bool
+) -> NodeStatistics:
+    old = old or NodeStatistics(
+        finding.node, finding.op, finding.tensor, layer=group.name, layer_op=group.op, partner_layer=group.theirs
+    )
     own, inherited = finding.own, finding.inherited
-    is_worst = old.severity.max is None or finding.severity > old.severity.max
     return replace(
         old,
         samples=old.samples + 1,
         suspect=old.suspect + (finding.verdict == SUSPECT),
         unsure=old.unsure + (finding.verdict == UNSURE),
+        random=old.random + (finding.verdict == RANDOM),
+        effect=with_value(old.effect, finding.effect),
         nans=old.nans + any(any(difference.nans) for difference in (own, inherited) if difference),
         clipped=old.clipped + (own.clipped if own else 0),
         worst_sample=sample if is_worst else old.worst_sample,

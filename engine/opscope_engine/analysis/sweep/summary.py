@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from opscope_engine.analysis.sweep.outputs import OutputStatistics
 from opscope_engine.analysis.sweep.statistics import NodeStatistics
 from opscope_engine.tensors import Array
 
@@ -42,7 +43,7 @@ class SweepSummary:
     mismatched: int
     """Of the compared samples, those whose own report is not ok."""
     changed: int
-    """Of those, the ones with other top classes or detections."""
+    """Of those, the ones with another result."""
     bad: int
     """The samples that could not be compared."""
     cancelled: bool
@@ -57,8 +58,18 @@ class SweepSummary:
     problems: tuple[str, ...]
     """What ended the sweep early."""
     notes: tuple[str, ...]
+    outputs: tuple[OutputStatistics, ...] = ()
+    only_changed: int = 0
+    """Of the mismatched samples, those with no fault but another result. `min_agreement` may allow them."""
+    unjudged: int = 0
+    """The samples in which an output had no partner, or depended on random draws."""
+
+    @property
+    def agrees(self) -> bool:
+        """Whether the compared samples show no fault, and each output's result is the same often enough."""
+        return self.mismatched == self.only_changed and all(output.ok for output in self.outputs)
 
     @property
     def ok(self) -> bool:
-        """Whether the sweep ran to its end, and compared every sample, and at least one, without a mismatch."""
-        return self.compared > 0 and not (self.mismatched or self.bad or self.cancelled or self.problems)
+        """Whether the sweep ran to its end, and compared every sample, and at least one, and they agree."""
+        return self.compared > 0 and self.agrees and not (self.bad or self.cancelled or self.problems)

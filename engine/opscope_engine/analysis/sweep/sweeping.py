@@ -12,6 +12,7 @@ from typing import Any
 
 from opscope_engine.analysis.compare import Options
 from opscope_engine.analysis.compare.dumps import holds_dumps
+from opscope_engine.analysis.compare.expect import by_output
 from opscope_engine.analysis.compare.runtimes.peers import RUNTIMES
 from opscope_engine.analysis.sweep.examining import ClusterLost, Outcomes, Sides, examine_here
 from opscope_engine.analysis.sweep.folders import DumpFolder
@@ -55,7 +56,7 @@ def run_sweep(
     chosen = islice(data, limit)
     total = min((count for count in (data.total, limit) if count is not None), default=None)
 
-    tally, cancelled = Tally(worst), False
+    tally, cancelled = Tally(worst, by_output(options.expect, net.outputs)), False
     problems: tuple[str, ...] = ()
     with sides.prepare() as comparer:
         outcomes = examine_here(comparer, chosen, cancel) if client is None else _on(client, sides, chosen, cancel)

@@ -3,13 +3,14 @@ import "./compare.css";
 import "./detail.css";
 import "./results.css";
 import { assign, button, errorBanner, fill, html, icon } from "../dom";
+import { download } from "../download";
 import { THEME_ATTRIBUTE } from "../inspector/palette";
 import { claimKeys, movingKeys } from "../keys";
 import { Latest } from "../latest";
-import { Channel, type RenderContext } from "../messages";
+import { Channel, ignoreShown, type RenderContext } from "../messages";
 import { redraw } from "../redraw";
 import { Chooser } from "./chooser";
-import { actions, detailPanel, outcomePanel } from "./detail";
+import { actions, detailPanel, outcomePanel, SAVE } from "./detail";
 import type { Line, State } from "./messages";
 import { ErrorPlot } from "./plot";
 import { NodeTable } from "./table";
@@ -46,6 +47,14 @@ function render({ model, el }: RenderContext<State>): () => void {
   const again = button("Compare with the same again", () => line.send("again", {}), icon(AGAIN), "Compare again");
   const cancel = button("Stop this work", () => line.send("cancel", {}), icon(STOP), "Cancel");
   const change = button("Choose something else to compare against", toggleChooser, "Change…");
+  const saver = (suffix: string, type: string, title: string, label: string) => {
+    const save = async () => download(`report${suffix}`, type, (await line.request("save", { suffix })).buffers);
+    return button(title, () => save().catch(ignoreShown), icon(SAVE), label);
+  };
+  const savers = [
+    saver(".html", "text/html", "Save the report as one page, with its pictures", "HTML"),
+    saver(".md", "text/markdown", "Save the report as Markdown, for a ticket", "MD"),
+  ];
   const status = html("span", { class: "ops-state", role: "status" });
   const progress = html("div", { class: "ops-progress", role: "progressbar", "aria-label": "Progress" });
   const toolbar = html("div", { class: "ops-toolbar" }, again, cancel, status, change, progress);
@@ -73,6 +82,7 @@ function render({ model, el }: RenderContext<State>): () => void {
     if (showsChooser && chooser.element.hidden) chooser.refresh();
     [chooser.element.hidden, results.hidden] = [!showsChooser, showsChooser];
     [again.hidden, cancel.hidden, progress.hidden] = [Boolean(working) || !report, !working, !working];
+    for (const each of savers) each.hidden = outdated;
     assign(change, { hidden: !report, "aria-pressed": `${isChoosing}` });
     const text = working
       ? `${working.text}…`
@@ -97,7 +107,8 @@ function render({ model, el }: RenderContext<State>): () => void {
   function showDetail(): void {
     const detail = model.get("_detail");
     const row = model.get("_report")?.rows[detail.row ?? -1];
-    if (row && detail.row !== undefined) redraw(root, node, ...detailPanel(line, row, detail));
+    const layer = model.get("_report")?.layers.find(({ rows }) => rows.includes(detail.row ?? -1));
+    if (row && detail.row !== undefined) redraw(root, node, ...detailPanel(line, row, layer, detail));
     else redraw(root, node, html("small", { class: "ops-nothing" }, NO_ROW));
     if (!picks.busy) mark(detail.row);
     showActions();
@@ -106,8 +117,8 @@ function render({ model, el }: RenderContext<State>): () => void {
     isChoosing = false;
     showStatus();
     if (!report) return;
-    summary.className = `ops-verdict ${report.ok ? "ops-good" : "ops-bad"}`;
-    redraw(root, summary, ...verdict(report, pick));
+    summary.className = `ops-verdict ops-${report.tone}`;
+    redraw(root, summary, ...verdict(report, pick, savers));
     table.show(report);
     plot.show(report);
     showDetail();

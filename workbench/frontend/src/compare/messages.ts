@@ -8,6 +8,8 @@ export type Level = [text: string, height: number | null];
 
 export interface Row {
   name: string;
+  /** Unlike that of any other row. */
+  short: string;
   op: string;
   /** Empty if all is well. */
   verdict: string;
@@ -17,22 +19,44 @@ export interface Row {
   inherited: Level;
 }
 
-export interface Result {
-  changed: boolean;
+/** The rows of one layer: its own, and those of the nodes that quantise, cast or scale for it. */
+export interface Layer {
+  name: string;
+  short: string;
+  op: string;
+  /** The other side's name for it, if that is another. */
+  theirs: string;
+  theirsShort: string;
+  rows: number[];
+  worst: number;
+  /** The SQNR that the outputs would have if its rounding were the only loss. */
+  effect: Level | null;
+}
+
+export type Tone = "good" | "bad" | "open" | "plain";
+
+/** If it has a row, its subject is that row's name. */
+export interface Statement {
+  subject: string;
   text: string;
-  outputs: string;
+  row: number | null;
+}
+
+export interface Answer {
+  question: string;
+  text: string;
+  tone: Tone;
+  lines: Statement[];
 }
 
 export interface Report {
   against: string;
-  ok: boolean;
+  tone: Tone;
   headline: string;
   scope: string;
-  failing: { row: number; text: string }[];
-  moreFailing: number;
-  results: Result[];
-  problems: string[];
-  notes: string[];
+  answers: Answer[];
+  remarks: Statement[];
+  layers: Layer[];
   unpaired: { text: string; names: string }[];
   stretches: number;
   grades: { label: string; colour: string }[];
@@ -74,7 +98,7 @@ export interface Outcome {
   title: string;
   text: string;
   code?: string;
-  results: Result[];
+  results: Statement[];
 }
 
 export interface Offer {
@@ -112,6 +136,7 @@ interface Commands {
   look: { args: { inherited?: boolean; channel?: number }; reply: null };
   probe: { args: { row: number; column: number; block: number[] }; reply: Element | null };
   mend: { args: { row: number | null }; reply: null };
+  save: { args: { suffix: string }; reply: null };
   export: { args: { row: number }; reply: null };
 }
 

@@ -17,10 +17,14 @@ function bars(rows: Row[], grade: number): string {
   return rows.map((row, at) => (row.grade === grade ? bar(row, at) : "")).join("");
 }
 
+/** Sizes and masks on the way are exact, and would pull the line down between any two layers. */
 function inheritedLine(rows: Row[]): string {
+  const erring = rows.flatMap(({ inherited: [, height] }, at) => (height ? [at] : []));
+  const [first, last] = [erring[0] ?? 0, erring.at(-1) ?? 0];
   const point = ({ inherited: [, height] }: Row, at: number) => {
     const joins = typeof rows[at - 1]?.inherited[1] === "number";
-    return height === null ? "" : `${joins ? "L" : "M"}${at + 0.5} ${1 - height}`;
+    if (height === null || (height === 0 && joins && first < at && at < last)) return "";
+    return `${joins ? "L" : "M"}${at + 0.5} ${1 - height}`;
   };
   return rows.map(point).join("");
 }

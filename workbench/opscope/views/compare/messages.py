@@ -6,38 +6,42 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from opscope.state.statistics import exact_text, is_real, is_whole, short_text
-from opscope.views.compare.grades import GRADES, TICKS_DB, grade_of, height_at, sqnr_text
+from opscope.views.compare.grades import sqnr_text
 from opscope.views.compare.pair import Index, TensorPair, heat_maps, listed_indices
 from opscope.views.graph.scene import Json
 from opscope.views.inspector.messages import cell_codes
 from opscope.views.inspector.planes import Cursor
 from opscope_engine.analysis.compare import Finding, Report
-from opscope_engine.analysis.compare.verdict.findings import OK, SUSPECT, UNSURE
+from opscope_engine.analysis.compare.report.conclusion import Line, conclude, result_lines, sentence
+from opscope_engine.analysis.compare.report.content import screen_naming
+from opscope_engine.analysis.compare.report.grades import GRADES, TICKS_DB, decibels, grade_of, height_at
+from opscope_engine.analysis.compare.report.layers import Group
+from opscope_engine.analysis.compare.report.names import Naming
+from opscope_engine.analysis.compare.verdict.findings import OK
 from opscope_engine.analysis.compare.verdict.mending import Mending
 from opscope_engine.analysis.compare.verdict.metrics import Difference
-from opscope_engine.analysis.compare.verdict.results import Result
 from opscope_engine.tensors import Array, shape_text
-from opscope_engine.units import counted
 
 MAP_SIDE = 160
 MOST_NAMED = 40
+NAME_WIDTH = 34
 LONGEST_VALUE = 80
 
 
 def report_message(report: Report) -> Json:
-    failing = [at for at, finding in enumerate(report.findings) if finding.verdict in (SUSPECT, UNSURE)]
-    compared = {name for finding in report.findings for name in finding.stretch}
+    naming = screen_naming(report, NAME_WIDTH)
+    found = conclude(report, naming)
     unpaired = {"of our tensors": report.unpaired, "of the other side's tensors": report.unpaired_other}
     return {
         "against": f"against {report.title.partition(', against ')[2]}",
-        "ok": report.ok,
-        "headline": _headline(report, bool(compared)),
-        "scope": f"{counted(len(report.findings), 'tensor')} compared",
-        "failing": [{"row": at, "text": _charge(report.findings[at])} for at in failing[:MOST_NAMED]],
-        "moreFailing": len(failing[MOST_NAMED:]),
-        "results": _results(report.results),
-        "problems": report.problems[:MOST_NAMED],
-        "notes": report.notes,
+        "tone": found.tone,
+        "headline": sentence(found.headline),
+        "scope": found.scope,
+        "answers": [
+            {"question": each.question, "text": each.text, "tone": each.tone, "lines": _lines(each.lines)}
+            for each in (found.result, found.faults, found.rounding)
+        ],
+        "remarks": _lines(found.remarks),
         "unpaired": [
             {"text": f"No partner for {len(names):,} {whose}", "names": _named(names)}
             for whose, names in unpaired.items()
@@ -46,7 +50,8 @@ def report_message(report: Report) -> Json:
         "stretches": len(report.stretches),
         "grades": [vars(grade) for grade in GRADES],
         "ticks": [{"text": f"{sqnr} dB", "height": height_at(sqnr)} for sqnr in TICKS_DB],
-        "rows": [_row(finding) for finding in report.findings],
+        "rows": [_row(finding, naming) for finding in report.findings],
+        "layers": [_layer(group, naming) for group in found.groups],
     }
 
 
@@ -57,7 +62,7 @@ def mending_message(mending: Mending) -> Json:
         "good": mending.mended,
         "title": "Mended." if mending.mended else "Not mended.",
         "text": f"With theirs {where}, {effect}.",
-        "results": _results(mending.results),
+        "results": _lines(result_lines(mending.results, str)),
     }
 
 
@@ -66,13 +71,9 @@ def export_message(test: Path) -> Json:
     return {"good": True, "title": "Exported,", "text": "with its model and inputs:", "code": code, "results": []}
 
 
-def _results(results: Sequence[Result]) -> list[Json]:
-    """Plain values always differ a little, so they count only if they changed in kind."""
-    telling = [result for result in results if result.kind != "values" or result.changed]
-    return [
-        {"changed": result.changed, "text": result.text, "outputs": _named(result.outputs)}
-        for result in telling[:MOST_NAMED]
-    ]
+def _lines(lines: Sequence[Line]) -> list[Json]:
+    more = [Line("", f"and {len(lines) - MOST_NAMED:,} more")] if len(lines) > MOST_NAMED else []
+    return [line._asdict() for line in (*lines[:MOST_NAMED], *more)]
 
 
 def detail_message(finding: Finding, pair: TensorPair, cursor: Cursor, inherited: bool) -> Json:
@@ -97,28 +98,23 @@ def element_message(pair: TensorPair, index: Index) -> Json:
     return {"index": str(list(index)), "values": [ours, theirs, difference], "differs": differs}
 
 
-def _headline(report: Report, compared_any: bool) -> str:
-    if report.suspects:
-        return counted(len(report.suspects), "suspect")
-    if report.ok:
-        return "No suspects"
-    if any(result.changed for result in report.results):
-        return "No suspects, but another result"
-    return "Inconclusive" if compared_any else "Nothing was compared"
+def _layer(group: Group, naming: Naming) -> Json:
+    effect = None if group.effect is None else (decibels(group.effect), round(height_at(group.effect), 4))
+    told = {name: getattr(group, name) for name in ("name", "theirs", "rows", "worst")}
+    return told | {
+        "short": naming(group.name),
+        "theirsShort": naming(group.theirs),
+        "op": group.op or "input",
+        "effect": effect,
+    }
 
 
-def _charge(finding: Finding) -> str:
-    if len(finding.stretch) > 1 and finding.verdict == SUSPECT:
-        where = f"somewhere in the {len(finding.stretch):,} nodes from {finding.stretch[0]} to here"
-        return "; ".join([where, *finding.hints])
-    return "; ".join(finding.hints) or f"{finding.op or 'an input'}, at {sqnr_text(finding.own)}"
-
-
-def _row(finding: Finding) -> Json:
+def _row(finding: Finding, naming: Naming) -> Json:
     return {
         "name": finding.node or finding.tensor,
+        "short": naming(finding.node or finding.tensor),
         "op": finding.op or "input",
-        "verdict": "" if finding.verdict == OK else finding.verdict,
+        "verdict": "" if finding.verdict == OK else finding.verdict if finding.node else "differs",
         "grade": GRADES.index(grade_of(finding)),
         "own": _error(finding.own),
         "inherited": _error(finding.inherited),

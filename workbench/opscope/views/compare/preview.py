@@ -2,14 +2,15 @@
 
 from PIL import Image, ImageDraw
 
-from opscope.views.compare.grades import FAULTY, TICKS_DB, grade_of, height_at
 from opscope.views.compare.pair import TensorPair, heat_maps
 from opscope.views.inspector.planes import Cursor
 from opscope.views.previews import INK, LINE, MARGIN, RULE, TILE, WIDTH, blank, captioned, heat_tile
 from opscope_engine.analysis.compare import Report
-from opscope_engine.analysis.compare.report.text import headline, remarks
+from opscope_engine.analysis.compare.report.conclusion import conclude
+from opscope_engine.analysis.compare.report.content import line_texts, screen_naming
+from opscope_engine.analysis.compare.report.grades import FAULTY, TICKS_DB, grade_of, height_at
 
-MOST_LINES = 10
+MOST_LINES = 4
 PLOT_LEFT, PLOT_RIGHT = 56, WIDTH - 3 * (TILE + MARGIN) - MARGIN
 MAP_TITLES = ("Ours", "The other side", "Difference")
 
@@ -24,7 +25,11 @@ def comparison_preview(report: Report, pair: TensorPair | None, cursor: Cursor, 
             left = PLOT_RIGHT + MARGIN + slot * (TILE + MARGIN)
             draw.text((left, 2), MAP_TITLES[slot], INK)
             picture.paste(heat_tile(drawn[0].cells), (left, LINE))
-    return captioned([title, headline(report), *remarks(report)[:MOST_LINES]], picture)
+    found = conclude(report, screen_naming(report))
+    lines = [title, f"{found.status}: {found.headline}"]
+    for answer in (found.result, found.faults, found.rounding):
+        lines += [f"{answer.question} {answer.text}", *(f"- {line}" for line in line_texts(answer.lines, MOST_LINES))]
+    return captioned([*lines, *line_texts(found.remarks, MOST_LINES)], picture)
 
 
 def _draw_plot(draw: ImageDraw.ImageDraw, report: Report) -> None:

@@ -32,8 +32,9 @@ from opscope.views.inspector import planes
 from opscope.views.inspector.planes import Cursor
 from opscope.views.previews import text_preview
 from opscope.views.run_tab import RunTab
-from opscope.views.view import command
+from opscope.views.view import Reply, command
 from opscope_engine.analysis.compare import Comparer, Options, Report
+from opscope_engine.analysis.compare.report.tables import report_text
 from opscope_engine.analysis.compare.runner import Watch
 from opscope_engine.analysis.compare.verdict.findings import SUSPECT, UNSURE
 from opscope_engine.errors import InvalidError
@@ -244,6 +245,10 @@ class Comparison(RunTab):
             self._outcome = {"row": row} | export_message(test)
 
         self._begin("Exporting", export)
+
+    @command
+    def _save(self, suffix: str) -> Reply:
+        return Reply(None, [report_text(self._current, suffix).encode(errors="backslashreplace")])
 
     def _text(self) -> str:
         if self._found is None:

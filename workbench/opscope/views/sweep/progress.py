@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from opscope.views.progress import ShowProgress, progress_bar
-from opscope_engine.analysis.compare import Options
+from opscope_engine.analysis.compare import Expect, Options
 from opscope_engine.analysis.sweep import Progress, SweepReport, run_sweep
 from opscope_engine.errors import InvalidError
 from opscope_engine.formats.content import Source
@@ -34,6 +34,7 @@ def sweep(
     precision: str | None = None,
     layout: str | None = None,
     quantization: Mapping[str, Quantization] | None = None,
+    expect: Expect | Mapping[str, Expect] | None = None,
 ) -> SweepReport:
     """`compare` over a data set, with statistics by node and the `worst` samples, in constant memory.
 
@@ -44,9 +45,11 @@ def sweep(
 
     With a `dask.distributed.Client`, the samples are compared on its cluster, each on one thread unless `threads`
     says otherwise. `progress=False` hides the bar, and a function is called in its place. The bar's Cancel button,
-    an interrupt, or setting `cancel` ends the sweep, which returns what it has. The rest is as for `compare`.
+    an interrupt, or setting `cancel` ends the sweep, which returns what it has.
+
+    An `Expect` with `min_agreement` lets an output's result change on some samples. The rest is as for `compare`.
     """
-    options = Options(backend, threads, pairs or {}, tolerance, precision, layout, quantization or {})
+    options = Options(backend, threads, pairs or {}, tolerance, precision, layout, quantization or {}, expect)
     if not isinstance(progress, bool) and not callable(progress):
         raise InvalidError(f"progress must be True, False or a function, not {progress!r}")
     if cancel is not None and not isinstance(cancel, threading.Event):

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from opscope_engine.analysis.compare.report import reproduction, tables, text
+from opscope_engine.analysis.compare.report import content, reproduction, tables
+from opscope_engine.analysis.compare.report.document import as_markdown, as_notebook_html, as_page, as_text
+from opscope_engine.analysis.compare.report.figures import MOST_PICTURED, tensor_pictures
 from opscope_engine.analysis.compare.report.summary import Summary
 from opscope_engine.analysis.compare.runner import Watch
 from opscope_engine.analysis.compare.verdict import mending
@@ -16,7 +18,6 @@ from opscope_engine.analysis.compare.verdict.evidence import Evidence
 from opscope_engine.analysis.compare.verdict.findings import SUSPECT, Finding
 from opscope_engine.analysis.compare.verdict.mending import Mending
 from opscope_engine.errors import InvalidError
-from opscope_engine.render import page_html, page_text
 from opscope_engine.tensors import Array
 
 
@@ -65,15 +66,23 @@ class Report(Summary):
         fields = {name: value for name, value in vars(self).items() if not name.startswith("_")}
         return tables.json_text({"ok": self.ok, "stretches": self.stretches, **fields})
 
+    def to_html(self) -> str:
+        """One page that needs no other file: the verdict, the error along the run, and the suspects' pictures."""
+        return as_page(content.file_document(self, "".join(suspect_pictures(self).values())))
+
+    def to_markdown(self) -> str:
+        """The verdict and its tables, for a ticket."""
+        return as_markdown(content.file_document(self))
+
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a .csv or .json file."""
-        tables.save(path, {".csv": self.to_csv, ".json": self.to_json})
+        """Write an .html, .md, .csv or .json file."""
+        tables.save(path, self)
 
     def __repr__(self) -> str:
-        return page_text(text.page(self))
+        return as_text(content.screen_document(self))
 
     def _repr_html_(self) -> str:
-        return page_html(text.page(self))
+        return as_notebook_html(content.screen_document(self))
 
     def __bool__(self) -> bool:
         """So that `assert compare(...)` can fail."""
@@ -97,3 +106,16 @@ class Report(Summary):
         if self._evidence is None:
             raise InvalidError("this report was pickled without its tensors; compare again")
         return self._evidence
+
+
+def suspect_pictures(report: Report) -> dict[str, str]:
+    """HTML for the first few suspects, by their tensors' names. A pickled report has none."""
+    suspects = [finding for finding in report.findings if finding.verdict == SUSPECT] if report._evidence else []
+    pictures = {}
+    for finding in suspects[:MOST_PICTURED]:
+        # Alone, since a node may have the name of another's tensor.
+        tensors = replace(report, findings=(finding,)).tensors(finding.tensor)
+        pictures[finding.tensor] = tensor_pictures(
+            finding.node or finding.tensor, tensors.get("own"), tensors["theirs"]
+        )
+    return pictures

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from opscope_engine.analysis.compare.report.layers import Layer
 from opscope_engine.analysis.compare.verdict.findings import SUSPECT, UNSURE, Finding
 from opscope_engine.analysis.compare.verdict.results import Result
 
@@ -23,6 +24,10 @@ class Summary:
     notes: tuple[str, ...]
     grows_most: str = ""
     """If a result changed and no node is at fault: the node at which the error grows most. A note has the figures."""
+    outputs: tuple[str, ...] = ()
+    """The net's, whether or not they could be compared."""
+    layers: tuple[Layer, ...] = ()
+    """Which nodes are plumbing, and whose."""
 
     @property
     def ok(self) -> bool:

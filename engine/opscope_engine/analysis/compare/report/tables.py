@@ -1,4 +1,4 @@
-"""Reports as CSV and JSON."""
+"""Reports as CSV and JSON, and saved to files."""
 
 import csv
 import dataclasses
@@ -6,7 +6,7 @@ import io
 import json
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from opscope_engine.analysis.compare.verdict.findings import Finding
@@ -14,19 +14,24 @@ from opscope_engine.atomic import replacing
 from opscope_engine.errors import FormatError
 from opscope_engine.files import as_path
 
+WRITERS = {".html": "to_html", ".md": "to_markdown", ".csv": "to_csv", ".json": "to_json"}
+"""By a file's suffix, the method of a report that gives its text."""
+
 _PLAIN = ("node", "op", "tensor", "partner", "paired_by", "layout", "verdict", "severity")
 _FIGURES = ("max_abs", "max_rel", "sqnr", "cosine", "steps", "clipped")
+_OF_LAYER = ("layer", "partner_layer", "precision", "effect")
 _NANS = ("nans_ours", "nans_theirs")
 COLUMNS = (
     *_PLAIN,
     *(f"{error}_{figure}" for error in ("own", "inherited") for figure in (*_FIGURES, *_NANS)),
     "stretch",
     "hints",
+    *_OF_LAYER,
 )
 
 
 def row_of(finding: Finding) -> dict[str, Any]:
-    row = {name: getattr(finding, name) for name in _PLAIN}
+    row = {name: getattr(finding, name) for name in (*_PLAIN, *_OF_LAYER)}
     for error, difference in (("own", finding.own), ("inherited", finding.inherited)):
         if difference is not None:
             row |= {f"{error}_{figure}": getattr(difference, figure) for figure in _FIGURES}
@@ -47,12 +52,16 @@ def json_text(value: Any) -> str:
     return json.dumps(_plain(value), indent=1, allow_nan=False) + "\n"
 
 
-def save(path: str | os.PathLike[str], writers: Mapping[str, Callable[[], str]]) -> None:
-    """Write the text of the writer for the path's suffix."""
+def report_text(report: object, suffix: str) -> str:
+    """Of a comparison or a sweep."""
+    return getattr(report, WRITERS[suffix])()
+
+
+def save(path: str | os.PathLike[str], report: object) -> None:
     target = as_path(path, "a path to save the report to")
-    if target.suffix.lower() not in writers:
-        raise FormatError(f"a report is saved as {' or '.join(writers)}, so {str(target)!r} should end in one of them")
-    text = writers[target.suffix.lower()]()
+    if target.suffix.lower() not in WRITERS:
+        raise FormatError(f"a report is saved as {', '.join(WRITERS)}, so {str(target)!r} should end in one of them")
+    text = report_text(report, target.suffix.lower())
     with replacing(target) as file:
         file.write(text.encode(errors="backslashreplace"))
 

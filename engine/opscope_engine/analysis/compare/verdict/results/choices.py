@@ -74,12 +74,12 @@ def judge_mask(ours: Values, theirs: Values, precision: str) -> Judgement:
         changed, labels = differing(ours, theirs).ravel(), [a.ravel(), b.ravel()]
     else:
         rows = [_rows(side[..., None], -1, is_unit(b)) if axis is None else _rows(side, axis) for side in (a, b)]
-        _, changed = _top_changes(*rows, max(ours.step, theirs.step), precision)
+        _, changed = _top_changes(rows[0], rows[1], max(ours.step, theirs.step), precision)
         labels = [side.argmax(1) for side in rows]
     names, counts = np.unique(labels[1], return_counts=True)
     background = names[counts.argmax()] if axis is not None or len(names) > 2 else 0
-    union = np.count_nonzero((labels[0] != background) | (labels[1] != background))
-    iou = 1 - np.count_nonzero(changed) / max(union, 1)
+    union = int(((labels[0] != background) | (labels[1] != background)).sum())
+    iou = 1 - int(changed.sum()) / max(union, 1)
     text = f"{np.count_nonzero(changed):,} of {counted(changed.size, 'element')} have another label (IoU {iou:.3f})"
     text = text if changed.any() else "no element has another label, beyond near ties"
     is_blurred = soft_error > _SOFT_ERROR[precision]

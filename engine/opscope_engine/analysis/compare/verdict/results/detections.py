@@ -17,6 +17,9 @@ _SCORE_SLACK = 0.2
 _NEAR_THRESHOLD = {"float32": 0.0, "float16": 0.01, "bfloat16": 0.03, "int8": 0.1}
 """A detection that is this little above `_CONFIDENT` may have fallen to the other side's own threshold."""
 
+_FLICKER = 0.2
+"""Several anchors see each object. Where their boxes are not decoded, int8 may switch this share of them."""
+
 _SAME_BOX = 0.5
 _MOST_DETECTIONS = 500
 _FEWEST_ANCHORS = 100
@@ -80,13 +83,15 @@ def read_detections(arrays: Sequence[Array], like: Sequence[Array]) -> Detection
 def judge_detections(ours: Detections, theirs: Detections, precision: str) -> Judgement:
     sides = ((ours, theirs), (theirs, ours))
     (here, only_here), (there, only_there) = (_unmatched(*pair, theirs.boxes) for pair in sides)
-    missing = [np.count_nonzero(each >= _CONFIDENT + _NEAR_THRESHOLD[precision]) for each in (only_here, only_there)]
+    missing = [int((each >= _CONFIDENT + _NEAR_THRESHOLD[precision]).sum()) for each in (only_here, only_there)]
+    if precision == "int8" and _are_offsets(theirs.boxes) and sum(missing) <= _FLICKER * max(here, there):
+        missing = [0, 0]
     ties = len(only_here) + len(only_there) - sum(missing)
     text = f"{counted(here, 'confident detection')} here and {there:,} there"
     if any(missing):
         text += f": {len(only_here):,} only here, {len(only_there):,} only there"
     elif here or there:
-        text += f", all matched but for {ties:,} near the threshold" if ties else ", all matched"
+        text += f": {ties:,} unmatched, as rounding may leave them" if ties else ", all matched"
     figures = {"here": here, "there": there, "only_here": len(only_here), "only_there": len(only_there)}
     return Judgement(any(missing), text, figures)
 
@@ -126,7 +131,7 @@ def _unmatched(these: Detections, those: Detections, form: Array) -> tuple[int, 
     free, missing = np.ones(len(those.scores), bool), []
     form = form if len(form) else these.boxes
     has_corners = _has_corners(form)
-    are_offsets = not has_corners and (form[:, 2:] < 0).any() and these.boxes.shape == those.boxes.shape
+    are_offsets = _are_offsets(form) and these.boxes.shape == those.boxes.shape
     for index in confident:
         alike = free & (those.classes == these.classes[index]) & (those.scores >= these.scores[index] - _SCORE_SLACK)
         if are_offsets:
@@ -165,7 +170,11 @@ def _overlaps(box: Array, boxes: Array, has_corners: bool) -> Array:
 
 def _has_corners(boxes: Array) -> bool:
     """A few boxes of low score may be turned inside out."""
-    return np.count_nonzero((boxes[:, 2:] < boxes[:, :2]).any(1)) <= len(boxes) // 20
+    return int((boxes[:, 2:] < boxes[:, :2]).any(1).sum()) <= len(boxes) // 20
+
+
+def _are_offsets(boxes: Array) -> bool:
+    return not _has_corners(boxes) and bool((boxes[:, 2:] < 0).any())
 
 
 def _is_whole(numbers: Array) -> bool:

@@ -62,7 +62,9 @@ def infer_kind(name: str, ours: Values, theirs: Values, origin: Origin, is_alone
         return Guess(EMBEDDING, False)
     if is_sequence and origin.reads_tokens and origin.layer == "MatMul":
         return Guess(TOKENS, False)
-    if is_row and shape[axis] > 1:
+    # `[N, anchors, 1]` has a score for each anchor, and logits are seldom all far above zero.
+    is_listing = (len(shape) == 3 and shape[-1] == 1) or sides[0].min() > sides[0].max() / 4 > 0
+    if is_row and shape[axis] > 1 and not is_listing:
         is_decoder = origin.reads_tokens and not is_alone and origin.layer == "MatMul"
         if is_decoder or _SCORES.search(name) or (is_alone and origin.layer in (*_HEADS, "Convolution", "")):
             return Guess(TOKENS if is_decoder else CLASSES, False)
@@ -117,5 +119,5 @@ def _is_signal(name: str, numbers: Array, origin: Origin) -> bool:
         return bool(is_smooth) or length > _MOST_CLASSES
     if origin.layer in _HEADS:
         return bool(is_smooth) and not origin.reads_tokens
-    # A 1 x 1 convolution may be a classifier's last layer.
-    return numbers.ndim < 4 or numbers.shape[-1] == length
+    # With more channels after it, the long axis is more often one of anchors or of classes.
+    return numbers.shape[-1] == length or (numbers.ndim < 4 and numbers.size <= 2 * length)

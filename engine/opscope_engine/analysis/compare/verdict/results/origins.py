@@ -18,7 +18,7 @@ _ENDINGS = {
 }
 _RANDOM_OPS = ("random", "bernoulli", "multinomial")
 _PLUMBING = ("Shape", "Movement", "Quantization")
-_QUANTISED_OPS = ("quantize", "qlinear", "integer", "nbits", "int8")
+_QUANTISED_OPS = ("dynamicquant", "qlinear", "integer", "nbits", "int8")
 
 
 @dataclass(frozen=True)
