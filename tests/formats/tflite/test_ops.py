@@ -14,7 +14,7 @@ from opscope_engine.ops.tflite.control import BODIES
 from tests.formats.tflite.cases import CASES, i32, lstm_weights, w, x
 from tests.formats.tflite.litert import assert_agrees, kernels_for, one_op, run_on_litert
 
-TESTED_APART = {"Convolution2DTransposeBias", "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", *BODIES}
+TESTED_APART = {"Convolution2DTransposeBias", "SVDF", "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", *BODIES}
 
 
 def labels():

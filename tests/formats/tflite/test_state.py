@@ -44,6 +44,7 @@ NETS = {
     "sequence LSTM": lambda: lstm("UNIDIRECTIONAL_SEQUENCE_LSTM", noise(2, 3, 4)),
     "RNN": lambda: rnn("RNN", noise(2, 4)),
     "sequence RNN": lambda: rnn("UNIDIRECTIONAL_SEQUENCE_RNN", noise(2, 3, 4)),
+    "SVDF": lambda: one_op("SVDF", Fed(noise(2, 4)), noise(6, 4), noise(6, 3), noise(3), zeros(2, 18), rank=2),
     "resource": ring_buffer,
 }
 
@@ -71,7 +72,7 @@ def test_run_that_is_stopped_after_an_assignment_leaves_the_variable():
 
 
 @pytest.mark.parametrize("backend", ["reference", "cpu"])
-@pytest.mark.parametrize("name", ["dtln_twins", "wake_word_streaming"])
+@pytest.mark.parametrize("name", ["dtln_int8", "dtln_twins", "wake_word_streaming"])
 def test_real_model_gives_its_whole_stream(name, backend):
     path, feeds, right = load_case(folder := f"wild/{name}", "stream.npz")
     net = opscope.load(opscope.serialize(opscope.load(path.with_suffix(".tflite")), "tflite"))
@@ -108,3 +109,8 @@ def test_model_with_resource_variables_compares_with_litert():
     path, feeds, _ = load_case("wild/wake_word_streaming")
     report = opscope.compare(opscope.load(path.with_suffix(".tflite")), feeds, "litert")
     assert report.ok, str(report)
+
+
+def test_reported_int8_lstm():
+    path, feeds, right = load_case(folder := "reports/tflite_lstm_int8")
+    assert_passes_check(folder, opscope.Session(opscope.load(path.with_suffix(".tflite"))).run(feeds), right)

@@ -10,7 +10,7 @@ from opscope_engine.formats.byte_map.owners import Owners
 from opscope_engine.formats.tflite.operators import op_of
 from opscope_engine.formats.tflite.passthrough import Source
 from opscope_engine.formats.tflite.reader import Reader
-from opscope_engine.formats.tflite.tensors import NIBBLES, tensor_names
+from opscope_engine.formats.tflite.tensors import PACKED_BITS, tensor_names
 from opscope_engine.formats.tflite.trailer import find_archive
 from opscope_engine.graph.order import with_unique_names
 from opscope_engine.graph.structure import Node, Parts, subgraphs
@@ -64,7 +64,7 @@ def _annotate_outside(annotations: Annotations, table: Keys, offset: str, size: 
 
 def _decoding(annotations: Annotations, tensor: Keys) -> Decoding:
     dtype = DTYPES.get(annotations.value((*tensor, "type"), str | int, "FLOAT32"))
-    if dtype is None or dtype.kind == "O" or dtype in NIBBLES:
+    if dtype is None or dtype.kind == "O" or dtype in PACKED_BITS:
         return BYTES
     return Elements(dtype, shape=annotations.shape((*tensor, "shape")))
 

@@ -11,6 +11,7 @@ from opscope_engine.flat import Table
 from opscope_engine.formats import metadata
 from opscope_engine.formats.metadata import Metadata, NodeMetadata, TensorFields
 from opscope_engine.formats.tflite import tensors
+from opscope_engine.formats.tflite.operands import block_scales, intermediate_attrs
 from opscope_engine.formats.tflite.operators import attrs_of, node_keys, op_of
 from opscope_engine.formats.tflite.passthrough import EXTRA, NO_BYTES, USUAL_OPSETS, file_bytes
 from opscope_engine.formats.tflite.tensors import Fields
@@ -18,6 +19,7 @@ from opscope_engine.graph import Node
 from opscope_engine.graph.arguments import checked_quantization
 from opscope_engine.graph.inference import compatible
 from opscope_engine.graph.structure import OpaqueAttribute, Parts
+from opscope_engine.ops.tflite.integer.blocks import SCALE_SLOTS
 from opscope_engine.ops.tflite.options import DOMAIN, OPTION_UNIONS
 from opscope_engine.tensors import Quantization, TensorInfo
 
@@ -78,7 +80,11 @@ class SubgraphReader:
         kept = {key: value for key, value in operator.items() if key not in ("inputs", "outputs", "intermediates")}
         extra = file_bytes({"subgraphs": [{"tensors": inner, "operators": [kept]}]})
         inputs, outputs = (tuple(self._listed(table, field, lowest=-1)) for field in ("inputs", "outputs"))
-        return Node("", op, inputs, outputs, attrs, DOMAIN, _extras={EXTRA: extra})
+        if op in SCALE_SLOTS and 2 <= len(inputs) <= SCALE_SLOTS[op] and inputs[1]:
+            scales = block_scales(self._tensors[table["inputs"][1]], self._tensors)
+            if scales is not None:
+                inputs = (*inputs, *[""] * (SCALE_SLOTS[op] - len(inputs)), self._names[scales])
+        return Node("", op, inputs, outputs, attrs | intermediate_attrs(op, inner), DOMAIN, _extras={EXTRA: extra})
 
     def passthrough(self, parts: Parts) -> Fields:
         kept = [

@@ -1,13 +1,17 @@
 """One net as a subgraph of a TFLite file."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from opscope_engine.errors import FormatError, placed
 from opscope_engine.formats.metadata import Metadata, NodeMetadata, TensorFields
 from opscope_engine.formats.tflite import tensors
+from opscope_engine.formats.tflite.operands import blockwise, intermediates_for
 from opscope_engine.formats.tflite.operators import attrs_of, node_keys, operator_fields
 from opscope_engine.formats.tflite.passthrough import EXTRA, NO_BYTES, USUAL_OPSETS, opened
 from opscope_engine.formats.tflite.sparsity import plain_rows, sparsified
@@ -19,8 +23,9 @@ from opscope_engine.graph.order import with_unique_names
 from opscope_engine.graph.scales import refuse_for_litert
 from opscope_engine.graph.structure import Graph, defined_names, parts_of, subgraphs
 from opscope_engine.ops.tflite.control import BODIES, INDEX_SUFFIX
+from opscope_engine.ops.tflite.integer.blocks import SCALE_SLOTS
 from opscope_engine.ops.tflite.options import enum_of
-from opscope_engine.ops.tflite.recurrent import STATE_SLOTS
+from opscope_engine.ops.tflite.recurrent import INTERMEDIATES, STATE_SLOTS
 from opscope_engine.tensors import Array, TensorInfo
 
 _RESOURCE = enum_of("Tensor", "type").numbers["RESOURCE"]
@@ -62,6 +67,12 @@ class SubgraphWriter:
         ordered = dict.fromkeys([*(name for name in self._old if name in used), *used])
         self._indices = {name: index for index, name in enumerate(ordered)}
         self._packed = {name for node in parts.nodes if node.op == "DENSIFY" for name in node.inputs}
+        self._block_scales = {
+            node.inputs[1]: name
+            for node in parts.nodes
+            if node.op in SCALE_SLOTS
+            for name in filter(None, node.inputs[SCALE_SLOTS[node.op] :])
+        }
         self._handles = {name for node in parts.nodes if node.op == "VAR_HANDLE" for name in node.outputs}
         self._states = {
             name
@@ -140,6 +151,16 @@ class SubgraphWriter:
 
     def _with_details(self, tensor: dict[str, Any]) -> dict[str, Any]:
         """Quantisation by blocks names other tensors, whose indices may have changed."""
+        if scales := self._block_scales.get(tensor["name"]):
+            count, values = math.prod(tensor.get("shape", ())), self._parts.constants.get(scales)
+            if (
+                values is None
+                or not values.size
+                or count % values.size
+                or (values.dtype != np.float16 and scales not in self._old)
+            ):
+                raise FormatError(f"its scales {scales!r} must be a constant, with one float16 for each block")
+            return {**tensor, "quantization": blockwise(self._indices[scales], count // values.size)}
         stored = tensor.get("quantization") or {}
         kind = enum_of("QuantizationParameters", "details_type").name_of(stored.get("details_type", 0))
         if kind not in ("BlockwiseQuantization", "MultiAxisQuantization") or stored.get("details") is None:
@@ -170,12 +191,14 @@ class SubgraphWriter:
             if node.op in STATE_SLOTS and len(node.outputs) == 1 + len(STATE_SLOTS[node.op]) and not node._extras:
                 raise FormatError("TFLite keeps its state in variables, and has no outputs for it")
             kept = opened(node._extras[EXTRA])["subgraphs"][0] if EXTRA in node._extras else {}
-            operator = operator_fields(node.op, node.attrs, (kept.get("operators") or [{}])[0])
+            options = {name: value for name, value in node.attrs.items() if name not in INTERMEDIATES}
+            operator = operator_fields(node.op, options, (kept.get("operators") or [{}])[0])
+            inner = intermediates_for(node.op, node.attrs, kept.get("tensors", ()))
         except FormatError as error:
             raise placed(error, node.name, node.op) from None
-        for side, names in (("inputs", node.inputs), ("outputs", node.outputs)):
+        for side, names in (("inputs", node.inputs[: SCALE_SLOTS.get(node.op)]), ("outputs", node.outputs)):
             operator[side] = [self._indices[name] if name else -1 for name in names]
-        if inner := kept.get("tensors"):
+        if inner:
             operator["intermediates"] = list(range(len(self._tensors), len(self._tensors) + len(inner)))
             self._tensors += inner
         return operator

@@ -18,8 +18,8 @@ Fields: TypeAlias = Mapping[str, Any]
 """A table as `flat.plain` gives it, and as `flat.build` takes it."""
 
 _MOST_DIMS = 32
-NIBBLES = (DTYPES["INT4"], DTYPES["UINT4"])
-"""Two values share a byte, the first in its low half."""
+PACKED_BITS = {DTYPES["INT2"]: 2, DTYPES["INT4"]: 4, DTYPES["UINT4"]: 4}
+"""Several values share a byte, the first in its lowest bits."""
 
 
 def tensor_names(stored: Iterable[str | None]) -> list[str]:
@@ -132,7 +132,7 @@ def array_of(tensor: Fields, raw: Array) -> Array:
     assert dtype is not None
     count = math.prod(shape)
     if tensor.get("sparsity"):
-        if dtype in NIBBLES or dtype.kind == "O":
+        if dtype in PACKED_BITS or dtype.kind == "O":
             raise FormatError(f"opscope reads no sparse {TYPE_NAMES[dtype]} tensors")
         check_fits(tensor.get("name", ""), shape, np.dtype(np.int64), len(raw))
         array = densified(_numbers(raw, dtype, len(raw) // dtype.itemsize), shape, tensor["sparsity"])
@@ -143,11 +143,13 @@ def array_of(tensor: Fields, raw: Array) -> Array:
 
 
 def _numbers(raw: Array, dtype: DType, count: int) -> Array:
-    size = (count + 1) // 2 if dtype in NIBBLES else count * dtype.itemsize
+    bits = PACKED_BITS.get(dtype, 8 * dtype.itemsize)
+    size = (count * bits + 7) // 8
     if len(raw) < size:
         raise FormatError(f"its {count:,} {dtype.name} values take {size:,} bytes, but its buffer has {len(raw):,}")
-    if dtype in NIBBLES:
-        return np.stack([raw[:size] & 15, raw[:size] >> 4], axis=1).reshape(-1)[:count].view(dtype)
+    if dtype in PACKED_BITS:
+        parts = [raw[:size] >> shift & (1 << bits) - 1 for shift in range(0, 8, bits)]
+        return np.stack(parts, axis=1).reshape(-1)[:count].view(dtype)
     # A copy is aligned, and outlives a file that is overwritten.
     return raw[:size] != 0 if dtype.kind == "b" else raw[:size].copy().view(dtype)
 
@@ -165,9 +167,10 @@ def _strings(raw: Array, count: int) -> Array:
 
 def stored_form(array: Array) -> Array:
     """An array whose bytes are those of the buffer."""
-    if array.dtype in NIBBLES:
-        halves = np.append(array.reshape(-1).view(np.uint8) & 15, np.zeros(array.size % 2, np.uint8))
-        return halves[::2] | halves[1::2] << 4
+    if bits := PACKED_BITS.get(array.dtype):
+        parts = np.pad(array.reshape(-1).view(np.uint8) & (1 << bits) - 1, (0, -array.size % (8 // bits)))
+        packed: Array = np.bitwise_or.reduce(parts.reshape(-1, 8 // bits) << np.arange(0, 8, bits, np.uint8), axis=1)
+        return packed
     if array.dtype.kind != "O":
         return array
     texts = [text if isinstance(text, bytes) else text.encode("utf-8", "surrogateescape") for text in array.flat]

@@ -21,6 +21,7 @@ from opscope_engine.ops.operands import (
     sizes_of,
 )
 from opscope_engine.ops.rules.operands import differ
+from opscope_engine.ops.tflite.integer.blocks import product_by_blocks
 from opscope_engine.ops.tflite.operands import activated, expect_plain_weights
 from opscope_engine.ops.tflite.table import op
 from opscope_engine.ops.tflite.windows import is_same, onnx_window, paddings
@@ -166,13 +167,15 @@ def pool(g: Expansion, x: Term) -> Term:
     return channels_last(g, activated(g, y))
 
 
-@op("FULLY_CONNECTED", family="MatMul", inputs="input weights bias?")
-def fully_connected(g: Expansion, x: Term, w: Term, bias: Term | None) -> Term:
+@op("FULLY_CONNECTED", family="MatMul", inputs="input weights bias? block_scales?")
+def fully_connected(g: Expansion, x: Term, w: Term, bias: Term | None, block_scales: Term | None) -> Term:
     """Multiplies by weights `[out, in]`. Unless `keep_num_dims`, the input is first cut into rows of `in`."""
     expect_plain_weights(g)
     depth, bias = _channels(w, 2), _flat(g, bias)
     if depth < 1:
         raise InvalidError(f"weights {described(w)} have no columns")
+    if block_scales is not None:
+        return activated(g, product_by_blocks(g, x, w, bias, block_scales))
     if g.attrs["keep_num_dims"]:
         y = g.add("MatMul", x, g.add("Transpose", w))
         return activated(g, y if bias is None else g.add("Add", y, bias))

@@ -6,6 +6,7 @@ from opscope_engine.errors import InvalidError
 from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.ops.operands import as_indices, cast, dtype_of, reshaped, shape_of, sizes_from
 from opscope_engine.ops.rules.operands import axis_of
+from opscope_engine.ops.tflite.integer.blocks import dequantised_rows
 from opscope_engine.ops.tflite.operands import zero_of
 from opscope_engine.ops.tflite.table import op
 
@@ -34,9 +35,11 @@ def gather_nd(g: Expansion, x: Term, indices: Term) -> Term:
     return g.add("GatherND", x, as_indices(g, indices))
 
 
-@op("EMBEDDING_LOOKUP", family="Movement", inputs="ids table", int32="ids")
-def embedding_lookup(g: Expansion, ids: Term, table: Term) -> Term:
+@op("EMBEDDING_LOOKUP", family="Movement", inputs="ids table block_scales?", int32="ids")
+def embedding_lookup(g: Expansion, ids: Term, table: Term, block_scales: Term | None) -> Term:
     """The table's row for each id."""
+    if block_scales is not None:
+        return cast(g, dequantised_rows(g, table, block_scales, ids), g.stated[0].dtype or np.float32)
     return g.add("Gather", table, ids)
 
 

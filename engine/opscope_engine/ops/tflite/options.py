@@ -24,6 +24,7 @@ DTYPES: dict[str, DType] = {
     **{name: np.dtype(name.lower()) for name in _PLAIN_TYPES.split()},
     "STRING": np.dtype(object),
     "BFLOAT16": np.dtype(ml_dtypes.bfloat16),
+    "INT2": np.dtype(ml_dtypes.int2),
     "INT4": np.dtype(ml_dtypes.int4),
     "UINT4": np.dtype(ml_dtypes.uint4),
     "FLOAT8_E4M3FN": np.dtype(ml_dtypes.float8_e4m3fn),

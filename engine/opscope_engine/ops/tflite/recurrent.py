@@ -1,30 +1,40 @@
 """Ops that carry a state through time. It is a variable in the file, and a constant that they update in a net."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from opscope_engine.errors import InvalidError, UnsupportedError
+from opscope_engine.errors import ShapeError, UnsupportedError
 from opscope_engine.ops import dims
+from opscope_engine.ops.attributes import Attribute
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.ops.declarations import Declaration, Slot
-from opscope_engine.ops.expansion import Expansion, Term
-from opscope_engine.ops.operands import cast, reshaped, shape_of, sizes_from, sizes_of
+from opscope_engine.ops.expansion import Expand, Expansion, Term
+from opscope_engine.ops.operands import cast, described, reshaped, shape_of, sizes_from, sizes_of
 from opscope_engine.ops.primitives import primitive
 from opscope_engine.ops.rules.operands import expect_shape, ranked
+from opscope_engine.ops.tflite.gates import batched, check_gates, from_steps, stacked, svdf_memory, svdf_sums, to_steps
 from opscope_engine.ops.tflite.integer.conversion import dequantize
-from opscope_engine.ops.tflite.integer.steps import is_quantised
+from opscope_engine.ops.tflite.integer.steps import input_steps, is_quantised
 from opscope_engine.ops.tflite.operands import clamped
+from opscope_engine.ops.tflite.options import attributes_of
 from opscope_engine.ops.tflite.table import OPS, op
 from opscope_engine.ops.variables import updating
 
 STATE_SLOTS = {
     "LSTM": (18, 19),
     "UNIDIRECTIONAL_SEQUENCE_LSTM": (18, 19),
+    "SVDF": (4,),
     "RNN": (4,),
     "UNIDIRECTIONAL_SEQUENCE_RNN": (4,),
 }
+
+INTERMEDIATES = {
+    "intermediate_scales": Attribute("floats", help="Of an int8 LSTM's four gates and its hidden state."),
+    "intermediate_zero_points": Attribute("ints"),
+}
+"""A file has them on tensors that are neither inputs nor outputs."""
 
 _LSTM_INPUTS = """input input_to_input? input_to_forget input_to_cell input_to_output
     recurrent_to_input? recurrent_to_forget recurrent_to_cell recurrent_to_output
@@ -90,15 +100,6 @@ def _bounds(g: Expansion) -> tuple[float, float] | None:
     return _CLAMP_BOUNDS.get(name)
 
 
-def _stacked(g: Expansion, gates: Sequence[Term | None]) -> Term | None:
-    """Zeros stand for the gates that have no such weights."""
-    given = next((gate for gate in gates if gate is not None), None)
-    if given is None:
-        return None
-    whole = [gate or g.add("Expand", np.float32(0), g.add("Shape", given)) for gate in gates]
-    return g.add("Concat", *(g.add("Unsqueeze", gate, [0]) for gate in whole), axis=0)
-
-
 def _lstm(g: Expansion, x: Term, weights: Sequence[Term | None]) -> Sequence[Term]:
     """The output and the two new states. `x` and the output are `[time, batch, width]`."""
     quantises, asymmetric = any(w and is_quantised(w) for w in weights), bool(g.attrs["asymmetric_quantize_inputs"])
@@ -108,11 +109,8 @@ def _lstm(g: Expansion, x: Term, weights: Sequence[Term | None]) -> Sequence[Ter
         x = g.add("Mul", cast(g, steps, np.float32), step)
     inward, recurrent, peepholes, biases = weights[:4], weights[4:8], weights[8:11], weights[11:15]
     (projection, projection_bias, output_state, cell_state), norms = weights[15:19], weights[19:]
-    if (inward[0] is None) != (recurrent[0] is None):
-        raise InvalidError("the input gate needs both its weights, or neither")
-    if g.attrs.get("diagonal_recurrent_tensors"):
-        raise UnsupportedError("opscope does not run diagonal_recurrent_tensors")
-    matrix = _stacked(g, inward)
+    check_gates(g, inward, recurrent)
+    matrix = stacked(g, inward)
     assert matrix
     assert output_state
     assert cell_state
@@ -123,12 +121,12 @@ def _lstm(g: Expansion, x: Term, weights: Sequence[Term | None]) -> Sequence[Ter
     return g.add(
         "LstmSteps",
         reshaped(g, products, sizes_from(g, x, 0, 2), 4, units),
-        _stacked(g, recurrent),
-        _stacked(g, biases),
-        _state(g, output_state, batch),
-        _state(g, cell_state, batch),
-        _stacked(g, [*peepholes[:2], None, peepholes[2]]),
-        _stacked(g, norms),
+        stacked(g, recurrent),
+        stacked(g, biases),
+        batched(g, output_state, batch),
+        batched(g, cell_state, batch),
+        stacked(g, [*peepholes[:2], None, peepholes[2]]),
+        stacked(g, norms),
         projection,
         projection_bias if projection else None,
         outputs=3,
@@ -136,41 +134,53 @@ def _lstm(g: Expansion, x: Term, weights: Sequence[Term | None]) -> Sequence[Ter
     )
 
 
-def _state(g: Expansion, state: Term, batch: Term) -> Term:
-    """A file's state is made for one batch size, mostly 1. That one row then starts every item."""
-    rows = state if len(shape_of(state)) == 2 else reshaped(g, state, batch, -1)
-    return g.add("Expand", rows, g.add("Concat", batch, [1], axis=0))
+def _lstm_op(name: str) -> Callable[[Expand], Expand]:
+    attributes = attributes_of(name) | INTERMEDIATES
+    return op(name, family="Recurrent", inputs=_LSTM_INPUTS, defaults=_TANH, attributes=attributes)
 
 
-def _time_major(g: Expansion, x: Term) -> Term:
-    """It is its own inverse."""
-    shape_of(x, 3)
-    return x if g.attrs["time_major"] else g.add("Transpose", x, perm=(1, 0, 2))
-
-
-@op("UNIDIRECTIONAL_SEQUENCE_LSTM", family="Recurrent", inputs=_LSTM_INPUTS, defaults=_TANH)
+@_lstm_op("UNIDIRECTIONAL_SEQUENCE_LSTM")
 def sequence_lstm(g: Expansion, x: Term, *weights: Term | None) -> Sequence[Term]:
     """An LSTM over `[batch, time, C]`, with optional coupled gates, peepholes, layer normalisation and projection."""
-    y, *states = _lstm(g, _time_major(g, x), weights)
-    return _time_major(g, y), *states
+    y, *states = _lstm(g, to_steps(g, x), weights)
+    return from_steps(g, y), *states
 
 
-@op("LSTM", family="Recurrent", inputs=_LSTM_INPUTS, defaults=_TANH)
-def lstm(g: Expansion, x: Term, *weights: Term | None) -> Sequence[Term]:
+@_lstm_op("LSTM")
+def lstm(g: Expansion, x: Term, *weights: Term | None) -> Term | Sequence[Term | None]:
     """One step of UNIDIRECTIONAL_SEQUENCE_LSTM, for `[batch, C]`."""
-    if g.attrs["kernel_type"] != "FULL":
-        raise UnsupportedError(f"opscope runs only the kernel_type FULL, not {g.attrs['kernel_type']!r}")
+    return sequence_lstm(g, x, *weights)
+
+
+def _activated(g: Expansion, x: Term) -> Term:
+    name = g.attrs["fused_activation_function"]
+    return g.add("Tanh", x) if _bounds(g) is None else x if name == "NONE" else clamped(g, x, name)
+
+
+@op("SVDF", family="Recurrent", inputs="input features time_weights bias? state", defaults={"rank": 1})
+def svdf(g: Expansion, x: Term, features: Term, time_weights: Term, bias: Term | None, state: Term) -> Sequence[Term]:
+    """One step of a filter over time, as the sum of `rank` products of a feature's filter and a time filter."""
+    filters, memory = sizes_of(time_weights, 2)
     shape_of(x, 2)
-    y, *states = _lstm(g, g.add("Unsqueeze", x, [0]), weights)
-    return g.add("Squeeze", y, [0]), *states
+    if sizes_of(features, 2)[0] != filters:
+        raise ShapeError(f"weights {described(features)} and {described(time_weights)} must have as many rows")
+    if is_quantised(features):
+        asymmetric = bool(g.attrs["asymmetric_quantize_inputs"])
+        steps, step = g.add("FixedDynamicQuantize", x, outputs=2, axes=1, asymmetric=asymmetric)
+        sums = g.add("FixedMatMul", steps, cast(g, features, np.int8), x_zero=0, w_zero=0, rescale=None)
+        newest = g.add("Mul", cast(g, sums, np.float32), g.add("Mul", step, input_steps(features).single_scale))
+    else:
+        newest = g.add("Gemm", x, features, transB=1)
+    history = svdf_memory(g, state, newest, filters, memory)
+    weights = dequantize(g, time_weights) if is_quantised(time_weights) else time_weights
+    return _activated(g, svdf_sums(g, history, weights, filters, bias)), g.add("Flatten", history)
 
 
 @op("RNN", family="Recurrent", inputs="input weights recurrent bias state", defaults=_TANH)
 def rnn(g: Expansion, x: Term, weights: Term, recurrent: Term, bias: Term, state: Term) -> Sequence[Term]:
     """One step of a plain recurrent layer, for `[batch, C]`."""
-    name, is_tanh = g.attrs["fused_activation_function"], _bounds(g) is None
     total = g.add("Add", g.add("Gemm", x, weights, bias, transB=1), g.add("Gemm", state, recurrent, transB=1))
-    y = g.add("Tanh", total) if is_tanh else total if name == "NONE" else clamped(g, total, name)
+    y = _activated(g, total)
     return y, y
 
 
@@ -180,12 +190,12 @@ def sequence_rnn(g: Expansion, x: Term, weights: Term, recurrent: Term, bias: Te
     name = g.attrs["fused_activation_function"]
     if name not in ("TANH", "RELU"):
         raise UnsupportedError(f"fused_activation_function must be TANH or RELU, not {name!r}")
-    steps, units = _time_major(g, x), sizes_of(weights, 2)[0]
+    steps, units = to_steps(g, x), sizes_of(weights, 2)[0]
     both = g.add("Pad", bias, [0, units])
     matrices = [g.add("Unsqueeze", tensor, [0]) for tensor in (weights, recurrent, both)]
-    start = g.add("Unsqueeze", _state(g, state, sizes_from(g, steps, 1, 2)), [0])
+    start = g.add("Unsqueeze", batched(g, state, sizes_from(g, steps, 1, 2)), [0])
     y, last = g.add("RNN", steps, *matrices, None, start, outputs=2, hidden_size=units, activations=[name.title()])
-    return _time_major(g, g.add("Squeeze", y, [1])), g.add("Squeeze", last, [0])
+    return from_steps(g, g.add("Squeeze", y, [1])), g.add("Squeeze", last, [0])
 
 
 for _op, _slots in STATE_SLOTS.items():

@@ -7,7 +7,18 @@ from collections.abc import Sequence
 
 from opscope_engine.errors import UnsupportedError
 from opscope_engine.ops.expansion import Expand, Expansion, Term
-from opscope_engine.ops.tflite.integer import binary, conversion, movement, pictures, products, reduction, rows, unary  # noqa: F401
+from opscope_engine.ops.tflite.integer import (  # noqa: F401
+    binary,
+    conversion,
+    movement,
+    pictures,
+    products,
+    recurrent,
+    reduction,
+    rows,
+    unary,
+)
+from opscope_engine.ops.tflite.integer.blocks import SCALE_SLOTS
 from opscope_engine.ops.tflite.integer.forms import FORMS
 from opscope_engine.ops.tflite.integer.steps import is_quantised
 
@@ -23,9 +34,11 @@ _ON_STORED_VALUES = """
 def quantised_expansion(g: Expansion, inputs: Sequence[Term | None]) -> Expand | None:
     """The expansion to use for `g.op` on these inputs, or `None` where the float one applies."""
     quantised = next((x for x in inputs if x is not None and is_quantised(x)), None)
+    if g.op in SCALE_SLOTS and any(inputs[SCALE_SLOTS[g.op] :]):
+        return None
     if g.op in _ON_STORED_VALUES.split() or (quantised is None and g.op != "QUANTIZE"):
         return None
-    if g.op.endswith("LSTM") and inputs[0] is not quantised:
+    if g.op.endswith(("LSTM", "SVDF")) and inputs[0] is not quantised:
         # Only its weights are quantised, which its own expansion sees to.
         return None
     if g.op not in FORMS:

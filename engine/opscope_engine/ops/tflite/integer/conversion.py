@@ -4,11 +4,12 @@ import numpy as np
 
 from opscope_engine.errors import InvalidError, ShapeError
 from opscope_engine.ops.expansion import Expansion, Term
-from opscope_engine.ops.operands import cast, described, dtype_of, shape_of
+from opscope_engine.ops.operands import described, dtype_of, shape_of
 from opscope_engine.ops.rules.operands import axis_of, differ
 from opscope_engine.ops.tflite.integer.forms import form
 from opscope_engine.ops.tflite.integer.steps import (
     SHORTS,
+    as_bytes,
     checked,
     input_steps,
     output_steps,
@@ -51,7 +52,7 @@ def quantize(g: Expansion, x: Term) -> Term:
 @form("DEQUANTIZE")
 def dequantize(g: Expansion, x: Term) -> Term:
     scales, zeros = spread(x, x.quantization, dtype_of(x), f"input {x.name!r}", 0)
-    stored = x if dtype_of(x).name in SHORTS else cast(g, x, np.int8)
+    stored = x if dtype_of(x).name in SHORTS else as_bytes(g, x)
     axis = len(shape_of(x)) - scales.ndim if scales.ndim else None
     shape = (-1,) if scales.ndim else ()
     zeros = zeros.astype(dtype_of(stored))

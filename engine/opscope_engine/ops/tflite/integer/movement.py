@@ -8,7 +8,7 @@ from opscope_engine.ops.fixed.rescale import rounded
 from opscope_engine.ops.operands import cast, dtype_of, shape_of
 from opscope_engine.ops.tflite.integer.conversion import spread
 from opscope_engine.ops.tflite.integer.forms import form
-from opscope_engine.ops.tflite.integer.steps import Steps, input_steps, kept_steps, tabulated
+from opscope_engine.ops.tflite.integer.steps import Steps, as_bytes, input_steps, kept_steps, tabulated
 
 
 def _rescaled(g: Expansion, x: Term, y: Steps) -> Term:
@@ -28,12 +28,13 @@ def concatenation(g: Expansion, *inputs: Term) -> Term:
 
 
 @form("EMBEDDING_LOOKUP")
-def embedding_lookup(g: Expansion, ids: Term, table: Term) -> Term:
+def embedding_lookup(g: Expansion, ids: Term, table: Term, block_scales: None) -> Term:
     """A float output is dequantised, with one scale or one for each row. Old files store int8 as uint8."""
-    if g.stated[0].dtype not in (None, np.float32):
+    if g.stated[0].dtype not in (None, np.float32, np.float16):
         return g.add("Gather", table, ids)
     scales, _ = spread(table, table.quantization, dtype_of(table), f"table {table.name!r}", 0)
     if scales.ndim not in (0, len(shape_of(table))):
         raise UnsupportedError(f"table {table.name!r} must have one scale, or one for each row")
-    rows = cast(g, g.add("Gather", cast(g, table, np.int8), ids), np.float32)
-    return g.add("Mul", rows, g.add("Gather", scales, ids) if scales.ndim else scales)
+    rows = cast(g, g.add("Gather", as_bytes(g, table), ids), np.float32)
+    real = g.add("Mul", rows, g.add("Gather", scales, ids) if scales.ndim else scales)
+    return cast(g, real, g.stated[0].dtype or np.float32)

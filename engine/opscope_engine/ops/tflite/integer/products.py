@@ -14,7 +14,16 @@ from opscope_engine.ops.fixed.rescale import Rounding
 from opscope_engine.ops.operands import at_least, cast, described, dtype_of, int64s, integers, shape_of, sizes_of
 from opscope_engine.ops.rules.operands import differ
 from opscope_engine.ops.tflite.integer.forms import form
-from opscope_engine.ops.tflite.integer.steps import BYTES, checked, input_steps, output_steps, rescale_to, tabulated
+from opscope_engine.ops.tflite.integer.steps import (
+    BYTES,
+    PACKED,
+    as_bytes,
+    checked,
+    input_steps,
+    output_steps,
+    rescale_to,
+    tabulated,
+)
 from opscope_engine.ops.tflite.operands import activated, expect_plain_weights
 from opscope_engine.ops.tflite.windows import is_same, onnx_window, paddings
 from opscope_engine.tensors import Array
@@ -31,9 +40,9 @@ class _Weights:
 def _weights(g: Expansion, w: Term, axis: int) -> _Weights:
     """`axis` is that of the output channels."""
     dtype, shape = dtype_of(w), shape_of(w)
-    if dtype.name not in (*BYTES, "int4"):
+    if dtype.name not in (*BYTES, *PACKED):
         raise UnsupportedError(
-            f"weight {w.name!r} is {dtype.name}, but with a quantised input it must have 8 or 4 bits"
+            f"weight {w.name!r} is {dtype.name}, but with a quantised input it must have 8, 4 or 2 bits"
         )
     scales, zeros = checked(w.quantization, dtype, f"weight {w.name!r}", least=0)
     assert w.quantization is not None
@@ -41,7 +50,7 @@ def _weights(g: Expansion, w: Term, axis: int) -> _Weights:
         raise ShapeError(f"weight {described(w)} must have one scale, or one for each index of axis {axis}")
     if zeros.min() != zeros.max():
         raise UnsupportedError(f"the zero points of weight {w.name!r} differ from channel to channel")
-    return _Weights(w if dtype.name in BYTES else cast(g, w, np.int8), scales, int(zeros[0]))
+    return _Weights(w if dtype.name in BYTES else as_bytes(g, w), scales, int(zeros[0]))
 
 
 def _with_bias(g: Expansion, y: Term, bias: Term | None) -> Term:
@@ -143,7 +152,7 @@ def transpose_conv(g: Expansion, output_shape: Term, w: Term, x: Term, bias: Ter
 
 
 @form("FULLY_CONNECTED")
-def fully_connected(g: Expansion, x: Term, w: Term, bias: Term | None) -> Term:
+def fully_connected(g: Expansion, x: Term, w: Term, bias: Term | None, block_scales: None) -> Term:
     expect_plain_weights(g)
     depth, shape = sizes_of(w, 2)[1], shape_of(x)
     keeps = g.attrs["keep_num_dims"]

@@ -8,18 +8,27 @@ import numpy as np
 from opscope_engine.errors import InvalidError, ShapeError, UnsupportedError
 from opscope_engine.ops import fixed  # noqa: F401
 from opscope_engine.ops.expansion import Expansion, Term
+from opscope_engine.ops.fixed import widening  # noqa: F401
 from opscope_engine.ops.fixed.rescale import Rescale, Rounding, rounded
-from opscope_engine.ops.operands import dtype_of
+from opscope_engine.ops.operands import cast, dtype_of
 from opscope_engine.ops.tflite.operands import CLAMPS, fused_activation
 from opscope_engine.tensors import Array, DType, Quantization
 
 BYTES = ("int8", "uint8")
 SHORTS = (*BYTES, "int16")
+PACKED = ("int2", "int4")
 
 
 def is_quantised(x: Term) -> bool:
     """A bias has a scale too, but is never alone; an index may have one left over from its converter."""
-    return x.quantization is not None and x.dtype is not None and x.dtype.name in (*SHORTS, "int4")
+    return x.quantization is not None and x.dtype is not None and x.dtype.name in (*SHORTS, *PACKED)
+
+
+def as_bytes(g: Expansion, weights: Term) -> Term:
+    """As int8. ONNX's `Cast` knows no int2."""
+    if dtype_of(weights).name != "int2":
+        return cast(g, weights, np.int8)
+    return g.add("FixedWiden", weights)
 
 
 @dataclass(frozen=True)
@@ -65,7 +74,7 @@ def checked(quantization: Quantization | None, dtype: DType, what: str, least: f
         raise InvalidError(f"{what} has {len(scales)} scales, but {len(zeros)} zero points")
     if not least <= scales.min() <= scales.max() < np.inf:
         raise InvalidError(f"the scale of {what} must be positive and finite")
-    limits = np.iinfo("int8" if dtype.name == "int4" else dtype)
+    limits = np.iinfo("int8" if dtype.name in PACKED else dtype)
     if zeros.min() < limits.min or zeros.max() > limits.max:
         raise InvalidError(f"the zero point of {what} does not fit {dtype.name}")
     return scales, zeros

@@ -62,3 +62,8 @@ def dynamic_quantize(use: Use, x: Array) -> tuple[Array, Array]:
     blocks = x.reshape(math.prod(x.shape[:-axes]), math.prod(x.shape[-axes:]))
     steps, step = quantize_blocks(blocks, use.attrs["asymmetric"])
     return steps.reshape(x.shape), step.reshape(*x.shape[:-axes], *(1,) * axes)
+
+
+@override("FixedWiden")
+def widen(use: Use, x: Array) -> Array:
+    return x.astype(np.int8)
