@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from opscope_engine.atomic import replacing
 from opscope_engine.collector import collector_paused
@@ -17,16 +18,19 @@ from opscope_engine.formats.table import format_of, model_labels, writer_named
 from opscope_engine.graph import Net
 from opscope_engine.graph.editing import note_loaded, note_saved
 from opscope_engine.graph.mends import take_stated_fits, with_fits_stated
+from opscope_engine.graph.signatures import no_such_signature
 from opscope_engine.memory import keeping_all
 
 
-def load(source: Source) -> Net:
+def load(source: Source, signature: str | None = None) -> Net:
     """Open a model from its path, its bytes, or its name on Hugging Face, `hf://OWNER/REPO/FILE`.
 
     The net keeps its weights, whatever then happens to the file.
+
+    `signature` chooses among a TFLite model's entry points, which `net.signatures` lists.
     """
     try:
-        return read_model(content_of(source, _a_model()))
+        return read_model(replace(content_of(source, _a_model()), signature=signature))
     except MemoryError:
         raise UnsupportedError("there is not enough memory to open the model") from None
 
@@ -39,6 +43,8 @@ def read_model(content: Content) -> Net:
             raise NoModelError(f"it is {kind}")
         with keeping_all(), collector_paused():
             net = format_of(content.data).read(content)
+            if content.signature is not None:
+                net = with_signature(net, content.signature)
     except NoModelError as error:
         raise FormatError(f"cannot open {content.label}: expected {_a_model()}, but {error}") from None
     except (FormatError, UnsupportedError) as error:
@@ -49,6 +55,15 @@ def read_model(content: Content) -> Net:
     if content.path is not None:
         note_loaded(net, content.path)
     return net
+
+
+def with_signature(net: Net, key: str) -> Net:
+    """Another entry point of the net's model. That model has the net's edits, and a save of the result keeps them."""
+    if key == net.signature:
+        return net
+    if key not in net.signatures:
+        raise FormatError(no_such_signature(key, net.signatures))
+    return writer_named("tflite").read(Content(serialize(net, "tflite"), None, signature=key))
 
 
 def _a_model() -> str:

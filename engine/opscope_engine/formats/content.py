@@ -29,6 +29,8 @@ class Content:
     path: Path | None
     title: str | None = None
     """The name of a file that was uploaded."""
+    signature: str | None = None
+    """The entry point to open, in a format that has several."""
 
     def take(self) -> bytes:
         """For a reader that keeps no view: the bytes are freed as soon as it drops them."""

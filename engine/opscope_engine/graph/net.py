@@ -16,6 +16,7 @@ from opscope_engine.graph.history import History
 from opscope_engine.graph.inference import analyse, compatible, completed
 from opscope_engine.graph.mends import Mend, Mendable, current_fits, find_mends
 from opscope_engine.graph.sizes import overruling_input
+from opscope_engine.graph.signatures import signatures_of
 from opscope_engine.graph.structure import Node, Parts, copied, parts_of
 from opscope_engine.graph.summary import summary_html
 from opscope_engine.tensors import Dim, Quantization, TensorInfo
@@ -70,6 +71,16 @@ class Net(Mendable):
     def problems(self) -> dict[str, str]:
         """The reason, by node name, for each node that cannot work. A run goes as far as the first of them."""
         return {name: str(error) for name, error in self._analysis.problems.items()}
+
+    @property
+    def signatures(self) -> list[str]:
+        """The entry points of its TFLite model, for `load(path, signature=)`."""
+        return list(signatures_of(self).keys)
+
+    @property
+    def signature(self) -> str | None:
+        """The one of `signatures` that this net is."""
+        return signatures_of(self).opened
 
     def mends(self) -> list[Mend]:
         """The reshapes, resizes and slices whose hard-coded sizes no longer fit the inputs, each with its remedy."""

@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from itertools import islice
+from typing import Literal
 
 from opscope_engine.graph.inference import Analysis
+from opscope_engine.graph.signatures import labels, signatures_of
 from opscope_engine.graph.structure import Node, parts_of
 from opscope_engine.render import LEFT, Cell, Table, html_block, markup, table_html
 from opscope_engine.units import bytes_text
@@ -31,13 +33,22 @@ def summary_html(analysis: Analysis) -> str:
     def described(names: Iterable[str]) -> Mapping[str, str]:
         return {name: str(analysis.tensors.get(name, "")) for name in names}
 
+    def named(side: Literal["inputs", "outputs"], names: Iterable[str]) -> Mapping[str, str]:
+        known_as = labels(net, side)
+        return {
+            name: f"{text}, {known_as[name]}" if name in known_as else text for name, text in described(names).items()
+        }
+
     def result(node: Node) -> str:
         return f"{node.op} → {', '.join(described(filter(None, node.outputs)).values())}"
 
+    found = signatures_of(net)
+    choices = {key: "this net" if key == found.opened else "" for key in found.keys} if len(found.keys) > 1 else {}
     rows = [
-        *_rows("Inputs", described(net.inputs), len(net.inputs)),
+        *_rows("Signatures", choices, len(choices)),
+        *_rows("Inputs", named("inputs", net.inputs), len(net.inputs)),
         *_rows("Nodes", {node.name: result(node) for node in net.nodes[:_MOST_ROWS]}, len(net.nodes)),
-        *_rows("Outputs", described(outputs), len(set(outputs))),
+        *_rows("Outputs", named("outputs", outputs), len(set(outputs))),
         *_rows("Cannot work", analysis.problems, len(analysis.problems)),
     ]
     head = f"<b>{markup(_cut(net.name))}</b>: {', '.join(figures)}<br>{', '.join(counts)}"

@@ -17,7 +17,7 @@ def by_binding_id(tensors: Mapping[str, TensorInfo]) -> dict[int | str, str]:
 
 
 class Results(dict[str, Array]):
-    """The outputs by name. Looking one up by its binding id works too."""
+    """The outputs by name. Looking one up by its binding id, or by its name in the signature, works too."""
 
     def __init__(self, arrays: Mapping[str, Array], names: Mapping[int | str, str]) -> None:
         super().__init__(arrays)

@@ -10,6 +10,7 @@ import numpy as np
 from opscope_engine.backends.protocol import on_host
 from opscope_engine.errors import FeedError, InvalidError
 from opscope_engine.graph.inference import compatible
+from opscope_engine.graph.signatures import aliases, labels
 from opscope_engine.graph.structure import Graph, parts_of
 from opscope_engine.ops import DOMAINS
 from opscope_engine.runtime.binding_ids import by_binding_id
@@ -35,7 +36,9 @@ def check_feeds(
     for key, value in feeds.items():
         name = input_name(net, key)
         if name in checked:
-            raise FeedError(f"input {name!r} is fed twice: by its name, or by its binding id")
+            raise FeedError(
+                f"input {name!r} is fed twice: by its name, or by its binding id or its name in the signature"
+            )
         expected, what, resident = accepted(net, name), f"the feed for input {name!r}", adopt(value)
         checked[name] = _fitting(own(_as_feed(value, expected, what)) if resident is None else resident, expected, what)
     missing = [name for name in parts.inputs if name not in checked]
@@ -45,9 +48,9 @@ def check_feeds(
 
 
 def input_name(net: Graph, key: Any) -> str:
-    """The input that a feed's key stands for: a name, or a binding id."""
+    """The input that a feed's key stands for: its name, that in its signature, or a binding id."""
     parts = parts_of(net)
-    name = key if key in parts.inputs else by_binding_id(parts.inputs).get(key, key)
+    name = key if key in parts.inputs else {**by_binding_id(parts.inputs), **aliases(net, "inputs")}.get(key, key)
     if name not in parts.inputs and name not in parts.overridable:
         raise FeedError(f"the net has no input {name!r}; {takes(net)}")
     return name
@@ -118,7 +121,9 @@ def _fitting(array: Any, expected: TensorInfo, what: str) -> Any:
 
 
 def takes(net: Graph) -> str:
-    return "it takes " + (", ".join(f"{name!r} {info}" for name, info in net.inputs.items()) or "no inputs")
+    known_as = {name: f" ({label})" for name, label in labels(net, "inputs").items()}
+    listed = [f"{name!r}{known_as.get(name, '')} {info}" for name, info in net.inputs.items()]
+    return "it takes " + (", ".join(listed) or "no inputs")
 
 
 def _hint(array: Array, expected: TensorInfo) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from opscope_engine.errors import FeedError, InvalidError
 from opscope_engine.graph import Net
 from opscope_engine.graph.inference import compatible
+from opscope_engine.graph.signatures import aliases
 from opscope_engine.runtime.feeds import accepted, input_name
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
@@ -18,7 +19,8 @@ def given_pairs(net: Net, mapping: Mapping[str, str]) -> dict[str, str]:
     """The user's, checked: the input for each output."""
     pairs: dict[str, str] = {}
     outputs = net.outputs
-    for output, key in mapping.items():
+    for given, key in mapping.items():
+        output = aliases(net, "outputs").get(given, given)
         if output not in outputs:
             raise InvalidError(
                 f"carry maps outputs to inputs, but the net has no output {output!r}; "
@@ -36,7 +38,11 @@ def given_pairs(net: Net, mapping: Mapping[str, str]) -> dict[str, str]:
 
 def pairs_by_name(net: Net) -> dict[str, str]:
     """Names pair if they differ only in words for before and after, as `present.0.key` and `past_key_values.0.key`."""
-    stems, outputs = {name: _stem(name) for name in (*net.inputs, *net.outputs)}, net.outputs
+    outputs = net.outputs
+    known_as = {
+        name: alias for side in (aliases(net, "inputs"), aliases(net, "outputs")) for alias, name in side.items()
+    }
+    stems = {name: _stem(known_as.get(name, name)) for name in (*net.inputs, *outputs)}
     return _one_to_one(
         net,
         lambda output, name: (

@@ -10,6 +10,7 @@ from opscope_engine.errors import InvalidError
 from opscope_engine.graph import Net
 from opscope_engine.graph.arguments import listed_names
 from opscope_engine.graph.editing import history_of
+from opscope_engine.graph.signatures import aliases
 from opscope_engine.graph.structure import defined_names, parts_of
 from opscope_engine.runtime.binding_ids import Results, by_binding_id
 from opscope_engine.runtime.carry import State
@@ -41,6 +42,7 @@ class Session:
         parts = parts_of(net)
         stated = parts.declared | parts.inputs
         self._numbered = by_binding_id({name: stated[name] for name in parts.outputs if name in stated})
+        self._numbered.update(aliases(net, "outputs").items())
 
     @property
     def fallbacks(self) -> list[str]:

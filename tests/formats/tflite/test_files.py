@@ -198,8 +198,7 @@ def test_signatures_follow_an_edit_and_other_subgraphs_are_kept():
         ends = [upstream.TensorMapT("features", 0)], [upstream.TensorMapT("scores", 3)]
         model.signatureDefs = [upstream.SignatureDefT(*ends, key, at) for at, key in enumerate(["first", "second"])]
 
-    with pytest.warns(UserWarning, match="only the first subgraph.*second"):
-        net = opscope.load(changed(small_net(), sign))
+    net = opscope.load(changed(small_net(), sign))
     net.rename_tensor("x", "renamed")
     net.set_constants({"w": 2 * WEIGHTS})
     net.output("fc")

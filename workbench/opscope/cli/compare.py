@@ -73,7 +73,7 @@ def execute(arguments: argparse.Namespace) -> int:
     elif arguments.input:
         raise InvalidError("--samples gives the inputs, so leave --input out")
     else:
-        net, notes, reading = load(arguments.model), [], given_settings(arguments)
+        net, notes, reading = load(arguments.model, arguments.signature), [], given_settings(arguments)
         report = sweep(net, arguments.samples, arguments.against, reading=reading, **_options(arguments, net))
     # Saved first, so that a reader who closes the pipe early still gets the files.
     for path in arguments.output:

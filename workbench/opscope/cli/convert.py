@@ -2,6 +2,7 @@
 
 import argparse
 
+from opscope.cli.running import add_signature_argument
 from opscope.cli.terminal import say
 from opscope_engine.files import as_path
 from opscope_engine.formats import load, save
@@ -16,6 +17,7 @@ def add_command(commands: argparse._SubParsersAction) -> None:
     suffixes = ", ".join(f".{name}" for name in written_names())
     parser.add_argument("target", metavar="OUT", help=f"the file to write ({suffixes}); one that is there is replaced")
     parser.add_argument("--external-data", action="store_true", help="for ONNX: put the weights in a second file")
+    add_signature_argument(parser)
     parser.set_defaults(execute=execute)
 
 
@@ -23,6 +25,6 @@ def execute(arguments: argparse.Namespace) -> None:
     target = as_path(arguments.target, "a path to save to")
     # A wrong suffix is refused before a large model is read.
     writer_named(target.suffix.removeprefix("."))
-    net = load(arguments.source)
+    net = load(arguments.source, arguments.signature)
     save(net, target, external_data=arguments.external_data)
     say(f"Wrote {arguments.target}: {counted(len(net.nodes), 'node')}, {counted(target.stat().st_size, 'byte')}")

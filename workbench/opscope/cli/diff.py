@@ -2,6 +2,7 @@
 
 import argparse
 
+from opscope.cli.running import add_signature_argument
 from opscope.cli.terminal import say
 from opscope_engine.formats import load
 from opscope_engine.graph.diff import diff
@@ -16,11 +17,12 @@ def add_command(commands: argparse._SubParsersAction) -> None:
     parser = commands.add_parser("diff", help=summary, description=summary)
     parser.add_argument("a", metavar="A", help="the model before")
     parser.add_argument("b", metavar="B", help="the model after")
+    add_signature_argument(parser)
     parser.set_defaults(execute=execute, refused=TROUBLE)
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    changes = diff(load(arguments.a), load(arguments.b))
+    changes = diff(load(arguments.a, arguments.signature), load(arguments.b, arguments.signature))
     for change in changes:
         say(str(change))
     say(counted(len(changes), "change") if changes else "The nets are equal.")

@@ -4,11 +4,13 @@ import argparse
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
+from opscope.cli.running import add_signature_argument
 from opscope.cli.terminal import say, say_table
 from opscope.state.quantised import scales_text
 from opscope_engine.formats import load
 from opscope_engine.formats.table import model_labels
 from opscope_engine.graph import Analysis, Node, analyse
+from opscope_engine.graph.signatures import labels
 from opscope_engine.tensors import Array, TensorInfo
 from opscope_engine.units import counted
 
@@ -18,11 +20,12 @@ def add_command(commands: argparse._SubParsersAction) -> None:
     parser = commands.add_parser("info", help=summary, description=summary)
     parser.add_argument("model", metavar="MODEL", help=f"an {model_labels()} file")
     parser.add_argument("--nodes", action="store_true", help="also list every node, with its shapes")
+    add_signature_argument(parser)
     parser.set_defaults(execute=execute)
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    net = load(arguments.model)
+    net = load(arguments.model, arguments.signature)
     analysis = analyse(net)
     scopes = [scope for _, scope in analysis.everywhere()]
     nodes = [node for scope in scopes for node in scope.net.nodes]
@@ -31,8 +34,9 @@ def execute(arguments: argparse.Namespace) -> None:
     size = counted(len(net.nodes), "node") + (f", and {nested:,} more inside them" if nested else "")
     say(f"{arguments.model}: net {net.name!r}, {size}")
     say("Opsets: " + ", ".join(f"{domain or 'ai.onnx'} {version}" for domain, version in net.opsets.items()))
-    say_table("Inputs", _tensor_rows(net.inputs))
-    say_table("Outputs", _tensor_rows(net.outputs))
+    say_table("Signatures", [(key, "shown here" if key == net.signature else "") for key in net.signatures])
+    say_table("Inputs", _tensor_rows(net.inputs, labels(net, "inputs")))
+    say_table("Outputs", _tensor_rows(net.outputs, labels(net, "outputs")))
     say_table("Ops", [(op, f"{count:,}") for op, count in Counter(map(_op_name, nodes)).most_common()])
     say_table("Weights", _weight_rows(scopes))
     if arguments.nodes:
@@ -44,8 +48,8 @@ def _op_name(node: Node) -> str:
     return f"{node.domain}.{node.op}" if node.domain else node.op
 
 
-def _tensor_rows(tensors: Mapping[str, TensorInfo]) -> list[tuple[str, str]]:
-    return [(name, ", ".join(_facts(info))) for name, info in tensors.items()]
+def _tensor_rows(tensors: Mapping[str, TensorInfo], known_as: Mapping[str, str]) -> list[tuple[str, str]]:
+    return [(name, ", ".join(filter(None, [*_facts(info), known_as.get(name)]))) for name, info in tensors.items()]
 
 
 def _facts(info: TensorInfo) -> Iterator[str]:

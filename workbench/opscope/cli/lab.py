@@ -5,7 +5,7 @@ import os
 import textwrap
 from pathlib import Path
 
-from opscope.cli.running import add_input_arguments, assumption_lines, given_feeds
+from opscope.cli.running import add_input_arguments, add_signature_argument, assumption_lines, given_feeds
 from opscope.cli.starter_notebooks import FOLDER, SEEDED, copy_shipped_notebooks, write_starter_notebook
 from opscope.cli.terminal import say
 from opscope_engine.data.inputs.python import call_text
@@ -26,6 +26,7 @@ def add_command(commands: argparse._SubParsersAction) -> None:
         epilog="Other options go to JupyterLab, for example --no-browser, --port=9000 or --notebook-dir=DIR.",
         allow_abbrev=False,
     )
+    add_signature_argument(parser)
     add_input_arguments(parser)
     # MODEL is not declared: only Jupyter knows whether the word after one of its options is that option's value.
     parser.set_defaults(execute=execute, further=[])
@@ -41,14 +42,18 @@ def execute(arguments: argparse.Namespace) -> None:
     model = options.files[0] if options.files else None
     if model is None and arguments.input:
         raise InvalidError("--input needs a MODEL to feed")
-    feeds = {} if model is None else given_feeds(arguments, load(model))
+    if model is None and arguments.signature is not None:
+        raise InvalidError("--signature needs a MODEL")
+    feeds = {} if model is None else given_feeds(arguments, load(model, arguments.signature))
 
     root = _root_folder(options.root)
     try:
         if model is None:
             notebook = copy_shipped_notebooks(root / FOLDER)
         else:
-            notebook = write_starter_notebook(root / FOLDER, local_path(model).absolute(), _feeds_code(feeds))
+            notebook = write_starter_notebook(
+                root / FOLDER, local_path(model).absolute(), _feeds_code(feeds), arguments.signature
+            )
     except OSError as error:
         raise InvalidError(
             f"cannot put a notebook in {str(root / FOLDER)!r}: {error.strerror}. Choose a place with --notebook-dir=DIR"

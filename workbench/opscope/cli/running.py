@@ -11,6 +11,7 @@ from opscope_engine.data.inputs.settings import CHANNELS, FITS, LAYOUTS, PRESETS
 from opscope_engine.data.inputs.sources import open_typed
 from opscope_engine.formats import load
 from opscope_engine.graph import Net
+from opscope_engine.graph.signatures import aliases
 from opscope_engine.runtime import Session, seeded_feeds
 from opscope_engine.tensors import Array
 
@@ -34,10 +35,15 @@ _OPTIONS = {
 
 def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="the model's file")
+    add_signature_argument(parser)
     parser.add_argument("--seed", type=whole_number, default=0, help="for the inputs not given (default: 0)")
     parser.add_argument("--backend", choices=BACKENDS, default="cpu", help="whose kernels to use (default: cpu)")
     parser.add_argument("--threads", type=whole_number, metavar="N", help="default: one for each core")
     add_input_arguments(parser)
+
+
+def add_signature_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--signature", metavar="KEY", help="for TFLite: the entry point to open (default: the first)")
 
 
 def add_input_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,7 +62,7 @@ def add_input_arguments(parser: argparse.ArgumentParser) -> None:
 
 def prepared_run(arguments: argparse.Namespace) -> tuple[Net, Session, dict[str, Array], list[str]]:
     """The last is lines on the inputs: what was assumed of those given, and what stands in for the others."""
-    net = load(arguments.model)
+    net = load(arguments.model, arguments.signature)
     given = given_feeds(arguments, net)
     feeds, note = seeded_feeds(net, seed=arguments.seed, given=given)
     session = Session(net, backend=arguments.backend, threads=arguments.threads)
@@ -70,7 +76,7 @@ def given_settings(arguments: argparse.Namespace) -> dict[str, object]:
 
 def given_feeds(arguments: argparse.Namespace, net: Net) -> dict[str, Feed]:
     settings = checked_settings(given_settings(arguments))
-    files = [_split_source(source, list(net.inputs)) for source in arguments.input]
+    files = [_split_source(source, [*net.inputs, *aliases(net, "inputs")]) for source in arguments.input]
     raw = settings.dtype is not None and len(files) == 1
     return assign(net, [(name, open_typed(file, raw=raw)) for name, file in files], settings)
 

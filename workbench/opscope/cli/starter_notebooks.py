@@ -15,7 +15,7 @@ STEP_CELL = """\
 # Press Shift+Enter to open the model.
 import opscope
 
-net = opscope.load({model!r})
+net = opscope.load({model!r}{signature})
 feeds = {feeds}
 bench = opscope.Workbench(net, feeds)
 bench"""
@@ -44,12 +44,13 @@ def copy_shipped_notebooks(folder: Path) -> Path:
     return folder / FIRST_NOTEBOOK
 
 
-def write_starter_notebook(folder: Path, model: Path, feeds: str = SEEDED) -> Path:
+def write_starter_notebook(folder: Path, model: Path, feeds: str = SEEDED, signature: str | None = None) -> Path:
     """The notebook from an earlier visit with this model and these feeds, or else a new one under a free name."""
     folder.mkdir(exist_ok=True)
     stem = re.sub(r"[^\w-]+", "_", model.stem)[:60]
     reserved = {notebook.name for notebook in shipped_notebooks()}
     origin = {"model": str(model)} | ({} if feeds == SEEDED else {"feeds": feeds})
+    origin |= {} if signature is None else {"signature": signature}
     path, number = folder / f"{stem}.ipynb", 1
     while os.path.lexists(path) or path.name in reserved:
         if _origin_of(path) == origin:
@@ -61,13 +62,14 @@ def write_starter_notebook(folder: Path, model: Path, feeds: str = SEEDED) -> Pa
 
 
 def _starter(origin: dict[str, str]) -> dict[str, object]:
+    signature = f", signature={origin['signature']!r}" if "signature" in origin else ""
     cell: dict[str, object] = {
         "cell_type": "code",
         "id": "workbench",
         "metadata": {},
         "execution_count": None,
         "outputs": [],
-        "source": STEP_CELL.format(model=origin["model"], feeds=origin.get("feeds", SEEDED)),
+        "source": STEP_CELL.format(model=origin["model"], signature=signature, feeds=origin.get("feeds", SEEDED)),
     }
     metadata = {
         "kernelspec": {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"},

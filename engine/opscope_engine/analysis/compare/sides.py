@@ -16,7 +16,7 @@ from opscope_engine.analysis.compare.values import Values, converted
 from opscope_engine.analysis.compare.wiring import Wiring
 from opscope_engine.backends import BACKENDS
 from opscope_engine.errors import FeedError, InvalidError
-from opscope_engine.formats import load
+from opscope_engine.formats import load, with_signature
 from opscope_engine.formats.content import local_path
 from opscope_engine.graph import Net
 from opscope_engine.graph.inference import compatible
@@ -104,6 +104,8 @@ def open_side(ours: Wiring, against: Any, options: Options) -> Dumps | Model:
     elif not isinstance(against, Net | bytes | bytearray | memoryview):
         raise InvalidError(f"cannot compare with a {type(against).__name__}; expected {_EXPECTED}")
     net = against if isinstance(against, Net) else load(against)
+    if not isinstance(against, Net) and ours.net.signature is not None and ours.net.signature in net.signatures:
+        net = with_signature(net, ours.net.signature)
     runner = Runner(Wiring(net), options.backend, options.threads)
     return Model(label or f"the net {net.name!r}", ours, runner, options, None)
 

@@ -48,7 +48,8 @@ def _source(net: Net, literals: Literals) -> str:
 
 
 def _replaying(net: Net, origin: Origin, literals: Literals) -> list[str]:
-    lines = [f"net = opscope.load({text(str(origin.path))})"]
+    signature = f", signature={text(net.signature)}" if net.signature is not None and len(net.signatures) > 1 else ""
+    lines = [f"net = opscope.load({text(str(origin.path))}{signature})"]
     for edit in history_of(net).edits:
         call = literals.call(f"net.{edit.method}", edit.arguments, edit.keywords)
         lines.append(f"net = {call}" if edit.method == "cut" else call)

@@ -1,6 +1,6 @@
 """What a file holds and a run does not need, as plain values, and its way into a net's extras and out again.
 
-The net's extra is itself a TFLite file: the original without its first subgraph's operators and weights. A node's extra
+The net's extra is itself a TFLite file: the original without the net's own operators and weights. A node's extra
 is one with a single operator. So the verifier guards them too.
 """
 
@@ -24,6 +24,8 @@ VERSION = 3
 USUAL_OPSETS = {DOMAIN: 1}
 
 EXTRA = "tflite"
+PLACE = "tflite.subgraph"
+"""A further extra: the index of the net's subgraph as text, unless that is 0."""
 UNKNOWN_FIELD = "tflite.unknown"
 """A further extra: the place of a field from a newer schema, which a save would lose."""
 

@@ -1,4 +1,4 @@
-"""From a TFLite file to a `Net`: its first subgraph, with those that it calls. All else travels in the extras."""
+"""From a TFLite file to a `Net`: a signature's subgraph, with those that it calls. All else travels in the extras."""
 
 import warnings
 from collections.abc import Iterator
@@ -12,11 +12,12 @@ from opscope_engine.formats import metadata
 from opscope_engine.formats.content import Content
 from opscope_engine.formats.node_limit import check_listed_nodes
 from opscope_engine.formats.tflite.operators import op_of
-from opscope_engine.formats.tflite.passthrough import EXTRA, UNKNOWN_FIELD, VACANT, VERSION, Source, file_bytes
+from opscope_engine.formats.tflite.passthrough import EXTRA, PLACE, UNKNOWN_FIELD, VACANT, VERSION, Source, file_bytes
+from opscope_engine.formats.tflite.signatures import chosen
 from opscope_engine.formats.tflite.subgraph_reader import SubgraphReader, blaming, restore
 from opscope_engine.formats.tflite.tensors import Fields, lacks_quantised_axis
 from opscope_engine.formats.tflite.trailer import moved_archive
-from opscope_engine.graph import Net, Node
+from opscope_engine.graph import Net, Node, signatures
 from opscope_engine.graph.order import in_run_order, with_unique_names
 from opscope_engine.graph.structure import Parts, from_parts
 from opscope_engine.ops.tflite.control import BODIES, INDEX_SUFFIX
@@ -30,10 +31,15 @@ _MOST_UNFOLDED = 20_000
 def read(content: Content) -> Net:
     check_listed_nodes(content.data, flat.bundled_schema("tflite"), ["subgraphs", "operators"])
     reader = Reader(Source.of(content.data))
-    parts = reader.parts()
+    index, found = chosen(reader.model, content.signature)
+    parts = reader.parts(index)
     for warning in reader.warnings():
         warnings.warn(warning, stacklevel=5)
-    parts.extras[EXTRA] = reader.passthrough()
+    parts.extras[EXTRA] = reader.passthrough(index)
+    if index:
+        parts.extras[PLACE] = str(index).encode()
+    if found.keys:
+        parts.extras[signatures.EXTRA] = found.encoded()
     if place := next(_unknown_fields(reader.source.model), None):
         parts.extras[UNKNOWN_FIELD] = place.encode()
     return _net(parts)
@@ -47,7 +53,7 @@ class Reader:
     def __init__(self, source: Source) -> None:
         if (version := source.model["version"]) != VERSION:
             raise source.model.refusal("version", f"it is in version {version} of TFLite's format; expected {VERSION}")
-        self.source, self._model, self._tables = source, source.whole(), source.model["subgraphs"]
+        self.source, self.model, self._tables = source, source.whole(), source.model["subgraphs"]
         self.opened: dict[int, Parts] = {}
         """By the index of the subgraph, callers last. The nodes are in the file's order."""
         self._kept: dict[int, Fields] = {}
@@ -55,9 +61,9 @@ class Reader:
         self._unfolded = 0
 
     def parts(self, index: int = 0, callers: tuple[int, ...] = ()) -> Parts:
-        reader = SubgraphReader(self._tables[index], self._model["subgraphs"][index])
+        reader = SubgraphReader(self._tables[index], self.model["subgraphs"][index])
         parts = reader.parts()
-        for table, entry in zip(self.source.model.listed("metadata"), self._model["metadata"], strict=True):
+        for table, entry in zip(self.source.model.listed("metadata"), self.model["metadata"], strict=True):
             if entry.get("name") == metadata.KEY:
                 with blaming(table, "buffer", ""), metadata.damage_in():
                     restore(metadata.decoded(entry["buffer"].tobytes(), index), parts)
@@ -90,26 +96,30 @@ class Reader:
         self._unfolded = before + size
         return body
 
-    def passthrough(self) -> bytes:
+    def passthrough(self, own: int) -> bytes:
         """A subgraph that nodes now hold leaves its place vacant, unless something still refers to it by index."""
-        pinned = {entry.get("subgraph_index", 0) for entry in self._model.get("signature_defs", ())}
-        for index, graph in enumerate(self._model["subgraphs"]):
+        pinned = {entry.get("subgraph_index", 0) for entry in self.model.get("signature_defs", ())}
+        has_others = bool(own or pinned - {0})
+        pinned |= {0, own}
+        for index, graph in enumerate(self.model["subgraphs"]):
             for operator in graph["operators"]:
                 if index not in self.opened or op_of(operator["opcode_index"]) not in BODIES:
                     pinned.update(_called_by(operator))
         vacated = self.opened.keys() - pinned
         while called := vacated & {
             callee
-            for index in self.opened.keys() - vacated - {0}
-            for operator in self._model["subgraphs"][index]["operators"]
+            for index in self.opened.keys() - vacated - {own}
+            for operator in self.model["subgraphs"][index]["operators"]
             for callee in _called_by(operator)
         }:
             vacated -= called
-        graphs = [VACANT if index in vacated else graph for index, graph in enumerate(self._model["subgraphs"])]
+        graphs = [VACANT if index in vacated else graph for index, graph in enumerate(self.model["subgraphs"])]
+        graphs[own] = self._kept[own]
         model = {
-            **self._model,
-            "subgraphs": [self._kept[0], *graphs[1:]],
-            "metadata": [entry for entry in self._model["metadata"] if entry.get("name") != metadata.KEY],
+            **self.model,
+            "subgraphs": graphs,
+            # Our own entry stays for the sake of the other signatures.
+            "metadata": [entry for entry in self.model["metadata"] if has_others or entry.get("name") != metadata.KEY],
         }
         return file_bytes(model, moved_archive(self.source.data, 0))
 
@@ -120,9 +130,6 @@ class Reader:
                 f"{len(odd)} one-dimensional tensors, such as {odd[0]!r}, name a quantized_dimension that they lack. "
                 "LiteRT refuses such a file; opscope takes axis 0, and saves that."
             )
-        signatures = self._model.get("signature_defs", ())
-        if others := [entry.get("signature_key", "") for entry in signatures if entry.get("subgraph_index")]:
-            yield f"only the first subgraph is opened. The signatures {others} are kept for saving, but cannot be run."
 
 
 def _called_by(operator: Fields) -> Iterator[int]:

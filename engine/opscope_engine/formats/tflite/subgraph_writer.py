@@ -39,6 +39,16 @@ def _at_tensor(name: str) -> Iterator[None]:
         raise FormatError(f"tensor {name!r}: {error}") from None
 
 
+def _kept(node: Node) -> Fields:
+    """The operator that the node came from, and its intermediates."""
+    return opened(node._extras[EXTRA])["subgraphs"][0] if EXTRA in node._extras else {}
+
+
+def _initialiser_index(node: Node) -> int | None:
+    operators = _kept(node).get("operators") if node.op == "CALL_ONCE" else None
+    return attrs_of(node.op, operators[0]).get("init_subgraph_index") if operators else None
+
+
 def _node_metadata(node: Node, as_read: Node) -> NodeMetadata:
     unset = tuple(sorted(as_read.attrs.keys() - node.attrs.keys()))
     return NodeMetadata(node.name if node.name != as_read.name else "", unset=unset)
@@ -56,8 +66,8 @@ def _misread(info: TensorInfo, as_read: TensorInfo, is_input: bool) -> TensorFie
 class SubgraphWriter:
     """Tensors that came from a file keep their order, and so mostly their indices."""
 
-    def __init__(self, net: Net, old_graph: Fields, place_body: Callable[[Graph], int]) -> None:
-        """`place_body` writes a node's subgraph, and gives its index."""
+    def __init__(self, net: Net, old_graph: Fields, place_body: Callable[[Graph, int | None], int]) -> None:
+        """`place_body` writes a node's subgraph, and gives its index. It is told where an initialiser lay before."""
         self._net, self._parts, self._old_graph, self._place_body = net, parts_of(net), old_graph, place_body
         self._old = {tensor.get("name", ""): tensor for tensor in self._old_graph["tensors"]}
         self._defined = defined_names(net)
@@ -122,7 +132,7 @@ class SubgraphWriter:
             try:
                 if name not in subgraphs(node):
                     raise FormatError("it is missing")
-                attrs[name + INDEX_SUFFIX] = self._place_body(attrs.pop(name))
+                attrs[name + INDEX_SUFFIX] = self._place_body(attrs.pop(name), _initialiser_index(node))
             except FormatError as error:
                 raise placed(FormatError(f"in its {name}, {error}"), node.name, node.op) from None
         return replace(node, attrs=attrs)
@@ -190,7 +200,7 @@ class SubgraphWriter:
             self._check_bias(node)
             if node.op in STATE_SLOTS and len(node.outputs) == 1 + len(STATE_SLOTS[node.op]) and not node._extras:
                 raise FormatError("TFLite keeps its state in variables, and has no outputs for it")
-            kept = opened(node._extras[EXTRA])["subgraphs"][0] if EXTRA in node._extras else {}
+            kept = _kept(node)
             options = {name: value for name, value in node.attrs.items() if name not in INTERMEDIATES}
             operator = operator_fields(node.op, options, (kept.get("operators") or [{}])[0])
             inner = intermediates_for(node.op, node.attrs, kept.get("tensors", ()))

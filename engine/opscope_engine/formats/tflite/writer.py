@@ -7,7 +7,7 @@ from opscope_engine.formats import metadata
 from opscope_engine.formats.descriptor import Chunks
 from opscope_engine.formats.tflite.lowering import lowered
 from opscope_engine.formats.tflite.passthrough import EXTRA, UNKNOWN_FIELD, VACANT, VERSION, file_chunks, opened
-from opscope_engine.formats.tflite.signatures import signatures_for
+from opscope_engine.formats.tflite.signatures import place_of, signatures_for
 from opscope_engine.formats.tflite.subgraph_writer import SubgraphWriter
 from opscope_engine.formats.tflite.tensors import Fields
 from opscope_engine.formats.tflite.trailer import moved_archive
@@ -44,32 +44,54 @@ class _ModelWriter:
     def __init__(self, passthrough: Fields) -> None:
         self._passthrough, self._graphs = passthrough, dict(enumerate(passthrough["subgraphs"]))
         self._free = [index for index, graph in self._graphs.items() if index and _is_vacant(graph)]
+        self._initialisers = {
+            index
+            for index, graph in self._graphs.items()
+            if index and graph.get("operators") and not graph.get("inputs") and not graph.get("outputs")
+        }
         self._indices: dict[Graph, int] = {}
         self._metadata: dict[int, metadata.Metadata] = {}
 
     def model(self, net: Net) -> Fields:
-        self._write(net, 0)
+        own = place_of(net, self._passthrough)
+        self._keep_metadata()
+        self._write(net, _passthrough_of(net)["subgraphs"][own], own)
         graphs = list(self._graphs.values())
         while _is_vacant(graphs[-1]):
             graphs.pop()
-        raw = metadata.encoded(self._metadata).encode()
+        raw = metadata.encoded(dict(sorted(self._metadata.items()))).encode()
         ours = [{"name": metadata.KEY, "buffer": np.frombuffer(raw, np.uint8)}] if raw else []
         return {
             **self._passthrough,
             "version": VERSION,
             "subgraphs": graphs,
-            "metadata": [*self._passthrough["metadata"], *ours],
-            "signature_defs": signatures_for(graphs[0], self._passthrough),
+            "metadata": [
+                *(entry for entry in self._passthrough["metadata"] if entry.get("name") != metadata.KEY),
+                *ours,
+            ],
+            "signature_defs": signatures_for(graphs[own], own, self._passthrough),
         }
 
-    def _write(self, net: Net, index: int) -> None:
-        writer = SubgraphWriter(net, _passthrough_of(net)["subgraphs"][0], self._place_body)
+    def _keep_metadata(self) -> None:
+        """Ours, of the subgraphs that were only kept."""
+        for entry in self._passthrough["metadata"]:
+            if entry.get("name") == metadata.KEY:
+                with metadata.damage_in():
+                    for index in self._graphs.keys() - self._free:
+                        self._metadata[index] = metadata.decoded(entry["buffer"].tobytes(), index)
+
+    def _write(self, net: Net, old_graph: Fields, index: int) -> None:
+        writer = SubgraphWriter(net, old_graph, self._place_body)
         self._graphs[index], self._metadata[index] = writer.written()
 
-    def _place_body(self, body: Graph) -> int:
+    def _place_body(self, body: Graph, shared_at: int | None) -> int:
+        """LiteRT runs an initialiser once for each index. So one that other signatures call too keeps its own."""
         assert isinstance(body, Net)
         if body not in self._indices:
-            index = self._indices[body] = self._free.pop(0) if self._free else len(self._graphs)
-            self._graphs[index] = VACANT
-            self._write(lowered(body), index)
+            if shared_at is not None and shared_at in self._initialisers:
+                self._initialisers.remove(index := shared_at)
+            else:
+                index = self._free.pop(0) if self._free else len(self._graphs)
+            self._indices[body], self._graphs[index] = index, VACANT
+            self._write(lowered(body), _passthrough_of(body)["subgraphs"][0], index)
         return self._indices[body]

@@ -9,6 +9,7 @@ from opscope_engine.analysis.compare.runner import Watch
 from opscope_engine.analysis.compare.wiring import Wiring
 from opscope_engine.errors import FormatError, OpscopeError, UnsupportedError
 from opscope_engine.formats import load, save
+from opscope_engine.formats.tflite.signatures import as_first_subgraph
 from opscope_engine.optional import missing
 from opscope_engine.tensors import Array
 
@@ -43,7 +44,7 @@ class Peer:
         self.close = self._child.close
         self._model = self._child.folder / f"model.{runtime.format}"
         try:
-            save(ours.net, self._model)
+            save(as_first_subgraph(ours.net), self._model)
         except OpscopeError as error:
             self.close()
             raise FormatError(f"{name} needs the net as .{runtime.format}, but {error}") from None
