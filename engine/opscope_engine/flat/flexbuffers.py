@@ -36,7 +36,16 @@ def read_map(data: bytes) -> dict[str, Any] | None:
 
 
 def map_bytes(values: Mapping[str, Any]) -> bytes:
-    return bytes(flexbuffers.Dumps(dict(values)))
+    """A list of whole numbers is a typed vector, which is all that MediaPipe's ops read."""
+    builder = flexbuffers.Builder()
+    with builder.Map():
+        for key, value in values.items():
+            builder.Key(key)
+            if isinstance(value, tuple) and value and all(type(item) is int for item in value):
+                builder.TypedVectorFromElements(value, flexbuffers.Type.INT)
+            else:
+                builder.Add(value)
+    return bytes(builder.Finish())
 
 
 def _items(value: Any) -> Any:

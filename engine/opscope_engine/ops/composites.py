@@ -5,7 +5,8 @@ from typing import Any
 
 from opscope_engine.errors import ShapeError
 from opscope_engine.ops.expansion import Expansion, Term
-from opscope_engine.ops.operands import described, int64s, rank_of, shape_of
+from opscope_engine.ops.operands import described, int64s, rank_of, reshaped, shape_of
+from opscope_engine.ops.windows import window_count
 from opscope_engine.tensors import Dim
 
 BEFORE_ALL, AFTER_ALL = -(2**63), 2**63 - 1
@@ -118,3 +119,20 @@ def _one_index(x: Term, axis: int, index: int) -> tuple[int, int, int]:
     if isinstance(size := shape_of(x)[axis], int) and not -size <= index < size:
         raise ShapeError(f"index {index} is out of range for axis {axis} of input {described(x)}")
     return index, index + 1 or AFTER_ALL, 1
+
+
+def window_places(
+    g: Expansion, sizes: Sequence[int], kernel: Sequence[int], strides: Sequence[int], dilations: Sequence[int] = (1, 1)
+) -> Term:
+    """`[taps, rows, columns]`: where each tap of each window lies in a flattened picture of `sizes`."""
+    if min(*kernel, *strides, *dilations) < 1:
+        raise ShapeError("the sizes, strides and dilations of its window must be at least 1")
+    rows, columns = (window_count(*axis) for axis in zip(sizes, kernel, strides, dilations, strict=True))
+    if min(rows, columns) < 1:
+        raise ShapeError(f"its window {list(kernel)} does not fit the padded size {list(sizes)}")
+    counts = (*kernel, rows, columns)
+    steps = (dilations[0] * sizes[1], dilations[1], strides[0] * sizes[1], strides[1])
+    places = g.constant(0)
+    for axis, (count, step) in enumerate(zip(counts, steps, strict=True)):
+        places = g.add("Add", places, reshaped(g, g.add("Range", 0, count * step, step), count, *[1] * (3 - axis)))
+    return reshaped(g, places, kernel[0] * kernel[1], rows, columns)

@@ -13,8 +13,10 @@ from opscope_engine.ops.tflite import OPS
 from opscope_engine.ops.tflite.control import BODIES
 from tests.formats.tflite.cases import CASES, i32, lstm_weights, w, x
 from tests.formats.tflite.litert import assert_agrees, kernels_for, one_op, run_on_litert
+from tests.formats.tflite.test_mediapipe import CASES as MEDIAPIPE_CASES
 
 TESTED_APART = {"Convolution2DTransposeBias", "SVDF", "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", *BODIES}
+TESTED_APART |= {name.split()[0] for name in MEDIAPIPE_CASES}
 
 
 def labels():

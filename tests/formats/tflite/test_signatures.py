@@ -1,6 +1,9 @@
 """Files with several entry points, and the names that a signature gives its inputs and outputs."""
 
 import copy
+import warnings
+from collections import Counter
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -9,7 +12,10 @@ from ai_edge_litert import schema_py_generated as upstream
 import opscope
 from opscope.cli import main
 from tests.corpus import assert_passes_check, load_case
+from tests.formats.test_mutations import fate, low_tensor_limit, mutations  # noqa: F401
 from tests.formats.tflite.litert import changed, interpreter, unpacked
+from tests.formats.tflite.test_integer_recurrent import SEQUENCE, lstm
+from tests.formats.tflite.test_small_weights import small
 from tests.formats.tflite.test_state import noise, ring_buffer
 
 
@@ -74,12 +80,13 @@ def test_edits_of_two_signatures_are_both_saved():
             np.testing.assert_array_equal(new(**feeds)[name], -array)
 
 
-def test_signatures_still_share_their_initialiser_after_a_save():
-    def twice(model):
-        model.subgraphs.append(copy.deepcopy(graph := model.subgraphs[0]))
-        ends = [upstream.TensorMapT("x", graph.inputs[0])], [upstream.TensorMapT("y", graph.outputs[0])]
-        model.signatureDefs = [upstream.SignatureDefT(*ends, key, at) for key, at in (("a", 0), ("b", 2))]
+def twice(model):
+    model.subgraphs.append(copy.deepcopy(graph := model.subgraphs[0]))
+    ends = [upstream.TensorMapT("x", graph.inputs[0])], [upstream.TensorMapT("y", graph.outputs[0])]
+    model.signatureDefs = [upstream.SignatureDefT(*ends, key, at) for key, at in (("a", 0), ("b", 2))]
 
+
+def test_signatures_still_share_their_initialiser_after_a_save():
     net, feeds = ring_buffer()
     data = changed(net, twice)
     saved = opscope.serialize(opscope.load(data, signature="b"), "tflite")
@@ -87,3 +94,25 @@ def test_signatures_still_share_their_initialiser_after_a_save():
     runners = interpreter(data), interpreter(saved)
     for key in "aba":
         np.testing.assert_array_equal(*(runner.get_signature_runner(key)(**feeds)["y"] for runner in runners))
+
+
+def with_every_kind_of_state():
+    net, _ = lstm(SEQUENCE, (1, 2, 3), units=2, options=["normalised", "peepholes"])
+    start = opscope.Net(outer=net)
+    start.add("ASSIGN_VARIABLE", start.add("VAR_HANDLE", shared_name="v", name="first"), noise(1, 2, 2, 1))
+    net.add("CALL_ONCE", init_subgraph=start)
+    old = net.add("READ_VARIABLE", net.add("VAR_HANDLE", shared_name="v"))
+    net.set_tensor(old, shape=(1, 2, 2, 1), dtype="float32")
+    picture = net.add("MaxUnpooling2D", *net.add("MaxPoolingWithArgmax2D", old, outputs=2))
+    net.output(net.add("FULLY_CONNECTED", picture, small(2, (2, 4)), None, np.ones((2, 2), np.float16)))
+    return net
+
+
+def test_damaged_signatures_and_state_are_refused_or_run():
+    fates = Counter()
+    for turn, data in enumerate(mutations(changed(with_every_kind_of_state(), twice), 150)):
+        fates[fate(data)] += 1
+        if turn % 3 == 0:
+            with suppress(opscope.OpscopeError), warnings.catch_warnings(action="ignore"):
+                opscope.serialize(opscope.load(data, signature="b"), "tflite")
+    assert min(fates["refused"], fates["ran"]) > 10

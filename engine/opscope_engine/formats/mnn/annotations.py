@@ -15,6 +15,7 @@ from opscope_engine.formats.mnn.packing import HALF
 from opscope_engine.formats.mnn.reader import SOURCES, Reader, tensor_names
 from opscope_engine.graph.order import with_unique_names
 from opscope_engine.graph.structure import Node
+from opscope_engine.ops.mnn.control import BODIES
 from opscope_engine.ops.mnn.parameters import FieldPath, schema, weight_fields
 
 _VALUES = ("uint8s", "int8s", "int32s", "int64s", "float32s")
@@ -48,13 +49,26 @@ def _annotate_weights(annotation: Annotation | None, is_half: bool, shape: tuple
 
 
 def owners(annotations: Annotations) -> Owners:
-    found, names = Owners(), tensor_names(list(annotations.values(("tensorName",), str, "")))
-    for index, name in enumerate(names):
-        found.add_mention(("tensorName", index), "tensor", name)
+    found = Owners()
     for keys in annotations.listed(("outputName",)):
         found.add_mention(keys, "tensor", annotations.text(keys))
+    unseen = {annotations.text((*graph, "name")): graph for graph in annotations.listed(("subgraphs",))}
+    waiting: list[tuple[Keys, Keys]] = [(("tensorName",), ("oplists",))]
+    for tensors, ops in waiting:
+        for keys, node in _add_graph(annotations, found, tensors, ops).items():
+            for attribute in BODIES.get(node.op, ()):
+                if graph := unseen.pop(annotations.text((*keys, "main", attribute)), None):
+                    found.add_subgraph(graph, attribute, caller=keys)
+                    waiting.append(((*graph, "tensors"), (*graph, "nodes")))
+    return found
+
+
+def _add_graph(annotations: Annotations, found: Owners, tensors: Keys, ops: Keys) -> dict[Keys, Node]:
+    names = tensor_names(list(annotations.values(tensors, str, "")))
+    for index, name in enumerate(names):
+        found.add_mention((*tensors, index), "tensor", name)
     nodes = {}
-    for keys in annotations.listed(("oplists",)):
+    for keys in annotations.listed(ops):
         op = str(annotations.value((*keys, "type"), str | int, "AbsVal"))
         inputs, outputs = (annotations.picked((*keys, field), names) for field in ("inputIndexes", "outputIndexes"))
         if op not in SOURCES:
@@ -70,4 +84,4 @@ def owners(annotations: Annotations) -> Owners:
         found.add_node(keys, node.name, node.op, (*node.inputs, *held.values()))
         for place, name in held.items():
             found.add_mention(place, "tensor", name)
-    return found
+    return nodes

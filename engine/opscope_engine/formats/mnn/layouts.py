@@ -4,10 +4,12 @@ An expansion sees only its own node. So where these change what an op does, the 
 `inputFormat`, a `ConvertTensor`'s `source`, or `int8Range`. A save must arrive at the same ones.
 """
 
+import json
 from collections.abc import Mapping
 
-from opscope_engine.formats.mnn.passthrough import DOMAIN
-from opscope_engine.graph.structure import Node, Parts
+from opscope_engine.errors import FormatError
+from opscope_engine.formats.mnn.passthrough import DOMAIN, LAYOUTS
+from opscope_engine.graph.structure import Node, Parts, parts_of, subgraphs
 from opscope_engine.ops.mnn.table import IMAGE_OPS
 
 PLAIN, GROUPED, CHANNELS_LAST = "NCHW", "NC4HW4", "NHWC"
@@ -17,6 +19,8 @@ _ONLY_GROUPED = ("PReLU", "Scale", "Pooling3D", "GridSample")
 
 
 def output_layout(node: Node, layouts: Mapping[str, str], parts: Parts) -> str:
+    if node.domain == DOMAIN and node.op == "Im2Col":
+        return PLAIN
     if node.domain == DOMAIN and node.op == "ConvertTensor":
         return str(node.attrs.get("dest", PLAIN))
     if node.domain == DOMAIN and node.op == "Shape":
@@ -28,11 +32,25 @@ def output_layout(node: Node, layouts: Mapping[str, str], parts: Parts) -> str:
     return next((layouts[name] for name in (*sources, *node.inputs) if name in layouts), PLAIN)
 
 
+def remembered(parts: Parts) -> dict[str, str]:
+    """The layouts that tensors had in their file."""
+    try:
+        return {name: str(layout) for name, layout in json.loads(parts.extras.get(LAYOUTS, "{}")).items()}
+    except (ValueError, AttributeError, RecursionError) as error:
+        raise FormatError(f"what was kept of its MNN file is damaged: {error}") from None
+
+
 def propagated(parts: Parts, given: Mapping[str, str]) -> dict[str, str]:
     """The layout of every tensor, from those of the inputs and constants."""
     layouts = dict(given)
     for node in parts.nodes:
         layouts |= dict.fromkeys(node.outputs, output_layout(node, layouts, parts))
+        for body in subgraphs(node).values():
+            # A loop's body gives its condition first.
+            inner, results = remembered(parts_of(body)), reversed(parts_of(body).outputs)
+            layouts |= {
+                name: inner.get(result, PLAIN) for name, result in zip(node.outputs[::-1], results, strict=False)
+            }
     layouts.pop("", None)
     return layouts
 

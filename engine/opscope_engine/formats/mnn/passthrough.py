@@ -12,6 +12,7 @@ from opscope_engine import flat
 from opscope_engine.errors import FormatError
 from opscope_engine.flat.damage import path_text
 from opscope_engine.flat.schema import Scalar, TableType
+from opscope_engine.formats.metadata import KEY
 from opscope_engine.graph.net import DEFAULT_OPSET
 from opscope_engine.ops.mnn.parameters import FieldPath, parameter_tables, schema
 
@@ -23,6 +24,9 @@ LAYOUTS = "mnn.layouts"
 """A further extra: the layout that each tensor had in the file, as JSON."""
 UNKNOWN = "mnn.unknown"
 """And another: the place of something from a newer schema, which a save would lose."""
+
+SUBGRAPH_KEY = f"{KEY}/"
+"""Before a subgraph's name, the key of our metadata on it."""
 
 
 def unpacked(value: Any, unknown: list[str]) -> Any:

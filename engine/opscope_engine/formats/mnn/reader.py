@@ -20,6 +20,7 @@ from opscope_engine.formats.mnn.nodes import Read, op_name, read_node, usual_wei
 from opscope_engine.formats.mnn.passthrough import (
     EXTRA,
     LAYOUTS,
+    SUBGRAPH_KEY,
     UNKNOWN,
     USUAL_OPSETS,
     Fields,
@@ -28,6 +29,7 @@ from opscope_engine.formats.mnn.passthrough import (
     unpacked,
 )
 from opscope_engine.formats.mnn.steps import handed_on, int8_range, quantization_of
+from opscope_engine.formats.mnn.subgraphs import has_bodies, with_bodies
 from opscope_engine.formats.node_limit import check_listed_nodes
 from opscope_engine.formats.weight_files import WeightFileError
 from opscope_engine.graph import Net
@@ -41,9 +43,14 @@ from opscope_engine.tensors import Array, TensorInfo
 SOURCES = ("Input", "Const", "TrainableParam")
 """The ops that become tensors."""
 
+_DEEPEST = 16
+_MOST_UNFOLDED = 20_000
+"""Subgraphs can call each other many times over, so a tiny file could unfold to billions."""
+
 
 def read(content: Content) -> Net:
     check_listed_nodes(content.data, schema(), ["oplists"])
+    check_listed_nodes(content.data, schema(), ["subgraphs", "nodes"])
     return from_parts(Net, Reader(flat.view(content.data, schema()), content.path).parts())
 
 
@@ -60,11 +67,11 @@ def tensor_names(listed: list[str]) -> list[str]:
 
 
 def input_info(main: Fields) -> TensorInfo:
-    """A size of −1 is left to the feed."""
+    """A size of −1, or from older converters 0, is left to the feed."""
     sizes, dtype = np.asarray(main.get("dims", ()), np.int64).tolist(), dtype_named(main.get("dtype", "DT_FLOAT"))
     if dtype is None or len(sizes) > MOST_AXES:
         raise FormatError(f"no input can have {len(sizes)} axes of {main.get('dtype', 'DT_FLOAT')}")
-    return TensorInfo(tuple(size if size >= 0 else None for size in sizes), dtype)
+    return TensorInfo(tuple(size if size > 0 else None for size in sizes), dtype)
 
 
 @contextmanager
@@ -89,11 +96,42 @@ def _put_tensor(parts: Parts, name: str, fields: TensorFields) -> None:
         parts.inputs[name] = replace(stated, dtype=parts.inputs[name].dtype)
 
 
-class Reader:
+class _Subgraphs:
+    """Those of one file, each read once."""
+
     def __init__(self, root: flat.Table, path: Path | None) -> None:
-        self._root, self._path = root, path
-        self._parts = Parts(root["bizCode"] or "net", opsets=dict(USUAL_OPSETS))
-        self._names = tensor_names(root.listed("tensorName"))
+        self._tables, self._path = {table["name"]: table for table in root.listed("subgraphs")}, path
+        self.texts: dict[str, str] = {}
+        """Our metadata, by its key."""
+        self.opened: dict[str, tuple[Net, int]] = {}
+        """With the number of subgraphs that each unfolds to."""
+        self.are_still_named = False
+        """Whether a node names a subgraph that it does not hold."""
+        self._callers: list[str] = []
+        self._unfolded = 0
+
+    def body(self, name: str) -> Net:
+        if name not in self._tables or name in self._callers:
+            raise FormatError(f"its subgraph {name!r} {'calls it' if name in self._callers else 'is not in the file'}")
+        if len(self._callers) > _DEEPEST or self._unfolded > _MOST_UNFOLDED:
+            raise FormatError("its subgraphs call each other too deeply, or too often")
+        before = self._unfolded
+        if name not in self.opened:
+            self._callers.append(name)
+            parts = Reader(self._tables[name], self._path, self).subgraph(self.texts.get(SUBGRAPH_KEY + name, "{}"))
+            self.opened[self._callers.pop()] = from_parts(Net, parts), 1 + self._unfolded - before
+        body, size = self.opened[name]
+        self._unfolded = before + size
+        return body
+
+
+class Reader:
+    def __init__(self, root: flat.Table, path: Path | None, subgraphs: _Subgraphs | None = None) -> None:
+        """With `subgraphs`, `root` is one of them."""
+        self._root, self._path, self._subgraphs = root, path, subgraphs or _Subgraphs(root, path)
+        name, names = ("name", "tensors") if subgraphs else ("bizCode", "tensorName")
+        self._parts = Parts(root[name] or "net", opsets=dict(USUAL_OPSETS), nested=subgraphs is not None)
+        self._names = tensor_names(root.listed(names))
         self._taken = set(self._names)
         self._layouts: dict[str, str] = {}
         self._written: set[str] = set()
@@ -109,13 +147,44 @@ class Reader:
             found = metadata.decoded(parts.metadata.pop(metadata.KEY, "{}"))
         if not root.listed("oplists"):
             raise root.refusal("oplists", "the net has no ops")
-        reads = [read for table in root["oplists"] if (read := self._read_op(table, unknown))]
-        infos = self._quant_infos(passthrough, [read.node for read in reads])
-        self._add_nodes(reads, found, infos)
+        ours = [key for key in parts.metadata if key.startswith(SUBGRAPH_KEY)]
+        self._subgraphs.texts = {key: parts.metadata.pop(key) for key in ours}
+        self._add_ops(root["oplists"], passthrough, found, unknown)
+        if not self._subgraphs.are_still_named:
+            left = [
+                graph for graph in passthrough.get("subgraphs", ()) if graph.get("name") not in self._subgraphs.opened
+            ]
+            passthrough["subgraphs"] = left or None
         parts.outputs = self._outputs(passthrough.pop("outputName", []))
         with _blaming(root, "extraInfo", "the net"), metadata.damage_in():
             metadata.restore(found, parts, _put_tensor)
-        parts.extras[EXTRA] = packed(root.type, {**passthrough, "oplists": self._sources, "tensorName": self._names})
+        return self._with_extras(passthrough, unknown)
+
+    def subgraph(self, text: str) -> Parts:
+        """Its extra is a net's, so that one writer serves both."""
+        root, parts = self._root, self._parts
+        unknown = [f"field {number} of subgraph {parts.name!r}" for number in root.unknown_fields()]
+        passthrough = {"extraTensorDescribe": unpacked(root.listed("extraTensorDescribe"), unknown)}
+        with metadata.damage_in():
+            found = metadata.decoded(text)
+        self._add_ops(root.listed("nodes"), passthrough, found, unknown)
+        inputs, parts.outputs = self._tensors(root, "inputs"), self._tensors(root, "outputs")
+        if len(inputs) != len(set(inputs)) or not parts.inputs.keys() >= set(inputs):
+            raise root.refusal("inputs", f"each input of subgraph {parts.name!r} must be that of one Input op")
+        parts.inputs = {name: parts.inputs[name] for name in inputs}
+        with metadata.damage_in():
+            metadata.restore(found, parts, _put_tensor)
+        return self._with_extras(passthrough, unknown)
+
+    def _add_ops(self, tables: list[flat.Table], passthrough: Fields, found: Metadata, unknown: list[str]) -> None:
+        reads = [read for table in tables if (read := self._read_op(table, unknown))]
+        self._add_nodes(reads, found, self._quant_infos(passthrough, [read.node for read in reads]))
+
+    def _with_extras(self, passthrough: Fields, unknown: list[str]) -> Parts:
+        parts = self._parts
+        parts.extras[EXTRA] = packed(
+            schema().root, {**passthrough, "oplists": self._sources, "tensorName": self._names}
+        )
         if unknown:
             parts.extras[UNKNOWN] = unknown[0].encode()
         return parts
@@ -139,7 +208,11 @@ class Reader:
         with _blaming(table, "main", f"op {op.get('name') or next(iter(outputs), '')!r} ({op_name(op)})"):
             external.take_in(op, self._path)
             if op_name(op) not in SOURCES:
-                return read_node(op, inputs, outputs, unknown)
+                read = read_node(op, inputs, outputs, unknown)
+                if has_bodies(read.node):
+                    return replace(read, node=with_bodies(read.node, self._subgraphs.body))
+                self._subgraphs.are_still_named |= any(name.endswith("_graph") for name in read.node.attrs)
+                return read
             unknown_in_net += unknown
             self._add_source(op, outputs)
         return None

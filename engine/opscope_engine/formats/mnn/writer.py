@@ -1,6 +1,5 @@
 """An MNN file from a net. All weights go into that one file."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -12,13 +11,13 @@ from opscope_engine.formats import metadata
 from opscope_engine.formats.descriptor import Chunks
 from opscope_engine.formats.metadata import Metadata, NodeMetadata, TensorFields
 from opscope_engine.formats.mnn.blobs import blob_of, type_name
-from opscope_engine.formats.mnn.layouts import PLAIN, agrees, demanded, layout_attrs, propagated
+from opscope_engine.formats.mnn.layouts import PLAIN, agrees, demanded, layout_attrs, propagated, remembered
 from opscope_engine.formats.mnn.lowering import lowered
 from opscope_engine.formats.mnn.nodes import write_node
 from opscope_engine.formats.mnn.passthrough import (
     DOMAIN,
     EXTRA,
-    LAYOUTS,
+    SUBGRAPH_KEY,
     UNKNOWN,
     USUAL_OPSETS,
     Fields,
@@ -27,34 +26,68 @@ from opscope_engine.formats.mnn.passthrough import (
 )
 from opscope_engine.formats.mnn.reader import input_info
 from opscope_engine.formats.mnn.steps import handed_on, int8_range, quant_infos, quantization_of
+from opscope_engine.formats.mnn.subgraphs import without_bodies
 from opscope_engine.graph import Net
-from opscope_engine.graph.structure import Node, Parts, names_in_use, parts_of, unused_name
+from opscope_engine.graph.structure import Graph, Node, Parts, free_names, names_in_use, parts_of, unused_name
 from opscope_engine.ops.mnn.parameters import dtype_named, schema
 from opscope_engine.tensors import TensorInfo
 
 
 def write(net: Net) -> Chunks:
     parts = parts_of(net)
-    if UNKNOWN in parts.extras:
-        raise FormatError(f"{parts.extras[UNKNOWN].decode(errors='replace')} is from a newer MNN, and would be lost")
     if parts.functions or parts.nested:
         raise FormatError("MNN cannot hold local functions, or a subgraph on its own")
     if not parts.outputs:
         raise FormatError("the net has no outputs, and MNN would take every unread tensor for one")
+    subgraphs = _Subgraphs(opened(schema().root, parts.extras.get(EXTRA)))
+    fields, text = _fields(net, subgraphs)
+    for key in parts.metadata:
+        if key == metadata.KEY or key.startswith(SUBGRAPH_KEY):
+            raise FormatError(f"the metadata key {key!r} is taken in an MNN file")
+    put_texts(fields, parts.metadata | ({metadata.KEY: text} if text else {}) | subgraphs.texts)
+    return flat.build(schema(), {**fields, "subgraphs": subgraphs.tables or None}).chunks()
+
+
+class _Subgraphs:
+    """Those of the file that is being written. MNN wants each before any that calls it."""
+
+    def __init__(self, passthrough: Fields) -> None:
+        _check_subgraphs(passthrough)
+        self.tables: list[Fields] = list(passthrough.get("subgraphs", ()))
+        self.texts: dict[str, str] = {}
+        self._names: dict[Graph, str] = {}
+
+    def add(self, body: Graph) -> str:
+        """Its name in the file."""
+        assert isinstance(body, Net)
+        if body not in self._names:
+            if outer := free_names(body):
+                raise FormatError(f"its subgraph reads {outer[0]!r} from outside, which MNN can only pass as an input")
+            fields, text = _fields(body, self)
+            name = self._names[body] = unused_name(body.name, {table.get("name") for table in self.tables})
+            indices = {tensor: index for index, tensor in enumerate(fields["tensorName"])}
+            ends = {side: [indices[end] for end in getattr(parts_of(body), side)] for side in ("inputs", "outputs")}
+            contents = {"tensors": fields["tensorName"], "nodes": fields["oplists"]}
+            self.tables.append({"name": name, **ends, **contents, "extraTensorDescribe": fields["extraTensorDescribe"]})
+            self.texts |= {SUBGRAPH_KEY + name: text} if text else {}
+        return self._names[body]
+
+
+def _fields(net: Net, subgraphs: _Subgraphs) -> tuple[Fields, str]:
+    """The table of a net, and our metadata on it."""
+    parts = parts_of(net)
+    if UNKNOWN in parts.extras:
+        raise FormatError(f"{parts.extras[UNKNOWN].decode(errors='replace')} is from a newer MNN, and would be lost")
     layouts = _layouts(parts)
     if any(node.domain != DOMAIN for node in parts.nodes):
         net, layouts = lowered(net, layouts)
-    return flat.build(schema(), _Writer(net, layouts).fields()).chunks()
+    return _Writer(net, layouts, subgraphs).fields()
 
 
 def _layouts(parts: Parts) -> dict[str, str]:
     """Inputs and constants keep the layout that they had in their file, unless an edit has made it wrong."""
-    try:
-        remembered = {name: str(layout) for name, layout in json.loads(parts.extras.get(LAYOUTS, "{}")).items()}
-    except (ValueError, AttributeError, RecursionError) as error:
-        raise FormatError(f"what was kept of its MNN file is damaged: {error}") from None
-    wishes = demanded(parts)
-    for given in (wishes | remembered, remembered | wishes):
+    old, wishes = remembered(parts), demanded(parts)
+    for given in (wishes | old, old | wishes):
         layouts = propagated(parts, {name: given.get(name, PLAIN) for name in (*parts.inputs, *parts.constants)})
         misled = [node for node in parts.nodes if not agrees(node, layouts)]
         if not misled:
@@ -65,7 +98,8 @@ def _layouts(parts: Parts) -> dict[str, str]:
 
 
 class _Writer:
-    def __init__(self, net: Net, layouts: Mapping[str, str]) -> None:
+    def __init__(self, net: Net, layouts: Mapping[str, str], subgraphs: _Subgraphs) -> None:
+        self._subgraphs = subgraphs
         self._net, self._parts, self._layouts = net, parts_of(net), layouts
         self._passthrough = opened(schema().root, self._parts.extras.get(EXTRA)) or {"sourceType": "ONNX"}
         old_names = dict(enumerate(self._passthrough.get("tensorName", [])))
@@ -85,9 +119,8 @@ class _Writer:
         self._indices: dict[str, int] = {}
         self._node_metadata: dict[str, NodeMetadata] = {}
 
-    def fields(self) -> Fields:
+    def fields(self) -> tuple[Fields, str]:
         parts = self._parts
-        _check_subgraphs(self._passthrough)
         ops = [self._input(name, info) for name, info in parts.inputs.items()]
         computing = list(map(self._op, parts.nodes))
         read = {name for node in parts.nodes for name in node.inputs}
@@ -111,11 +144,7 @@ class _Writer:
             overridable=tuple(name for name in parts.overridable if name in parts.constants),
             positions=parts.positions,
         )
-        if metadata.KEY in parts.metadata:
-            raise FormatError(f"the metadata key {metadata.KEY!r} is taken in an MNN file")
-        text = metadata.encoded(stated)
-        put_texts(fields, {**parts.metadata, metadata.KEY: text} if text else parts.metadata)
-        return fields
+        return fields, metadata.encoded(replace(stated, metadata=parts.metadata) if parts.nested else stated)
 
     def _index(self, name: str) -> int:
         return self._indices.setdefault(name, len(self._indices)) if name else -1
@@ -145,7 +174,9 @@ class _Writer:
 
     def _op(self, node: Node) -> Fields:
         try:
-            written = write_node(node, self._parts.constants)
+            named, aliases = without_bodies(node, self._subgraphs.add)
+            written = write_node(named, self._parts.constants)
+            written.op.get("main", {}).update(aliases)
             if int8_range(node, written.is_packed, self._as_read).get("int8Range") != node.attrs.get("int8Range"):
                 raise FormatError(
                     "MNN runs it in int8 exactly if its tensors have or inherit a scale and any weight is packed and "

@@ -22,10 +22,21 @@ _CUSTOM_PREFIX = "CUSTOM:"
 _RAW = "custom_options"
 """The one attribute of a custom op whose options are no map of numbers and text."""
 
-_FIRST_VERSIONS = {"BROADCAST_TO": 2}
+_FIRST_VERSIONS = dict.fromkeys(
+    ("BROADCAST_TO", "TransformLandmarks", "TransformTensorBilinear", "Landmarks2TransformMatrix"), 2
+)
 
-# MediaPipe stores a C struct for this op: padding, and the strides of width and height.
-_STRUCT_OP, _STRUCT, _STRUCT_PADDINGS = "Convolution2DTransposeBias", struct.Struct("<3i"), {1: "SAME", 2: "VALID"}
+_WINDOW = ("padding", "stride_w", "stride_h")
+_POOL = (*_WINDOW, "filter_width", "filter_height", "fused_activation_function")
+_STRUCTS = {
+    "Convolution2DTransposeBias": (_WINDOW, 0),
+    **dict.fromkeys(("MaxPoolingWithArgmax2D", "MaxUnpooling2D"), (_POOL, 16)),
+}
+"""MediaPipe stores a C struct for these ops: these int32 fields, and then so many bytes that it fills in itself."""
+_STRUCT_ENUMS = {
+    "padding": {1: "SAME", 2: "VALID"},
+    "fused_activation_function": dict(enumerate(("NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH"))),
+}
 
 
 def _builtin_code(op: str) -> int | None:
@@ -78,9 +89,9 @@ def _value(field: Field, stored: Any) -> Any:
 def _custom_attrs(op: str, raw: bytes) -> dict[str, Any]:
     if not raw:
         return {}
-    if op == _STRUCT_OP and len(raw) >= _STRUCT.size:
-        padding, stride_w, stride_h = _STRUCT.unpack_from(raw)
-        return {"padding": _STRUCT_PADDINGS.get(padding, padding), "stride_w": stride_w, "stride_h": stride_h}
+    if op in _STRUCTS and len(raw) >= 4 * len(names := _STRUCTS[op][0]):
+        numbers = zip(names, struct.unpack_from(f"<{len(names)}i", raw), strict=True)
+        return {name: _STRUCT_ENUMS.get(name, {}).get(number, number) for name, number in numbers}
     values = read_map(raw)
     if values is None or _RAW in values:
         return {_RAW: np.frombuffer(raw, np.uint8)}
@@ -121,6 +132,7 @@ def _new_code(op: str, number: int | None) -> dict[str, Any]:
         return {
             "deprecated_builtin_code": _CUSTOM,
             "custom_code": op.removeprefix(_CUSTOM_PREFIX),
+            "version": _FIRST_VERSIONS.get(op, 1),
             "builtin_code": _CUSTOM,
         }
     return {
@@ -145,11 +157,12 @@ def _custom_options(op: str, attrs: Mapping[str, Any]) -> bytes:
     if len(attrs) == 1 and isinstance(raw, np.ndarray) and raw.dtype == np.uint8:
         return raw.tobytes()
     try:
-        if op == _STRUCT_OP and len(attrs) == 3:
-            padding = {name: number for number, name in _STRUCT_PADDINGS.items()}[attrs["padding"]]
-            return _STRUCT.pack(padding, attrs["stride_w"], attrs["stride_h"])
+        if op in _STRUCTS and attrs.keys() == set(_STRUCTS[op][0]):
+            names, spare = _STRUCTS[op]
+            enums = {name: number for enum in _STRUCT_ENUMS.values() for number, name in enum.items()}
+            return struct.pack(f"<{len(names)}i{spare}x", *(enums.get(attrs[name], attrs[name]) for name in names))
         options = map_bytes(attrs)
-        if op != _STRUCT_OP and same_attrs(read_map(options) or {}, attrs):
+        if op not in _STRUCTS and same_attrs(read_map(options) or {}, attrs):
             return options
     except (KeyError, TypeError, ValueError, struct.error):
         pass

@@ -4,9 +4,9 @@ import itertools
 from collections.abc import Sequence
 
 from opscope_engine.errors import InvalidError, ShapeError, UnsupportedError
-from opscope_engine.ops.composites import strided_sliced
+from opscope_engine.ops.composites import flipped, strided_sliced
 from opscope_engine.ops.expansion import Expansion, Term
-from opscope_engine.ops.mnn.operands import known_integers, listed, unknown_like
+from opscope_engine.ops.mnn.operands import known_integers, listed, single, unknown_like
 from opscope_engine.ops.mnn.table import mnn_op
 from opscope_engine.ops.operands import chosen, rank_of, shape_of
 from opscope_engine.ops.rules.operands import axis_of
@@ -19,6 +19,8 @@ _END = 2**62
 def slice_tf(g: Expansion, x: Term, begin: Term, size: Term) -> Term:
     """For each axis, `size` elements from `begin`. A size of −1 takes the rest."""
     starts, counts, shape = known_integers(begin), known_integers(size), shape_of(x)
+    if starts is None and counts is not None and len(counts) == len(shape):
+        return Term(tuple(count if count >= 0 else None for count in counts), x.dtype)
     if starts is None or counts is None:
         return unknown_like(x, len(shape))
     if min(len(starts), len(counts)) < len(shape):
@@ -91,3 +93,10 @@ def crop(g: Expansion, x: Term, like: Term) -> Term:
         raise InvalidError("both inputs need one rank, and offset one number or one for each axis that is cut")
     starts = list(offsets * len(axes))[: len(axes)]
     return g.add("Slice", x, starts, g.add("Add", g.add("Shape", like, start=first), starts), axes)
+
+
+@mnn_op("Reverse", family="Movement", inputs="input axis", reads="axis")
+def reverse(g: Expansion, x: Term, given: Term) -> Term:
+    """Turns one axis round."""
+    axis = single(given)
+    return Term(x.shape, x.dtype) if axis is None else flipped(g, x, [axis_of(axis, rank_of(x))])

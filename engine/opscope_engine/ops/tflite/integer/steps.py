@@ -25,10 +25,7 @@ def is_quantised(x: Term) -> bool:
 
 
 def as_bytes(g: Expansion, weights: Term) -> Term:
-    """As int8. ONNX's `Cast` knows no int2."""
-    if dtype_of(weights).name != "int2":
-        return cast(g, weights, np.int8)
-    return g.add("FixedWiden", weights)
+    return g.add("FixedWiden", weights) if dtype_of(weights).name in PACKED else cast(g, weights, np.int8)
 
 
 @dataclass(frozen=True)
