@@ -15,8 +15,8 @@ from opscope_engine.graph.editing import edit
 from opscope_engine.graph.history import History
 from opscope_engine.graph.inference import analyse, compatible, completed
 from opscope_engine.graph.mends import Mend, Mendable, current_fits, find_mends
-from opscope_engine.graph.sizes import overruling_input
 from opscope_engine.graph.signatures import signatures_of
+from opscope_engine.graph.sizes import overruling_input
 from opscope_engine.graph.structure import Node, Parts, copied, parts_of
 from opscope_engine.graph.summary import summary_html
 from opscope_engine.tensors import Dim, Quantization, TensorInfo

@@ -50,7 +50,7 @@ def check_feeds(
 def input_name(net: Graph, key: Any) -> str:
     """The input that a feed's key stands for: its name, that in its signature, or a binding id."""
     parts = parts_of(net)
-    name = key if key in parts.inputs else {**by_binding_id(parts.inputs), **aliases(net, "inputs")}.get(key, key)
+    name = key if key in parts.inputs else aliases(net, "inputs").get(key) or by_binding_id(parts.inputs).get(key, key)
     if name not in parts.inputs and name not in parts.overridable:
         raise FeedError(f"the net has no input {name!r}; {takes(net)}")
     return name

@@ -64,7 +64,7 @@ class _Subgraphs:
             if outer := free_names(body):
                 raise FormatError(f"its subgraph reads {outer[0]!r} from outside, which MNN can only pass as an input")
             fields, text = _fields(body, self)
-            name = self._names[body] = unused_name(body.name, {table.get("name") for table in self.tables})
+            name = self._names[body] = unused_name(body.name, {table.get("name", "") for table in self.tables})
             indices = {tensor: index for index, tensor in enumerate(fields["tensorName"])}
             ends = {side: [indices[end] for end in getattr(parts_of(body), side)] for side in ("inputs", "outputs")}
             contents = {"tensors": fields["tensorName"], "nodes": fields["oplists"]}

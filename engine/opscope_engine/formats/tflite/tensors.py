@@ -169,7 +169,9 @@ def stored_form(array: Array) -> Array:
     """An array whose bytes are those of the buffer."""
     if bits := PACKED_BITS.get(array.dtype):
         parts = np.pad(array.reshape(-1).view(np.uint8) & (1 << bits) - 1, (0, -array.size % (8 // bits)))
-        packed: Array = np.bitwise_or.reduce(parts.reshape(-1, 8 // bits) << np.arange(0, 8, bits, np.uint8), axis=1)
+        packed: Array = np.bitwise_or.reduce(
+            parts.reshape(-1, 8 // bits) << np.arange(0, 8, bits, dtype=np.uint8), axis=1
+        )
         return packed
     if array.dtype.kind != "O":
         return array

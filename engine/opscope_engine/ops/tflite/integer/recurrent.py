@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -68,7 +69,7 @@ def _intermediates(g: Expansion, is_normalised: bool) -> tuple[Array, np.float32
 
 
 def _limits(clip: float, steps: Steps) -> tuple[int, int]:
-    bound = int(min(np.float32(clip) / steps.single_scale, steps.limits[1])) if clip > 0 else 0
+    bound = int(min(float(np.float32(clip) / steps.single_scale), steps.limits[1])) if clip > 0 else 0
     return (-bound, bound) if bound else steps.limits
 
 
@@ -89,7 +90,7 @@ def quantised_lstm(g: Expansion, x: Term, *weights: Term | None) -> Sequence[Ter
         raise UnsupportedError("an int16 LSTM has no coupled gates, peepholes, normalisation or projection")
 
     # LiteRT works its factors out in float32, and LiteRT Micro in float64.
-    real = np.float64 if is_wide else np.float32
+    real: Any = np.float64 if is_wide else np.float32
     gate_scales, hidden_scale, hidden_zero = (
         (np.full(4, _GATE_SCALE), state.single_scale, state.zero) if is_wide else _intermediates(g, is_normalised)
     )
@@ -105,7 +106,7 @@ def quantised_lstm(g: Expansion, x: Term, *weights: Term | None) -> Sequence[Ter
         *(2**-15, 2**-30 / cell.scale, hidden_factor),
         *_scales([projection], "int8") * hidden_scale / state.single_scale,
     ]
-    table = np.array(split(np.minimum(factors, 2.0**40)))
+    table = np.array(split(np.minimum(np.array(factors, np.float64), 2.0**40)))
     rounding = Rounding.WIDE if is_wide else Rounding.TWICE
     if is_wide:
         table[:, :4] = Rescale(recurrent_factors, 0, *_SHORT_LIMITS, _SHORT, rounding).parts()
