@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 from opscope import examples
 from tests.browser.test_input import DROP
+from tests.corpus import shared_path
 
 CELL = """
 import opscope, threading
@@ -119,3 +120,18 @@ def test_stop_reaches_a_cell_a_rerun_frees_the_old_run_and_a_restart_is_told(ope
     page.evaluate("() => jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
     for index in (0, 1):
         expect(notebook.output(index).get_by_role("alert")).to_contain_text("The kernel was restarted")
+
+
+def test_signature_is_chosen_beside_the_name(open_notebook):
+    path = shared_path("reports/tflite_signatures/model.tflite")
+    notebook = open_notebook(f'import opscope\nbench = opscope.Workbench({str(path)!r}, backend="reference")\nbench')
+    page = notebook.page
+    choice = page.get_by_role("combobox", name="Signature")
+    expect(choice).to_have_value("encode")
+    choice.select_option("decode")
+    expect(page.locator(".ops-graph")).to_contain_text("decode_code:0")
+    expect(choice).to_have_value("decode")
+    expect(page.locator(".ops-title-bar strong")).to_have_text("model.tflite")
+    page.locator('[data-move="step"]').click()
+    expect(page.locator('[data-half="after"] .ops-row')).to_have_count(1)
+    expect(page.locator(".ops-error:visible")).to_have_count(0)

@@ -60,6 +60,13 @@ def aliases(graph: Graph, side: Literal["inputs", "outputs"]) -> dict[str, str]:
     }
 
 
+def signature_names(graph: Graph) -> dict[str, str]:
+    """The alias of each input or output that has one."""
+    return {
+        name: alias for side in (aliases(graph, "inputs"), aliases(graph, "outputs")) for alias, name in side.items()
+    }
+
+
 def labels(graph: Graph, side: Literal["inputs", "outputs"]) -> dict[str, str]:
     """For each input or output that has an alias: what to show beside it."""
     return {name: f"{alias!r} in the signature" for alias, name in aliases(graph, side).items()}

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from opscope_engine.errors import FeedError, InvalidError
 from opscope_engine.graph import Net
 from opscope_engine.graph.inference import compatible
-from opscope_engine.graph.signatures import aliases
+from opscope_engine.graph.signatures import aliases, signature_names
 from opscope_engine.runtime.feeds import accepted, input_name
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
@@ -39,9 +39,7 @@ def given_pairs(net: Net, mapping: Mapping[str, str]) -> dict[str, str]:
 def pairs_by_name(net: Net) -> dict[str, str]:
     """Names pair if they differ only in words for before and after, as `present.0.key` and `past_key_values.0.key`."""
     outputs = net.outputs
-    known_as = {
-        name: alias for side in (aliases(net, "inputs"), aliases(net, "outputs")) for alias, name in side.items()
-    }
+    known_as = signature_names(net)
     stems = {name: _stem(known_as.get(name, name)) for name in (*net.inputs, *outputs)}
     return _one_to_one(
         net,

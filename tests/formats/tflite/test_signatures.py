@@ -116,3 +116,15 @@ def test_damaged_signatures_and_state_are_refused_or_run():
             with suppress(opscope.OpscopeError), warnings.catch_warnings(action="ignore"):
                 opscope.serialize(opscope.load(data, signature="b"), "tflite")
     assert min(fates["refused"], fates["ran"]) > 10
+
+
+def test_workbench_takes_edits_and_feeds_along_to_another_signature():
+    path, feeds, _ = reported("tflite_signatures")
+    bench = opscope.Workbench(opscope.load(path, signature="decode"), feeds, backend="reference")
+    bench.net.insert(next(iter(bench.net.outputs)), "NEG", name="minus")
+    for key in ("encode", "decode"):
+        bench._title_bar._choose_signature(key)
+        assert (bench.net.signature, bench._title_bar._text()) == (key, "model.tflite")
+    assert "minus" in [node.name for node in bench.net.nodes]
+    assert bench.stepper._debugger.given.keys() == feeds.keys()
+    bench.close()

@@ -27,7 +27,9 @@ from opscope.views.view import WithOwnLayout
 from opscope_engine.analysis.compare import Expect, Options, Report
 from opscope_engine.data.boxes.reading import class_names_of
 from opscope_engine.errors import InvalidError
+from opscope_engine.formats import load, with_signature
 from opscope_engine.graph import Net
+from opscope_engine.graph.editing import history_of
 from opscope_engine.runtime.profile import Profile
 from opscope_engine.tensors import Quantization
 
@@ -57,6 +59,7 @@ class Workbench(ipywidgets.VBox, WithOwnLayout):
     ) -> None:
         super().__init__()
         self.add_class("ops-workbench")
+        self._feeds_by_signature: dict[str | None, Mapping[Any, Any]] = {}
         close_when_superseded(self, lambda bench: vars(bench).get("_document", bench))
         options = {"backend": backend, "before": before, "after": after, "memory_budget": memory_budget}
         self._opener = Opener(partial(self._start, **options), feeds) if net_or_path is None else None
@@ -69,7 +72,7 @@ class Workbench(ipywidgets.VBox, WithOwnLayout):
             self.close()
             raise
 
-    def _start(self, net_or_path: Any, feeds: Any, **options: Any) -> None:
+    def _start(self, net_or_path: Any, feeds: Any, title: str = "", **options: Any) -> None:
         self.stepper = self._stepper_type(net_or_path, feeds, **options)
         self._document = self.stepper._debugger.document
         self._document.editing = False
@@ -88,7 +91,10 @@ class Workbench(ipywidgets.VBox, WithOwnLayout):
         self.graph = GraphView(self._document, height=GRAPH_HEIGHT)
         self._canvas_slot, self._graph_slot = Slot(), Slot(self.graph)
         self._panes.children = [self._graph_slot, self._tabs]
-        self._title_bar = TitleBar(self._document, self._take_file, self._opener.upload_name if self._opener else "")
+        switch = partial(self._switch_signature, options)
+        self._title_bar = TitleBar(
+            self._document, self._take_file, switch, self._opener.upload_name if self._opener else title
+        )
         # The canvas goes on top, where the stepper's changes of height cannot move it under the pointer.
         self.children = [self._title_bar, self._canvas_slot, self.stepper, self._panes]
         self._document.observe(self._switch_mode, "editing")
@@ -171,10 +177,29 @@ class Workbench(ipywidgets.VBox, WithOwnLayout):
 
     def close(self) -> None:
         """End the run's thread and free its tensors."""
-        for name in ("_opener", "_title_bar", "_canvas", *_PARTS, "_canvas_slot", "_graph_slot", "_panes"):
-            if part := vars(self).get(name):
-                part.close()
+        for part in self._parts():
+            part.close()
+        self._feeds_by_signature = {}
         super().close()
+
+    def _parts(self) -> list[ipywidgets.Widget]:
+        names = ("_opener", "_title_bar", "_canvas", *_PARTS, "_canvas_slot", "_graph_slot", "_panes")
+        return [part for name in names if (part := vars(self).get(name))]
+
+    def _switch_signature(self, options: Mapping[str, Any], key: str) -> None:
+        """It is another net, so the views start anew. The model's edits go along, and so do each signature's feeds."""
+        net, history, editing = self.net, history_of(self.net), self.editing
+        origin = history.origin
+        is_on_disk = origin and origin.is_unchanged() and not history.edits and origin.metadata == net.metadata
+        other = load(origin.path, key) if origin and is_on_disk else with_signature(net, key)
+        debugger, old = self.stepper._debugger, self._parts()
+        self._feeds_by_signature[net.signature] = debugger.given
+        self._start(other, None, self._title_bar._text(), **{**options, "backend": debugger.backend})
+        if given := self._feeds_by_signature.get(key):
+            self.stepper._debugger.start_anew(given=given)
+        for part in old:
+            part.close()
+        self.editing = editing
 
     @property
     def _graph_on_show(self) -> GraphView:

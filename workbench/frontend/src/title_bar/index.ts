@@ -12,14 +12,17 @@ import { keepFocus } from "./focus";
 
 interface State {
   _title: { name: string; place: string };
+  _signatures: { keys: string[]; opened: string | null };
 }
+
+type Commands = FileCommands & { choose_signature: { args: { key: string }; reply: null } };
 
 const EXPAND = "M9.5 2.5h4v4M6.5 13.5h-4v-4M13.5 2.5L9 7M2.5 13.5L7 9";
 const SHRINK = "M13 7H9V3M3 9h4v4M13.5 2.5L9 7M2.5 13.5L7 9";
 
 function render({ model, el }: RenderContext<State>): () => void {
   const errors = errorBanner();
-  const line = new Channel<FileCommands, State>(model, errors.show);
+  const line = new Channel<Commands, State>(model, errors.show);
   const closing = new AbortController();
   const { signal } = closing;
   let bench: HTMLElement | null = null;
@@ -41,7 +44,23 @@ function render({ model, el }: RenderContext<State>): () => void {
   const [name, place] = [html("strong"), html("bdi")];
   const status = html("span", { class: "ops-muted", "aria-live": "polite" });
   const uploader = new Uploader(line, (text) => fill(status, text));
-  const bar = html("header", {}, name, html("span", { class: "ops-muted ops-place" }, place), status, toggle);
+  const choice: HTMLSelectElement = html("select", {
+    class: "ops-input",
+    "aria-label": "Signature",
+    title: "The signature: which of the model's entry points is open",
+    onchange: () => {
+      line.send("choose_signature", { key: choice.value });
+      // The workbench starts anew with a bar of its own. If it refuses, this one stays true.
+      showSignatures(model.get("_signatures"));
+    },
+  });
+  const showSignatures = ({ keys, opened }: State["_signatures"]) => {
+    fill(choice, ...keys.map((key) => html("option", { value: key }, key)));
+    choice.selectedIndex = opened === null ? -1 : keys.indexOf(opened);
+    choice.hidden = keys.every((key) => key === opened);
+  };
+  line.watch("_signatures", showSignatures);
+  const bar = html("header", {}, name, choice, html("span", { class: "ops-muted ops-place" }, place), status, toggle);
   const root = el.appendChild(html("div", { class: "ops ops-title-bar" }, bar, errors.element));
   line.watch("_title", (title) => {
     fill(assign(name, { title: title.place || title.name }), title.name);

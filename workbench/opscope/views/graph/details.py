@@ -14,6 +14,7 @@ from opscope.views.graph.palette import tint_of
 from opscope.views.graph.scene import cause_of, info_of
 from opscope_engine.errors import OpscopeError
 from opscope_engine.graph import Analysis, Node
+from opscope_engine.graph.signatures import signature_names
 from opscope_engine.graph.structure import Graph, parts_of
 from opscope_engine.tensors import Array, TensorInfo
 from opscope_engine.units import bytes_text, counted
@@ -54,12 +55,13 @@ def graph_details(analysis: Analysis) -> Details:
     size = f"{counted(sum(array.size for array in weights), 'value')}, {bytes_text(sum(a.nbytes for a in weights))}"
     opsets = ", ".join(f"{domain or 'ONNX'} {version}" for domain, version in net.opsets.items())
     facts = [Row("nodes", f"{len(net.nodes):,}"), Row("weights", size), Row("opset", opsets or "as its outer graph")]
+    known_as = signature_names(net)
     faults = [Row("", node.name, "node", (cause,)) for node in net.nodes if (cause := cause_of(analysis, node))]
     sections = _sections(
         ("Summary", facts),
         ("Faults", faults),
-        ("Inputs", [_tensor_row(analysis, "", name) for name in net.inputs]),
-        ("Outputs", [_tensor_row(analysis, "", name) for name in parts_of(net).outputs]),
+        ("Inputs", [_tensor_row(analysis, known_as.get(name, ""), name) for name in net.inputs]),
+        ("Outputs", [_tensor_row(analysis, known_as.get(name, ""), name) for name in parts_of(net).outputs]),
         ("Ops", _op_counts(net.nodes)),
         ("Metadata", [Row(key, elided(value)) for key, value in net.metadata.items()]),
     )
@@ -95,6 +97,8 @@ def tensor_details(analysis: Analysis, name: str) -> Details:
     net, info = analysis.net, info_of(analysis, name)
     constant = _constant(analysis, name)
     facts = [Row("type", str(info))]
+    if alias := signature_names(net).get(name):
+        facts.append(Row("in signature", alias))
     if constant is not None:
         facts.append(Row("values", values_text(constant)))
     if (pairs := info.quantization) is not None:
