@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from opscope_engine.data.boxes.columns import Assigned, Columns, stated_format
+from opscope_engine.data.boxes.columns import USUAL_NAMES, Assigned, Columns, stated_format
 from opscope_engine.data.boxes.found import BoxFile, Entry, NoBoxes, is_class_number
 from opscope_engine.data.documents import parse_document, whole_number
 from opscope_engine.errors import FormatError
@@ -20,7 +20,7 @@ def read_coco(text: str, label: str, box_format: str | None, assigned: Assigned)
         raise NoBoxes(f"{label} has no boxes; {_EXPECTED}")
     names = list(dict.fromkeys(key for record in _objects(records) for key in record if isinstance(key, str)))
     columns = Columns(names, assigned if records else {}, label)
-    box = [names[column] for column in columns.assigned("box") or [columns.one("box")] if column is not None]
+    box = [names[column] for column in columns.assigned("box") or columns.all_of([USUAL_NAMES["box"]])]
     if records and not box:
         raise NoBoxes(f"{label} has no boxes; {_EXPECTED}")
     keys = {role: names[column] for role in _ROLES if (column := columns.one(role)) is not None}
