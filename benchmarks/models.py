@@ -13,17 +13,17 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "opsc
 
 def resnet18():
     """The path of a model that takes `input`, float32 [N, 3, 224, 224], normalised as for ImageNet."""
-    return _cached("resnet18.onnx", lambda: _build_resnet18().SerializeToString())
+    return cached("resnet18.onnx", lambda: _build_resnet18().SerializeToString())
 
 
 def minilm():
     """The path of a model that takes `input_ids`, `attention_mask` and `token_type_ids`, int64 [batch, tokens]."""
-    return _cached(
+    return cached(
         "minilm.onnx", lambda: Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")).read_bytes()
     )
 
 
-def _cached(name, make):
+def cached(name, make):
     path = CACHE / name
     if not path.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
