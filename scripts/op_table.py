@@ -14,6 +14,7 @@ from opscope_engine.ops import FAMILIES, NEWEST_OPSET, OLDEST_OPSET, OWN_DOMAIN,
 from opscope_engine.ops.domains import BUILT_IN
 from opscope_engine.ops.own_ops import OWN_OPS
 from opscope_engine.ops.registry import RUNTIME_DOMAIN, RUNTIME_OPS
+from opscope_engine.runtime.container_ops import CONTAINER_OPS
 from opscope_engine.runtime.control import CONTROL_OPS
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/ops.md"
@@ -27,7 +28,7 @@ A model with an op that is not listed still opens and draws, and runs up to that
 """
 
 ONNX_TEXT = f"""Opsets {OLDEST_OPSET} to {NEWEST_OPSET}. An op with a kernel also falls back for rare dtypes and \
-attributes, such as strings or 8-bit floats. Sequences, maps and optional values are not supported."""
+attributes, such as strings or 8-bit floats. Maps are not supported."""
 
 FORMAT_TEXT = """The domain is `{domain}`. Each op runs as the ONNX ops and own kernels that it expands into."""
 
@@ -60,7 +61,8 @@ def table(columns: Mapping[str, Mapping[str, str]]) -> str:
 def page() -> str:
     CpuBackend(threads=1)  # Making one fills the table of kernels.
     onnx = onnx_families()
-    own = {op: family for op, family in onnx.items() if ("", op) in KERNELS or ("", op) in CONTROL_OPS}
+    covered = {*KERNELS, *CONTROL_OPS, *(("", op) for op in CONTAINER_OPS)}
+    own = {op: family for op, family in onnx.items() if ("", op) in covered}
     others = {op: family for op, family in onnx.items() if op not in own}
     ours = ", ".join(f"`{op}`" for op in OWN_OPS)
     parts = [

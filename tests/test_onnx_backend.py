@@ -18,7 +18,7 @@ EXCLUDED = {
 }
 
 NARROW_TYPES = ("FLOAT8", "FLOAT6", "FLOAT4", "INT4", "UINT4", "INT2", "UINT2", "STRING")
-NOT_INFERENCE = re.compile("Loss|Bernoulli|Multinomial|Random|Optional|(?<!Reverse)Sequence")
+NOT_INFERENCE = re.compile("Loss|Bernoulli|Multinomial|Random")
 
 
 def nodes_of(graph):
@@ -29,18 +29,35 @@ def nodes_of(graph):
                 yield from nodes_of(attribute.g)
 
 
+def held(kind):
+    """The type of the tensors in a sequence or an optional."""
+    field = kind.WhichOneof("value")
+    return held(getattr(kind, field).elem_type) if field in ("sequence_type", "optional_type") else kind
+
+
+def pairs(results, stored):
+    for got, right in zip(results, stored, strict=True):
+        if right is None:
+            assert got is None
+        elif isinstance(right, list):
+            assert isinstance(got, list)
+            yield from pairs(got, right)
+        else:
+            yield got, right
+
+
 def is_inference_on_tensors(case):
-    """Not training, random values, sequences, strings, types under 8 bits, float8, or another domain."""
+    """Not training, random values, strings, types under 8 bits, float8, or another domain."""
     graph = case.model.graph
     nodes, ends = list(nodes_of(graph)), [*graph.input, *graph.output]
     attributes = [attribute for node in nodes for attribute in node.attribute]
-    types = {value.type.tensor_type.elem_type for value in ends}
+    types = {held(value.type).tensor_type.elem_type for value in ends}
     types |= {tensor.data_type for tensor in [*graph.initializer, *(attribute.t for attribute in attributes)]}
     return not (
         re.search("_expanded|training_dropout", case.name)
         or any(attribute.name == "training_mode" and attribute.i for attribute in attributes)
         or any(node.domain or NOT_INFERENCE.search(node.op_type) for node in nodes)
-        or not all(value.type.HasField("tensor_type") for value in ends)
+        or not all(held(value.type).HasField("tensor_type") for value in ends)
         or any(TensorProto.DataType.Name(number).startswith(NARROW_TYPES) for number in types)
     )
 
@@ -49,7 +66,7 @@ def check(case):
     """Says whether it ran on our own kernels alone."""
     prepared = onnx_backend.prepare(case.model, threads=1)
     for inputs, outputs in case.data_sets:
-        for got, stored in zip(prepared.run(inputs), outputs, strict=True):
+        for got, stored in pairs(prepared.run(inputs), outputs):
             right = numpy_helper.to_array(stored) if isinstance(stored, TensorProto) else np.asarray(stored)
             assert (got.shape, got.dtype) == (right.shape, right.dtype)
             if right.dtype.kind in "biu":

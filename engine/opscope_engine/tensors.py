@@ -62,7 +62,12 @@ class TensorInfo:
     binding_id: int | None = None
 
     def __str__(self) -> str:
-        return f"{'?' if self.dtype is None else self.dtype.name} {shape_text(self.shape)}"
+        return f"{'?' if self.dtype is None else dtype_text(self.dtype)} {shape_text(self.shape)}"
+
+
+def dtype_text(dtype: DType) -> str:
+    """A sequence or an optional goes by the name of its one field: see `containers`."""
+    return dtype.names[0] if dtype.names and dtype.hasobject else dtype.name
 
 
 def shape_text(shape: Sequence[Dim] | None) -> str:

@@ -50,3 +50,25 @@ def test_an_int8_tflite_model_is_stepped_shown_as_real_values_and_opened_as_byte
     explorer.get_by_label("Format", exact=True).select_option("opsn")
     expect(explorer.locator(".ops-about")).to_contain_text("as a save would write it")
     assert notebook.errors == []
+
+
+SEQUENCE_CELL = """
+import numpy as np, opscope
+net = opscope.Net()
+parts = net.add("SplitToSequence", net.input("x", (6, 8)), [1, 2, 3], name="parts")
+net.output(net.add("ConcatFromSequence", parts, axis=0), "y")
+bench = opscope.Workbench(net, {"x": np.arange(48, dtype="float32").reshape(6, 8)}, backend="reference")
+bench
+"""
+
+
+def test_the_inspector_pages_through_a_sequence(open_notebook):
+    notebook = open_notebook(SEQUENCE_CELL)
+    page = notebook.page
+    page.locator('[data-move="step"]').click()
+    expect(page.locator(".ops-inspector .ops-members")).to_contain_text("Sequence of 3")
+    expect(page.locator('.ops-inspector [data-figure="max"]')).to_have_text("7")
+    page.get_by_title("Next tensor").click()
+    expect(page.locator(".ops-inspector .ops-title")).to_contain_text("float32 [2, 8]")
+    expect(page.locator('.ops-inspector [data-figure="max"]')).to_have_text("23")
+    assert notebook.evaluate("bench.inspector.array[0, 0].item()") == 8

@@ -86,6 +86,9 @@ def test_type_of_a_sequence_input_is_kept_or_the_save_is_refused():
     saved = onnx.load_from_string(opscope.serialize(rebuilt["net"], "onnx"))
     assert saved.graph.input == onnx.load_from_string(data).graph.input
     net.rename_tensor("x", "z")
+    assert onnx.load_from_string(opscope.serialize(net, "onnx")).graph.input[0].type == saved.graph.input[0].type
+    net = opscope.load(model_bytes("g (map(int64, float[2]) x) => (int64 y) { y = Size(x) }"))
+    net.rename_tensor("x", "z")
     with pytest.raises(opscope.OpscopeError, match="'z' would have no type"):
         opscope.serialize(net, "onnx")
 

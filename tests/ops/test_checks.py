@@ -58,7 +58,7 @@ def test_a_call_that_cannot_work_is_refused_with_its_cause(op, inputs, attrs, ca
 
 @pytest.mark.parametrize(
     ("op", "opset", "cause"),
-    [("relu", 21, "Did you mean 'Relu'"), ("Gelu", 13, "opset 20"), ("SequenceAt", 21, "sequences"), ("Add", 6, "7")],
+    [("relu", 21, "Did you mean 'Relu'"), ("Gelu", 13, "opset 20"), ("SequenceAt", 10, "opset 11"), ("Add", 6, "7")],
 )
 def test_an_op_that_we_lack_is_unsupported(op, opset, cause):
     with pytest.raises(UnsupportedError, match=cause):

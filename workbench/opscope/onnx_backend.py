@@ -89,4 +89,11 @@ def _backend_for(device: str) -> str:
 
 
 def _array(value: Any) -> Any:
+    """A list of arrays stays one: it may be a sequence."""
+    if isinstance(value, onnx.SequenceProto):
+        return numpy_helper.to_list(value)
+    if isinstance(value, onnx.OptionalProto):
+        return numpy_helper.to_optional(value)
+    if value is None or (isinstance(value, list) and all(isinstance(item, np.ndarray) for item in value)):
+        return value
     return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)

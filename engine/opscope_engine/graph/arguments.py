@@ -8,6 +8,7 @@ import numpy as np
 from onnx import helper
 
 from opscope_engine import ops
+from opscope_engine.containers import OPTIONAL, SEQUENCE, dtype_named, element_of, is_container, when_present
 from opscope_engine.errors import InvalidError
 from opscope_engine.graph.structure import Graph, OpaqueAttribute, parts_of
 from opscope_engine.ops.call import Value
@@ -52,8 +53,10 @@ def checked_dtype(dtype: Any) -> DType | None:
     if dtype is None:
         return None
     try:
-        checked: DType = np.dtype(dtype)
-        helper.np_dtype_to_tensor_dtype(checked)
+        is_text = isinstance(dtype, str) and dtype.startswith((OPTIONAL, SEQUENCE))
+        checked: DType = dtype_named(dtype) if is_text else np.dtype(dtype)
+        element = element_of(SEQUENCE, when_present(checked))
+        helper.np_dtype_to_tensor_dtype(when_present(checked) if element is None else element)
     except (TypeError, ValueError, KeyError):
         raise InvalidError(f"{dtype!r} is no dtype of a tensor; try 'float32', 'int64', 'uint8' or 'bool'") from None
     return np.dtype(object) if checked.kind == "U" else checked
@@ -98,7 +101,8 @@ def checked_attribute(name: str, value: Any) -> Any:
 def constant_array(value: Any, dtype: DType | None = None) -> Array:
     """An array keeps its dtype. Python numbers take `dtype`, and otherwise float32, int64 or bool."""
     array = frozen_copy(as_array(value, dtype))
-    checked_dtype(array.dtype)
+    if is_container(checked_dtype(array.dtype)):
+        raise InvalidError("a constant must be a tensor, not a sequence")
     return array
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import TypeAlias
 
+from opscope_engine.containers import when_present
 from opscope_engine.errors import InvalidError, OpscopeError, UnsupportedError, placed
 from opscope_engine.graph.scope import (
     FUNCTION_BODY,
@@ -165,7 +166,7 @@ class _Body(UnseenBody):
         is_function = len(self.scope.callers) > len(self.around.scope.callers)
         outer = {} if is_function else self.around.visible
         given = {
-            name: Value(value.shape, info.dtype if value.dtype is None else value.dtype, value.data)
+            name: Value(value.shape, when_present(info.dtype) if value.dtype is None else value.dtype, value.data)
             for (name, info), value in zip(parts.inputs.items(), inputs, strict=True)
         }
         analysis = _fill(Analysis(self.graph, self.scope, outer, self.around.unfolded), given)
@@ -194,7 +195,7 @@ def analyse(
 
 
 def value_of(info: TensorInfo) -> Value:
-    return Value(info.shape, info.dtype)
+    return Value(info.shape, when_present(info.dtype))
 
 
 def _alike(a: Value | None, b: Value | None) -> bool:

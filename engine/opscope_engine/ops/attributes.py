@@ -16,6 +16,7 @@ from opscope_engine.ops.call import Body
 from opscope_engine.tensors import frozen_copy
 
 _TYPES: dict[str, Any] = {"int": Integral, "float": float, "string": str, "tensor": np.ndarray, "graph": Body}
+_TYPES["type_proto"] = object  # Only `Optional` has one, which says what it would hold.
 
 
 @dataclass(frozen=True, eq=False)

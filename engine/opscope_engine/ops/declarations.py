@@ -4,11 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
+from opscope_engine.containers import is_container, is_sequence
 from opscope_engine.errors import InvalidError, OpscopeError, ShapeError, UnsupportedError
 from opscope_engine.ops import attributes
 from opscope_engine.ops.attributes import Attribute
 from opscope_engine.ops.call import Call, Value
-from opscope_engine.tensors import MAX_RANK, DType, shape_text
+from opscope_engine.tensors import MAX_RANK, DType, dtype_text, shape_text
 
 ShapeRule: TypeAlias = Callable[[Call], Value | Sequence[Value]]
 """Checks a call and gives its outputs. It may leave out a dtype that the signature decides."""
@@ -135,23 +136,25 @@ def _bind_dtypes(slots: tuple[Slot, ...], call: Call) -> dict[str, DType]:
         slot = _slot_at(slots, position)
         name = call.input_names[position] if position < len(call.input_names) else slot.name
         if slot.dtypes and value.dtype not in slot.dtypes:
+            can_cast = not (is_container(value.dtype) or is_container(slot.dtypes[0]))
             raise ShapeError(
-                f"input {name!r} is {value.dtype.name}, but at opset {call.opset} {slot.name} "
-                f"must be {_dtypes_text(slot)}. Cast it first."
+                f"input {name!r} is {dtype_text(value.dtype)}, but at opset {call.opset} {slot.name} "
+                f"must be {_dtypes_text(slot)}.{' Cast it first.' * can_cast}"
             )
         if slot.mixed:
             continue
         first = bound_by.setdefault(slot.type_name, name)
         if bound.setdefault(slot.type_name, value.dtype) != value.dtype:
             raise ShapeError(
-                f"input {first!r} is {bound[slot.type_name].name} and input {name!r} is {value.dtype.name}, "
-                "but they must have one dtype. Cast one of them."
+                f"input {first!r} is {dtype_text(bound[slot.type_name])} and input {name!r} is "
+                f"{dtype_text(value.dtype)}, but they must have one dtype. Cast one of them."
             )
     return bound
 
 
 def _dtypes_text(slot: Slot) -> str:
-    *others, last = ("string" if dtype.kind == "O" else dtype.name for dtype in slot.dtypes)
+    names = ["string" if dtype.kind == "O" else dtype.name for dtype in slot.dtypes if not is_container(dtype)]
+    *others, last = names + ["a sequence"] * any(map(is_sequence, slot.dtypes))
     return f"{', '.join(others)} or {last}" if others else last
 
 
@@ -160,7 +163,7 @@ def _finished(slot: Slot, value: Value, bound: Mapping[str, DType]) -> Value:
         if not slot.mixed:
             value = replace(value, dtype=slot.dtypes[0] if len(slot.dtypes) == 1 else bound.get(slot.type_name))
     elif slot.dtypes and value.dtype not in slot.dtypes:
-        raise ShapeError(f"output {slot.name} would be {value.dtype.name}, but must be {_dtypes_text(slot)}")
+        raise ShapeError(f"output {slot.name} would be {dtype_text(value.dtype)}, but must be {_dtypes_text(slot)}")
     elements = 1
     for size in value.shape or ():
         if isinstance(size, int):

@@ -1,6 +1,7 @@
 """ONNX's ops: signatures from `onnx.defs`, joined with our rules."""
 
 import inspect
+from collections.abc import Sequence
 from functools import cache
 from types import MappingProxyType
 from typing import Any
@@ -9,6 +10,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 from onnx.defs import OpSchema
 
+from opscope_engine.containers import NOTHING, SEQUENCE, container_of
 from opscope_engine.errors import UnsupportedError
 from opscope_engine.ops.attributes import Attribute
 from opscope_engine.ops.declarations import OTHER, Declaration, Slot
@@ -16,7 +18,7 @@ from opscope_engine.ops.onnx_inference import infer_with_onnx
 from opscope_engine.ops.protos import dtype_of
 from opscope_engine.ops.rules import RULES
 from opscope_engine.ops.rules.table import Rule
-from opscope_engine.tensors import frozen_copy
+from opscope_engine.tensors import DType, frozen_copy
 
 OLDEST_OPSET = 7
 NEWEST_OPSET = onnx.defs.onnx_opset_version()
@@ -71,8 +73,6 @@ def declare(op: str, opset: int) -> Declaration:
     schema = onnx.defs.get_schema(op, opset)
     inputs = tuple(_slot(schema, parameter) for parameter in schema.inputs)
     outputs = tuple(_slot(schema, parameter) for parameter in schema.outputs)
-    if op.startswith("Optional") or not all(slot.dtypes for slot in inputs + outputs):
-        raise UnsupportedError(f"{op} works on sequences or optionals, and opscope supports only tensors")
     rule = RULES.get(op) or Rule(infer_with_onnx, OTHER)
     return Declaration(
         op=op,
@@ -90,20 +90,27 @@ def declare(op: str, opset: int) -> Declaration:
 
 def _slot(schema: OpSchema, parameter: OpSchema.FormalParameter) -> Slot:
     constraints = {constraint.type_param_str: constraint.allowed_type_strs for constraint in schema.type_constraints}
-    numbers = sorted(
-        TensorProto.DataType.Value(text.removeprefix("tensor(").removesuffix(")").upper())
-        for text in constraints.get(parameter.type_str, [parameter.type_str])
-        if text.startswith("tensor(")
-    )
+    types = constraints.get(parameter.type_str, [parameter.type_str])
     return Slot(
         name=parameter.name,
         type_name=parameter.type_str,
         optional=parameter.option == OpSchema.FormalParameterOption.Optional,
         variadic=parameter.option == OpSchema.FormalParameterOption.Variadic,
-        dtypes=tuple(dtype_of(number) for number in numbers),
+        dtypes=_dtypes(types),
         mixed=not parameter.is_homogeneous,
         minimum=parameter.min_arity,
     )
+
+
+def _dtypes(types: Sequence[str]) -> tuple[DType, ...]:
+    """From texts such as `optional(seq(tensor(float)))`. An optional that has a value is that value."""
+    found = {
+        ("seq(" in text, TensorProto.DataType.Value(text.rpartition("(")[2].rstrip(")").upper()))
+        for text in types
+        if "tensor(" in text
+    }
+    dtypes = [container_of(SEQUENCE, dtype_of(number)) if many else dtype_of(number) for many, number in sorted(found)]
+    return (*dtypes, NOTHING.dtype) if any(text.startswith("optional") for text in types) else tuple(dtypes)
 
 
 def _attribute(attribute: OpSchema.Attribute) -> Attribute:

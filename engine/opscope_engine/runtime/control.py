@@ -1,4 +1,4 @@
-"""`If`, `Loop` and `Scan`. Each is a generator, so that a run can pause inside a body."""
+"""`If`, `Loop`, `Scan` and `SequenceMap`. Each is a generator, so that a run can pause inside a body."""
 
 from collections import ChainMap
 from collections.abc import Callable, Generator, Sequence
@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from opscope_engine.containers import SEQUENCE, element_of, is_sequence, sequence, tensors_in
 from opscope_engine.errors import ShapeError
 from opscope_engine.memory import check_room
 from opscope_engine.ops.call import Call, Value
@@ -73,8 +74,8 @@ def run_scan(call: Call, inputs: Sequence[Array | None], bodies: Bodies) -> Runn
         return int(values[position]) if position < len(values) else 0
 
     sequences = [
-        _directed(np.moveaxis(sequence, setting("scan_input_axes", at), 0), setting("scan_input_directions", at))
-        for at, sequence in enumerate(sequences)
+        _directed(np.moveaxis(array, setting("scan_input_axes", at), 0), setting("scan_input_directions", at))
+        for at, array in enumerate(sequences)
     ]
     states, columns = yield from _scan(states, sequences, bodies, first=0)
     if not len(sequences[0]):
@@ -111,23 +112,35 @@ def _scan(
     states: list[Array], sequences: Sequence[Array], bodies: Bodies, first: int
 ) -> Generator[Pause, None, tuple[list[Array], list[tuple[Array, ...]]]]:
     """The final states, and for each scan output its value in each iteration."""
-    lengths = [len(sequence) for sequence in sequences]
+    lengths = [len(array) for array in sequences]
     if len(set(lengths)) > 1:
         raise ShapeError(f"the inputs that it scans must have one length, but have {lengths}")
     rows = []
     for at in range(lengths[0]):
-        results = yield from bodies.run("body", [*states, *(sequence[at, ...] for sequence in sequences)], first + at)
+        results = yield from bodies.run("body", [*states, *(array[at, ...] for array in sequences)], first + at)
         states, row = results[: len(states)], results[len(states) :]
         rows.append(row)
     return states, list(zip(*rows, strict=True))
+
+
+def run_sequence_map(call: Call, inputs: Sequence[Array | None], bodies: Bodies) -> Running:
+    arrays = _present(inputs)
+    lengths = [len(array) for array in arrays if is_sequence(array.dtype)]
+    if len(set(lengths)) > 1:
+        raise ShapeError(f"the sequences that it maps must have one length, but have {lengths}")
+    columns = [tensors_in(array) if is_sequence(array.dtype) else [array] * lengths[0] for array in arrays]
+    rows = []
+    for iteration, row in enumerate(zip(*columns, strict=True)):
+        rows.append((yield from bodies.run("body", row, iteration)))
+    return [sequence(column, column[0].dtype) for column in zip(*rows, strict=True)] if rows else bodies.zeros()
 
 
 def _present(inputs: Sequence[Array | None]) -> list[Array]:
     return [array for array in inputs if array is not None]
 
 
-def _directed(sequence: Array, backwards: int) -> Array:
-    return sequence[::-1] if backwards else sequence
+def _directed(array: Array, backwards: int) -> Array:
+    return array[::-1] if backwards else array
 
 
 def _scalar(array: Array | None, what: str) -> int:
@@ -157,9 +170,11 @@ def _without_rows(array: Array) -> Array:
 def zeros_for(value: Value) -> Array:
     """A size that only running could tell becomes 0."""
     shape = [dim if isinstance(dim, int) else 0 for dim in ((0,) if value.shape is None else value.shape)]
+    if (element := element_of(SEQUENCE, value.dtype)) is not None:
+        return sequence([np.zeros(shape[1:], element)] * shape[0], element)
     return read_only(np.zeros(shape, np.float32 if value.dtype is None else value.dtype))
 
 
 CONTROL_OPS = ChainMap[tuple[str, str], Callable[..., Running]](
-    {("", "If"): run_if, ("", "Loop"): run_loop, ("", "Scan"): run_scan}, RUNNERS
+    {("", "If"): run_if, ("", "Loop"): run_loop, ("", "Scan"): run_scan, ("", "SequenceMap"): run_sequence_map}, RUNNERS
 )

@@ -8,13 +8,33 @@ from typing import Any
 import numpy as np
 
 from opscope_engine.backends.protocol import on_host
+from opscope_engine.containers import (
+    NOTHING,
+    SEQUENCE,
+    element_of,
+    is_container,
+    is_nothing,
+    is_sequence,
+    sequence,
+    tensors_in,
+    when_present,
+)
 from opscope_engine.errors import FeedError, InvalidError
 from opscope_engine.graph.inference import compatible
 from opscope_engine.graph.signatures import aliases, labels
 from opscope_engine.graph.structure import Graph, parts_of
 from opscope_engine.ops import DOMAINS
 from opscope_engine.runtime.binding_ids import by_binding_id
-from opscope_engine.tensors import Array, TensorInfo, as_array, converted, frozen_copy, natural_array, shape_text
+from opscope_engine.tensors import (
+    Array,
+    TensorInfo,
+    as_array,
+    converted,
+    dtype_text,
+    frozen_copy,
+    natural_array,
+    shape_text,
+)
 
 
 def check_feeds(
@@ -40,6 +60,9 @@ def check_feeds(
                 f"input {name!r} is fed twice: by its name, or by its binding id or its name in the signature"
             )
         expected, what, resident = accepted(net, name), f"the feed for input {name!r}", adopt(value)
+        if is_container(expected.dtype):
+            checked[name] = _contained(value, expected, what)
+            continue
         checked[name] = _fitting(own(_as_feed(value, expected, what)) if resident is None else resident, expected, what)
     missing = [name for name in parts.inputs if name not in checked]
     if missing and not partial:
@@ -65,6 +88,21 @@ def accepted(net: Graph, name: str) -> TensorInfo:
     if declared.shape and any(DOMAINS[domain].resizable for domain in parts.opsets if domain in DOMAINS):
         return TensorInfo((None,) * len(declared.shape), declared.dtype)
     return declared
+
+
+def _contained(value: Any, expected: TensorInfo, what: str) -> Array:
+    """A list for a sequence; and for an optional its value, or `None`. What a run has made of those passes too."""
+    if isinstance(value, np.ndarray) and is_container(value.dtype):
+        value = None if is_nothing(value.dtype) else tensors_in(value)
+    present = TensorInfo(expected.shape, when_present(expected.dtype))
+    if value is None and present.dtype != expected.dtype:
+        return NOTHING
+    if (element := element_of(SEQUENCE, present.dtype)) is None:
+        return _fitting(frozen_copy(_as_feed(value, present, what)), present, what)
+    if not isinstance(value, list | tuple):
+        raise FeedError(f"{what} must be a list of {dtype_text(element)} arrays, not a {type(value).__name__}")
+    each = TensorInfo((expected.shape or ())[1:] or None, element)
+    return sequence((_contained(item, each, f"tensor {at} of {what}") for at, item in enumerate(value)), element)
 
 
 def _as_feed(value: Any, expected: TensorInfo, what: str) -> Array:
@@ -101,6 +139,9 @@ def is_file_or_picture(value: Any, expected: TensorInfo) -> bool:
 
 def checked_tensor(value: Any, expected: TensorInfo, what: str) -> Array:
     """A replacement. Unlike a feed, an array must have the right dtype already."""
+    if is_sequence(expected.dtype):
+        array = _contained(value, TensorInfo(None, expected.dtype), what)
+        return _fitting(array, TensorInfo((expected.shape or (None,))[:1], expected.dtype), what)
     try:
         array = frozen_copy(as_array(value, expected.dtype))
     except InvalidError as error:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from opscope_engine.backends.protocol import Resident, Tensor, on_host
+from opscope_engine.containers import is_sequence
 from opscope_engine.errors import FeedError, InvalidError
 from opscope_engine.graph import Analysis, Path
 from opscope_engine.graph.scope import missing_tensor
@@ -110,6 +111,8 @@ class Frame:
         present = self.tensors[name].shape
         inferred = dict(self.analysis().everywhere()).get(self.path)
         shape = inferred.tensors.get(name, TensorInfo()).shape if inferred else None
+        if is_sequence(self.tensors[name].dtype):
+            shape = (shape or (None,))[:1]
         if shape is None or len(shape) != len(present):
             return present
         return tuple(None if dim is None else size for dim, size in zip(shape, present, strict=True))

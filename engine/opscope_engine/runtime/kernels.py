@@ -12,6 +12,7 @@ from opscope_engine.errors import UnsupportedError
 from opscope_engine.memory import check_fits, check_room
 from opscope_engine.ops import Call, Declaration, Value
 from opscope_engine.ops.expansion import Expansion, Inner
+from opscope_engine.runtime.container_ops import bind_container_op, is_container_op
 from opscope_engine.runtime.stages import (
     ABSENT,
     Stage,
@@ -35,12 +36,14 @@ class Kernels:
 
     def covers(self, declaration: Declaration, call: Call) -> bool:
         """Whether the chosen backend runs the whole call."""
-        if self.backend.supports(call):
+        if is_container_op(call) or self.backend.supports(call):
             return True
         inner = Expansion(call, declaration.expand).inner if declaration.expand else None
         return inner is not None and all(self.backend.supports(each.call) for each in inner)
 
     def bind(self, node: str, declaration: Declaration, call: Call, outputs: tuple[Value, ...]) -> Kernel:
+        if is_container_op(call):
+            return bind_container_op(call, outputs)
         if self.backend.supports(call):
             return self.backend.bind(call, outputs)
         if declaration.expand:

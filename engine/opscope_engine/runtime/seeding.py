@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from opscope_engine.containers import SEQUENCE, element_of, sequence, when_present
 from opscope_engine.errors import FeedError
 from opscope_engine.graph import Analysis, analyse
 from opscope_engine.graph.structure import Graph
@@ -204,7 +205,11 @@ def _variations(sizes: dict[str, int], usual: Mapping[str, tuple[int, ...]], hin
 def _values(net: Graph, name: str, info: TensorInfo, generator: np.random.Generator) -> Array:
     """Values that are safe for most models: floats in 0..1, bytes over their range, and integers that index."""
     shape: Any = info.shape
-    dtype: Any = info.dtype
+    dtype: Any = when_present(info.dtype)
+    if (element := element_of(SEQUENCE, dtype)) is not None:
+        return sequence(
+            (_values(net, name, TensorInfo(shape[1:], element), generator) for _ in range(shape[0])), element
+        )
     if dtype.kind == "O":
         return np.full(shape, "text", object)
     if dtype.kind not in "biu":

@@ -2,10 +2,12 @@
 
 import difflib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from opscope_engine.containers import as_given
 from opscope_engine.errors import InvalidError
 from opscope_engine.graph import Net
 from opscope_engine.graph.arguments import listed_names
@@ -17,7 +19,7 @@ from opscope_engine.runtime.carry import State
 from opscope_engine.runtime.executor import Executor
 from opscope_engine.runtime.loop import finished, stopped
 from opscope_engine.runtime.profile import Profile
-from opscope_engine.runtime.step import OperatorInfo, Pause, Step
+from opscope_engine.runtime.step import OperatorInfo, Pause, Step, with_lists
 from opscope_engine.tensors import Array
 
 Callback: TypeAlias = Callable[[list[Array], OperatorInfo], object]
@@ -70,6 +72,8 @@ class Session:
     ) -> dict[str, Array]:
         """The outputs and the tensors named in `keep`, as arrays that are the caller's own.
 
+        A sequence is a list of arrays, and an empty optional `None`, in feeds too.
+
         `before(inputs, info)` and `after(outputs, info)` are called for each node, and with `into` also inside
         subgraphs, as for `steps`. `False` from `before` skips the op, so that its outputs are zeros; `False` from
         `after` stops the run with `RunStopped`.
@@ -84,7 +88,7 @@ class Session:
             walk = self._executor.walk(feeds, keep=list(kept.values()), into=entered)
             tensors = finished(walk, lambda pause: _call_back(pause, after if pause.done else before))
         names = {name: name for name in parts_of(self._executor.net).outputs} | kept
-        results = {asked: np.array(tensors[name], order="C") for asked, name in names.items()}
+        results = {asked: as_given(tensors[name], partial(np.array, order="C")) for asked, name in names.items()}
         return Results(results, self._numbered) if self._numbered else results
 
     def steps(self, feeds: Mapping[Any, Any], *, into: bool | Iterable[str] = False) -> Iterator[Step]:
@@ -94,7 +98,7 @@ class Session:
         steps inside come first, and then that of the node itself.
         """
         walk = self._executor.walk(feeds, into=self._entered(into))
-        return (pause.step for pause in walk if pause.done)
+        return (with_lists(pause.step) for pause in walk if pause.done)
 
     def profile(self, feeds: Mapping[Any, Any], *, runs: int | None = None) -> Profile:
         """Time, FLOPs, bytes and kernel of each node. Times are medians of `runs` warm runs, or of half a second's."""
@@ -129,7 +133,7 @@ def is_refusal(answer: object) -> bool:
 
 
 def _call_back(pause: Pause, callback: Callback | None) -> None:
-    if callback is None or not is_refusal(callback(pause.arrays(), pause.step.info)):
+    if callback is None or not is_refusal(callback(list(map(as_given, pause.arrays())), pause.step.info)):
         return
     if pause.done:
         raise stopped(pause.step.info.name, "by the `after` callback of")

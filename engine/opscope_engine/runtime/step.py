@@ -4,10 +4,13 @@ from collections.abc import Mapping, MutableMapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
+from opscope_engine.containers import as_given, is_container
 from opscope_engine.errors import InvalidError
 from opscope_engine.graph import Node, Path
 from opscope_engine.runtime.frame import Frame
-from opscope_engine.tensors import Array, shape_text
+from opscope_engine.tensors import Array, TensorInfo
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Step:
         self.iterations = frame.iterations
         """For each level of `path`, how often that body has run before."""
         self._frame: Frame | None = frame
+        self._has_lists = False
 
     def replace(self, name: str, array: Any) -> None:
         """Let later nodes see `array` for the tensor `name`: one of this step's, or any that is still needed."""
@@ -40,11 +44,27 @@ class Step:
         replacement = self._frame.replace(name, array)
         for shown in (self.inputs, self.outputs):
             if name in shown:
-                shown[name] = replacement
+                shown[name] = as_given(replacement) if self._has_lists else replacement
 
     def __repr__(self) -> str:
-        outputs = ", ".join(f"{name!r} {array.dtype} {shape_text(array.shape)}" for name, array in self.outputs.items())
+        outputs = ", ".join(f"{name!r} {_type_text(array)}" for name, array in self.outputs.items())
         return f"<Step {self.info.name!r} ({self.info.op}): {outputs or 'not run yet'}>"
+
+
+def _type_text(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return str(TensorInfo(value.shape, value.dtype))
+    return "None" if value is None else f"list of {len(value)}"
+
+
+def with_lists(step: Step) -> Step:
+    """The step as users get it, whose sequences are lists."""
+    step._has_lists = True
+    for shown in (step.inputs, step.outputs):
+        for name in shown:
+            if step._frame and is_container(step._frame.tensors[name].dtype):
+                shown[name] = as_given(shown[name])
+    return step
 
 
 @dataclass(eq=False)

@@ -12,6 +12,7 @@ import opscope
 from opscope_engine import flat
 from opscope_engine.formats import content
 from opscope_engine.formats.opsn import header, writer
+from opscope_engine.formats.opsn.header import VERSION
 from opscope_engine.graph.structure import Function, Node, Parts, parts_of
 from tests.corpus import CORPUS, load_case
 from tests.formats.nets import exact, net_with_everything, random_net, small_net
@@ -217,8 +218,10 @@ def test_content_decides_the_format(tmp_path):
 def test_newer_version_is_named_even_if_the_rest_looks_damaged():
     data = bytearray(opscope.serialize(small_net()))
     model = flat.view(bytes(data), header.schema())
-    data[model.position("version")], data[model.position("graph")] = 2, 1
-    with pytest.raises(opscope.OpscopeError, match=r"version 2 of the \.opsn format, from a newer opscope.*upgrade"):
+    data[model.position("version")], data[model.position("graph")] = VERSION + 1, 1
+    with pytest.raises(
+        opscope.OpscopeError, match=rf"version {VERSION + 1} of the \.opsn format, from a newer opscope.*upgrade"
+    ):
         opscope.load(data)
     assert "newer opscope" in opscope.annotate(data).damage[0].cause
 

@@ -10,6 +10,7 @@ import numpy as np
 from opscope.cli.running import add_run_arguments, prepared_run
 from opscope.cli.terminal import say, say_table
 from opscope_engine.analysis.answers import Answers, Classes
+from opscope_engine.containers import spread
 from opscope_engine.data.boxes.reading import class_names_of
 from opscope_engine.data.model_labels import stated_class_names
 from opscope_engine.data.tensors.numpy_files import storable, write_tensors
@@ -41,7 +42,7 @@ def execute(arguments: argparse.Namespace) -> None:
         _check_destination(arguments.output)
     labels = class_names_of(arguments.labels) if arguments.labels else None
     net, session, feeds, notes = prepared_run(arguments)
-    results = session.run(feeds, keep=arguments.keep)
+    results = spread(given := session.run(feeds, keep=arguments.keep))
     # Saved first, so that a reader who closes the pipe early still gets the file.
     if arguments.output:
         write_tensors(arguments.output, results)
@@ -49,8 +50,8 @@ def execute(arguments: argparse.Namespace) -> None:
     say(f"{arguments.model}: ran {counted(len(net.nodes), 'node')} on {arguments.backend}")
     for note in notes:
         say(note)
-    outputs = net.outputs
-    say_table("Inputs", _rows(feeds))
+    outputs = spread({name: given[name] for name in net.outputs})
+    say_table("Inputs", _rows(spread(feeds)))
     say_table("Outputs", _rows({name: array for name, array in results.items() if name in outputs}))
     say_table("Kept", _rows({name: array for name, array in results.items() if name not in outputs}))
     _say_top_classes(net, results, stated_class_names(net) if labels is None else labels)
@@ -63,7 +64,7 @@ def execute(arguments: argparse.Namespace) -> None:
 
 def _say_top_classes(net: Net, results: Mapping[str, Array], names: Mapping[int, str]) -> None:
     answers = Answers(net)
-    for name in net.outputs:
+    for name in filter(results.__contains__, net.outputs):
         answer = answers.of(name, real_output(current_analysis(net), name, results[name]), None, len(names))
         if not isinstance(answer, Classes):
             continue

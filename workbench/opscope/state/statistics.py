@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from opscope_engine.tensors import Array, DType, shape_text
+from opscope_engine.containers import is_container, tensors_in
+from opscope_engine.tensors import Array, DType, dtype_text, shape_text
 
 BINS = 64
 # Elements that are widened to float64 at a time: this stays in cache, and a large tensor is never doubled.
@@ -49,7 +50,16 @@ def is_whole(dtype: DType) -> bool:
     return dtype.kind in "biu" or dtype.name.startswith(("int", "uint"))
 
 
+def _glance_at_all(container: Array) -> Glance:
+    glances = [glance_at(tensor) for tensor in tensors_in(container)]
+    ends = [end for glance in glances for end in (glance.low, glance.high) if end is not None]
+    kinds = tuple(kind for kind in ("NaN", "Inf") if any(kind in glance.nonfinite for glance in glances))
+    return Glance(container.dtype, container.shape, min(ends, default=None), max(ends, default=None), kinds)
+
+
 def glance_at(array: Array) -> Glance:
+    if is_container(array.dtype):
+        return _glance_at_all(array)
     if not array.size or not is_real(array.dtype):
         return Glance(array.dtype, array.shape)
     with np.errstate(invalid="ignore"):
@@ -163,8 +173,8 @@ def describe(array: Array) -> str:
     Kernels differ in their last bits from one processor to the next, so floats are rounded at the third digit of
     the tensor's largest magnitude, and zeros are not counted.
     """
-    head = f"{array.dtype.name} {shape_text(array.shape)}"
-    if not array.size:
+    head = f"{dtype_text(array.dtype)} {shape_text(array.shape)}"
+    if not array.size or is_container(array.dtype):
         return head
     if not is_real(array.dtype):
         listed = [exact_text(value) for value in array.flat[:LISTED_VALUES]]

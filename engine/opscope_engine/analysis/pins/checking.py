@@ -14,6 +14,7 @@ from opscope_engine.analysis.compare.runner import Runner, Watch
 from opscope_engine.analysis.compare.values import Values, peak, rms
 from opscope_engine.analysis.compare.verdict.limits import EXACT, SUMMING, TOLERANCES, local_peaks
 from opscope_engine.analysis.pins.sketches import Sketch, sketch, stretch_length, stretch_sums
+from opscope_engine.containers import joined
 from opscope_engine.graph import Node
 from opscope_engine.tensors import Array, is_floating, shape_text
 
@@ -46,7 +47,7 @@ class Checker:
             return "" if is_on_edge else f"had the shape {shape_text(pinned.shape)} and has {shape_text(now.shape)}"
         if now.oddities != pinned.oddities:
             return "has NaN or infinity where it had none, or the reverse"
-        values = self._runner.wiring.values(name, self._tensors[name])
+        values = self._runner.wiring.values(name, joined(self._tensors[name]))
         distances = _distances(now, pinned)
         excess = np.maximum(distances - self._limits(values, pinned), 0)
         beyond = self._unexplained(name, now, excess, values.is_real) if excess.any() else np.False_
@@ -61,7 +62,7 @@ class Checker:
         return f"{where}, from {pinned.sums[worst]:.6g} to {now.sums[worst]:.6g}" if is_readable else where
 
     def _sketch(self, name: str, array: Array) -> Sketch:
-        return sketch(self._runner.wiring.values(name, array), max(self._pins[name].sums.size, 1))
+        return sketch(self._runner.wiring.values(name, joined(array)), max(self._pins[name].sums.size, 1))
 
     def _limits(self, values: Values, pinned: Sketch) -> Array | float:
         """Each value is held to the smallest of the rows, columns and channels that it lies in."""

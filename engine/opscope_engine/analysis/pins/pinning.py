@@ -13,6 +13,7 @@ from opscope_engine.analysis.compare.wiring import Wiring
 from opscope_engine.analysis.pins.checking import Checker
 from opscope_engine.analysis.pins.pin_file import read_pins, write_pins
 from opscope_engine.analysis.pins.sketches import Sketch, sketch
+from opscope_engine.containers import joined
 from opscope_engine.errors import FormatError, InvalidError, OpscopeError
 from opscope_engine.files import as_path
 from opscope_engine.formats import load
@@ -76,7 +77,8 @@ def pin(
     run = _run(runner, feeds)
     if must_write or pins is None:
         rooms = dict.fromkeys(wiring.outputs, _OUTPUT_ROOM)
-        pins = {name: sketch(wiring.values(name, run[name]), rooms.get(name, _INNER_ROOM)) for name in names}
+        values = {name: wiring.values(name, joined(run[name])) for name in names}
+        pins = {name: sketch(values[name], rooms.get(name, _INNER_ROOM)) for name in names}
         write_pins(file, pins)
     else:
         # A node that was added since has no pin, and needs none unless it was asked for.

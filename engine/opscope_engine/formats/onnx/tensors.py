@@ -4,15 +4,16 @@ import math
 from pathlib import Path
 
 import numpy as np
-from onnx import SparseTensorProto, TensorProto, ValueInfoProto, helper, numpy_helper
+from onnx import SparseTensorProto, TensorProto, TypeProto, ValueInfoProto, helper, numpy_helper
 
+from opscope_engine.containers import OPTIONAL, SEQUENCE, container_of, element_of, is_container
 from opscope_engine.errors import FormatError, OpscopeError
 from opscope_engine.formats.onnx.external import WeightFile, read_external
 from opscope_engine.formats.onnx.inline import InlineWeights
 from opscope_engine.formats.onnx.wire import text
 from opscope_engine.memory import check_fits
 from opscope_engine.ops.protos import dtype_of
-from opscope_engine.tensors import Array, Dim, TensorInfo, shape_text
+from opscope_engine.tensors import Array, Dim, DType, Shape, TensorInfo, shape_text
 
 _VALUE_FIELDS = (
     *("dims", "data_type", "raw_data", "external_data", "data_location"),
@@ -74,8 +75,22 @@ def put_array(tensor: TensorProto, array: Array, weights: WeightFile | InlineWei
 
 
 def info_of(value: ValueInfoProto) -> TensorInfo:
-    """Nothing is known of a sequence, map or optional."""
-    kind = value.type.tensor_type
+    return _info(value.type)
+
+
+def _info(proto: TypeProto) -> TensorInfo:
+    """Nothing is known of a map, or of containers within a sequence."""
+    if proto.HasField("optional_type"):
+        held = _info(inner := proto.optional_type.elem_type)
+        if held.dtype is None or inner.HasField("optional_type"):
+            return TensorInfo()
+        return TensorInfo(held.shape, container_of(OPTIONAL, held.dtype))
+    if proto.HasField("sequence_type"):
+        held = _info(proto.sequence_type.elem_type)
+        if held.dtype is None or is_container(held.dtype):
+            return TensorInfo()
+        return TensorInfo((None, *(held.shape or ())), container_of(SEQUENCE, held.dtype))
+    kind = proto.tensor_type
     dtype = dtype_of(kind.elem_type) if kind.elem_type in helper.get_all_tensor_dtypes() else None
     if not kind.HasField("shape"):
         return TensorInfo(None, dtype)
@@ -92,5 +107,12 @@ def info_of(value: ValueInfoProto) -> TensorInfo:
 def value_info(name: str, info: TensorInfo) -> ValueInfoProto:
     if info.shape is None and info.dtype is None:
         return ValueInfoProto(name=name)
-    number = 0 if info.dtype is None else helper.np_dtype_to_tensor_dtype(info.dtype)
-    return helper.make_tensor_value_info(name, number, info.shape)
+    return ValueInfoProto(name=name, type=_type(info.shape, info.dtype))
+
+
+def _type(shape: Shape | None, dtype: DType | None) -> TypeProto:
+    if (element := element_of(OPTIONAL, dtype)) is not None:
+        return helper.make_optional_type_proto(_type(shape, element))
+    if (element := element_of(SEQUENCE, dtype)) is not None:
+        return helper.make_sequence_type_proto(_type((shape or ())[1:] or None, element))
+    return helper.make_tensor_type_proto(0 if dtype is None else helper.np_dtype_to_tensor_dtype(dtype), shape)

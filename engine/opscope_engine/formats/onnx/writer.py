@@ -35,6 +35,7 @@ from opscope_engine.ops import FORMAT_DOMAINS
 from opscope_engine.ops.protos import attribute_proto
 from opscope_engine.tensors import TensorInfo
 
+_TENSOR = (None, "tensor_type")
 _MOST_WEIGHT_BYTES = 2**31 - 2**26
 """Protobuf's limit of 2 GB, less room for the graph."""
 
@@ -223,14 +224,14 @@ def _put_metadata(graph: GraphProto, parts: Parts) -> None:
 
 
 def _refuse_lost_types(inputs: Mapping[str, TensorInfo], kept: Sequence[ValueInfoProto]) -> None:
-    """The type of a sequence, map or optional is kept under the name that the file gave it."""
+    """A type that opscope does not know is kept under the name that the file gave it."""
     known = {old.name for old in kept}
     untyped = [name for name, info in inputs.items() if info.dtype is None and name not in known]
     for old in kept:
-        if untyped and old.name not in inputs and old.type.WhichOneof("value") not in (None, "tensor_type"):
+        if untyped and old.name not in inputs and old.type.WhichOneof("value") not in _TENSOR:
             raise FormatError(
                 f"input {untyped[0]!r} would have no type. If it was {old.name!r}, give it that name again: "
-                "a sequence, map or optional cannot be renamed"
+                "a map, or a sequence of other things than tensors, cannot be renamed"
             )
 
 
@@ -239,6 +240,8 @@ def _value_infos(infos: Iterable[tuple[str, TensorInfo]], kept: Iterable[ValueIn
     described = {old.name: old for old in kept}
     for name, info in infos:
         fresh, old = value_info(name, info), described.get(name)
-        if old is not None and info_of(old) != TensorInfo(info.shape, info.dtype):
+        # An .opsn file of version 1 has the type of a sequence only among its passthrough fields.
+        is_unstated = old is not None and info.dtype is None and old.type.WhichOneof("value") not in _TENSOR
+        if old is not None and not is_unstated and info_of(old) != info_of(fresh):
             old.type.CopyFrom(fresh.type)
         yield fresh if old is None else old

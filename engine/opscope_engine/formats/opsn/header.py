@@ -5,7 +5,8 @@ from dataclasses import replace
 from opscope_engine import flat
 from opscope_engine.flat.schema import TableType
 
-VERSION = 1
+VERSION = 2
+"""The newest. It added sequences and optionals."""
 
 
 def schema() -> flat.Schema:
@@ -23,4 +24,4 @@ def check_version(data: flat.Buffer) -> None:
             f"This one reads up to version {VERSION}: upgrade opscope to open it",
         )
     if not model["version"]:
-        raise model.refusal("version", f"it states no format version; expected {VERSION}")
+        raise model.refusal("version", f"it states no format version; expected 1 to {VERSION}")

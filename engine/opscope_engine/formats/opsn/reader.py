@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from opscope_engine import flat
+from opscope_engine.containers import OPTIONAL, SEQUENCE, container_of
 from opscope_engine.flat import Table
 from opscope_engine.formats.content import Content
 from opscope_engine.formats.node_limit import check_listed_nodes
@@ -214,10 +215,15 @@ def _dtype(owner: Table) -> DType | None:
 
 
 def _info(info: Table) -> TensorInfo:
-    dims, pairs = info["shape"], info["quantization"]
+    dims, pairs, dtype = info["shape"], info["quantization"], _dtype(info)
+    for field, kind in (("sequence", SEQUENCE), ("optional", OPTIONAL)):
+        if info[field]:
+            if dtype is None:
+                raise info.refusal(field, "a sequence or optional must have a dtype")
+            dtype = container_of(kind, dtype)
     return TensorInfo(
         None if dims is None else tuple(map(_dim, dims)),
-        _dtype(info),
+        dtype,
         pairs and Quantization(pairs.listed("scale"), pairs.listed("zero_point"), pairs["axis"]),
         info["binding_id"],
     )

@@ -8,13 +8,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from opscope_engine import flat
+from opscope_engine.containers import OPTIONAL, SEQUENCE, element_of, is_container, when_present
 from opscope_engine.errors import FormatError, placed
 from opscope_engine.flat.build import BLOB_ALIGNMENT, aligned
 from opscope_engine.flat.schema import U64
 from opscope_engine.flat.walk import MAX_DEPTH
 from opscope_engine.formats.descriptor import Chunks
 from opscope_engine.formats.opsn.dtypes import name_of
-from opscope_engine.formats.opsn.header import VERSION, schema
+from opscope_engine.formats.opsn.header import schema
 from opscope_engine.formats.opsn.invariants import first_flaw
 from opscope_engine.graph import Net, Node
 from opscope_engine.graph.structure import (
@@ -40,12 +41,13 @@ def write(net: Net) -> Chunks:
     graph = writer.graph(net, {}, 0)
     try:
         # Until the size of the FlatBuffer is known, 1 keeps the place of `data_offset`.
-        built = flat.build(schema(), {"version": VERSION, "graph": graph, "data_offset": int(bool(writer.extents))})
+        model = {"version": writer.version, "graph": graph, "data_offset": int(bool(writer.extents))}
+        built = flat.build(schema(), model)
     except FormatError as error:
         raise FormatError(f"an .opsn file cannot hold this net: {error}") from None
     if writer.extents:
-        model = flat.root_of(built.head, schema())
-        U64.packer.pack_into(built.head, model.position("data_offset") or 0, aligned(built.size))
+        root = flat.root_of(built.head, schema())
+        U64.packer.pack_into(built.head, root.position("data_offset") or 0, aligned(built.size))
     return chain(built.chunks(), _extent_chunks(built.size, writer.extents))
 
 
@@ -63,6 +65,8 @@ class _Writer:
     """
 
     def __init__(self) -> None:
+        self.version = 1
+        """The lowest that holds what it has been given."""
         self.extents: list[flat.Blob] = []
         self._inline_bytes = self._extent_bytes = 0
 
@@ -70,6 +74,8 @@ class _Writer:
         parts = parts_of(graph)
         if flaw := first_flaw(parts):
             raise FormatError(f"an .opsn file cannot hold graph {parts.name!r}: {flaw[2]}")
+        if any(is_container(info.dtype) for info in (*parts.inputs.values(), *parts.declared.values())):
+            self.version = max(self.version, 2)
         functions = None
         if around is not None and any(around.get(key) is not function for key, function in parts.functions.items()):
             functions, around = [self._function(*entry, depth) for entry in parts.functions.items()], parts.functions
@@ -206,8 +212,13 @@ def _strings(items: list[Any]) -> Fields:
 
 def _info(name: str, info: TensorInfo) -> Fields:
     fields: Fields = {"name": name, "binding_id": info.binding_id}
-    if info.dtype is not None:
-        fields["dtype"] = name_of(info.dtype)
+    if element_of(OPTIONAL, info.dtype) is not None:
+        fields["optional"] = True
+    dtype = when_present(info.dtype)
+    if (element := element_of(SEQUENCE, dtype)) is not None:
+        fields["sequence"], dtype = True, element
+    if dtype is not None:
+        fields["dtype"] = name_of(dtype)
     if info.shape is not None:
         fields["shape"] = [{"symbol" if isinstance(dim, str) else "size": dim} for dim in info.shape]
     if pairs := info.quantization:

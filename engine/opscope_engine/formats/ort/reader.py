@@ -1,6 +1,7 @@
 """From an .ort file to ONNX's messages, which ONNX's reader makes a net of."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from onnx import AttributeProto, GraphProto, ModelProto, TensorProto, TypeProto, ValueInfoProto
 
@@ -51,7 +52,7 @@ def _required(table: Table, name: str) -> Table:
     return table[name]
 
 
-def _fields(table: Table, *names: str) -> dict[str, object]:
+def _fields(table: Table, *names: str) -> dict[str, Any]:
     """Those that say something, of the fields that ONNX has under the same name."""
     return {name: table[name] for name in names if table[name]}
 
@@ -153,6 +154,6 @@ def _put_type(proto: TypeProto, info: Table | None, depth: int) -> None:
                 proto.tensor_type.shape.dim.add(**_size(dim["value"]), **_fields(dim, "denotation"))
 
 
-def _size(size: Table | None) -> dict[str, object]:
+def _size(size: Table | None) -> dict[str, Any]:
     field = size and {"VALUE": "dim_value", "PARAM": "dim_param"}.get(size.enum_name("dim_type") or "")
     return {field: size[field]} if size and field else {}

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from opscope_engine.graph.initialisers import recipe_for
-from opscope_engine.tensors import Array, Quantization
+from opscope_engine.tensors import Array, Quantization, dtype_text
 
 _LISTED_UP_TO = 64
 _LINE = 110
@@ -70,7 +70,7 @@ class Literals:
             case dict():
                 return "{" + ", ".join(f"{self.of(key)}: {self.of(item)}" for key, item in value.items()) + "}"
             case np.dtype() | type():
-                return text(np.dtype(value).name if np.dtype(value).kind != "U" else "object")
+                return text(dtype_text(np.dtype(value)) if np.dtype(value).kind != "U" else "object")
             case Quantization(scale=(scale,), zero_point=(zero,), axis=None):
                 return f"opscope.Quantization({self.of(scale)}, {zero})"
             case Quantization():

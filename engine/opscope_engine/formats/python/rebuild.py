@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from opscope_engine import ops
+from opscope_engine.containers import is_container
 from opscope_engine.formats.python.literals import Code, Literals, Unwritable
 from opscope_engine.graph import Analysis, Net, Node
 from opscope_engine.graph.arguments import checked_binding_id
@@ -34,7 +35,8 @@ def rebuilding(net: Net, literals: Literals) -> list[str]:
         or min(parts.opsets.values(), default=1) < 1
     ):
         raise Unwritable("this opset")
-    if parts.extras and any(info.dtype is None for info in (*net.inputs.values(), *net.outputs.values())):
+    ends = (*net.inputs.values(), *net.outputs.values())
+    if parts.extras and any(info.dtype is None or is_container(info.dtype) for info in ends):
         raise Unwritable("an input or output that may be a sequence, map or optional")
     opset = parts.opsets[""] if parts.opsets.keys() == {""} else parts.opsets
     script = _Script(literals, inner_names(current_analysis(net)))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from opscope_engine.containers import is_nothing, is_sequence
 from opscope_engine.errors import InvalidError, ShapeError
 from opscope_engine.ops import dims
 from opscope_engine.ops.call import Body, Call, Value
@@ -18,7 +19,7 @@ from opscope_engine.ops.rules.operands import (
     positive,
 )
 from opscope_engine.ops.rules.table import rule
-from opscope_engine.tensors import Dim, Shape
+from opscope_engine.tensors import Dim, Shape, dtype_text
 
 _TRUE = Value((), np.dtype(bool), np.array(True))
 
@@ -43,9 +44,13 @@ def element(call: Call, position: int) -> Dim:
 
 def either(a: Value, b: Value, what: str) -> Value:
     """What is known of a tensor that is one of two."""
+    a, b = (Value() if is_nothing(value.dtype) else value for value in (a, b))
     if a.dtype is not None and b.dtype is not None and a.dtype != b.dtype:
-        raise ShapeError(f"{what} is {a.dtype.name} in one place and {b.dtype.name} in the other")
+        raise ShapeError(f"{what} is {dtype_text(a.dtype)} in one place and {dtype_text(b.dtype)} in the other")
     dtype = b.dtype if a.dtype is None else a.dtype
+    if is_sequence(dtype) and a.shape and b.shape and a.shape != b.shape and (0,) in (a.shape, b.shape):
+        # An empty sequence has no say in the shape of its tensors.
+        return Value((None, *(b.shape if a.shape == (0,) else a.shape)[1:]), dtype)
     if a.shape is None or b.shape is None or len(a.shape) != len(b.shape):
         return Value(None, dtype)
     return Value(tuple(x if x == y else None for x, y in zip(a.shape, b.shape, strict=True)), dtype)

@@ -28,6 +28,31 @@ export function positionField(line: Line, tensor: Tensor, axis: number, title: s
   return field;
 }
 
+/** Chooses among the tensors of a sequence. */
+export function memberRow(line: Line, { member }: Tensor): HTMLElement | null {
+  if (!member) return null;
+  const { at, count } = member;
+  const show = (wanted: number) => line.send("show_member", { at: Math.trunc(wanted) });
+  const field: HTMLInputElement = html("input", {
+    class: "ops-input ops-position",
+    type: "number",
+    title: "Position in the sequence",
+    min: 0,
+    max: count - 1,
+    value: at,
+    onchange: () => show(Number(field.value)),
+  });
+  return html(
+    "div",
+    { class: "ops-members" },
+    html("span", { class: "ops-muted" }, `Sequence of ${count}`),
+    html("span", { class: "ops-gap" }),
+    pager("Previous tensor", "left", at > 0, () => show(at - 1)),
+    field,
+    pager("Next tensor", "right", at < count - 1, () => show(at + 1)),
+  );
+}
+
 export function layoutButtons(line: Line, tensor: Tensor): HTMLElement[] {
   if (tensor.shape.length !== 4) return [];
   return Object.entries(LAYOUTS).map(([layout, roles]) =>

@@ -6,7 +6,7 @@ import { claimKeys } from "../keys";
 import { Channel, ignoreShown, type RenderContext } from "../messages";
 import { redraw } from "../redraw";
 import { answerPanel, LabelsBar } from "./answer";
-import { axesRow, layoutButtons, toggle } from "./controls";
+import { axesRow, layoutButtons, memberRow, toggle } from "./controls";
 import { figuresPanel, scalesPanel } from "./figures";
 import { MapsFrame, mapsPanel } from "./maps";
 import { type Line, moveAlong, positionOf, type Role, type State, type Tensor } from "./messages";
@@ -71,6 +71,7 @@ function render({ model, el }: RenderContext<State>): () => void {
   function panels(tensor: Tensor) {
     const size = tensor.shape.reduce((product, length) => product * length, 1);
     return [
+      memberRow(line, tensor),
       tensor.scales && scalesPanel(line, tensor, tensor.scales, size),
       size > 1 && tensor.figures && figuresPanel(tensor.figures, size, tensor.answer !== null, find),
       size === 0 && html("div", { class: "ops-nothing" }, "This tensor has no elements."),

@@ -69,6 +69,8 @@ export interface Tensor {
   shape: number[];
   roles: Role[];
   index: number[];
+  /** For a tensor of a sequence, which one it is. */
+  member: { at: number; count: number } | null;
   hasMap: boolean;
   sameScale: boolean;
   real: boolean;
@@ -89,6 +91,7 @@ interface Commands extends FileCommands {
     reply: null;
   };
   show_real: { args: { real: boolean }; reply: null };
+  show_member: { args: { at: number }; reply: null };
   go_to: { args: { index: string }; reply: null };
   set_role: { args: { axis: number; role: Role }; reply: null };
   set_layout: { args: { layout: string }; reply: null };

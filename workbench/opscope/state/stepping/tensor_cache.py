@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from opscope_engine.containers import tensors_in
 from opscope_engine.tensors import Array
 
 # What an array costs beside its elements, so that a long loop over scalars is bounded too.
@@ -53,7 +54,8 @@ class TensorCache:
                 self.used -= block.nbytes + OVERHEAD
 
     def _charged_blocks(self, tensors: Mapping[str, Array]) -> list[Array]:
-        return [block for block in map(_block, tensors.values()) if id(block) not in self._resident]
+        held = (tensor for array in tensors.values() for tensor in tensors_in(array))
+        return [block for block in map(_block, held) if id(block) not in self._resident]
 
 
 def _block(array: Array) -> Array:

@@ -20,6 +20,7 @@ from opscope.views.stepper.widget import Stepper
 from opscope.views.view import command
 from opscope_engine.analysis.answers import Answer, Answers, Classes, Mask
 from opscope_engine.analysis.nms.heads.outputs import picture_frame
+from opscope_engine.containers import is_container, is_sequence, tensors_in
 from opscope_engine.data.model_labels import labels_in_upload
 from opscope_engine.errors import InvalidError
 from opscope_engine.graph.structure import parts_of
@@ -56,6 +57,8 @@ class TensorInspector(FilePicking):
         self._answers: tuple[object, Answers] | None = None
         self._answer: Answer | None = None
         self._shows_answer, self._row = True, 0
+        self._member = 0
+        """Which tensor of a sequence is on show."""
         self._present(selected)
         if self._debugger:
             self._subscribe(self._debugger, self._follow, "selected")
@@ -63,7 +66,7 @@ class TensorInspector(FilePicking):
 
     @property
     def array(self) -> Array | None:
-        """The tensor on show, read-only. It is `None` while the selection has no value."""
+        """The tensor on show, read-only; of a sequence, the chosen one. `None` while the selection has no value."""
         return self._array
 
     @property
@@ -87,6 +90,10 @@ class TensorInspector(FilePicking):
         with self._lock:
             self._read_answer(selected)
             self._selected, array = selected, selected.array
+            if array is not None and is_container(array.dtype):
+                members = tensors_in(array)
+                self._member = max(min(self._member, len(members) - 1), 0)
+                array = members[self._member] if members else None
             if quantised := selected.quantised:
                 array = quantised.real if self.real_values else quantised.integers
             if array is not self._array:
@@ -101,7 +108,7 @@ class TensorInspector(FilePicking):
     def _read_answer(self, selected: Selected) -> None:
         """An output opens on its answer, whichever tab was open on the tensor before it."""
         self._answer = None
-        if self._debugger is None or selected.array is None:
+        if self._debugger is None or selected.array is None or is_container(selected.array.dtype):
             return
         run = self._debugger.run
         if selected.name not in parts_of(run.net).outputs:
@@ -130,7 +137,7 @@ class TensorInspector(FilePicking):
 
     def _draw(self) -> None:
         selected, array, statistics = self._selected, self.array, self._statistics
-        shown: dict[str, Any] = {"name": selected.name, "note": selected.note, "tensor": None}
+        shown: dict[str, Any] = {"name": selected.name, "note": self._note(), "tensor": None}
         if array is not None and selected.array is not None and statistics is not None:
             has_map = is_real(array.dtype) and array.size > 1
             answer = self._answer if self._shows_answer else None
@@ -140,8 +147,10 @@ class TensorInspector(FilePicking):
             span = (
                 planes.colour_span(glance_at(coloured) if origin else statistics.glance) if self._same_scale else None
             )
+            count = self._members()
             shown["tensor"] = {
-                "type": f"{selected.array.dtype.name} {shape_text(array.shape)}",
+                "type": f"{(array if count else selected.array).dtype.name} {shape_text(array.shape)}",
+                "member": {"at": self._member, "count": count} if count else None,
                 "shape": array.shape,
                 "roles": self._cursor.roles,
                 "index": self._cursor.index,
@@ -156,6 +165,17 @@ class TensorInspector(FilePicking):
                 "table": messages.table(array, self._cursor, self._columns) if shows_table else None,
             }
         self._shown = shown
+
+    def _members(self) -> int:
+        """The length of the selection, if it is a sequence."""
+        selected = self._selected.array
+        return len(selected) if selected is not None and is_sequence(selected.dtype) else 0
+
+    def _note(self) -> str:
+        selected = self._selected.array
+        if selected is None or self._array is not None:
+            return self._selected.note
+        return "This sequence is empty." if is_sequence(selected.dtype) else "This optional has no value."
 
     def _coloured(self, array: Array) -> tuple[Array, int]:
         """What the heat map colours. For quantised integers that is their distance from the zero point, also given."""
@@ -181,6 +201,12 @@ class TensorInspector(FilePicking):
             self._wants_real = real
             if self._debugger:
                 self._debugger.shows_real = real
+            self._present(self._selected)
+
+    @command
+    def _show_member(self, at: int) -> None:
+        with self._lock:
+            self._member = at
             self._present(self._selected)
 
     @command
@@ -234,8 +260,9 @@ class TensorInspector(FilePicking):
     def _summary(self) -> str:
         selected = self._selected
         if self.array is None:
-            return selected.note
-        summary = f"{selected.name!r} {describe(self.array)}"
+            return self._note()
+        member = f", tensor {self._member} of {self._members()}:" if self._members() else ""
+        summary = f"{selected.name!r}{member} {describe(self.array)}"
         if selected.quantised is None:
             return summary
         form = "real values" if self.real_values else "integers"

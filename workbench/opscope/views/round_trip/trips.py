@@ -10,6 +10,7 @@ import numpy as np
 
 from opscope.views.round_trip.ledger import Line, array_lines, net_lines
 from opscope_engine.analysis.trial_run import trial_run
+from opscope_engine.containers import spread
 from opscope_engine.errors import OpscopeError
 from opscope_engine.formats import load, serialize
 from opscope_engine.formats.scope import Scope
@@ -62,7 +63,7 @@ class NetTrip:
         started = time.monotonic()
         try:
             self._feeds, self.note = seeded_feeds(self.net, given=self._feeds)
-            self._results = Session(self.net).run(self._feeds)
+            self._results = spread(Session(self.net).run(self._feeds))
         except OpscopeError as error:
             self._failure = f"The net cannot run: {error}"
         self._patience = SPARE_SECONDS + SLOWDOWN * (time.monotonic() - started)
@@ -107,6 +108,7 @@ class NetTrip:
         except OpscopeError as error:
             verdict = Verdict("Outputs", "different", f"The net that came back does not run: {error}")
             return replace(outcome, verdicts=[*outcome.verdicts[:-1], verdict])
+        results = spread(results)
         lines = array_lines("result", self._results, results)
         verdict = _verdict("Outputs", _differences(lines), _bit_for_bit(len(lines), "output"))
         if verdict.state == "different" and self._converted and outcome.intact and _are_close(self._results, results):

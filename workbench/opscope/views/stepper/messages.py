@@ -7,7 +7,7 @@ from typing import Any
 from opscope.state.statistics import Glance, describe, glance_at, short_text
 from opscope.state.stepping.debugger import Debugger
 from opscope.state.stepping.standing import Half
-from opscope_engine.tensors import shape_text
+from opscope_engine.tensors import dtype_text, shape_text
 
 
 def progress(debugger: Debugger) -> tuple[int, int]:
@@ -103,7 +103,7 @@ def _half(debugger: Debugger, half: Half) -> dict[str, Any]:
         "tensors": [
             {
                 "name": name,
-                "type": f"{glance.dtype.name} {shape_text(glance.shape)}",
+                "type": f"{dtype_text(glance.dtype)} {shape_text(glance.shape)}",
                 "range": _weight(glance) if name in weights and name not in replaced else _range(glance),
                 "nonfinite": glance.nonfinite,
                 "replaced": name in replaced,

@@ -9,6 +9,7 @@ import numpy as np
 
 from opscope.state.quantised import Quantised
 from opscope.state.statistics import is_real, is_whole
+from opscope_engine.containers import SEQUENCE, element_of, is_container, sequence, tensors_in
 from opscope_engine.data.tensors.numpy_files import parse_tensors
 from opscope_engine.errors import FeedError
 from opscope_engine.graph.run_scales import real_zeros
@@ -33,6 +34,11 @@ def fitted(value: Any, like: Array) -> Array:
     """A NumPy array must fit as it is. A number fills the tensor, and a list takes its dtype."""
     if isinstance(value, np.ndarray):
         return value
+    if is_container(like.dtype):
+        element = element_of(SEQUENCE, like.dtype)
+        if element is None or not isinstance(value, list) or not all(isinstance(x, np.ndarray) for x in value):
+            raise FeedError("a sequence can be replaced only by zeros or a list of arrays, and an empty optional not.")
+        return sequence((np.array(tensor) for tensor in value), element)
     values = _converted(value, like.dtype)
     if values.ndim == 0:
         return np.full(like.shape, values, like.dtype)
@@ -47,6 +53,8 @@ def fitted(value: Any, like: Array) -> Array:
 
 
 def zeros(like: Array) -> Array:
+    if (element := element_of(SEQUENCE, like.dtype)) is not None:
+        return sequence(map(zeros, tensors_in(like)), element)
     return np.full(like.shape, "", like.dtype) if like.dtype.kind in "OUST" else np.zeros(like.shape, like.dtype)
 
 

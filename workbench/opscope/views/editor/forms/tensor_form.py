@@ -20,7 +20,7 @@ from opscope_engine.graph import Net
 from opscope_engine.graph.editing import current_analysis
 from opscope_engine.graph.initialisers import INITIALISERS, initialised
 from opscope_engine.graph.structure import parts_of
-from opscope_engine.tensors import Array, Quantization, TensorInfo
+from opscope_engine.tensors import Array, Quantization, TensorInfo, dtype_text
 
 
 def tensor_form(
@@ -71,7 +71,7 @@ def _set(net: Net, name: str, keyword: str, parse: Callable[[str], Any], text: s
 
 
 def _type_fields(net: Net, name: str, info: TensorInfo) -> list[Field]:
-    dtype = "" if info.dtype is None else info.dtype.name
+    dtype = "" if info.dtype is None else dtype_text(info.dtype)
     help = "Sizes such as batch, 3, 224, 224. A name or ? leaves a size open, and [] is a scalar."
     shape = partial(_set, net, name, "shape", typed.shape_from)
     return [
