@@ -72,9 +72,9 @@ class _Reader:
             self._tensor(target.indices, _required(sparse, "indices"))
         for node in graph.listed("nodes"):
             ends = {"input": node.listed("inputs"), "output": node.listed("outputs")}
-            target = proto.node.add(**ends, **_fields(node, "name", "doc_string", "domain", "op_type"))
+            added = proto.node.add(**ends, **_fields(node, "name", "doc_string", "domain", "op_type"))
             for attribute in node.listed("attributes"):
-                self._attribute(target.attribute.add(), attribute, depth)
+                self._attribute(added.attribute.add(), attribute, depth)
         types = {value["name"]: value for value in graph.listed("node_args")}
         outputs = graph.listed("outputs")
         inner = dict.fromkeys(name for node in proto.node for name in node.output if name and name not in outputs)

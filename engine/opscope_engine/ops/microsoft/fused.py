@@ -1,6 +1,7 @@
 """Products and activations that the optimiser has joined."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from opscope_engine.errors import InvalidError, ShapeError
 from opscope_engine.ops.composites import swish
@@ -19,7 +20,7 @@ _GEMM_ACTIVATION = {"activation": STRING, **{f"activation_{name}": FLOAT for nam
 _CONV = {**WINDOW, "dilations": INTS, "group": 1, "activation": STRING, "activation_params": FLOATS}
 
 
-def _activated(g: Expansion, x: Term, values: Sequence[float | None]) -> Term:
+def _activated(g: Expansion, x: Term, values: Sequence[Any]) -> Term:
     if "activation" not in g.attrs:
         return x
     names, activation = chosen(g, "activation", _PARAMETERS), g.attrs["activation"]
