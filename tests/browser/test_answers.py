@@ -8,7 +8,8 @@ FACES = """
 import opscope
 from tests.corpus import shared_path
 
-bench = opscope.Workbench(shared_path("corpus/onnx/yunet/model.onnx"), shared_path("corpus/photos/solvay.jpg"))
+net = opscope.load(shared_path("corpus/onnx/yunet/model.onnx"))
+bench = opscope.Workbench(net, opscope.read_input(shared_path("corpus/photos/solvay.jpg"), net, size=(640, 448)))
 bench
 """
 
@@ -37,7 +38,7 @@ def test_boxes_tab_finds_the_preprocessing_and_the_faces_and_lets_the_head_be_ch
     view.get_by_role("button", name="Run to the end").click()
     expect(view.locator(".ops-shortfall")).to_contain_text("The best score is", timeout=120_000)
     view.get_by_role("button", name="Try the usual preprocessings").click()
-    view.get_by_role("button", name="0..255, BGR").click(timeout=120_000)
+    view.get_by_role("button", name="0..255, RGB").click(timeout=120_000)
     expect(view.locator(".ops-legend").first).to_contain_text("29 kept", timeout=120_000)
     view.get_by_role("button", name="Details and Python").click()
     expect(view.locator(".ops-python")).to_contain_text("strides=(8, 16, 32)")

@@ -186,8 +186,8 @@ class NmsLabOfRun(NmsLab):
         run, pickers = self._debugger.run, self._pickers
         fed, own = backdrop.fed_picture(run, self._item), backdrop.picture_reading(run, self._debugger.given)
         picture = None if own or fed is None else backdrop.in_true_colours(fed, pickers)
-        names = self._debugger.document.class_names
-        names = without_background(names) if found.settings.rules == "tflite" else names
+        stated = self._debugger.document.class_names
+        names = without_background(stated) if found.settings.rules == "tflite" else stated
         arrays = [*arrays, own.array if own else None]
         subject = pickers.values, self._head, found.candidates.classes is None
         if subject != self._seen[0] or not _same(arrays, self._seen[1]):

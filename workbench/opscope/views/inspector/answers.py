@@ -78,7 +78,7 @@ def _areas(mask: Mask, labels: Array, names: Mapping[int, str]) -> tuple[list[di
         {
             "name": names.get(label, f"class {label}"),
             "share": int(count) / labels.size,
-            "colour": COLOURS[colour_number(label)] if label else None,
+            "colour": COLOURS[colour_number(label - 1)] if label else None,
         }
         for count, label in sorted(zip(counts, present.tolist(), strict=True), reverse=True)[:_LISTED]
     ]
@@ -86,7 +86,7 @@ def _areas(mask: Mask, labels: Array, names: Mapping[int, str]) -> tuple[list[di
 
 
 def _colours(labels: Array) -> Array:
-    return np.asarray(np.array([ImageColor.getrgb(colour) for colour in COLOURS], np.uint8)[colour_number(labels)])
+    return np.asarray(np.array([ImageColor.getrgb(colour) for colour in COLOURS], np.uint8)[colour_number(labels - 1)])
 
 
 def _overlay(labels: Array, picture: Image.Image | None) -> bytes:

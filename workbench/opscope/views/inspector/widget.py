@@ -117,7 +117,9 @@ class TensorInspector(FilePicking):
             self._answers = run.net, Answers(run.net)
         real = selected.quantised.real if selected.quantised else selected.array
         frame = picture_frame(run.net, run.feeds)
-        self._answer = answer = self._answers[1].of(selected.name, real, frame and frame.size, len(self._names))
+        self._answer = answer = self._answers[1].of(
+            selected.name, real, frame.size if frame else None, len(self._names)
+        )
         if answer and (selected.name != self._selected.name or self._row >= answer.rows):
             self._shows_answer, self._row = True, answer.first_row if isinstance(answer, Classes) else 0
 

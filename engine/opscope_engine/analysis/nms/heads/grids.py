@@ -19,7 +19,7 @@ from opscope_engine.analysis.nms.heads.rows import has_objectness
 from opscope_engine.tensors import Array
 
 _LARGEST_LOG = 12
-_YOLOV5_ANCHORS = {
+_YOLOV5_ANCHORS: dict[tuple[int, ...], object] = {
     (8, 16, 32): (((10, 13), (16, 30), (33, 23)), ((30, 61), (62, 45), (59, 119)), ((116, 90), (156, 198), (373, 326))),
 }
 

@@ -130,8 +130,8 @@ def _part(name: str, array: Array, frame: Frame, channels_last: bool) -> Part | 
         return Part(name, array.reshape(-1, 1), is_map=True)
     rows = array.reshape(sides[0], -1)
     # YOLOv8 has a column for each box, and no batch of queries is as long as its grids.
-    cells = {sum(cell_count(frame.size, stride) for stride in strides) for strides in USUAL_STRIDES}
-    is_turned = rows.shape[1] > len(rows) and len(rows) not in cells
+    usual = {sum(cell_count(frame.size, stride) for stride in strides) for strides in USUAL_STRIDES}
+    is_turned = rows.shape[1] > len(rows) and len(rows) not in usual
     return Part(name, rows.T if is_turned else rows)
 
 
