@@ -61,11 +61,8 @@ def test_int8_against_float_ranks_the_layers_by_their_own_error():
     decibels = [finding.own.sqnr for finding in report.ranking]
     assert (report.ok, len(decibels)) == (True, 16)
     assert decibels == sorted(decibels)
-    # The reshape only rounds its input, so the right figure follows from LiteRT's stored tensor and scale.
-    pooled, scale = np.load(shared_path("corpus/tflite/resnet8_float/steps.npz"))["t:34"], 0.1270691454410553
-    noise = np.rint(pooled / scale) * scale - pooled
-    right = 10 * np.log10((pooled**2).sum() / (noise**2).sum())
-    assert report.finding("model/flatten/Reshape").own.sqnr == pytest.approx(right, abs=0.01)
+    # Rounding the float side's tensor on its way in is not the reshape's error.
+    assert report.finding("model/flatten/Reshape").own.sqnr > 120
 
 
 @pytest.mark.parametrize(

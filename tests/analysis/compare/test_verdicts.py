@@ -216,10 +216,10 @@ def looping(gain):
     return net
 
 
-def test_a_fault_inside_a_loop_names_the_loop():
+def test_a_fault_inside_a_loop_names_the_inner_node():
     feeds = {"x": random(8)}
     assert compare(looping(0.5), feeds, looping(0.5)).ok
-    assert compare(looping(0.5), feeds, looping(0.51)).suspects == ["loop"]
+    assert compare(looping(0.5), feeds, looping(0.51)).suspects == ["mul"]
 
 
 def test_nodes_after_one_that_cannot_run_are_still_judged():

@@ -1,23 +1,31 @@
 """A comparison from start to end."""
 
+import math
 import threading
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, Self
 
-from opscope_engine.analysis.compare.alignment.matching import Matcher
+from opscope_engine.analysis.compare.alignment.aligning import align
 from opscope_engine.analysis.compare.alignment.naming import pair_by_name
-from opscope_engine.analysis.compare.alignment.readings import LAYOUTS, Given
+from opscope_engine.analysis.compare.alignment.pairs import Alignment
+from opscope_engine.analysis.compare.cache import Cache, budget
 from opscope_engine.analysis.compare.expect import Expect, by_output
-from opscope_engine.analysis.compare.options import Options
 from opscope_engine.analysis.compare.report.layers import layers_of
+from opscope_engine.analysis.compare.options import PRECISIONS, Options
 from opscope_engine.analysis.compare.report.report import Report
 from opscope_engine.analysis.compare.runner import Runner, Watch
-from opscope_engine.analysis.compare.sides import open_side
+from opscope_engine.analysis.compare.runs import Run
+from opscope_engine.analysis.compare.sides import Side, open_side
+from opscope_engine.analysis.compare.verdict.bodies import Entry, entries
 from opscope_engine.analysis.compare.verdict.evidence import Evidence
-from opscope_engine.analysis.compare.verdict.findings import SUSPECT, Finding
-from opscope_engine.analysis.compare.verdict.mending import results_of
-from opscope_engine.analysis.compare.verdict.verdicts import finding
+from opscope_engine.analysis.compare.verdict.findings import OK, SUSPECT, Finding
+from opscope_engine.analysis.compare.verdict.limits import GROSS
+from opscope_engine.analysis.compare.verdict.losses import growth, weighed
+from opscope_engine.analysis.compare.verdict.results import standard_of
+from opscope_engine.analysis.compare.verdict.verdicts import findings_of
 from opscope_engine.analysis.compare.wiring import Wiring
+from opscope_engine.errors import OpscopeError, RunStopped
 from opscope_engine.formats import load
 from opscope_engine.formats.content import Source
 from opscope_engine.graph import Net
@@ -70,39 +78,71 @@ class Comparer:
         against: Any = None,
         cancel: threading.Event | None = None,
         progress: Callable[[str, int, int], None] | None = None,
+        weigh: bool = True,
     ) -> Report:
         """`against` gives the dumps of these very feeds. `progress` gets the stage, and nodes done and in all.
 
-        Once `cancel` is set, this raises `RunStopped`.
+        Unless `weigh`, the losses get no `effect`, which saves a run for each. Once `cancel` is set, this raises
+        `RunStopped`.
         """
-        wiring, watch, options = self._runner.wiring, Watch(cancel, progress), self._options
-        checked = check_feeds(wiring.net, feeds)
-        side = self._side if against is None else open_side(wiring, against, options)
+        wiring, watch = self._runner.wiring, Watch(cancel, progress)
+        side = self._side if against is None else open_side(wiring, against, self._options)
         try:
-            given, their_failures = side.tensors(checked, watch)
+            evidence, findings, problems = self._examine(side, feeds, watch)
         finally:
             if side is not self._side:
                 side.close()
+        if weigh and all(each.verdict != SUSPECT for each in findings):
+            findings = weighed(evidence, findings, watch)
+        title = f"{wiring.net.name!r} on {self._options.backend}, against {side.label}"
+        return _report(title, evidence, findings, problems, list(side.notes))
+
+    def align(self, feeds: Mapping[Any, Any], cancel: threading.Event | None = None) -> Alignment:
+        """The pairs alone, with both sides' tensors, and without those that judging them shows to be wrong."""
+        return self._examine(self._side, feeds, Watch(cancel))[0].alignment
+
+    def _examine(self, side: Side, feeds: Mapping[Any, Any], watch: Watch) -> tuple[Evidence, list[Finding], list[str]]:
+        wiring, options, cache = self._runner.wiring, self._options, Cache(budget())
+        ours = Run(self._runner, check_feeds(wiring.net, feeds), cache)
+        given, their_failures = side.tensors(ours.feeds, watch, cache)
         named = pair_by_name(wiring, side.wiring, given, options.pairs)
-        ours, failures = self._runner.run_all(checked, watch, "our run")
+        ours.complete("our run", watch)
+        alignment = align(ours, side.wiring, given, named, options.layout, watch)
+        evidence = Evidence(alignment, options, standard_of(wiring, side.wiring, options), side.runner, side.runs_on)
+        findings = [
+            self._looked_into(evidence, each, watch) if each.verdict == SUSPECT else each
+            for each in findings_of(evidence, watch)
+        ]
+        # The report computes tensors again long after this job.
+        alignment.second.watch = Watch()
+        return evidence, findings, [*ours.failures.values(), *their_failures]
 
-        def second_run(layout: str | None) -> Evidence:
-            matcher = Matcher(self._runner, side.wiring, given, dict(named), ours, layout, watch)
-            found = Evidence(self._runner, options, side.wiring, side.runs_on, checked, ours, matcher.pairs)
-            found.collect(matcher, watch)
-            return found
-
-        evidence = second_run(options.layout)
-        # A wrong guess at one tensor's layout leaves those after it unrecognisable too.
-        for layout in () if options.layout else LAYOUTS:
-            if evidence.guesses > 1:
-                evidence = min(evidence, second_run(layout), key=lambda found: found.guesses)
-        findings = []
-        for done, tensor in enumerate(evidence.theirs):
-            watch.tell("verdicts", done, len(evidence.theirs))
-            findings.append(finding(evidence, tensor, watch))
-        title = f"{wiring.net.name!r} on {options.backend}, against {side.label}"
-        return _report(title, evidence, findings, given, [*failures, *their_failures], list(side.notes))
+    def _looked_into(self, evidence: Evidence, outer: Finding, watch: Watch) -> Finding:
+        """With the suspects of the first pass through a body that has any."""
+        comparers: dict[str, Comparer] = {}
+        precision, is_seen = "float32", True
+        try:
+            for entry in entries(evidence, outer.tensor, watch):
+                if entry.body not in comparers:
+                    ours, theirs, pairs = entry.nets()
+                    options = replace(self._options, pairs=pairs, expect=None)
+                    comparers[entry.body] = Comparer(ours, evidence.runs_on or theirs, options)
+                body = comparers[entry.body]
+                inside, findings, problems = body._examine(body._side, entry.feeds, Watch(watch.cancel))
+                if suspects := _placed(evidence, inside, findings, entry):
+                    return replace(outer, inner=suspects)
+                is_seen = is_seen and not problems and all(each.verdict == OK for each in findings)
+                precision = max([precision, *(each.precision for each in findings)], key=PRECISIONS.index)
+        except RunStopped:
+            raise
+        except OpscopeError as error:
+            return replace(outer, hints=(*outer.hints, f"its body could not be compared: {error}"))
+        finally:
+            for body in comparers.values():
+                body.close()
+        # Rounding inside a body does not show from outside.
+        is_loss = is_seen and precision != "float32" and outer.own and outer.own.sqnr > -20 * math.log10(GROSS)
+        return replace(outer, verdict=OK, severity=1.0, hints=(), precision=precision) if is_loss else outer
 
     def close(self) -> None:
         self._side.close()
@@ -114,16 +154,33 @@ class Comparer:
         self.close()
 
 
-def _report(
-    title: str,
-    evidence: Evidence,
-    findings: list[Finding],
-    given: Mapping[str, Given],
-    problems: list[str],
-    notes: list[str],
-) -> Report:
-    wiring = evidence.runner.wiring
-    blamed = {name for each in findings if each.verdict == SUSPECT for name in each.stretch}
+def _placed(outer: Evidence, inside: Evidence, findings: list[Finding], entry: Entry) -> tuple[Finding, ...]:
+    """The suspects in a body, as seen from outside it."""
+    placed = []
+    for finding in findings:
+        for each in (finding.inner or [finding]) if finding.verdict == SUSPECT and finding.node else ():
+            path, iterations = ((entry.node, entry.body), *each.path), (entry.iteration, *each.iterations)
+            placed.append(replace(each, path=path, iterations=iterations))
+            outer.inner[path, each.tensor] = inside.inner[each.path, each.tensor] if each.path else inside
+    return tuple(placed)
+
+
+def _report(title: str, evidence: Evidence, findings: list[Finding], problems: list[str], notes: list[str]) -> Report:
+    wiring, results = evidence.wiring, evidence.results(evidence.ours)
+    blamed = [each for each in findings if each.verdict == SUSPECT]
+    order = {node.name: position for node, position in wiring.positions.items()}
+    places = {
+        name: order[each.path[0][0] if each.path else name]
+        for finding in blamed
+        for each in finding.inner or [finding]
+        for name in each.stretch
+    }
+    grows_most = ""
+    if not blamed and any(result.changed for result in results):
+        grows_most, sentence = growth(evidence, findings)
+        notes += [sentence] if sentence else []
+    if evidence.ours.put:
+        notes.append("our run took the other side's random numbers")
     taken = {each.partner for each in findings}
     missed = [name for name in wiring.outputs if name not in evidence.theirs and name in wiring.producers]
     if not any(each.node and each.tensor not in wiring.steady for each in findings):
@@ -134,18 +191,19 @@ def _report(
         notes.append(f"the other side lacks the outputs {missed}, so the last nodes are not compared")
     if unchecked := [name for name in by_output(evidence.options.expect, wiring.outputs) if name in missed]:
         problems.append(f"what is expected of {unchecked} cannot be checked without a partner")
-    if fitted := sum(reading.is_fitted for reading in evidence.theirs.values()):
+    if fitted := sum(map(evidence.alignment.is_fitted, evidence.pairs)):
         notes.append(f"no scale is stated for {fitted:,} of the tensors, so it was fitted; that hides a wrong factor")
     return Report(
         title=title,
         findings=tuple(findings),
-        suspects=[node.name for node in wiring.nodes if node.name in blamed],
-        results=results_of(evidence, dict(evidence.ours)),
+        suspects=sorted(places, key=places.__getitem__),
+        results=results,
         unpaired=tuple(name for name in wiring.tensors if name not in evidence.theirs and name in wiring.producers),
-        unpaired_other=tuple(name for name in given if name not in taken),
+        unpaired_other=tuple(name for name in evidence.alignment.given if name not in taken),
         problems=tuple(problems),
         notes=tuple(notes),
         outputs=wiring.outputs,
         layers=layers_of(wiring, findings),
+        grows_most=grows_most,
         _evidence=evidence,
     )

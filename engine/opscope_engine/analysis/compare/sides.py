@@ -2,15 +2,17 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from opscope_engine.analysis.compare.alignment.naming import pair_by_name, pair_inputs
 from opscope_engine.analysis.compare.alignment.readings import Given
+from opscope_engine.analysis.compare.cache import Cache, Lazy
 from opscope_engine.analysis.compare.dumps import holds_dumps, read_dumps
 from opscope_engine.analysis.compare.options import Options
 from opscope_engine.analysis.compare.runner import Runner, Watch
+from opscope_engine.analysis.compare.runs import Run
 from opscope_engine.analysis.compare.runtimes.peers import RUNTIMES, Peer
 from opscope_engine.analysis.compare.values import Values, converted
 from opscope_engine.analysis.compare.wiring import Wiring
@@ -27,8 +29,31 @@ from opscope_engine.tensors import Array, TensorInfo
 _EXPECTED = f"one of {', '.join(map(repr, (*BACKENDS, *RUNTIMES)))}, a Net, a model's file, or dumped tensors"
 
 
+class Side(Protocol):
+    label: str
+    notes: list[str]
+
+    @property
+    def wiring(self) -> Wiring | None:
+        """Its net. Without one, its tensors are paired as dumps are."""
+
+    @property
+    def runner(self) -> Runner | None:
+        """What runs any part of that net on any inputs, if something can."""
+
+    @property
+    def runs_on(self) -> str | None:
+        """The `against` that opens it, if it runs our own net."""
+
+    def tensors(self, feeds: Mapping[str, Array], watch: Watch, cache: Cache) -> tuple[Mapping[str, Given], list[str]]:
+        """What it has for our feeds, by its own names, and what went wrong. They must outlast `close`."""
+
+    def close(self) -> None: ...
+
+
 class Dumps:
     wiring = None
+    runner = None
     runs_on = None
 
     def __init__(self, label: str, ours: Wiring, dumps: dict[str, Given], unread: dict[str, str]) -> None:
@@ -38,7 +63,7 @@ class Dumps:
         self._unread = [reason for name, reason in unread.items() if name in named]
         self.notes = [reason for name, reason in unread.items() if name not in named]
 
-    def tensors(self, feeds: Mapping[str, Array], watch: Watch) -> tuple[dict[str, Given], list[str]]:
+    def tensors(self, feeds: Mapping[str, Array], watch: Watch, cache: Cache) -> tuple[Mapping[str, Given], list[str]]:
         return self._dumps, self._unread
 
     def close(self) -> None:
@@ -52,19 +77,24 @@ class Model:
         self.label, self.runs_on = label, runs_on
         self.notes: list[str] = []
         self.wiring = engine.wiring
+        self.runner = engine if isinstance(engine, Runner) else None
         self._ours, self._engine = ours, engine
         self._inputs = pair_inputs(ours, self.wiring, options.pairs)
 
-    def tensors(self, feeds: Mapping[str, Array], watch: Watch) -> tuple[dict[str, Given], list[str]]:
+    def tensors(self, feeds: Mapping[str, Array], watch: Watch, cache: Cache) -> tuple[Mapping[str, Given], list[str]]:
         """All that it computes from our feeds, and the errors of its nodes that failed."""
         fed = self._translated(feeds)
+        arrays: Mapping[str, Array]
         if isinstance(self._engine, Runner):
-            arrays, failures = self._engine.run_all(fed, watch, "the other side")
+            arrays = run = Run(self._engine, fed, cache)
+            run.complete("the other side", watch)
+            failures = list(run.failures.values())
         else:
             watch.tell("the other side", 0, 1)
-            arrays, failures = fed | self._engine.run(fed, watch), []
-        names = [name for name in self.wiring.tensors if name in arrays]
-        given = {name: Given(self.wiring.values(name, arrays[name])) for name in names}
+            results = self._engine.run(fed, watch)
+            arrays, failures = Lazy({*fed, *results}, lambda name: (fed if name in fed else results)[name]), []
+        names = dict.fromkeys(name for name in self.wiring.tensors if name in arrays)
+        given = Lazy(names, lambda name: Given(self.wiring.values(name, arrays[name])))
         return given, [f"on the other side, {failure}" for failure in failures]
 
     def close(self) -> None:
@@ -86,7 +116,7 @@ class Model:
         return self._ours.domains != self.wiring.domains
 
 
-def open_side(ours: Wiring, against: Any, options: Options) -> Dumps | Model:
+def open_side(ours: Wiring, against: Any, options: Options) -> Side:
     if isinstance(against, str) and against in BACKENDS:
         return Model(against, ours, Runner(ours, against, options.threads), options, against)
     if isinstance(against, str) and against in RUNTIMES:

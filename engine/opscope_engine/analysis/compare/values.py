@@ -1,5 +1,6 @@
 """A tensor's stored values, and the real numbers that they stand for."""
 
+import math
 import zlib
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -10,6 +11,7 @@ from opscope_engine.graph.run_scales import scales_fit
 from opscope_engine.tensors import Array, DType, Quantization, is_floating
 
 _SAMPLES = 8192
+_MASK, _HALF_MASK, _WEAKEST_MASK = -1e30, -6e4, -9e3
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +20,8 @@ class Values:
     quantization: Quantization | None = None
     resolution: float = 0.0
     """For floats that are known to have been rounded: the distance between two that can occur."""
+    bounds: tuple[float, float] | None = None
+    """For dequantised floats: the least and the greatest that can occur."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -62,15 +66,24 @@ def fits_float16(numbers: Array) -> bool:
 
 
 def rounded_to(weights: Array) -> str:
-    """The precision that weights were stored in. Scales go by channel or block, so only the first few count."""
-    if not is_floating(weights.dtype):
+    """The precision that weights were stored in."""
+    if not is_floating(weights.dtype) or grid_share(weights):
         return "int8"
-    levels = np.unique(weights[:1].ravel()[:32].astype(np.float64))
-    if len(levels) >= 6 and np.isfinite(levels).all():
-        positions = np.outer(np.arange(1, 256), (levels - levels[0]) / np.ptp(levels))
-        if (np.abs(positions - np.rint(positions)).max(1) < 0.005).any():
-            return "int8"
     return "float16" if fits_float16(weights) else "float32"
+
+
+def grid_share(weights: Array) -> float:
+    """For floats that were unpacked from integers: their step, as a share of a channel's span. Otherwise 0.
+
+    Scales go by channel or block, so only the first few values count.
+    """
+    channel = weights[:1].ravel().astype(np.float64)
+    levels = np.unique(channel[:16])
+    if len(levels) < 6 or not np.isfinite(channel).all():
+        return 0.0
+    positions = np.outer(np.arange(1, 256), (levels - levels[0]) / np.ptp(levels))
+    fitting = np.flatnonzero(np.abs(positions - np.rint(positions)).max(1) < 0.005)
+    return float(np.ptp(levels) / (fitting[0] + 1) / np.ptp(channel)) if fitting.size else 0.0
 
 
 def same_grid(a: Values, b: Values) -> bool:
@@ -100,6 +113,12 @@ def converted(values: Values, dtype: DType, quantization: Quantization | None) -
     if values.stored.dtype == dtype and (is_bare or same_grid(values, target)):
         return replace(target, stored=values.stored)
     with np.errstate(all="ignore"):
+        if dtype == np.float16 and is_plain and values.is_real:
+            # A mask must stay finite, since it is multiplied by 0.
+            is_mask = np.isfinite(values.stored) & (values.stored < _HALF_MASK)
+            return Values(
+                np.where(is_mask, np.maximum(values.stored, np.finfo(dtype).min), values.stored).astype(dtype)
+            )
         if dtype.kind == "O" or (is_plain and not (values.is_real and dtype.kind in "iu")):
             return Values(values.stored.astype(dtype))
         numbers = values.real()
@@ -117,19 +136,39 @@ def differing(a: Values, b: Values) -> Array:
     return a.stored != b.stored if is_whole else a.real() != b.real()
 
 
+def reals(a: Values, b: Values) -> tuple[Array, Array]:
+    """Both as float64, with zeros where both hold an attention mask: each precision has its own minus infinity."""
+    first, second = a.real(), b.real()
+    mask = _HALF_MASK if np.float16 in (a.stored.dtype, b.stored.dtype) else _MASK
+    if first.shape != second.shape or not min(first.min(initial=0), second.min(initial=0)) <= mask:
+        return first, second
+    is_masked = (np.minimum(first, second) <= mask) & (np.maximum(first, second) <= _WEAKEST_MASK)
+    return np.where(is_masked, 0, first), np.where(is_masked, 0, second)
+
+
 def distance(a: Values, b: Values) -> float:
     """How unlike two tensors of one shape are, from a sample: 0 if equal, and about 1 if unrelated."""
-    first, second = sample(a), sample(b)
+    first, second = map(finite, reals(_picked(a), _picked(b)))
     size = max(rms(first), rms(second))
     return rms(first - second) / size if size else 0.0
 
 
 def sample(values: Values) -> Array:
-    """Finite real values, from the same places in every tensor of this size."""
+    """Finite real values, from the same places in every tensor of this shape."""
+    return finite(_picked(values).real())
+
+
+def finite(numbers: Array) -> Array:
+    """With zeros for NaN and infinity."""
+    is_finite = np.isfinite(numbers)
+    return numbers if is_finite.all() else np.where(is_finite, numbers, 0)
+
+
+def _picked(values: Values) -> Values:
     if values.quantization is not None and len(values.quantization.scale) > 1:
         values = Values(values.real())
-    picked = values.stored.flat[_places(values.stored.size)]
-    return np.nan_to_num(replace(values, stored=picked).real(), posinf=0, neginf=0)
+    is_small = values.stored.size <= _SAMPLES
+    return Values(values.stored.ravel() if is_small else values.stored[_places(values.shape)], values.quantization)
 
 
 def rms(numbers: Array) -> float:
@@ -143,10 +182,9 @@ def peak(numbers: Array) -> float:
 
 
 @lru_cache(maxsize=256)
-def _places(size: int) -> Array:
-    if size <= _SAMPLES:
-        return np.arange(size)
-    return np.sort(np.random.default_rng(0).integers(size, size=_SAMPLES))
+def _places(shape: tuple[int, ...]) -> tuple[Array, ...]:
+    places = np.random.default_rng(0).integers(math.prod(shape), size=_SAMPLES // 2)
+    return np.unravel_index(np.sort(places), shape)
 
 
 def _parameters(quantization: Quantization, rank: int) -> tuple[Array, Array]:

@@ -18,6 +18,8 @@ class Pair:
     partner: str
     by: str
     """One of "user", "name" and "structure"."""
+    is_firm: bool = True
+    """Whether it stands whatever the values say. Between nets that are not wired alike, a name is only a hint."""
 
 
 def pair_inputs(ours: Wiring, theirs: Wiring, chosen: Mapping[str, str]) -> dict[str, str]:
@@ -38,20 +40,22 @@ def pair_by_name(
     """By our tensor's name. `names` are the other side's tensors, and `theirs` is its net, unless they are dumps."""
     pairs = dict(_chosen_pair(ours, names, name, partner) for name, partner in chosen.items())
 
-    def add(found: Mapping[str, str], by: str) -> None:
+    def add(found: Mapping[str, str], by: str, is_firm: bool = True) -> None:
         taken = {pair.partner for pair in pairs.values()}
         for name, partner in found.items():
             if name not in pairs and partner not in taken and partner in names:
-                pairs[name] = Pair(partner, by)
+                pairs[name] = Pair(partner, by, is_firm)
                 taken.add(partner)
 
     if theirs is not None:
         inputs = pair_inputs(ours, theirs, chosen)
         add({name: name for name, partner in inputs.items() if name == partner}, "name")
         add(inputs, "structure")
-        shared = [name for name in ours.tensors if name in theirs.producers and name in ours.producers]
-        add(dict(_through_quantisation(ours, theirs, name) for name in shared), "name")
-        add(_same_wiring(ours, theirs, {name: pair.partner for name, pair in pairs.items()}), "structure")
+        shared = {name: name for name in ours.tensors if name in theirs.producers and name in ours.producers}
+        alike = _same_wiring(ours, theirs, shared | {name: pair.partner for name, pair in pairs.items()})
+        add({name: name for name in shared if alike or name in ours.outputs}, "name")
+        add(alike, "structure")
+        add(shared, "name", is_firm=False)
         return pairs
 
     add({name: name for name in ours.tensors}, "name")
@@ -96,19 +100,13 @@ def _unique(entries: Iterable[tuple[str, str]]) -> dict[str, str]:
     return {key: names.pop() for key, names in grouped.items() if len(names) == 1}
 
 
-def _through_quantisation(ours: Wiring, theirs: Wiring, name: str) -> tuple[str, str]:
-    """A quantiser drops a ReLU and gives its name to what comes before: that is only equal once it is quantised."""
-    our_form, their_form = ours.quantised_form(name), theirs.quantised_form(name)
-    if our_form and not their_form and our_form not in theirs.producers:
-        return our_form, name
-    if their_form and not our_form and their_form not in ours.producers:
-        return name, their_form
-    return name, name
-
-
 def _same_wiring(ours: Wiring, theirs: Wiring, known: Mapping[str, str]) -> dict[str, str]:
     """All tensors by position, if the nets are wired alike node for node and only their names differ."""
     if len(ours.nodes) != len(theirs.nodes) or ours.domains != theirs.domains:
+        return {}
+    ops = [[node.op for node in side.nodes] for side in (ours, theirs)]
+    if ops[0] != ops[1] and sorted(ops[0]) == sorted(ops[1]):
+        # An op has moved, as an activation does across a reshape.
         return {}
     found = {name: known.get(name, "") for name in ours.net.inputs}
     for mine, other in zip(ours.nodes, theirs.nodes, strict=True):

@@ -93,6 +93,22 @@ def arrangements(
                 yield "NC4HW4", unpacked
 
 
+def rearranged(values: Values, shape: tuple[int, ...], layout: str) -> Values:
+    """Another net's tensor in our shape, once its layout is known."""
+    if values.quantization is not None and len(values.quantization.scale) > 1 and (layout or values.shape != shape):
+        values = Values(values.real(), resolution=values.step)
+    if not layout and values.shape == shape:
+        return values
+    found = (array for name, array in arrangements(values.stored, shape, False, [layout]) if name == layout)
+    return replace(values, stored=next(found, values.stored))
+
+
+def put_back(array: Array, shape: tuple[int, ...], layout: str) -> Array | None:
+    """The reverse of `rearranged`: one of ours in the other side's `shape`."""
+    order = _orders(array.ndim).get(layout)
+    return array.transpose(order).reshape(shape) if order is not None and array.size == math.prod(shape) else None
+
+
 def _orders(rank: int) -> dict[str, tuple[int, ...]]:
     """By layout: our axes in the order in which the other side has them."""
     orders = {"": tuple(range(rank))}

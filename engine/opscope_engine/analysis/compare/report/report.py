@@ -33,11 +33,9 @@ class Report(Summary):
 
     def tensors(self, name: str) -> dict[str, Array]:
         """Real values in our layout: "ours" from the whole run, "own" from the other side's inputs, and "theirs"."""
-        evidence, tensor = self._kept_evidence(), self.finding(name).tensor
-        runs = {"ours": evidence.ours, "own": evidence.own}
-        sides = {
-            side: evidence.runner.wiring.values(tensor, run[tensor]) for side, run in runs.items() if tensor in run
-        }
+        evidence, tensor = self._evidence_of(name)
+        arrays = {"ours": evidence.ours.computed(tensor), "own": evidence.second.computed(tensor)}
+        sides = {side: evidence.wiring.values(tensor, array) for side, array in arrays.items() if array is not None}
         sides["theirs"] = evidence.theirs[tensor].values
         return {
             side: np.array(values.stored) if values.quantization is None else values.real().astype(np.float32)
@@ -46,16 +44,18 @@ class Report(Summary):
 
     def mend(self, *names: str, cancel: threading.Event | None = None) -> Mending:
         """Put the other side's tensors in at these nodes, or at all that differ, run on, and judge the outputs."""
-        chosen = [finding for name in names for finding in self._findings_of(name)]
-        chosen = chosen or [finding for finding in self.findings if finding.verdict == SUSPECT]
+        suspects = [finding for finding in self.findings if finding.verdict == SUSPECT]
+        chosen = [finding for name in names for finding in self._findings_of(name)] or suspects
         if not chosen:
             raise InvalidError("there is no suspect, so name the node whose tensor is to be put in")
-        tensors = list(dict.fromkeys(finding.tensor for finding in chosen))
-        return mending.mend(self._kept_evidence(), tensors, Watch(cancel))
+        # For a node inside a body, it is the outer node's result that can be put in.
+        chosen += [outer for outer in suspects if any(finding in outer.inner for finding in chosen)]
+        tensors = list(dict.fromkeys(finding.tensor for finding in chosen if not finding.path))
+        return mending.mend(self._kept_evidence(), tensors, {finding.tensor for finding in suspects}, Watch(cancel))
 
     def export(self, name: str, folder: str | os.PathLike[str]) -> Path:
         """Write a node or its stretch as a model, with its inputs and a pytest file. Returns that file's path."""
-        return reproduction.export(self._kept_evidence(), self.finding(name).tensor, folder)
+        return reproduction.export(*self._evidence_of(name), folder)
 
     def to_csv(self) -> str:
         """A row for each finding. No cell is a formula to a spreadsheet."""
@@ -93,14 +93,20 @@ class Report(Summary):
         return vars(replace(self, _evidence=None))
 
     def _findings_of(self, name: str) -> list[Finding]:
+        inner = [each for finding in self.findings for each in finding.inner]
         found = (
             [finding for finding in self.findings if finding.node and finding.node == name]
             or [finding for finding in self.findings if finding.tensor == name]
             or [finding for finding in self.findings if name in finding.stretch]
+            or [finding for finding in inner if name in (*finding.stretch, finding.tensor)]
         )
         if not found:
             raise InvalidError(f"no node or tensor named {name!r} was compared")
         return found
+
+    def _evidence_of(self, name: str) -> tuple[Evidence, str]:
+        finding, evidence = self.finding(name), self._kept_evidence()
+        return evidence.inner[finding.path, finding.tensor] if finding.path else evidence, finding.tensor
 
     def _kept_evidence(self) -> Evidence:
         if self._evidence is None:

@@ -4,6 +4,8 @@ import os
 import re
 from pathlib import Path
 
+from opscope_engine.analysis.compare.runner import Watch
+from opscope_engine.analysis.compare.values import Values
 from opscope_engine.analysis.compare.verdict.evidence import Evidence
 from opscope_engine.atomic import replacing
 from opscope_engine.data.tensors.numpy_files import write_tensors
@@ -39,13 +41,13 @@ def test_{stem}_agrees():
 
 def export(evidence: Evidence, tensor: str, folder: str | os.PathLike[str]) -> Path:
     """Writes `NAME.SUFFIX`, `NAME.npz` and `test_NAME.py` under a name that is still free, and returns the last."""
-    wiring = evidence.runner.wiring
+    wiring = evidence.wiring
     if tensor not in wiring.producers:
         raise InvalidError(f"{tensor!r} is an input, so there is no node to export")
     nodes, starts = wiring.stretch(tensor, evidence.theirs)
-    if lacking := [name for name in starts if name not in evidence.handed]:
+    if lacking := [name for name in starts if name not in evidence.second]:
         raise InvalidError(f"node {nodes[-1].name!r} cannot be exported: neither side has its input {lacking[0]!r}")
-    feeds = {name: evidence.handed[name] for name in starts}
+    feeds = {name: evidence.second[name] for name in starts}
     stated = wiring.net.tensors
     inputs = {name: TensorInfo(array.shape, array.dtype, stated[name].quantization) for name, array in feeds.items()}
     part = cut(wiring.net, inputs, [tensor])
@@ -60,8 +62,10 @@ def export(evidence: Evidence, tensor: str, folder: str | os.PathLike[str]) -> P
         raise FormatError(f"cannot export to {str(target)!r}: {error.strerror}") from None
     stem = unused_name(re.sub(r"[^a-z0-9]+", "_", nodes[-1].name.lower())[-60:].strip("_") or "node", taken)
     arrays = {f"input_{at}": array for at, array in enumerate(feeds.values())}
-    write_tensors(target / f"{stem}.npz", arrays | {"other_side": evidence.theirs[tensor].values.stored})
-    against, options = _arguments(evidence, tensor)
+    case = evidence.case(tensor, Watch())
+    theirs = case.theirs if case else evidence.theirs[tensor].values
+    write_tensors(target / f"{stem}.npz", arrays | {"other_side": theirs.stored})
+    against, options = _arguments(evidence, theirs, case.rule.precision if case else "float32")
     source = _TEST.format(stem=stem, model=f"{stem}.{suffix}", case=f"{stem}.npz", against=against, options=options)
     for name, data in ((f"{stem}.{suffix}", model), (f"test_{stem}.py", source.encode())):
         with replacing(target / name) as file:
@@ -78,15 +82,13 @@ def _serialized(part: Net) -> tuple[str, bytes]:
         return "opsn", serialize(part, "opsn")
 
 
-def _arguments(evidence: Evidence, tensor: str) -> tuple[str, str]:
+def _arguments(evidence: Evidence, theirs: Values, precision: str) -> tuple[str, str]:
     """Source for `against`, and for the further arguments that keep the limits the same."""
     options = {"backend": repr(evidence.options.backend)}
     if evidence.options.tolerance is not None:
         options["tolerance"] = repr(float(evidence.options.tolerance))
-    if tensor in evidence.own:
-        precision = evidence.case(tensor, evidence.own[tensor], evidence.handed, evidence.theirs).rule.precision
-        options |= {} if precision == "float32" else {"precision": repr(precision)}
-    quantization = evidence.theirs[tensor].values.quantization
+    options |= {} if precision == "float32" else {"precision": repr(precision)}
+    quantization = theirs.quantization
     if quantization is not None and evidence.runs_on is None:
         options["quantization"] = f"{{next(iter(net.outputs)): opscope.{quantization!r}}}"
     against = repr(evidence.runs_on) if evidence.runs_on else '{next(iter(net.outputs)): case["other_side"]}'

@@ -134,6 +134,19 @@ def open_mnn(path: str, inputs: list[str], outputs: list[list[str]]) -> Run:
     return run
 
 
+def within(tensors: Tensors, room: int, overflow: str) -> Tensors:
+    """Those that do not fit into `room` bytes go to a file, and their offsets take their place."""
+    for name, array in tensors.items():
+        if isinstance(array, np.ndarray) and array.dtype.kind in "biuf":
+            if array.nbytes > room:
+                with open(overflow, "ab") as file:
+                    tensors[name] = file.tell()
+                    np.save(file, array)
+            else:
+                room -= array.nbytes
+    return tensors
+
+
 def serve() -> None:
     # Runtimes print to standard output, so the answers get a descriptor of their own.
     answers = os.fdopen(os.dup(1), "wb")
@@ -142,11 +155,11 @@ def serve() -> None:
     opener = {"onnxruntime": open_onnxruntime, "litert": open_litert, "mnn": open_mnn}[runtime]
     run = None
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
-        feeds = pickle.load(sys.stdin.buffer)
+        feeds, room, overflow = pickle.load(sys.stdin.buffer)
         answer: Tensors | str
         try:
             run = run or opener(*model)
-            answer = run(feeds)
+            answer = within(run(feeds), room, overflow)
         except Exception as error:
             answer = f"{type(error).__name__}: {error}"
         pickle.dump(answer, answers)

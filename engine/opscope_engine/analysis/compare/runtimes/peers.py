@@ -1,10 +1,15 @@
 """The real runtimes. Each runs in a child process, so that its abort is an error here and not the end."""
 
+import threading
+import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from opscope_engine.analysis.child_process import ChildProcess
+from opscope_engine.analysis.compare.cache import Lazy, budget
 from opscope_engine.analysis.compare.runner import Watch
 from opscope_engine.analysis.compare.wiring import Wiring
 from opscope_engine.errors import FormatError, OpscopeError, UnsupportedError
@@ -53,8 +58,10 @@ class Peer:
         self.wiring = ours if runtime.format == "onnx" else Wiring(load(self._model.read_bytes()))
         """As the runtime gets it: saving in another format may change the nodes."""
 
-    def run(self, feeds: Mapping[str, Array], watch: Watch) -> dict[str, Array]:
-        requests: list[object] = [dict(feeds)]
+    def run(self, feeds: Mapping[str, Array], watch: Watch) -> Mapping[str, Array]:
+        """A runtime cannot compute a part again, so tensors beyond the budget wait in a file without a name."""
+        overflow = self._child.folder / "overflow"
+        requests: list[object] = [(dict(feeds), budget() // 2, str(overflow))]
         if not self._child.is_started:
             self._child.start(str(_SCRIPT), cwd=self._child.folder)
             outputs = [list(node.outputs) for node in self.wiring.nodes]
@@ -62,4 +69,18 @@ class Peer:
         answer = self._child.ask(requests, watch.check)
         if isinstance(answer, str):
             raise OpscopeError(f"{self._name} cannot run the net: {answer}")
-        return answer
+        if not overflow.exists():
+            return answer
+        file, lock = overflow.open("rb"), threading.Lock()
+        overflow.unlink()
+
+        def tensor(name: str) -> Array:
+            if not isinstance(answer[name], int):
+                return answer[name]
+            with lock:
+                file.seek(answer[name])
+                return np.load(file)
+
+        tensors = Lazy(answer, tensor)
+        weakref.finalize(tensors, file.close)
+        return tensors

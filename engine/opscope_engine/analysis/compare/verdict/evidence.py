@@ -1,148 +1,151 @@
-"""The tensors of one comparison: our run, the other side's, and our nodes run again on the other side's inputs."""
+"""The tensors of one comparison, and the case that each pair makes."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Container, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
 
 import numpy as np
 
-from opscope_engine.analysis.compare.alignment.matching import Matcher
-from opscope_engine.analysis.compare.alignment.naming import Pair
-from opscope_engine.analysis.compare.alignment.readings import Reading
+from opscope_engine.analysis.compare.alignment.pairs import Alignment
 from opscope_engine.analysis.compare.options import PRECISIONS, Options
 from opscope_engine.analysis.compare.runner import Runner, Watch
+from opscope_engine.analysis.compare.runs import Run
 from opscope_engine.analysis.compare.runtimes.peers import RUNTIMES
-from opscope_engine.analysis.compare.values import Values, converted, described, fits_float16, same_grid
-from opscope_engine.analysis.compare.verdict.judging import Case
+from opscope_engine.analysis.compare.values import Values, fits_float16, same_grid
+from opscope_engine.analysis.compare.verdict.cases import Case, Part
 from opscope_engine.analysis.compare.verdict.limits import TOLERANCES, Rule, is_rounded
-from opscope_engine.analysis.compare.wiring import Wiring
-from opscope_engine.graph import Node
-from opscope_engine.tensors import Array
+from opscope_engine.analysis.compare.verdict.results import Result, Standard, compare_results
+from opscope_engine.graph import Node, Path
+
+_GELU_FORMS = 5e-4
+"""GELU by erf and by tanh are at most this far apart, and converters that fuse it take one for the other."""
 
 
-@dataclass(eq=False)
 class Evidence:
-    """Every mapping is by our tensor's name."""
+    """Every mapping is by our tensor's name. `their_runner` can run parts of the other side's net."""
 
-    runner: Runner
-    options: Options
-    other: Wiring | None
-    runs_on: str | None
-    feeds: Mapping[str, Array]
-    ours: Mapping[str, Array]
-    pairs: dict[str, Pair]
-    theirs: dict[str, Reading] = field(default_factory=dict)
-    own: dict[str, Array] = field(default_factory=dict)
-    handed: dict[str, Array] = field(default_factory=dict)
-    """What later nodes read in the second run: the other side's tensor in our form, or else the own result."""
-    failures: dict[str, str] = field(default_factory=dict)
-    """By node, in the second run."""
+    def __init__(
+        self,
+        alignment: Alignment,
+        options: Options,
+        standard: Standard,
+        their_runner: Runner | None,
+        runs_on: str | None,
+    ) -> None:
+        self.alignment, self.options, self.standard = alignment, options, standard
+        self.their_runner, self.runs_on = their_runner, runs_on
+        self.wiring, self.other, self.pairs = alignment.wiring, alignment.other, alignment.pairs
+        self.theirs, self.second = alignment.theirs, alignment.second
+        self.ours, self.runner, self.feeds = alignment.ours, alignment.ours.runner, alignment.ours.feeds
+        self.causes: dict[str, str] = {}
+        """For each input that the other side seems to have been fed otherwise, how."""
+        self.inner: dict[tuple[Path, str], Evidence] = {}
+        """For each suspect inside a body, by its path and tensor: the evidence in there."""
 
-    def collect(self, matcher: Matcher, watch: Watch) -> None:
-        """The second run."""
-        wiring = self.runner.wiring
-        self._take(wiring.net.inputs, self.feeds, matcher)
-        for done, node in enumerate(wiring.nodes):
-            watch.tell("own errors", done, len(wiring.nodes))
-            outputs, failure = self.runner.attempt(node, self.handed, watch)
-            if failure:
-                self.failures[node.name] = failure
-            self._take(wiring.results(node), outputs, matcher)
-
-    def case(self, tensor: str, result: Array, tensors: Mapping[str, Array], known: Collection[str]) -> Case:
-        """For a paired tensor that was computed from the `known` ones, which have the other side's values."""
-        wiring = self.runner.wiring
-        nodes, starts = wiring.stretch(tensor, known)
-        inputs = {name: tensors[name] for name in (*starts, *self.feeds) if name in tensors}
-        ours, theirs = wiring.values(tensor, result), self.theirs[tensor].values
+    def case(self, tensor: str, watch: Watch, run: Run | None = None) -> Case | None:
+        """For a pair, from the partners that are put into `run`, or from all. `None` if we cannot compute it."""
+        known: Container[str] = self.pairs if run is None else run.put
+        taken = self.alignment.taken if run is None else {self.pairs[name].partner for name in run.put}
+        run = self.second if run is None else run
+        if (array := run.computed(tensor)) is None:
+            return None
+        nodes, starts = self.wiring.stretch(tensor, known)
+        inputs = {name: run[name] for name in starts if name in run}
+        inputs |= {name: self.feeds[name] for name in self._fed_constants}
+        ours = Part(self.runner, nodes, inputs, tensor, partial(self.wiring.values, tensor))
         ends = {
-            name: (wiring.values(name, tensors[name]), self.theirs[name].values) for name in starts if name in known
+            name: (self.wiring.values(name, inputs[name]), self.theirs[name].values)
+            for name in starts
+            if name in known and name in inputs
         }
-        blurs = {
-            name: max(mine.step, other.step)
-            for name, (mine, other) in ends.items()
-            if _is_requantised(mine, other) or (self.other is None and other.resolution)
-        }
-        precision = self._precision(tensor, nodes, known, [*ends.values(), (ours, theirs)])
-        if any(self.theirs[name].is_fitted for name in (*ends, tensor)):
-            precision = "int8"
-        families = frozenset(wiring.families[node.name] for node in nodes)
-        rule = Rule(precision, self._tolerance(precision), families, is_rounded(ours, families))
-        return Case(nodes, inputs, blurs, tensor, ours, theirs, rule)
+        their_nodes, their_starts = self.their_stretch(tensor, list(ends), taken)
+        result, theirs = ours.read(array), self.theirs[tensor].values
+        rule = self._rule(tensor, nodes, their_nodes, {**ends, tensor: (result, theirs)})
+        rounded = [name for name in ends if self.alignment.is_rounded_for_us(name)]
+        other = self._their_part(tensor, their_nodes, their_starts)
+        if other and rounded:
+            # Our rounding of an input is not the op's error, so the other side gets the rounded values too.
+            put = {name: self.alignment.as_theirs(name, ends[name][0]) for name in rounded}
+            instead = {self.pairs[name].partner: array for name, array in put.items() if array is not None}
+            if (again := other.run(instead, watch)) is not None:
+                other, theirs = replace(other, inputs={**other.inputs, **instead}), again
+                rounded = [name for name in rounded if put[name] is None or ends[name][1].quantization]
+        rounded += [name for name, (_, dump) in ends.items() if self.other is None and dump.resolution]
+        blurs = {name: max(side.step for side in ends[name]) for name in rounded}
+        return Case(ours, other, result, theirs, blurs, rule)
 
-    @property
-    def guesses(self) -> int:
-        return sum(reading.is_guess for reading in self.theirs.values())
+    def their_stretch(self, tensor: str, starts: Sequence[str], taken: Container[str]) -> tuple[list[Node], list[str]]:
+        """The other net's nodes for our stretch, which has these paired `starts`; and what they start from."""
+        partner = self.pairs[tensor].partner
+        if self.other is None or any(self.pairs[name].partner == partner for name in starts):
+            return [], [partner]
+        return self.other.stretch(partner, taken)
+
+    def results(self, run: Run) -> tuple[Result, ...]:
+        names = [name for name in self.wiring.outputs if name in self.pairs and name in run]
+        ours = {name: self.wiring.values(name, run[name]) for name in names}
+        # Dumps show their arithmetic only in their values.
+        shown = self.theirs if self.other is None else names
+        return compare_results(ours, {name: self.theirs[name].values for name in shown}, self.standard)
 
     @cached_property
     def rescaled(self) -> set[str]:
         """The few tensors with another scale, in two nets of one format that agree on the scales of the rest."""
-        wiring = self.runner.wiring
-        if self.other is None or self.other.domains != wiring.domains:
+        if self.other is None or self.other is self.wiring or self.other.domains != self.wiring.domains:
             return set()
-        sides = {
-            name: (wiring.values(name, self.own[name]), self.theirs[name].values)
-            for name in self.own.keys() & self.theirs
-        }
-        quantised = {name: pair for name, pair in sides.items() if all(side.quantization for side in pair)}
-        differing = {name for name, pair in quantised.items() if not same_grid(*pair)}
-        return differing if len(differing) <= len(quantised) / 3 else set()
+        agree = {}
+        for name in self.pairs:
+            if name in self.wiring.quantizations and (array := self.second.computed(name)) is not None:
+                sides = self.wiring.values(name, array), self.theirs[name].values
+                agree |= {name: same_grid(*sides)} if all(side.quantization for side in sides) else {}
+        differing = {name for name, agrees in agree.items() if not agrees}
+        return differing if len(differing) <= len(agree) / 3 else set()
 
-    def _take(self, names: Collection[str], results: Mapping[str, Array], matcher: Matcher) -> None:
-        wiring = self.runner.wiring
-        self.own |= results
-        self.handed |= results
-        for name in names:
-            if name in results:
-                matcher.seek(name, self.handed)
-            if name not in self.pairs:
-                continue
-            model = self.own.get(name, self.ours.get(name))
-            like = wiring.values(name, self._stand_in(name, matcher) if model is None else model)
-            self.theirs[name] = _on_our_scale(matcher.read(name, like), like)
-            theirs = self.theirs[name].values
-            is_same_kind = (like.stored.dtype.kind in "OUS") == (theirs.stored.dtype.kind in "OUS")
-            if is_same_kind and (len(theirs.shape) == len(like.shape) or self.other is not None):
-                self.handed[name] = converted(theirs, like.stored.dtype, like.quantization).stored
+    @cached_property
+    def _fed_constants(self) -> list[str]:
+        return [name for name in self.feeds if name in self.wiring.net.constants]
 
-    def _stand_in(self, name: str, matcher: Matcher) -> Array:
-        """Zeros for a tensor that we cannot compute, so that the nodes after it can still be judged."""
-        info, given = self.runner.wiring.net.tensors.get(name), matcher.partner(name).stored
-        is_stated = info is not None and info.shape is not None and all(isinstance(dim, int) for dim in info.shape)
-        shape = tuple(int(dim or 0) for dim in info.shape or ()) if info and is_stated else given.shape
-        return np.broadcast_to(np.zeros((), info.dtype if info and info.dtype is not None else given.dtype), shape)
+    def _their_part(self, tensor: str, nodes: list[Node], starts: list[str]) -> Part | None:
+        given, runner = self.alignment.given, self.their_runner
+        if runner is None or runner.wiring is self.wiring or self.alignment.is_fitted(tensor):
+            return None
+        inputs = {name: given[name].values.stored for name in starts if name in given}
+        inputs |= {name: self.feeds[name] for name in self._fed_constants if name in runner.wiring.net.constants}
+        return Part(runner, nodes, inputs, self.pairs[tensor].partner, partial(self.alignment.as_ours, tensor))
 
-    def _precision(
-        self, tensor: str, nodes: list[Node], known: Collection[str], ends: list[tuple[Values, Values]]
-    ) -> str:
+    def _rule(
+        self, tensor: str, nodes: list[Node], their_nodes: list[Node], ends: dict[str, tuple[Values, Values]]
+    ) -> Rule:
         """Quantisation that both sides share calls for no wider limits."""
-        ours = self.runner.wiring.precision(nodes)
-        has_weights = any(map(self.runner.wiring.has_weights, nodes))
-        if self.other is self.runner.wiring:
-            theirs = ours
-        elif self.other is None:
-            theirs = "float16" if any(_is_halved(*end) for end in ends) else ours
+        ours = self.wiring.precision(nodes)
+        has_weights = any(map(self.wiring.has_weights, nodes))
+        if self.other is None:
+            theirs = "float16" if any(_is_halved(*end) for end in ends.values()) else ours
         else:
-            taken = {self.pairs[name].partner for name in known}
-            their_nodes, _ = self.other.stretch(self.pairs[tensor].partner, taken)
             theirs = self.other.precision(their_nodes)
             has_weights = has_weights or any(map(self.other.has_weights, their_nodes))
+        is_fitted = any(map(self.alignment.is_fitted, ends))
         found = [self.options.precision or "float32", *(side for side in (ours, theirs) if side != "int8")]
-        if (ours == "int8") != (theirs == "int8") or any(_is_requantised(*end) for end in ends):
+        if (ours == "int8") != (theirs == "int8") or is_fitted or any(_is_requantised(*end) for end in ends.values()):
             found.append("int8")
-        if has_weights:
-            found += self._weight_precisions
-        return max(found, key=PRECISIONS.index)
+        precision = max([*found, *(self._weight_precisions if has_weights else ())], key=PRECISIONS.index)
+        families = frozenset(self.wiring.families[node.name] for node in nodes)
+        is_hidden = self.other is None or is_fitted or self.options.precision == "int8"
+        ops = [{node.op for node in side} for side in (nodes, their_nodes)]
+        is_approximated = self.other is not None and ops[0] != ops[1] and any(map(_is_gelu, (*nodes, *their_nodes)))
+        slack = _GELU_FORMS if is_approximated and self.options.tolerance is None else 0.0
+        rounds = is_rounded(ends[tensor][0], families)
+        return Rule(precision, self._tolerance(precision), families, rounds, is_hidden, slack)
 
     @cached_property
     def _weight_precisions(self) -> set[str]:
         """Those of both nets, if a converter has rounded the weights of one."""
-        if self.other is None or self.other is self.runner.wiring:
+        if self.other is None or self.other is self.wiring:
             return set()
-        counts = [side.weight_precisions.most_common(1) for side in (self.runner.wiring, self.other)]
+        counts = [side.weight_precisions.most_common(1) for side in (self.wiring, self.other)]
         found = {precision for count in counts for precision, _ in count}
         # Within one format, a weight or two that differ in this are changed weights.
-        is_whole_net = self.other.domains != self.runner.wiring.domains or all(n >= 4 for c in counts for _, n in c)
+        is_whole_net = self.other.domains != self.wiring.domains or all(n >= 4 for c in counts for _, n in c)
         return found if len(found) > 1 and is_whole_net else set()
 
     def _tolerance(self, precision: str) -> float:
@@ -152,12 +155,8 @@ class Evidence:
         return max(TOLERANCES[precision], runtime.tolerance or 0.0 if runtime else 0.0)
 
 
-def _on_our_scale(reading: Reading, ours: Values) -> Reading:
-    """Where only one side knows the scale of its integers, they are the same integers."""
-    theirs = reading.values
-    if theirs.stored.dtype != ours.stored.dtype or ours.is_real == theirs.is_real:
-        return reading
-    return replace(reading, values=described(theirs.stored, ours.quantization))
+def _is_gelu(node: Node) -> bool:
+    return "gelu" in f"{node.op} {node.attrs.get('opType', '')}".lower()
 
 
 def _is_requantised(ours: Values, theirs: Values) -> bool:

@@ -41,16 +41,6 @@ def hints(ours: Values, theirs: Values, difference: Difference) -> tuple[str, ..
     return (*found, *itertools.islice(causes, 1 if a.size >= _ENOUGH_VALUES else 0))
 
 
-def input_variants(name: str, array: Array) -> Iterator[tuple[str, Array]]:
-    """What the other side may have been fed instead, each with its hint."""
-    for axis in _colour_axes(array):
-        yield f"it was fed {name!r} with swapped colour channels (RGB and BGR)", _colours_swapped(array, axis)
-    if array.ndim == 4:
-        for source, target in ((1, 3), (3, 1)):
-            moved = np.moveaxis(array, source, target).reshape(array.shape)
-            yield f"it was fed {name!r} in a transposed layout (NCHW and NHWC)", moved
-
-
 Explains = Callable[[Array, Array], bool]
 
 

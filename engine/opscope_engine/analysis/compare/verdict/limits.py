@@ -6,14 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opscope_engine.analysis.compare.values import Values, differing, peak, rms
+from opscope_engine.analysis.compare.values import Values, differing, peak, real_range, reals, rms
 from opscope_engine.analysis.compare.verdict.metrics import finite_parts, is_identical
+from opscope_engine.analysis.compare.wiring import WEIGHTED
 from opscope_engine.tensors import Array
 
 TOLERANCES = {"float32": 1e-4, "float16": 5e-3, "bfloat16": 4e-2, "int8": 5e-2}
 """For floats, of an element against the values around it. For int8, of the error's RMS against the tensor's."""
 
-WEIGHTED = frozenset({"Convolution", "MatMul", "Recurrent", "Control", "Function"})
+GROSS = 1 / 4
+"""An error with this share of the signal's RMS is never put down to rounding."""
+
 SUMMING = WEIGHTED | {"Pooling", "Reduction", "Normalization", "Signal", "Detection", "Other"}
 EXACT = frozenset({"Shape", "Movement"})
 
@@ -24,6 +27,7 @@ _GAP = 16
 """Values that are this many times smaller than all the rest are of another kind, as scores are beside pixels."""
 
 _MEANINGFUL = 0.25
+_ENOUGH_VALUES = 16
 _PROBABILITY_STEP = 1 / 128
 
 
@@ -36,6 +40,10 @@ class Rule:
     """Of the ops that are judged together."""
     rounds: bool
     """Whether the result is integers that stand for rounded real numbers."""
+    is_hidden: bool = False
+    """Whether the other side may round in places that cannot be seen, as behind dumps."""
+    slack: float = 0.0
+    """An absolute error that is allowed besides."""
 
 
 class Excess(NamedTuple):
@@ -43,6 +51,15 @@ class Excess(NamedTuple):
 
     worst: float
     bulk: float
+
+
+class Loss(NamedTuple):
+    """The error that rounding and clipping the result do not explain, and its limit: at their peak, and as RMS."""
+
+    error: Excess
+    limit: Excess
+    gross: float
+    """Above 1, the error has the size of the signal, so that nothing excuses it."""
 
 
 def is_rounded(result: Values, families: frozenset[str]) -> bool:
@@ -53,15 +70,17 @@ def is_rounded(result: Values, families: frozenset[str]) -> bool:
 def excess(ours: Values, theirs: Values, rule: Rule) -> Excess:
     if is_identical(ours, theirs):
         return Excess(0.0, 0.0)
-    finite = finite_parts(ours.real(), theirs.real())
+    finite = finite_parts(*reals(ours, theirs))
     if finite is None:
         return Excess(math.inf, math.inf)
     a, b = finite
     with np.errstate(all="ignore"):
         if not ours.is_real and not rule.rounds:
             return _of_exact(differing(ours, theirs))
-        if rule.precision == "int8":
-            return _of_quantisation(a, b, max(ours.step, theirs.step), rule)
+        if rule.precision == "int8" and (loss := quantisation_loss(ours, theirs, rule)):
+            return Excess(
+                *(max(error / limit, loss.gross) for error, limit in zip(loss.error, loss.limit, strict=True))
+            )
         if rule.rounds:
             return _of_rounding(np.abs(a - b) / (ours.step or 1), rule)
         return _of_floats(a, b, 0.0 if ours.resolution else theirs.resolution, rule)
@@ -106,22 +125,37 @@ def _of_floats(a: Array, b: Array, resolution: float, rule: Rule) -> Excess:
     largest = peak(size)
     floor = largest * (0.1 if rule.families & SUMMING else 0.01)
     smallest = np.finfo(np.float16 if rule.precision == "float16" else np.float32).smallest_normal
-    ratios = np.abs(a - b) / (rule.tolerance * (local_peaks(size) + floor) + resolution + float(smallest))
+    ratios = np.abs(a - b) / (rule.tolerance * (local_peaks(size) + floor) + resolution + rule.slack + float(smallest))
     return Excess(peak(ratios), rms(np.minimum(ratios, 1)) * math.sqrt(ratios.size) / 2)
 
 
-def _of_quantisation(a: Array, b: Array, step: float, rule: Rule) -> Excess:
-    """What rounding the result does not explain must be a small part of it; more, if weights were rounded too."""
+def quantisation_loss(ours: Values, theirs: Values, rule: Rule) -> Loss | None:
+    """`None` if the shapes differ, or only one side has a NaN or an infinity."""
+    finite = finite_parts(*reals(ours, theirs))
+    if finite is None:
+        return None
+    a, b = finite
+    step, largest, signal = max(ours.step, theirs.step), max(peak(a), peak(b)), max(rms(a), rms(b))
+    tiny = float(np.finfo(np.float32).smallest_normal)
+    # A dump that is only said to be quantised has at best 256 levels.
+    half = (ours.step + theirs.step or (largest / 127 if rule.is_hidden else 0.0)) / 2
+    error = np.abs(a - b)
+    gross = rms(np.maximum(error - half, 0)) / (GROSS * signal + step / 2 + tiny)
+    if a.size >= _ENOUGH_VALUES and not (largest <= 1 and step <= _PROBABILITY_STEP):
+        # A scale that leaves the tensor only a level or two is itself the fault.
+        gross = max(gross, rms(error) / (2 * GROSS * signal + tiny))
     if lost_values(a, b):
-        return Excess(math.inf, math.inf)
-    largest = max(peak(a), peak(b))
-    # A scale that leaves the tensor only a few levels is itself the fault.
-    step = min(max(step, largest / 255), max(largest / 8, _PROBABILITY_STEP))
-    unexplained = np.maximum(np.abs(a - b) - step, 0)
-    if not unexplained.any():
-        return Excess(0.0, 0.0)
-    share = max(rule.tolerance if rule.families & WEIGHTED else rule.tolerance / 5, 1e-12)
-    return Excess(peak(unexplained) / (4 * share * largest), rms(unexplained) / (share * max(rms(a), rms(b))))
+        gross = math.inf
+    beyond = np.maximum(np.abs(_clipped(a, theirs) - _clipped(b, ours)) - half, 0)
+    share = rule.tolerance if rule.is_hidden and rule.families & WEIGHTED else rule.tolerance / 5
+    # Fixed-point kernels round twice, so some values are a step off.
+    limit = Excess(4 * share * largest + step + tiny, share * signal + step / 5 + tiny)
+    return Loss(Excess(peak(beyond), rms(beyond)), limit, gross)
+
+
+def _clipped(numbers: Array, into: Values) -> Array:
+    bounds = real_range(into) if into.quantization else into.bounds
+    return numbers if bounds is None else np.clip(numbers, *bounds)
 
 
 def is_within(found: Excess, rule: Rule) -> bool:

@@ -1,14 +1,15 @@
 """The other side's tensors put into our run, to see whether that mends the result."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from opscope_engine.analysis.compare.runner import Watch
+from opscope_engine.analysis.compare.runs import Run
 from opscope_engine.analysis.compare.verdict.evidence import Evidence
 from opscope_engine.analysis.compare.verdict.judging import severity
-from opscope_engine.analysis.compare.verdict.results import Result, compare_results, standard_of
+from opscope_engine.analysis.compare.verdict.results import Result
 from opscope_engine.errors import InvalidError
 from opscope_engine.tensors import Array
 
@@ -17,40 +18,50 @@ from opscope_engine.tensors import Array
 class Mending:
     replaced: tuple[str, ...]
     mended: bool
-    """Whether the outputs now agree with the other side's."""
+    """Whether the outputs were wrong, and now agree with the other side's."""
     still_wrong: tuple[str, ...]
     results: tuple[Result, ...]
     outputs: dict[str, Array] = field(repr=False)
+    was_wrong: bool = True
 
     def __repr__(self) -> str:
         replaced, wrong = (", ".join(map(repr, names)) for names in (self.replaced, self.still_wrong))
         verdict = "the result is mended" if self.mended else f"these still differ: {wrong}"
+        if not (self.was_wrong or self.still_wrong):
+            verdict = "nothing is mended: the outputs agreed already"
         return "\n".join(
             [f"With the other side's {replaced}, {verdict}.", *(f"  {each.text}" for each in self.results)]
         )
 
 
-def mend(evidence: Evidence, tensors: Sequence[str], watch: Watch) -> Mending:
-    wiring = evidence.runner.wiring
+def mend(evidence: Evidence, tensors: Sequence[str], suspects: Collection[str], watch: Watch) -> Mending:
+    """`suspects` are the tensors whose own error is too large."""
+    wiring, handed = evidence.wiring, evidence.second.put
     for name in tensors:
-        if name not in evidence.handed or evidence.handed[name].shape != evidence.theirs[name].values.shape:
+        if name not in handed or handed[name].shape != evidence.theirs[name].values.shape:
             raise InvalidError(f"the other side's tensor for {name!r} does not fit ours, so it cannot be put in")
-    run = evidence.runner.run(wiring.nodes, {**evidence.feeds, **{n: evidence.handed[n] for n in tensors}}, watch)
+    put = {name: handed[name] for name in (*evidence.ours.put, *tensors)}
+    run = Run(evidence.runner, evidence.feeds, evidence.ours.cache, put)
+    run.complete("mending", watch)
 
-    def agrees(name: str) -> bool:
-        if name in tensors or name not in run:
-            return name in tensors
-        return severity(evidence.case(name, run[name], run, tensors), evidence.runner, watch) <= 1
+    def agrees(name: str, run: Run) -> bool:
+        case = evidence.case(name, watch, run)
+        return case is not None and severity(case, watch) <= 1
+
+    def is_right(name: str) -> bool:
+        if name not in tensors or name not in suspects:
+            return agrees(name, run)
+        # It agrees because it was put in. That mends it only if all that its own nodes read is right.
+        starts = wiring.stretch(name, evidence.pairs)[1]
+        return all(start in put or agrees(start, run) for start in starts if start in evidence.pairs)
 
     # Where the dumps stop short of the outputs, the last of them stands for the result.
-    ends = [name for name in wiring.outputs if name in evidence.theirs] or list(evidence.theirs)[-1:]
-    wrong = tuple(name for name in ends if not agrees(name))
+    ends = [name for name in wiring.outputs if name in evidence.pairs]
+    ends = ends or [name for name in wiring.tensors if name in evidence.pairs][-1:]
+    was_wrong = any(result.changed for result in evidence.results(evidence.ours))
+    was_wrong = was_wrong or not all(agrees(name, evidence.ours) for name in ends)
+    results = evidence.results(run)
+    changed = {name for result in results if result.changed for name in result.outputs}
+    wrong = tuple(name for name in ends if name in changed or not is_right(name))
     outputs = {name: np.array(run[name], order="C") for name in wiring.outputs if name in run}
-    return Mending(tuple(tensors), not wrong, wrong, results_of(evidence, outputs), outputs)
-
-
-def results_of(evidence: Evidence, tensors: dict[str, Array]) -> tuple[Result, ...]:
-    wiring = evidence.runner.wiring
-    ours = {name: wiring.values(name, tensors[name]) for name in wiring.outputs if name in tensors}
-    theirs = {name: reading.values for name, reading in evidence.theirs.items()}
-    return compare_results(ours, theirs, standard_of(wiring, evidence.other, evidence.options))
+    return Mending(tuple(tensors), was_wrong and not wrong, wrong, results, outputs, was_wrong)

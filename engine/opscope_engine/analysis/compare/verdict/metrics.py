@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opscope_engine.analysis.compare.values import Values, peak, real_range, rms
+from opscope_engine.analysis.compare.values import Values, peak, real_range, reals, rms
 from opscope_engine.tensors import Array
 
 _NEGLIGIBLE = 1e-4
@@ -34,7 +34,7 @@ def measure(ours: Values, theirs: Values) -> Difference:
     step = max((side.step for side in (ours, theirs) if side.quantization), default=0.0)
     if is_identical(ours, theirs):
         return Difference(0.0, 0.0, math.inf, 1.0, 0.0 if step else None, 0, (0, 0))
-    a, b = ours.real(), theirs.real()
+    a, b = reals(ours, theirs)
     finite = finite_parts(a, b)
     is_whole = finite is not None and finite[0] is a
     nans = (0, 0) if is_whole else (int(np.isnan(a).sum()), int(np.isnan(b).sum()))

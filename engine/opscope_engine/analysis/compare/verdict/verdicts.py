@@ -1,44 +1,94 @@
 """From the evidence to a finding for each pair of tensors."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
+from opscope_engine.analysis.compare.cache import Lazy
 from opscope_engine.analysis.compare.runner import Watch
-from opscope_engine.analysis.compare.values import Values, distance
+from opscope_engine.analysis.compare.runs import Run
+from opscope_engine.analysis.compare.values import Values
+from opscope_engine.analysis.compare.verdict.cases import Case
+from opscope_engine.analysis.compare.verdict.confirming import drop_if_wrong
 from opscope_engine.analysis.compare.verdict.evidence import Evidence
+from opscope_engine.analysis.compare.verdict.feeds import other_feed
 from opscope_engine.analysis.compare.verdict.findings import OK, RANDOM, SUSPECT, UNSURE, Finding
-from opscope_engine.analysis.compare.verdict.hints import hints, input_variants
-from opscope_engine.analysis.compare.verdict.judging import Case, severity
+from opscope_engine.analysis.compare.verdict.hints import hints
+from opscope_engine.analysis.compare.verdict.judging import severity
 from opscope_engine.analysis.compare.verdict.limits import excess, is_within
 from opscope_engine.analysis.compare.verdict.metrics import Difference, measure
 from opscope_engine.analysis.compare.wiring import only_changes_layout
 
-_RANDOM_OPS = ("Random", "Bernoulli", "Multinomial")
+
+def findings_of(evidence: Evidence, watch: Watch) -> list[Finding]:
+    """In run order. Pairs that turn out to be wrong are dropped on the way."""
+    _share_draws(evidence, watch)
+    _infer_feeds(evidence, watch)
+    found, tensors = [], evidence.wiring.tensors
+    for done, tensor in enumerate(tensors):
+        watch.tell("verdicts", done, len(tensors))
+        if tensor not in evidence.pairs:
+            continue
+        case = evidence.case(tensor, watch)
+        level = severity(case, watch) if case else math.inf
+        if level <= 1 or case is None or not drop_if_wrong(evidence, tensor, watch):
+            found.append(_finding(evidence, tensor, case, level, watch))
+    return found
 
 
-def finding(evidence: Evidence, tensor: str, watch: Watch) -> Finding:
-    wiring, pair, reading = evidence.runner.wiring, evidence.pairs[tensor], evidence.theirs[tensor]
-    nodes, _ = wiring.stretch(tensor, evidence.theirs)
+def _share_draws(evidence: Evidence, watch: Watch) -> None:
+    """Our whole run goes on from the other side's random numbers, so that the results can be compared."""
+    wiring, put = evidence.wiring, evidence.second.put
+    if not any(map(wiring.draws, wiring.nodes)):
+        return
+    drawn = {name for name in put if any(map(wiring.draws, wiring.stretch(name, put)[0]))} - set(wiring.outputs)
+    if drawn:
+        evidence.ours = Run(evidence.runner, evidence.feeds, evidence.ours.cache, Lazy(drawn, put.__getitem__))
+        evidence.ours.complete("our run", watch)
+
+
+def _infer_feeds(evidence: Evidence, watch: Watch) -> None:
+    """Dumps that lack an input and the first layers may come from another feed. That is then taken as dumped."""
+    wiring = evidence.wiring
+    for name in wiring.net.inputs if evidence.other is None else ():
+        first = [] if name in evidence.pairs else evidence.second.following(name)
+        tensor = min(first, key=lambda each: wiring.positions[wiring.producers[each]], default="")
+        case = evidence.case(tensor, watch) if tensor else None
+        if case is None or sum(map(wiring.is_weighted, case.ours.nodes)) < 2 or severity(case, watch) <= 1:
+            continue
+        if feed := other_feed(case, name, watch):
+            evidence.alignment.assume(name, feed.array)
+            evidence.causes[name] = f"the other side is right if {feed.cause}"
+
+
+def _finding(evidence: Evidence, tensor: str, case: Case | None, level: float, watch: Watch) -> Finding:
+    wiring, pair, reading = evidence.wiring, evidence.pairs[tensor], evidence.theirs[tensor]
+    nodes, starts = wiring.stretch(tensor, evidence.pairs)
+    paired = [name for name in starts if name in evidence.pairs]
+    their_nodes, _ = evidence.their_stretch(tensor, paired, evidence.alignment.taken)
     own = inherited = None
-    if tensor in evidence.ours:
-        inherited = measure(wiring.values(tensor, evidence.ours[tensor]), reading.values)
-    if tensor in evidence.own:
-        case = evidence.case(tensor, evidence.own[tensor], evidence.handed, evidence.theirs)
+    if (array := evidence.ours.computed(tensor)) is not None:
+        inherited = measure(wiring.values(tensor, array), reading.values)
+    if case is None:
+        failures = [evidence.second.failures[node.name] for node in nodes if node.name in evidence.second.failures]
+        verdict, reasons = UNSURE, tuple(failures[:1]) or ("an input could not be computed",)
+    else:
         own = measure(case.result, case.theirs)
-        level = severity(case, evidence.runner, watch) if own.max_abs or not case.result.is_real else 0.0
         verdict, reasons = (OK, ()) if level <= 1 else _explained(evidence, case, own, watch)
+        if tensor in evidence.causes:
+            verdict, level, reasons = SUSPECT, max(level, 2.0), (evidence.causes[tensor],)
         if tensor in evidence.rescaled and nodes:
-            scales = [_scale_text(side) for side in (case.result, case.theirs)]
+            scales = [_scale_text(side) for side in (case.result, reading.values)]
             verdict, level = SUSPECT, max(level, 2.0)
             reasons = (f"it is quantised with {scales[0]} here, and with {scales[1]} there", *reasons)
         if case.result.shape == case.theirs.shape:
-            carriers = wiring.carriers(tensor, evidence.theirs)
+            carriers = wiring.carriers(tensor, evidence.pairs)
             nodes = [node for node in nodes if node in carriers]
-    else:
-        failures = [evidence.failures[node.name] for node in nodes if node.name in evidence.failures]
-        verdict, level, reasons = UNSURE, math.inf, tuple(failures[:1]) or ("an input could not be computed",)
-    return Finding(
+            if evidence.other and their_nodes:
+                carriers = evidence.other.carriers(pair.partner, evidence.alignment.taken)
+                their_nodes = [node for node in their_nodes if node in carriers]
+    finding = Finding(
         node=nodes[-1].name if nodes else "",
         op=nodes[-1].op if nodes else "",
         tensor=tensor,
@@ -51,7 +101,13 @@ def finding(evidence: Evidence, tensor: str, watch: Watch) -> Finding:
         own=own,
         inherited=inherited,
         hints=reasons,
+        layer=wiring.layer(nodes) if nodes else "",
+        precision=case.rule.precision if case else "float32",
     )
+    if evidence.other is None or evidence.other is wiring or not their_nodes:
+        return finding
+    names = tuple(node.name for node in their_nodes if not only_changes_layout(node))
+    return replace(finding, partner_stretch=names, partner_layer=evidence.other.layer(their_nodes))
 
 
 def _scale_text(values: Values) -> str:
@@ -61,21 +117,35 @@ def _scale_text(values: Values) -> str:
 
 def _explained(evidence: Evidence, case: Case, own: Difference, watch: Watch) -> tuple[str, tuple[str, ...]]:
     """The verdict on an error that is too large, and its hints."""
-    if any(node.op.startswith(_RANDOM_OPS) for node in case.nodes):
+    if any(map(evidence.wiring.draws, case.ours.nodes)):
         return RANDOM, ()
-    _, starts = evidence.runner.wiring.stretch(case.tensor, evidence.theirs)
-    for name in starts:
-        if name in evidence.theirs and (doubt := _doubt(evidence, name, case)):
+    for name in case.ours.inputs:
+        if name in evidence.pairs and (doubt := _doubt(evidence, name, case)):
             return UNSURE, (f"the other side's input {name!r} {doubt}",)
-    fed = [name for name in starts if name in evidence.feeds and name not in evidence.theirs]
-    causes = [cause for name in fed for cause in _fed_otherwise(evidence, case, name, watch)]
-    return SUSPECT, (*causes[:1], *hints(case.result, case.theirs, own), *_set_otherwise(evidence, case))
+    causes = []
+    for name in evidence.wiring.net.inputs.keys() & case.ours.inputs.keys():
+        # Another net gets our feeds, but may prepare them in nodes that ours lacks, or the reverse.
+        is_open = name not in evidence.pairs or (
+            case.other is not None and not evidence.pairs[case.ours.tensor].is_firm
+        )
+        is_open = is_open or (case.other is not None and len(case.other.nodes) != len(case.ours.nodes))
+        if (
+            is_open
+            and any(map(evidence.wiring.is_weighted, case.ours.nodes))
+            and (feed := other_feed(case, name, watch))
+        ):
+            causes.append(
+                f"the other side is right if {feed.cause}"
+                if evidence.other is None
+                else f"ours would agree if {feed.cause}"
+            )
+    return SUSPECT, (*sorted(causes)[:1], *hints(case.result, case.theirs, own), *_set_otherwise(evidence, case))
 
 
 def _set_otherwise(evidence: Evidence, case: Case) -> list[str]:
     """The attributes that differ, where the other side is a net that has the same op at this place."""
-    ours = evidence.runner.wiring.producers.get(case.tensor)
-    theirs = evidence.other.producers.get(evidence.pairs[case.tensor].partner) if evidence.other else None
+    ours = evidence.wiring.producers.get(case.ours.tensor)
+    theirs = evidence.other.producers.get(evidence.pairs[case.ours.tensor].partner) if evidence.other else None
     if ours is None or theirs is None or (ours.domain, ours.op) != (theirs.domain, theirs.op):
         return []
     texts = {
@@ -96,7 +166,7 @@ def _attribute_text(value: object) -> str:
 
 def _doubt(evidence: Evidence, name: str, case: Case) -> str:
     """Why the stretch cannot be blamed for what it made of this input, if there is a reason."""
-    theirs, handed = evidence.theirs[name].values, evidence.runner.wiring.values(name, evidence.handed[name])
+    theirs, handed = evidence.theirs[name].values, evidence.wiring.values(name, case.ours.inputs[name])
     if handed.shape != theirs.shape:
         return "does not fit ours"
     if np.isnan(theirs.real()).any():
@@ -104,14 +174,3 @@ def _doubt(evidence: Evidence, name: str, case: Case) -> str:
     if name in case.blurs and not is_within(excess(handed, theirs, case.rule), case.rule):
         return "does not survive our quantisation"
     return ""
-
-
-def _fed_otherwise(evidence: Evidence, case: Case, name: str, watch: Watch) -> list[str]:
-    causes = []
-    for cause, variant in input_variants(name, case.inputs[name]) if case.result.shape == case.theirs.shape else ():
-        result = evidence.runner.run(case.nodes, {**case.inputs, name: variant}, watch).get(case.tensor)
-        if result is not None and result.shape == case.theirs.shape:
-            remaining = distance(evidence.runner.wiring.values(case.tensor, result), case.theirs)
-            if remaining < distance(case.result, case.theirs) / 10:
-                causes.append(f"the other side is right if {cause}")
-    return causes

@@ -1,0 +1,105 @@
+"""Sound conversions have no suspect, however the converter has fused, moved or rounded."""
+
+import numpy as np
+import pytest
+
+import opscope
+from benchmarks.verdict.subjects import crop
+from opscope_engine.analysis.compare import Comparer, Options
+from tests.analysis.compare.nets import FEEDS, classifier, compare, dumped, random, scaled
+from tests.corpus import load_case, shared_path
+from tests.formats.mnn.real_mnn import convert
+
+
+@pytest.mark.parametrize(
+    "folder", ["reports/false_alarm_mnn", "reports/false_alarm_tflite", "reports/int4_qdq", "wild/dtln_twins"]
+)
+def test_a_sound_conversion_is_ok(folder):
+    [converted], original = shared_path(folder).glob("model.*"), shared_path(f"{folder}/original.onnx")
+    feeds = load_case(folder)[1]
+    report = compare(converted, feeds, original)
+    assert report.ok, report
+    inputs = opscope.load(original).inputs
+    if folder.endswith("tflite"):
+        feeds = {name: array.transpose(0, 3, 1, 2) for name, array in zip(inputs, feeds.values(), strict=True)}
+    assert compare(original, feeds, converted).ok
+
+
+def test_yunet_is_ok_though_the_converter_moves_its_sigmoids(tmp_path):
+    original = shared_path("corpus/onnx/yunet/model.onnx")
+    convert([("ONNX", original, tmp_path / "yunet.mnn")])
+    report = compare(tmp_path / "yunet.mnn", {"input": crop(0, 64, 64).transpose(2, 0, 1)[None]}, original)
+    assert report.ok, report
+    assert len(report.findings) > 60
+
+
+def gated(is_moved):
+    net = opscope.Net()
+    x = net.add("MatMul", net.input("x", (4, 6), "float32"), random(6, 6), name="dense")
+    steps = [("Transpose", ()), ("Reshape", (np.array([3, 8]),)), ("Sigmoid", ())]
+    for name, (op, constants) in zip("abc", steps[-1:] + steps[:-1] if is_moved else steps, strict=True):
+        x = net.add(op, x, *constants, name=name, outputs=[name])
+    net.output(net.add("MatMul", x, random(8, 5, seed=1), name="head"), "y")
+    return net
+
+
+def test_names_that_a_moved_activation_leaves_behind_are_not_trusted():
+    feeds = {"x": random(4, 6, seed=2)}
+    assert compare(gated(False), feeds, gated(True)).ok
+    assert compare(gated(True), feeds, gated(False)).ok
+    assert compare(scaled(gated(True), "head", 1.01), feeds, gated(False)).suspects == ["head"]
+    assert compare(scaled(gated(True), "dense", 2), feeds, gated(False)).suspects == ["dense"]
+
+
+def test_a_dump_of_a_fused_activation_may_have_the_name_of_its_layer():
+    dumps = dumped(classifier())
+    dumps["stem/conv:0"] = dumps.pop("stem/relu:0")
+    report = compare(classifier(), FEEDS, dumps)
+    assert report.ok
+    assert report.finding("stem/conv").stretch == ("stem/conv", "stem/relu")
+
+
+def test_rounding_an_input_is_not_the_error_of_an_exact_op():
+    quantised, original = (shared_path(f"corpus/tflite/resnet8_{kind}/model.tflite") for kind in ("int8", "float"))
+    with Comparer(quantised, original, Options("reference")) as comparer:
+        for seed in range(12):
+            feeds = {"input_1_int8": (crop(seed, 32, 32)[None] - 128).astype(np.int8)}
+            report = comparer.compare(feeds, weigh=False)
+            assert report.suspects == [], seed
+            assert report.findings[-1].op == "SOFTMAX"
+            assert report.findings[-1].own.steps <= 1
+
+
+def attention(dtype, mask):
+    net = opscope.Net()
+    x = net.add("Cast", net.input("x", (8, 8), "float32"), to={"float32": 1, "float16": 10}[dtype], outputs=["cast"])
+    keep = net.add("Cast", net.input("keep", (8, 8), "bool"), to={"float32": 1, "float16": 10}[dtype], outputs=["kept"])
+    hidden = net.add("Sub", np.ones((), dtype), keep, name="invert")
+    x = net.add("MatMul", x, random(8, 8).astype(dtype), name="scores")
+    x = net.add("Add", x, net.add("Mul", hidden, np.array(mask, dtype), name="mask"), name="masked")
+    net.output(net.add("Cast", net.add("Softmax", x, name="softmax"), to=1), "y")
+    return net
+
+
+@pytest.mark.parametrize("mask", [-65504, -1e4])
+def test_each_precision_has_its_own_attention_mask(mask):
+    feeds = {"x": random(8, 8, seed=1), "keep": np.tri(8, dtype=bool)}
+    half, single = attention("float16", mask), attention("float32", np.finfo(np.float32).min)
+    assert compare(half, feeds, single).ok
+    assert compare(single, feeds, half).ok
+    assert compare(attention("float16", -1), feeds, single).suspects == ["mask"]
+
+
+def noisy(gain, seed):
+    net = opscope.Net()
+    x = net.input("x", (64,), "float32")
+    x = net.add("Add", x, net.add("RandomNormalLike", x, name="draw", seed=seed), name="add")
+    net.output(net.add("Mul", x, np.float32(gain), name="gain"), "y")
+    return net
+
+
+def test_two_runs_with_random_ops_are_compared_on_the_same_draws():
+    feeds = {"x": random(64)}
+    report = compare(noisy(2, 1.0), feeds, noisy(2, 2.0))
+    assert (report.ok, report.finding("draw").verdict, report.results[0].max_error) == (True, "random", 0)
+    assert compare(noisy(2, 1.0), feeds, noisy(3, 2.0)).suspects == ["gain"]

@@ -1,0 +1,149 @@
+"""Faults that are easy to excuse, and what is said when no node is at fault."""
+
+import numpy as np
+import pytest
+
+import opscope
+from benchmarks.verdict.subjects import crop
+from opscope_engine.analysis.compare import Comparer, Options
+from tests.analysis.compare.nets import FEEDS, classifier, compare, dumped, random, scaled
+from tests.corpus import load_case, shared_path
+
+
+def perceptron(last):
+    net = opscope.Net()
+    x = net.add("MatMul", net.input("x", (1, 8), "float32"), random(8, 16), name="first", outputs=["fc1"])
+    x = net.add("Relu", x, name="relu", outputs=["act"])
+    net.output(net.add("MatMul", x, last, name="last"), "logits")
+    return net
+
+
+def test_a_wrong_last_layer_pairs_with_the_leftover_dump():
+    weights, feeds = random(16, 10, seed=1), {"x": random(1, 8, seed=2)}
+    dumps = dumped(perceptron(weights), feeds)
+    dumps["fc2"] = dumps.pop("logits")
+    assert compare(perceptron(weights), feeds, dumps).ok
+    report = compare(perceptron(weights[:, ::-1]), feeds, dumps)
+    assert (report.suspects, report.results[0].changed) == (["last"], True)
+
+
+def layer_norm(scales):
+    """In the nodes that exporters write, with each tensor that has a scale quantised."""
+    net = opscope.Net()
+
+    def add(op, name, *inputs, **attrs):
+        x = net.add(op, *inputs, name=name, outputs=[f"{name}:{'q' if scales else 'f'}"], **attrs)
+        if name in scales:
+            scale = np.float32(scales[name]), np.uint8(0)
+            x = net.add("DequantizeLinear", net.add("QuantizeLinear", x, *scale), *scale)
+        return x
+
+    x = net.input("x", (16, 64), "float32")
+    if not scales:
+        x = net.add("LayerNormalization", x, np.ones(64, np.float32), name="norm")
+    else:
+        centred = add("Sub", "centre", x, add("ReduceMean", "mean", x, np.array([-1])))
+        variance = add("ReduceMean", "variance", add("Mul", "square", centred, centred), np.array([-1]))
+        x = add("Div", "divide", centred, add("Sqrt", "root", add("Add", "pad", variance, np.float32(1e-5))))
+    net.output(net.add("MatMul", x, random(64, 8), name="head"), "y")
+    return net
+
+
+def test_an_error_of_the_size_of_the_signal_is_never_put_down_to_rounding():
+    x = random(16, 64, seed=1)
+    assert compare(layer_norm({"square": 16 / 255}), {"x": x}, layer_norm({})).ok
+    # One outlier in calibration leaves the squares a level or two, as in DistilBERT.
+    report = compare(layer_norm({"square": 8}), {"x": x}, layer_norm({}))
+    assert report.finding("divide").own.sqnr < 6
+    assert "square" in report.suspects
+    assert "head" not in report.suspects
+
+
+def test_negated_int8_weights_are_found_on_every_picture():
+    net = opscope.load(shared_path("corpus/tflite/resnet8_int8/model.tflite"))
+    convolutions = [node for node in net.nodes if node.op == "CONV_2D"]
+    for seed, node in enumerate(convolutions):
+        faulty = net.copy()
+        faulty.set_constants({node.inputs[1]: -net.constants[node.inputs[1]]})
+        feeds = {"input_1_int8": (crop(seed, 32, 32)[None] - 128).astype(np.int8)}
+        assert compare(faulty, feeds, shared_path("corpus/tflite/resnet8_float/model.tflite")).suspects == [node.name]
+
+
+def test_nothing_is_mended_that_was_not_wrong_or_is_wrong_still():
+    sound = compare(classifier(), FEEDS, classifier()).mend("pool")
+    assert (sound.mended, sound.still_wrong) == (False, ())
+    assert "agreed already" in repr(sound)
+    report = compare(scaled(classifier(), "block/conv", -1), FEEDS, classifier())
+    assert not report.mend("image").mended
+    assert not report.mend("head/softmax").mended
+    assert report.mend().mended
+
+
+def test_an_output_that_is_put_in_hides_no_earlier_fault():
+    last = classifier()
+    last.set_attrs("head/softmax", axis=0)
+    assert compare(last, FEEDS, classifier()).mend("head/softmax").mended
+    report = compare(scaled(last, "block/conv", -1), FEEDS, classifier())
+    assert report.mend("head/softmax").still_wrong == ("head/softmax:0",)
+    assert report.mend().mended
+
+
+def test_a_net_that_lacks_its_normalisation_names_the_first_layer_and_the_change():
+    folder = "reports/converted_no_normalise"
+    report = compare(
+        shared_path(f"{folder}/model.tflite"), load_case(folder)[1], shared_path(f"{folder}/original.onnx")
+    )
+    assert report.suspects == ["model/layer0"]
+    assert "scaled by 0.007843 and then offset by -1" in report.finding("model/layer0").hints[0]
+
+
+@pytest.mark.parametrize(
+    ("fed", "cause"),
+    [
+        (FEEDS["image"] / 255, "'image' scaled by 0.003922"),
+        (FEEDS["image"] * 1.7 + 0.3, "'image' scaled by 1.7 and then offset by 0.3"),
+        (FEEDS["image"][:, ::-1] * 2 - 1, "(RGB and BGR) and scaled by 2 and then offset by -1"),
+    ],
+)
+def test_dumps_of_another_feed_blame_the_input_and_no_node(fed, cause):
+    dumps = dumped(classifier(), {"image": fed.astype(np.float32)})
+    report = compare(classifier(), FEEDS, {name: dumps[name] for name in ("pool:0", "head/softmax:0")})
+    assert (report.ok, report.suspects) == (False, [])
+    assert report.finding("image").hints[0].endswith(cause)
+    assert report.mend().mended
+
+
+def rounded(steps):
+    """Two branches, each rounded by its step. The output hardly depends on the first, and magnifies the second."""
+    net = opscope.Net()
+    x, branches = net.input("x", (32, 16), "float32"), []
+    for name, gain, seed in (("faint", 0.001, 1), ("strong", 1, 2)):
+        y = net.add("MatMul", x, random(16, 16, seed=seed) / 4, name=name)
+        if steps:
+            scale = np.float32(steps[name]), np.int8(0)
+            y = net.add("DequantizeLinear", net.add("QuantizeLinear", y, *scale, name=f"{name}/q"), *scale)
+        branches.append(net.add("Mul", y, np.float32(gain), name=f"{name}/gain"))
+    x = net.add("Add", *branches, name="join")
+    net.output(net.add("Sin", net.add("Mul", x, np.float32(200), name="stretch"), name="sine"), "y")
+    return net
+
+
+def test_losses_are_ranked_by_their_effect_and_the_growth_is_placed():
+    feeds, lossy = {"x": random(32, 16)}, rounded({"faint": 0.2, "strong": 0.04})
+    for report in (compare(lossy, feeds, rounded({})), compare(rounded({}), feeds, lossy)):
+        assert (report.ok, report.suspects, report.results[0].changed) == (False, [], True)
+        assert report.ranking[0].layer == "faint"
+        assert [each.layer for each in report.losses] == ["strong", "faint"]
+        assert report.losses[0].effect == pytest.approx(report.results[0].sqnr, abs=0.5)
+        assert report.grows_most == "sine"
+        assert "magnifies" in report.notes[0]
+
+
+def test_the_pairs_can_be_had_without_a_report():
+    with Comparer(rounded({"faint": 0.2, "strong": 0.04}), rounded({}), Options("reference")) as comparer:
+        alignment = comparer.align({"x": random(32, 16)})
+    [name] = next(node.outputs for node in alignment.wiring.nodes if node.name == "strong/q")
+    assert alignment.other.producers[alignment.pairs[name].partner].name == "strong"
+    np.testing.assert_allclose(
+        alignment.theirs[name].values.real(), random(32, 16) @ random(16, 16, seed=2) / 4, atol=1e-5
+    )
