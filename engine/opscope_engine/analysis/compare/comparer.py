@@ -11,8 +11,8 @@ from opscope_engine.analysis.compare.alignment.naming import pair_by_name
 from opscope_engine.analysis.compare.alignment.pairs import Alignment
 from opscope_engine.analysis.compare.cache import Cache, budget
 from opscope_engine.analysis.compare.expect import Expect, by_output
-from opscope_engine.analysis.compare.report.layers import layers_of
 from opscope_engine.analysis.compare.options import PRECISIONS, Options
+from opscope_engine.analysis.compare.report.layers import layers_of
 from opscope_engine.analysis.compare.report.report import Report
 from opscope_engine.analysis.compare.runner import Runner, Watch
 from opscope_engine.analysis.compare.runs import Run
