@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from opscope_engine.analysis.nms.heads.attempt import Attempt, Misfit, Rows, best_rows, is_probability, is_whole
+from opscope_engine.analysis.nms.heads.levels import USUAL_STRIDES, cell_count
 from opscope_engine.tensors import Array
 
 _LAYOUTS = (
@@ -40,9 +41,11 @@ def table(attempt: Attempt) -> Rows:
 
 
 def _joined(attempt: Attempt) -> Iterator[tuple[dict[str, Array], str]]:
+    # With one class, YOLO's last column may be all ones, like a column of class ids.
+    cells = sum(cell_count(attempt.outputs.frame.size, stride) for stride in USUAL_STRIDES[0])
     for name, array in attempt.outputs.tensors.items():
         rows = array[0] if array.ndim == 3 and len(array) == 1 else array
-        if rows.ndim != 2 or (attempt.is_guess and len(rows) > _MOST_ROWS):
+        if rows.ndim != 2 or (attempt.is_guess and (len(rows) > _MOST_ROWS or len(rows) in (cells, 3 * cells))):
             continue
         for layout in _LAYOUTS:
             if rows.shape[1] != len(layout) + 3:
