@@ -8,6 +8,7 @@ import pytest
 
 import opscope
 from opscope.cli import main
+from opscope_engine.containers import spread
 from opscope_engine.runtime import seeded_feeds
 from tests.corpus import assert_passes_check, load_case
 from tests.one_op import optimised, run_onnxruntime
@@ -28,6 +29,10 @@ APPENDING = """g (float[N, 6] x, int64 n) => (float[?, 6] y) {
     }>
     y = ConcatFromSequence<axis = 0, new_axis = 1>(rows)
 }"""
+UNBINDING = """g (float[N, 6] x) => (seq(float) rows, seq(float) kept) <int64 one = {1}, int64[2] cuts = {1, 5}> {
+    rows = SplitToSequence<axis = 0, keepdims = 0>(x, one)
+    kept = SplitToSequence<axis = 1, keepdims = 0>(x, cuts)
+}"""
 EDITING = """g (seq(float) given, int64 at) => (seq(float) doubled, int64 count, float[?, 6] joined) {
     moved = SequenceAt(given, at)
     rest = SequenceErase(given, at)
@@ -47,6 +52,7 @@ MASKING = """g (float[N, 6] x, optional(float[6]) mask) => (float[N, 6] y, optio
 
 RUNS = {
     CHUNKS: [{"x": X}, {"x": -X}, {"x": X[:2]}],
+    UNBINDING: [{"x": X}],
     APPENDING: [{"x": X, "n": np.array(n)} for n in (3, 5, 1)],
     # Equally long, but of other shapes.
     EDITING: [{"given": [X[:cut], X[cut:]], "at": np.array(at)} for cut, at in ((1, 0), (3, 0), (4, -1))],
@@ -54,12 +60,17 @@ RUNS = {
 }
 
 
+def shapes(values):
+    """`assert_equal` would let one broadcast to the other."""
+    return {name: tensor.shape for name, tensor in spread(values).items()}
+
+
 def model(graph):
     return onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": 18]> {graph}').SerializeToString()
 
 
 @pytest.mark.parametrize("backend", ["cpu", "reference"])
-@pytest.mark.parametrize("graph", RUNS, ids=["chunks", "appending", "editing", "masking"])
+@pytest.mark.parametrize("graph", RUNS, ids=["chunks", "unbinding", "appending", "editing", "masking"])
 def test_runs_steps_and_saves_give_what_onnx_runtime_does(graph, backend):
     net = opscope.load(opscope.serialize(original := opscope.load(model(graph))))
     assert opscope.diff(original, net) == []
@@ -67,7 +78,8 @@ def test_runs_steps_and_saves_give_what_onnx_runtime_does(graph, backend):
     session = opscope.Session(net, backend)
     for feeds in RUNS[graph]:
         right = dict(zip(net.outputs, run_onnxruntime(model(graph), feeds), strict=True))
-        np.testing.assert_equal(session.run(feeds), right)
+        np.testing.assert_equal(got := session.run(feeds), right)
+        assert shapes(got) == shapes(right)
         stepped = {name: value for step in session.steps(feeds, into=True) for name, value in step.outputs.items()}
         np.testing.assert_equal({name: stepped[name] for name in right}, right)
         np.testing.assert_equal(run_onnxruntime(opscope.serialize(net, "onnx"), feeds), list(right.values()))

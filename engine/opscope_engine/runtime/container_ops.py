@@ -37,7 +37,7 @@ def _erase(call: Call, old: Array, position: Array | None = None) -> list[Array]
 def _split(call: Call, x: Array, split: Array | None = None) -> list[Array]:
     size = x.shape[axis := call.attrs["axis"] % x.ndim]
     before = (slice(None),) * axis
-    if split is None and not call.attrs["keepdims"]:
+    if not call.attrs["keepdims"] and (split is None or split.tolist() == 1):
         return [x[(*before, index, ...)] for index in range(size)]
     if split is None or not split.ndim:
         each = 1 if split is None else int(split)

@@ -12,7 +12,16 @@ from opscope_engine.ops.call import Call, Value
 from opscope_engine.ops.protos import dtype_of
 from opscope_engine.ops.rules.control import checked_body, either
 from opscope_engine.ops.rules.folding import folded
-from opscope_engine.ops.rules.operands import axis_of, choice, differ, entries, expect_single, operand, with_size
+from opscope_engine.ops.rules.operands import (
+    axis_of,
+    choice,
+    differ,
+    entries,
+    expect_single,
+    operand,
+    scalar,
+    with_size,
+)
 from opscope_engine.ops.rules.table import rule
 from opscope_engine.tensors import Dim
 
@@ -75,7 +84,11 @@ def split(call: Call) -> Value:
         return _sequence(None, x)
     axis = axis_of(call.attrs["axis"], len(x.shape))
     size = x.shape[axis]
-    if call.input(1) is None:
+    # The specification ignores keepdims if there is a split. ONNX Runtime heeds it for a scalar 1, as PyTorch expects.
+    may_drop = not call.attrs["keepdims"] and not given.shape
+    if may_drop and call.input(1) and not isinstance(scalar(call, 1), int):
+        return _sequence(None, Value(None, x.dtype))
+    if call.input(1) is None or (may_drop and scalar(call, 1) == 1):
         shape = with_size(x.shape, axis, 1) if call.attrs["keepdims"] else x.shape[:axis] + x.shape[axis + 1 :]
         return _sequence(size, Value(shape, x.dtype))
     count, each = _pieces(size, entries(call, 1), given.shape == ())
