@@ -32,6 +32,8 @@ class Format:
     read: Callable[[Content], Net]
     annotate: Callable[[Annotations], None]
     owners: Callable[[Annotations], Owners] = lambda _: Owners()
+    signature_owners: Callable[[Annotations, str], Owners] | None = None
+    """For a format with several entry points: the owners in the net of one of them."""
     write: Callable[[Net], Chunks] | None = None
     save: Callable[[Net, Path, bool], None] | None = None
     """Only for a format that may put its weights in a second file. The flag is `external_data`."""

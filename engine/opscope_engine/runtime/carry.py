@@ -50,7 +50,8 @@ class Carry:
 
     def __str__(self) -> str:
         pairs = [f"{output!r} to {name!r}" for output, name in self.pairs.items()]
-        return ", ".join([*pairs, *(f"the variable {name!r}" for name in self.variables)]) or "nothing"
+        variables = f"the variable{'s' * (len(self.variables) > 1)} {', '.join(map(repr, self.variables))}"
+        return ", ".join([*pairs, variables] if self.variables else pairs) or "nothing"
 
     @property
     def state(self) -> State:

@@ -11,6 +11,8 @@ from ai_edge_litert import schema_py_generated as upstream
 
 import opscope
 from opscope.cli import main
+from opscope.views.bytes.net_bytes import bytes_of
+from opscope.views.round_trip.trips import NetTrip
 from tests.corpus import assert_passes_check, load_case
 from tests.formats.test_mutations import fate, low_tensor_limit, mutations  # noqa: F401
 from tests.formats.tflite.litert import changed, interpreter, unpacked
@@ -128,3 +130,17 @@ def test_workbench_takes_edits_and_feeds_along_to_another_signature():
     assert "minus" in [node.name for node in bench.net.nodes]
     assert bench.stepper._debugger.given.keys() == feeds.keys()
     bench.close()
+
+
+def test_bytes_belong_to_the_nodes_of_the_open_signature():
+    path, *_ = reported("tflite_signatures")
+    for key in ("encode", "decode"):
+        net = opscope.load(path, signature=key)
+        found, _ = bytes_of(net, "tflite")
+        assert {node.name for node in net.nodes} <= {owner.name for owner in found.sizes.by_node}
+
+
+def test_round_trip_reads_the_same_signature_back():
+    path, feeds, _ = reported("tflite_signatures")
+    trip = NetTrip(opscope.load(path, signature="decode"), feeds)
+    assert trip.read(trip.write("tflite")).intact

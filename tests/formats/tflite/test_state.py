@@ -39,7 +39,23 @@ def ring_buffer():
     return net, {"x": noise(1, 3)}
 
 
+def rnn_in_a_loop():
+    """Its state goes on from one pass to the next, and from run to run."""
+    net = opscope.Net(opset={"tflite": 1})
+    condition, body = opscope.Net(outer=net), opscope.Net(outer=net)
+    for graph in (condition, body):
+        graph.input("left", (), "int32")
+        graph.input("v", (2, 4), "float32")
+    condition.output(condition.add("GREATER", "left", np.int32(0)))
+    body.output(body.add("SUB", "left", np.int32(1)))
+    body.output(body.add("RNN", "v", noise(4, 4), noise(4, 4, seed=1), noise(4), zeros(2, 4), domain="tflite"))
+    x = net.input("x", (2, 4), "float32")
+    net.output(net.add("WHILE", np.int32(3), x, cond_subgraph=condition, body_subgraph=body, outputs=2)[1], "y")
+    return net, {"x": noise(2, 4)}
+
+
 NETS = {
+    "RNN in a loop": rnn_in_a_loop,
     "LSTM": lambda: lstm("LSTM", noise(2, 4)),
     "sequence LSTM": lambda: lstm("UNIDIRECTIONAL_SEQUENCE_LSTM", noise(2, 3, 4)),
     "RNN": lambda: rnn("RNN", noise(2, 4)),

@@ -83,7 +83,9 @@ def annotate(data: Source, schema: Source | None = None) -> Regions:
     return byte_map(data, schema).regions
 
 
-def byte_map(source: Source, schema: Source | None = None, format: str | None = None) -> "ByteMap":
+def byte_map(
+    source: Source, schema: Source | None = None, format: str | None = None, signature: str | None = None
+) -> "ByteMap":
     annotations = Annotations(memoryview(content_of(source, "a file to annotate").data))
     if schema is not None:
         _annotate_by_schema(annotations, _read_schema(schema))
@@ -99,7 +101,7 @@ def byte_map(source: Source, schema: Source | None = None, format: str | None = 
             cause = f"it is no model, but {kind}"
         annotations = Annotations(annotations.data)
         annotations.damage.append(Damage(0, 1, (), cause if len(annotations.data) else "it is empty"))
-    return ByteMap(annotations, known)
+    return ByteMap(annotations, known, signature)
 
 
 def _read_schema(source: Source) -> flat.Schema:
@@ -142,7 +144,8 @@ def _is_sound(data: memoryview, schema: flat.Schema, prefixed: bool) -> bool:
 
 
 class ByteMap:
-    def __init__(self, annotations: Annotations, known: Format | None) -> None:
+    def __init__(self, annotations: Annotations, known: Format | None, signature: str | None = None) -> None:
+        self._signature = signature
         self._annotations, self._known = annotations, known
         self.data, self.format = annotations.data, known.name if known else "flatbuffer"
         self.regions = Regions(annotations)
@@ -252,6 +255,8 @@ class ByteMap:
 
     @cached_property
     def _owners(self) -> Owners:
+        if self._known and self._known.signature_owners and self._signature is not None:
+            return self._known.signature_owners(self._annotations, self._signature)
         return self._known.owners(self._annotations) if self._known else Owners()
 
     @cached_property

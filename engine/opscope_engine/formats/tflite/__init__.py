@@ -9,6 +9,9 @@ FORMAT = Format(
     read=on_first_use(f"{__name__}.reader", "read"),
     annotate=on_first_use(f"{__name__}.annotations", "annotate"),
     owners=on_first_use(f"{__name__}.annotations", "owners"),
+    signature_owners=on_first_use(f"{__name__}.annotations", "owners"),
     write=on_first_use(f"{__name__}.writer", "write"),
     lowers=True,
 )
+
+as_first_subgraph = on_first_use(f"{__name__}.signatures", "as_first_subgraph")

@@ -10,6 +10,7 @@ from opscope_engine.formats.byte_map.owners import Owners
 from opscope_engine.formats.tflite.operators import op_of
 from opscope_engine.formats.tflite.passthrough import Source
 from opscope_engine.formats.tflite.reader import Reader
+from opscope_engine.formats.tflite.signatures import chosen
 from opscope_engine.formats.tflite.tensors import PACKED_BITS, tensor_names
 from opscope_engine.formats.tflite.trailer import find_archive
 from opscope_engine.graph.order import with_unique_names
@@ -39,9 +40,10 @@ def annotate(annotations: Annotations) -> None:
     _annotate_archive(annotations)
 
 
-def _opened(annotations: Annotations) -> dict[int, Parts]:
+def _opened(annotations: Annotations, signature: str | None = None) -> dict[int, Parts]:
+    """By index. The signature's own subgraph is the last."""
     reader = Reader(Source.of(annotations.data, flat.root_of(annotations.data, schema())))
-    reader.parts()
+    reader.parts(chosen(reader.model, signature)[0])
     return reader.opened
 
 
@@ -81,9 +83,10 @@ def _annotate_archive(annotations: Annotations) -> None:
     annotations.add(archive.end_record, len(annotations.data) - archive.end_record, "field", ("zip", "end"), BYTES)
 
 
-def owners(annotations: Annotations) -> Owners:
-    found, opened = Owners(), {} if annotations.damage else _opened(annotations)
-    waiting, seen = [0], {0}
+def owners(annotations: Annotations, signature: str | None = None) -> Owners:
+    found, opened = Owners(), {} if annotations.damage else _opened(annotations, signature)
+    waiting = list(opened)[-1:] or [0]
+    seen = set(waiting)
     for index in waiting:
         graph = ("subgraphs", index)
         tensors, operators = (list(annotations.listed((*graph, field))) for field in ("tensors", "operators"))

@@ -40,6 +40,6 @@ def bytes_of(net: Net, format: str) -> tuple[ByteMap, Path | None]:
     """Also the file, if these are its very bytes. A format that cannot hold the net raises."""
     if path := _unedited_file(net):
         with suppress(OpscopeError):
-            if format == own_format(net) and (found := byte_map(path)).format == format:
+            if format == own_format(net) and (found := byte_map(path, signature=net.signature)).format == format:
                 return found, path
-    return byte_map(serialize(net, format)), None
+    return byte_map(serialize(net, format), signature=net.signature), None

@@ -71,8 +71,12 @@ class NetTrip:
     def write(self, format: str) -> bytes:
         data = serialize(self.net, format)
         converts = writer_named(format).lowers and any(not node.domain for node in self.net.nodes)
-        self._converted = load(data) if converts else None
+        self._converted = self._loaded(data) if converts else None
         return data
+
+    def _loaded(self, data: bytes) -> Net:
+        net, key = load(data), self.net.signature
+        return load(data, key) if key in net.signatures and key != net.signature else net
 
     def refused(self, reason: str) -> Outcome:
         lines = [*array_lines("result", self._results, None), *net_lines(self.net, None, ())]
@@ -80,7 +84,7 @@ class NetTrip:
 
     def read(self, data: bytes) -> Outcome:
         """If the last verdict is "running", `finished` gives it."""
-        after = load(data)
+        after = self._loaded(data)
         changes = diff(self.net, after)
         if self._converted is None:
             faults = changes

@@ -12,6 +12,7 @@ from opscope_engine.data.tensors.numpy_files import write_tensors
 from opscope_engine.errors import FormatError, InvalidError
 from opscope_engine.files import as_path
 from opscope_engine.formats import serialize
+from opscope_engine.formats.tflite import as_first_subgraph
 from opscope_engine.graph import Net
 from opscope_engine.graph.structure import copied, unused_name
 from opscope_engine.graph.surgery import cut
@@ -77,7 +78,7 @@ def _serialized(part: Net) -> tuple[str, bytes]:
     """In the nodes' own format if that can hold them, so that the runtime's makers can open it."""
     suffix = native_format(part.nodes[-1].domain)
     try:
-        return suffix, serialize(part, suffix)
+        return suffix, serialize(as_first_subgraph(part) if suffix == "tflite" else part, suffix)
     except FormatError:
         return "opsn", serialize(part, "opsn")
 

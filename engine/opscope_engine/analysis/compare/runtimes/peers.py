@@ -14,7 +14,7 @@ from opscope_engine.analysis.compare.runner import Watch
 from opscope_engine.analysis.compare.wiring import Wiring
 from opscope_engine.errors import FormatError, OpscopeError, UnsupportedError
 from opscope_engine.formats import load, save
-from opscope_engine.formats.descriptor import on_first_use
+from opscope_engine.formats.tflite import as_first_subgraph
 from opscope_engine.optional import missing
 from opscope_engine.tensors import Array
 
@@ -28,8 +28,6 @@ class Runtime:
     tolerance: float | None = None
     """For float32, if the usual one is too tight for it."""
 
-
-_as_first_subgraph = on_first_use("opscope_engine.formats.tflite.signatures", "as_first_subgraph")
 
 RUNTIMES = {
     "onnxruntime": Runtime("onnxruntime", "onnx"),
@@ -51,7 +49,7 @@ class Peer:
         self.close = self._child.close
         self._model = self._child.folder / f"model.{runtime.format}"
         try:
-            save(_as_first_subgraph(ours.net) if runtime.format == "tflite" else ours.net, self._model)
+            save(as_first_subgraph(ours.net) if runtime.format == "tflite" else ours.net, self._model)
         except OpscopeError as error:
             self.close()
             raise FormatError(f"{name} needs the net as .{runtime.format}, but {error}") from None
