@@ -21,7 +21,7 @@ from opscope_engine.runtime.binding import Binder
 from opscope_engine.runtime.carry import Carry, State, Wish
 from opscope_engine.runtime.control import CONTROL_OPS
 from opscope_engine.runtime.feeds import borrowed, check_feeds
-from opscope_engine.runtime.frame import Frame, variables_of
+from opscope_engine.runtime.frame import Frame
 from opscope_engine.runtime.loop import Loop, finished
 from opscope_engine.runtime.measuring import Scales, Stopwatch, node_profiles
 from opscope_engine.runtime.plan import Plan, variable_names
@@ -55,7 +55,8 @@ class Executor:
         self._sized: tuple[dict[str, TensorInfo], Analysis] | None = None
         self.carry: Carry | None = None
         if carry is not False:
-            self.carry = Carry(self.net, carry, tuple(dict.fromkeys(variable_names(self._plan))), self.analysis_at)
+            names = dict.fromkeys([*self._plan.variables, *variable_names(self._plan)])
+            self.carry = Carry(self.net, carry, tuple(names), self.analysis_at)
 
     @cached_property
     def analysis(self) -> Analysis:
@@ -148,7 +149,8 @@ class Executor:
         if carry is None:
             return checked, State()
         state = carry.state
-        return variables_of(self._plan, (), Variables(state.variables)) | carry.completed(state, checked), state
+        held = {name: state.variables.get(name, self._plan.constants[name]) for name in self._plan.variables}
+        return held | carry.completed(state, checked), state
 
     def _plain_run(
         self, loop: Loop, feeds: Mapping[str, Tensor], keep: frozenset[str], variables: Variables
@@ -170,8 +172,7 @@ class Executor:
         names = [*self._plan.outputs, *keep]
         results = dict(zip(names, map(on_host, frame.results(names)), strict=True))
         if self.carry:
-            frame.store_variables()
-            self.carry.advance(begun_from, results, frame.variables.values)
+            self.carry.advance(begun_from, results, frame.variables.values | frame.overwritten())
         return results
 
     def _frame(self, fixed: Mapping[str, Tensor], feeds: Mapping[str, Tensor], variables: Variables) -> Frame:

@@ -11,7 +11,7 @@ from opscope_engine.graph import Analysis, Path
 from opscope_engine.graph.scope import missing_tensor
 from opscope_engine.ops.variables import Variables
 from opscope_engine.runtime.feeds import checked_tensor
-from opscope_engine.runtime.plan import Plan, variable_key
+from opscope_engine.runtime.plan import Plan
 from opscope_engine.tensors import Array, Shape, TensorInfo
 
 
@@ -43,11 +43,6 @@ class Shown(MutableMapping[str, Array]):
         return repr(dict(self))
 
 
-def variables_of(plan: Plan, path: Path, variables: Variables) -> dict[str, Array]:
-    """The present values of the constants that the plan's nodes overwrite."""
-    return {name: variables.values.get(variable_key(path, name), plan.constants[name]) for name in plan.variables}
-
-
 @dataclass(eq=False)
 class Frame:
     plan: Plan
@@ -66,13 +61,11 @@ class Frame:
         tensors.update(plan.constants)
         tensors.update(zip(plan.inputs, inputs, strict=True))
         path = (*self.path, key)
-        tensors.update(variables_of(plan, path, self.variables))
         return Frame(plan, tensors, self.analysis, self.variables, self, path, (*self.iterations, iteration))
 
-    def store_variables(self) -> None:
-        """At the end of the pass."""
-        for name in self.plan.variables:
-            self.variables.values[variable_key(self.path, name)] = on_host(self.tensors[name])
+    def overwritten(self) -> dict[str, Array]:
+        """At the end of the pass, the new values of the plan's `variables`."""
+        return {name: on_host(self.tensors[name]) for name in self.plan.variables}
 
     def gather(self, names: Sequence[str]) -> list[Tensor | None]:
         try:

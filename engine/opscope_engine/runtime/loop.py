@@ -130,13 +130,16 @@ class Loop:
     def _run_control(self, instruction: Instruction, frame: Frame, pausing: bool) -> Generator[Pause, None, list[Any]]:
         """A function's tensors may stay on a device. A control op looks at its own, so they come to the host."""
         node = instruction.node
+        # As in LiteRT, a body's variable tensors last from pass to pass, but only until the node has run.
+        held: dict[str, dict[str, Array]] = {}
 
         def enter(name: str, inputs: Sequence[Tensor], iteration: int) -> Generator[Pause, None, list[Tensor]]:
             # A body without nodes can loop for ever too.
             self._check_cancel(node.name)
             inner = frame.child(instruction.bodies[name], inputs, (node.name, name), iteration)
+            inner.tensors.update(held.get(name, {}))
             yield from self.run(inner, pausing)
-            inner.store_variables()
+            held[name] = inner.overwritten()
             return inner.results(inner.plan.outputs)
 
         def run_body(name: str, inputs: Sequence[Array], iteration: int) -> Running:

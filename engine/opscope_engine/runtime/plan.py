@@ -6,7 +6,6 @@ from functools import cached_property
 
 from opscope_engine.backends.protocol import Kernel, Tensor
 from opscope_engine.errors import OpscopeError
-from opscope_engine.graph import Path
 from opscope_engine.graph.scope import FUNCTION_FAMILY, UNKNOWN_FAMILY, Scope
 from opscope_engine.graph.structure import Graph, Node, captures, free_names, parts_of, subgraphs
 from opscope_engine.ops.call import Call, Value
@@ -95,20 +94,14 @@ class Plan:
                 instruction.last_uses.append(name)
 
 
-def variable_key(path: Path, name: str) -> str:
-    """Subgraphs may each have a constant of one name."""
-    return "/".join([*(part for level in path for part in level), name])
-
-
-def variable_names(plan: Plan, path: Path = ()) -> Iterator[str]:
-    """Those of a graph and its subgraphs. A name may come more than once."""
-    yield from (variable_key(path, name) for name in plan.variables)
+def variable_names(plan: Plan) -> Iterator[str]:
+    """Those that the nodes of a graph and its subgraphs name. One may come more than once."""
     for instruction in plan.instructions:
         node = instruction.node
         if name_of := VARIABLE_NAMES.get((node.domain, node.op)):
             yield name_of(node.attrs)
         for key in subgraphs(node):
-            yield from variable_names(instruction.bodies[key], (*path, (node.name, key)))
+            yield from variable_names(instruction.bodies[key])
 
 
 def _with_updates(node: Node, scope: Scope, constants: Collection[str]) -> Node:

@@ -5,7 +5,7 @@ import pytest
 
 import opscope
 from tests.corpus import assert_passes_check, load_case, shared_path
-from tests.formats.tflite.litert import Fed, assert_streams_as_litert_does, one_op
+from tests.formats.tflite.litert import Fed, assert_streams_as_litert_does, interpreter, one_op
 
 
 def noise(*shape, seed=0):
@@ -40,7 +40,6 @@ def ring_buffer():
 
 
 def rnn_in_a_loop():
-    """Its state goes on from one pass to the next, and from run to run."""
     net = opscope.Net(opset={"tflite": 1})
     condition, body = opscope.Net(outer=net), opscope.Net(outer=net)
     for graph in (condition, body):
@@ -55,7 +54,6 @@ def rnn_in_a_loop():
 
 
 NETS = {
-    "RNN in a loop": rnn_in_a_loop,
     "LSTM": lambda: lstm("LSTM", noise(2, 4)),
     "sequence LSTM": lambda: lstm("UNIDIRECTIONAL_SEQUENCE_LSTM", noise(2, 3, 4)),
     "RNN": lambda: rnn("RNN", noise(2, 4)),
@@ -68,6 +66,17 @@ NETS = {
 @pytest.mark.parametrize("name", NETS)
 def test_state_goes_on_as_in_litert(name):
     assert_streams_as_litert_does(*NETS[name]())
+
+
+def test_state_in_a_loop_lasts_from_pass_to_pass_but_not_from_run_to_run():
+    net, feeds = rnn_in_a_loop()
+    runner, session = interpreter(opscope.serialize(net, "tflite")), opscope.Session(net, carry=True)
+    runner.allocate_tensors()
+    for _ in range(2):
+        runner.set_tensor(runner.get_input_details()[0]["index"], feeds["x"])
+        runner.invoke()
+        right = runner.get_tensor(runner.get_output_details()[0]["index"])
+        np.testing.assert_allclose(session.run(feeds)["y"], right, atol=1e-5)
 
 
 def test_variable_that_was_never_assigned_is_named():
