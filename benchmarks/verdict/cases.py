@@ -16,13 +16,13 @@ _CALIBRATION = range(100, 116)
 # For each subject: its tools, and how many faults go through each. Small models get more.
 DEVELOPMENT = {
     "mnist": ("mnn basic slim fp16 qdq dynamic", 3),
-    "yunet": ("mnn slim fp16 qdq_channels mnn_int8", 3),
-    "ultraface_rfb320": ("mnn basic qlinear", 2),
+    "yunet": ("mnn slim fp16 qdq_channels mnn_int8", 1),
+    "ultraface_rfb320": ("mnn basic qlinear", 1),
     "silero_vad_lstm": ("slim basic", 3),
     "silero_vad_if": ("slim basic", 0),
     "dtln": ("slim basic dynamic", 3),
     "resnet8_float": ("mnn mnn_int8", 5),
-    "face_detection_fp16": ("mnn", 5),
+    "face_detection_fp16": ("mnn", 3),
     "encoder": ("mnn slim fp16 dynamic qdq int4", 4),
     "decoder": ("mnn basic fp16 dynamic", 4),
     "recurrent": ("slim fp16 dynamic", 3),

@@ -65,7 +65,8 @@ def _with_fault(case, original, converted, folder):
     with Comparer(net, against, _OPTIONS) as comparer:
         report = comparer.compare(_feeds(case.subject, net, seed), weigh=False)
     blamed = [each for each in report.findings if each.verdict == "suspect"]
-    named = {name for each in blamed for name in (each.partner_stretch if is_reversed else each.stretch)}
+    stretches = [set(each.partner_stretch if is_reversed else each.stretch) for each in blamed]
+    named = set().union(*stretches)
     layers = _layers(original, named)
     text = f"{kind} at {node}, change {change:.1g} beside {usual:.1g}: {layers} layers in {len(blamed)} stretches"
     if change < max(_LEAST_CHANGE, 2 * usual):
@@ -74,7 +75,10 @@ def _with_fault(case, original, converted, folder):
         _is_mended_wrongly(report, each.tensor, usual) for each in (report.findings[0], *blamed[:1])
     )
     text += "" if node in named else f", not named {sorted(named)[:4]}"
-    return Outcome(case, "fault", node in named and layers <= 3, is_misleading, text)
+    # A node with several results has a finding for each. All must hold the fault.
+    is_one_stretch = bool(stretches) and all(node in stretch for stretch in stretches)
+    text += "" if is_one_stretch or node not in named else ", and a stretch beside it"
+    return Outcome(case, "fault", is_one_stretch and layers <= 3, is_misleading, text)
 
 
 def _is_mended_wrongly(report, tensor, usual):

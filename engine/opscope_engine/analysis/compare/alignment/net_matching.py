@@ -67,7 +67,7 @@ class NetMatcher(Matcher):
         node, named = self.ours.producers[name], self._due.get(name) or self.named.get(name)
         place = self._places[name] = self._place_after(node)
         if named and (named.is_firm or name in self._due or self.ours.draws(node)):
-            self.add(name, named)
+            self.add(name, replace(named, is_firm=named.is_firm or self.ours.draws(node)))
             return
         hint = named.partner if named and self._is_free(named.partner, name) else ""
         if hint and self.distance(hint, values) <= EQUAL:
@@ -169,10 +169,13 @@ class NetMatcher(Matcher):
             if not _is_clamped(values, next(iter(self.tail(name, values).values()), None)):
                 pair = replace(pair, partner=their_form)
         elif our_form and not their_form and our_form not in self.named:
-            later = [self.given.get(node.outputs[0]) for node in self._theirs.tail(partner)[:1]]
-            if not any(each and _is_clamped(self.given[partner].values, each.values) for each in later):
-                self._due[our_form] = pair
-                self._reserved.add(partner)
+            later = next((node.outputs[0] for node in self._theirs.tail(partner)), "")
+            is_clamped = self._is_free(later, name) and _is_clamped(
+                self.given[partner].values, self.given[later].values
+            )
+            self._due[our_form] = Pair(later, "structure", is_firm=False) if is_clamped else pair
+            self._reserved.add(self._due[our_form].partner)
+            if not is_clamped:
                 return
         self.add(name, pair)
 

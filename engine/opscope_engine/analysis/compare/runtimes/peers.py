@@ -1,6 +1,7 @@
 """The real runtimes. Each runs in a child process, so that its abort is an error here and not the end."""
 
-import threading
+import os
+import tempfile
 import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -57,9 +58,9 @@ class Peer:
         """As the runtime gets it: saving in another format may change the nodes."""
 
     def run(self, feeds: Mapping[str, Array], watch: Watch) -> Mapping[str, Array]:
-        """A runtime cannot compute a part again, so tensors beyond the budget wait in a file without a name."""
-        overflow = self._child.folder / "overflow"
-        requests: list[object] = [(dict(feeds), budget() // 2, str(overflow))]
+        """A runtime cannot compute a part again, so tensors beyond the budget wait in a file."""
+        overflow = _Overflow()
+        requests: list[object] = [(dict(feeds), budget() // 2, str(overflow.path))]
         if not self._child.is_started:
             self._child.start(str(_SCRIPT), cwd=self._child.folder)
             outputs = [list(node.outputs) for node in self.wiring.nodes]
@@ -67,18 +68,21 @@ class Peer:
         answer = self._child.ask(requests, watch.check)
         if isinstance(answer, str):
             raise OpscopeError(f"{self._name} cannot run the net: {answer}")
-        if not overflow.exists():
+        if not any(isinstance(each, int) for each in answer.values()):
             return answer
-        file, lock = overflow.open("rb"), threading.Lock()
-        overflow.unlink()
+        return Lazy(answer, lambda name: overflow.read(answer[name]) if isinstance(answer[name], int) else answer[name])
 
-        def tensor(name: str) -> Array:
-            if not isinstance(answer[name], int):
-                return answer[name]
-            with lock:
-                file.seek(answer[name])
-                return np.load(file)
 
-        tensors = Lazy(answer, tensor)
-        weakref.finalize(tensors, file.close)
-        return tensors
+class _Overflow:
+    """The file lasts as long as the tensors are wanted, which is longer than the process."""
+
+    def __init__(self) -> None:
+        descriptor, name = tempfile.mkstemp(prefix="opscope-")
+        os.close(descriptor)
+        self.path = Path(name)
+        weakref.finalize(self, self.path.unlink, missing_ok=True)
+
+    def read(self, offset: int) -> Array:
+        with self.path.open("rb") as file:
+            file.seek(offset)
+            return np.load(file)

@@ -4,15 +4,18 @@ A mismatch that vanishes further down with nothing put in was a wrong pair, so t
 """
 
 from collections import ChainMap
+from collections.abc import Mapping
 
 from opscope_engine.analysis.compare.alignment.naming import Pair
 from opscope_engine.analysis.compare.runner import Watch
 from opscope_engine.analysis.compare.values import distance
 from opscope_engine.analysis.compare.verdict.evidence import Evidence
+from opscope_engine.analysis.compare.verdict.findings import Finding
 from opscope_engine.analysis.compare.verdict.judging import severity
 
 _FALL = 2.0
 _NOISE = 1e-5
+_EXACT_DB = 80
 _MOST_WRONG = 6
 """An op that has moved leaves wrong names on all those that it has passed."""
 
@@ -47,6 +50,26 @@ def drop_if_wrong(evidence: Evidence, tensor: str, watch: Watch) -> bool:
         alignment.restore(name, pair)
         evidence.second.forget(name)
     return is_wrong
+
+
+def drop_misplaced_start(evidence: Evidence, tensor: str, found: Mapping[str, Finding]) -> str:
+    """For a failing stretch in which only one side does any work: its start, if that has been dropped.
+
+    A small bias leaves a tensor near enough to pair before it on one side, and after it on the other.
+    """
+    wiring, other = evidence.wiring, evidence.other
+    nodes, starts = wiring.stretch(tensor, evidence.pairs)
+    starts = [name for name in starts if name in found and name not in wiring.steady]
+    if other is None or len(starts) != 1 or evidence.pairs[starts[0]].is_firm:
+        return ""
+    [start], (their_nodes, _) = starts, evidence.their_stretch(tensor, starts, evidence.alignment.taken)
+    is_one_sided = all(map(wiring.is_plumbing, nodes)) != all(map(other.is_plumbing, their_nodes))
+    is_inexact = (own := found[start].own) is not None and own.sqnr < _EXACT_DB
+    if not (is_one_sided and is_inexact) or evidence.second.following(start) != [tensor]:
+        return ""
+    evidence.alignment.remove(start)
+    evidence.second.forget(start)
+    return start
 
 
 def _error(evidence: Evidence, tensor: str, watch: Watch) -> float:

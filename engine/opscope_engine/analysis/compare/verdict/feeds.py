@@ -37,9 +37,11 @@ def other_feed(case: Case, name: str, watch: Watch) -> OtherFeed | None:
     ):
         return None
     search = _Search(case, name, fed, watch)
-    tried = [(cause, numbers, *change) for cause, numbers in _orders(fed.real()) for change in search.usual_changes()]
-    errors = [rms(search.residual(*each[1:])) for each in tried]
-    cause, numbers, factor, offset = tried[int(np.argmin(errors))]
+    # Each try is a run, so the range and the order are chosen one after the other.
+    factor, offset = min(search.usual_changes(), key=lambda change: rms(search.residual(fed.real(), *change)))
+    changes = [(factor, offset), *search.usual_changes()[:1]]
+    tried = [(*order, *change) for order in _orders(fed.real()) for change in changes]
+    cause, numbers, factor, offset = min(tried, key=lambda each: rms(search.residual(*each[1:])))
     for size in dict.fromkeys((1, search.channels)):
         # A few outputs can be fitted by anything.
         has_room = np.count_nonzero(np.abs(search.target) > rms(search.target) / 10) >= 2 * size * _VALUES_PER_UNKNOWN

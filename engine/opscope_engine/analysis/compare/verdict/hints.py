@@ -14,7 +14,7 @@ _LEFT_OVER = 0.1
 _ENOUGH_VALUES = 4
 
 
-def hints(ours: Values, theirs: Values, difference: Difference) -> tuple[str, ...]:
+def hints(ours: Values, theirs: Values, difference: Difference, precision: str) -> tuple[str, ...]:
     a, b = ours.real(), theirs.real()
     if a.shape != b.shape:
         shapes = f"the shapes differ: {shape_text(a.shape)} here, {shape_text(b.shape)} there"
@@ -36,7 +36,15 @@ def hints(ours: Values, theirs: Values, difference: Difference) -> tuple[str, ..
         found.append(
             f"values of up to {lost:.3g} are lost beside ones of {peak(a):.3g}: they need a scale of their own"
         )
-    searches = (_activation, _swapped, _rescaled, _transposed, _shifted, _at_border, _coarse)
+    searches = (
+        _activation,
+        _swapped,
+        _rescaled,
+        _transposed,
+        _shifted,
+        _at_border,
+        *([] if precision == "int8" else [_coarse]),
+    )
     causes = itertools.chain.from_iterable(search(a, b, explains) for search in searches)
     return (*found, *itertools.islice(causes, 1 if a.size >= _ENOUGH_VALUES else 0))
 

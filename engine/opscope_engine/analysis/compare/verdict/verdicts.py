@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from opscope_engine.analysis.compare.runner import Watch
 from opscope_engine.analysis.compare.runs import Run
 from opscope_engine.analysis.compare.values import Values
 from opscope_engine.analysis.compare.verdict.cases import Case
-from opscope_engine.analysis.compare.verdict.confirming import drop_if_wrong
+from opscope_engine.analysis.compare.verdict.confirming import drop_if_wrong, drop_misplaced_start
 from opscope_engine.analysis.compare.verdict.evidence import Evidence
 from opscope_engine.analysis.compare.verdict.feeds import other_feed
 from opscope_engine.analysis.compare.verdict.findings import OK, RANDOM, SUSPECT, UNSURE, Finding
@@ -25,16 +26,21 @@ def findings_of(evidence: Evidence, watch: Watch) -> list[Finding]:
     """In run order. Pairs that turn out to be wrong are dropped on the way."""
     _share_draws(evidence, watch)
     _infer_feeds(evidence, watch)
-    found, tensors = [], evidence.wiring.tensors
+    found: dict[str, Finding] = {}
+    tensors = evidence.wiring.tensors
     for done, tensor in enumerate(tensors):
         watch.tell("verdicts", done, len(tensors))
         if tensor not in evidence.pairs:
             continue
         case = evidence.case(tensor, watch)
         level = severity(case, watch) if case else math.inf
+        if level > 1 and case and (start := drop_misplaced_start(evidence, tensor, found)):
+            del found[start]
+            case = evidence.case(tensor, watch)
+            level = severity(case, watch) if case else math.inf
         if level <= 1 or case is None or not drop_if_wrong(evidence, tensor, watch):
-            found.append(_finding(evidence, tensor, case, level, watch))
-    return found
+            found[tensor] = _finding(evidence, tensor, case, level, watch)
+    return list(found.values())
 
 
 def _share_draws(evidence: Evidence, watch: Watch) -> None:
@@ -122,24 +128,24 @@ def _explained(evidence: Evidence, case: Case, own: Difference, watch: Watch) ->
     for name in case.ours.inputs:
         if name in evidence.pairs and (doubt := _doubt(evidence, name, case)):
             return UNSURE, (f"the other side's input {name!r} {doubt}",)
-    causes = []
-    for name in evidence.wiring.net.inputs.keys() & case.ours.inputs.keys():
-        # Another net gets our feeds, but may prepare them in nodes that ours lacks, or the reverse.
-        is_open = name not in evidence.pairs or (
-            case.other is not None and not evidence.pairs[case.ours.tensor].is_firm
-        )
-        is_open = is_open or (case.other is not None and len(case.other.nodes) != len(case.ours.nodes))
-        if (
-            is_open
-            and any(map(evidence.wiring.is_weighted, case.ours.nodes))
-            and (feed := other_feed(case, name, watch))
-        ):
-            causes.append(
-                f"the other side is right if {feed.cause}"
-                if evidence.other is None
-                else f"ours would agree if {feed.cause}"
-            )
-    return SUSPECT, (*sorted(causes)[:1], *hints(case.result, case.theirs, own), *_set_otherwise(evidence, case))
+    return SUSPECT, (
+        *_fed_otherwise(evidence, case, watch),
+        *hints(case.result, case.theirs, own, case.rule.precision),
+        *_set_otherwise(evidence, case),
+    )
+
+
+def _fed_otherwise(evidence: Evidence, case: Case, watch: Watch) -> list[str]:
+    """For a first layer. Another net gets our feeds, but may prepare them in nodes that ours lacks, or the reverse."""
+    wiring, nodes = evidence.wiring, case.ours.nodes
+    if evidence.other is None:
+        is_open, claim = sum(map(wiring.is_weighted, nodes)) < 2, "the other side is right"
+        names = [name for name in wiring.net.inputs if name not in evidence.pairs]
+    else:
+        is_open = case.other is not None and [node.op for node in case.other.nodes] != [node.op for node in nodes]
+        claim, names = "ours would agree", list(wiring.net.inputs)
+    feeds = (other_feed(case, name, watch) for name in names if is_open and name in case.ours.inputs)
+    return [f"{claim} if {feed.cause}" for feed in islice(filter(None, feeds), 1)]
 
 
 def _set_otherwise(evidence: Evidence, case: Case) -> list[str]:
