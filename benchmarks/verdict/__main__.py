@@ -1,4 +1,4 @@
-"""python -m benchmarks.verdict [PATTERN ...]: the whole trial, or the cases whose names match, such as `mnist-*`."""
+"""python -m benchmarks.verdict [PATTERN ...]: the whole trial, or such parts as `development` and `mnist-*`."""
 
 import sys
 import time
@@ -12,7 +12,7 @@ def main(patterns):
     for part in PARTS:
         outcomes = []
         for case in cases(part):
-            if not patterns or any(fnmatch(str(case), pattern) for pattern in patterns):
+            if not patterns or part in patterns or any(fnmatch(str(case), pattern) for pattern in patterns):
                 start = time.process_time()
                 outcomes.append(outcome := score(case))
                 mark = "MISLEADING" if outcome.is_misleading else "right" if outcome.is_right else "WRONG"

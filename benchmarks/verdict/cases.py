@@ -28,14 +28,27 @@ DEVELOPMENT = {
     "recurrent": ("slim fp16 dynamic", 3),
     "mobile": ("mnn mnn_fp16 qdq qlinear", 4),
 }
-HELD_OUT = {}
+HELD_OUT = {
+    "unet": ("mnn slim fp16 qdq dynamic qlinear", 5),
+    "vit": ("mnn basic fp16 qdq dynamic int4", 4),
+    "wavenet": ("mnn slim fp16 qdq_channels dynamic", 5),
+    "dtln_tflite": ("mnn", 4),
+    "swift_f0": ("slim basic", 2),
+    "hand_recrop_float": ("mnn", 2),
+    "squeezenet": ("basic", 1),
+    "ppocr_det": ("slim", 0),
+}
 TWINS = {
     "development": [
         ("dtln", "wild/dtln_twins/model.tflite"),
         ("resnet8_float", "corpus/tflite/resnet8_int8/model.tflite"),
         ("ultraface_rfb320", "corpus/mnn/ultraface_rfb320/model.mnn"),
     ],
-    "held out": [],
+    "held out": [
+        ("mnist", "corpus/mnn/mnist/model.mnn"),
+        ("resnet8_float", "corpus/armnn/resnet8_float_v2008/model.armnn"),
+        ("squeezenet", "corpus/onnx/squeezenet_int8_qdq/model.onnx"),
+    ],
 }
 PARTS = {"development": DEVELOPMENT, "held out": HELD_OUT}
 

@@ -15,6 +15,9 @@ from opscope_engine.analysis.compare.wiring import Wiring
 INPUTS = 3
 _OPTIONS = Options(threads=1)
 _LEAST_CHANGE = 1e-3
+_FAINT = 0.01
+"""The least RMS that an output's error is held against: a score of 1e-5 that becomes 0 has not changed."""
+
 _BROKEN = 0.3
 """A tool that leaves an output with this share of error has not made a sound pair."""
 
@@ -140,6 +143,6 @@ def _error(subject, net, seed):
             (np.linalg.norm(np.nan_to_num(got, nan=1e9) - right) for got in outputs if got.size == right.size),
             default=np.inf,
         )
-        / (np.linalg.norm(right) or 1)
+        / max(np.linalg.norm(right), _FAINT * np.sqrt(right.size))
         for right in _right_outputs(subject, seed)
     )

@@ -104,7 +104,6 @@ SUBJECTS = {
         _onnx("ultraface_rfb320", partial(_picture, "input", 240, 320, 1 / 128, -127 / 128)),
         _onnx("yunet", partial(_picture, "input", 96, 128, 1, 0)),
         _onnx("squeezenet", partial(_picture, "data_0", 224, 224, 1, -117)),
-        _onnx("fastestdet", partial(_picture, "input.1", 352, 352, 1 / 255, 0)),
         _onnx("ppocr_det", partial(_picture, "x", 64, 96, 1 / 127.5, -1)),
         _onnx("silero_vad_lstm", _vad),
         _onnx("silero_vad_if", _vad_if),

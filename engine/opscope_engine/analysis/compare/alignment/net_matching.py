@@ -142,7 +142,9 @@ class NetMatcher(Matcher):
         if not (tried or hint):
             return
         witness = _Witness(self, name, place)
-        before = witness.error(values.stored, is_plain=True)
+        # Slices of a wrongly joined tensor are equal to other slices, so the same op under one name needs the layer.
+        is_same_op = bool(hint) and self._theirs.producers[hint].op == self.ours.producers[name].op
+        before = witness.error(values.stored, is_plain=not is_same_op)
         if before <= _NOISE:
             return
         trials = [
