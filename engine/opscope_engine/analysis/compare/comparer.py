@@ -19,7 +19,7 @@ from opscope_engine.analysis.compare.runs import Run
 from opscope_engine.analysis.compare.sides import Side, open_side
 from opscope_engine.analysis.compare.verdict.bodies import Entry, entries
 from opscope_engine.analysis.compare.verdict.evidence import Evidence
-from opscope_engine.analysis.compare.verdict.findings import OK, SUSPECT, Finding
+from opscope_engine.analysis.compare.verdict.findings import OK, SUSPECT, UNSURE, Finding
 from opscope_engine.analysis.compare.verdict.limits import GROSS
 from opscope_engine.analysis.compare.verdict.losses import growth, weighed
 from opscope_engine.analysis.compare.verdict.results import standard_of
@@ -176,7 +176,7 @@ def _report(title: str, evidence: Evidence, findings: list[Finding], problems: l
         for name in each.stretch
     }
     grows_most = ""
-    if not blamed and any(result.changed for result in results):
+    if all(each.verdict not in (SUSPECT, UNSURE) for each in findings) and any(result.changed for result in results):
         grows_most, sentence = growth(evidence, findings)
         notes += [sentence] if sentence else []
     if evidence.ours.put:

@@ -1,11 +1,8 @@
 """What a net's ops say about each of its outputs, and about its arithmetic."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from opscope_engine.analysis.compare.wiring import Wiring
-from opscope_engine.graph import Node
-from opscope_engine.graph.structure import Function, FunctionKey, function_key, parts_of, subgraphs
 from opscope_engine.graph.surgery import reads
 
 SOFTMAX, SIGMOID, ARGMAX, NORM = "softmax", "sigmoid", "argmax", "norm"
@@ -16,7 +13,6 @@ _ENDINGS = {
     ARGMAX: ("argmax", "argmin", "topk"),
     NORM: ("layernorm", "rmsnorm", "lpnorm", "l2norm"),
 }
-_RANDOM_OPS = ("random", "bernoulli", "multinomial")
 _PLUMBING = ("Shape", "Movement", "Quantization")
 _QUANTISED_OPS = ("dynamicquant", "qlinear", "integer", "nbits", "int8")
 
@@ -33,7 +29,7 @@ class Origin:
 
 
 def origins_of(wiring: Wiring) -> dict[str, Origin]:
-    inputs, functions = wiring.net.inputs, parts_of(wiring.net).functions
+    inputs = wiring.net.inputs
     of_tokens = {
         name
         for name, info in inputs.items()
@@ -43,7 +39,7 @@ def origins_of(wiring: Wiring) -> dict[str, Origin]:
     for node in wiring.nodes:
         if not of_tokens.isdisjoint(reads(node)):
             of_tokens.update(node.outputs)
-        if _draws(node, functions) or (not drawn.isdisjoint(reads(node)) and _plain(node.op) not in ("shape", "size")):
+        if wiring.draws(node) or (not drawn.isdisjoint(reads(node)) and _plain(node.op) not in ("shape", "size")):
             drawn.update(node.outputs)
     return {name: Origin(*_head(wiring, name), name in of_tokens, name in drawn) for name in wiring.outputs}
 
@@ -70,17 +66,6 @@ def _head(wiring: Wiring, tensor: str) -> tuple[str, str]:
             break
         tensor = read[0]
     return ending, "Source"
-
-
-def _draws(node: Node, functions: Mapping[FunctionKey, Function]) -> bool:
-    bodies = list(subgraphs(node).values())
-    if function := functions.get(key := function_key(node)):
-        # Without itself, so that a function that calls itself ends the search.
-        functions = {other: each for other, each in functions.items() if other != key}
-        bodies.append(function.body)
-    elif _plain(node.op).startswith(_RANDOM_OPS):
-        return True
-    return any(_draws(inner, functions) for body in bodies for inner in body.nodes)
 
 
 def _plain(op: str) -> str:
