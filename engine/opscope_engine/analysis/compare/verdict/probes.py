@@ -60,7 +60,7 @@ class _Noise:
                     spans = np.ptp(array, tuple(range(1, array.ndim)), keepdims=True)
                     shaken[name] = (array + wiring.weight_grid * spans / 2 * self._uniform(array)).astype(array.dtype)
             elif array.dtype.itemsize <= 2 and array.dtype != bool:
-                shaken[name] = self._stepped(array)
+                shaken[name] = np.where(_is_blank(wiring.values(name, array)), array, self._stepped(array))
         return shaken
 
     def of_result(self, node: Node, name: str, array: Array) -> Array:
@@ -108,3 +108,12 @@ class _Noise:
 
     def _uniform(self, array: Array) -> Array:
         return np.asarray(self.sign * (2 * self.random.random(array.shape, np.float32) - 1))
+
+
+def _is_blank(weights: Values) -> Array:
+    """The channels that are all zero and have a scale of their own. That is made up, so a step means nothing."""
+    quantization = weights.quantization
+    if quantization is None or len(quantization.scale) == 1:
+        return np.array(False)
+    axis = (quantization.axis or 0) % len(weights.shape)
+    return ~weights.real().any(tuple(other for other in range(len(weights.shape)) if other != axis), keepdims=True)
