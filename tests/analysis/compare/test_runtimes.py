@@ -10,6 +10,7 @@ import opscope
 from opscope_engine.analysis.compare import Comparer, Options
 from opscope_engine.analysis.compare.runtimes import peers
 from tests.analysis.compare.nets import FEEDS, classifier, compare, one_node, random, replaced
+from tests.corpus import load_case
 
 
 @pytest.mark.parametrize("runtime", ["onnxruntime", "litert", "mnn"])
@@ -60,3 +61,29 @@ def test_a_runtime_that_hangs_can_be_stopped(monkeypatch, tmp_path):
     comparer = Comparer(one_node("Relu", x), "onnxruntime", Options("reference"))
     with comparer, pytest.raises(opscope.RunStopped):
         comparer.compare({"x": x}, cancel=cancel, progress=lambda *_: cancel.set())
+
+
+_WEIGHTS, _SCALE = np.full((64, 64), 127, np.int8), np.float32(1e-4)
+_BYTES, _ZERO, _NO_SHIFT = np.full((4, 64), 255, np.uint8), np.uint8(0), np.int8(0)
+_MICROSOFT = {"domain": "com.microsoft"}
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attrs"),
+    [
+        ("MatMulInteger", (_BYTES, _WEIGHTS), {}),
+        ("QGemm", (_BYTES, _SCALE, _ZERO, _WEIGHTS, _SCALE, _NO_SHIFT), _MICROSOFT),
+        ("MatMulIntegerToFloat", (_BYTES, _WEIGHTS, _SCALE, _SCALE, _ZERO, _NO_SHIFT), _MICROSOFT),
+        ("DynamicQuantizeMatMul", (_BYTES.astype(np.float32), _WEIGHTS, _SCALE), _MICROSOFT),
+        ("QAttention", (_BYTES[None], _WEIGHTS[:, :48], random(48), _SCALE, _SCALE), {"num_heads": 2, **_MICROSOFT}),
+    ],
+)
+def test_onnxruntimes_sums_do_not_saturate(op, inputs, attrs):
+    report = compare(one_node(op, *inputs, **attrs), {"x": inputs[0]}, "onnxruntime")
+    assert report.ok, report
+
+
+def test_a_dynamically_quantised_lstm_agrees_with_onnxruntime():
+    path, feeds, _ = load_case("reports/dynamic_quant_lstm")
+    report = compare(path, feeds, "onnxruntime")
+    assert report.ok, report

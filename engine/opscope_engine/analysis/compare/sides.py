@@ -17,6 +17,7 @@ from opscope_engine.analysis.compare.runtimes.peers import RUNTIMES, Peer
 from opscope_engine.analysis.compare.values import Values, converted
 from opscope_engine.analysis.compare.wiring import Wiring
 from opscope_engine.backends import BACKENDS
+from opscope_engine.containers import is_container
 from opscope_engine.errors import FeedError, InvalidError
 from opscope_engine.formats import load, with_signature
 from opscope_engine.formats.content import local_path
@@ -142,6 +143,8 @@ def open_side(ours: Wiring, against: Any, options: Options) -> Side:
 
 def _as_input(feed: Values, info: TensorInfo, is_foreign: bool) -> Array:
     """Our feed with the other net's dtype, quantisation and layout."""
+    if feed.container is not None or is_container(info.dtype):
+        return feed.whole
     array = feed.stored if info.dtype is None else converted(feed, info.dtype, info.quantization).stored
     forms = [array, np.moveaxis(array, 1, -1), np.moveaxis(array, -1, 1)] if array.ndim >= 3 else [array]
     sizes = [size for size in info.shape or () if isinstance(size, int)]

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from opscope_engine.containers import is_container, joined, tensors_in
 from opscope_engine.graph.run_scales import scales_fit
 from opscope_engine.tensors import Array, DType, Quantization, is_floating
 
@@ -22,6 +23,13 @@ class Values:
     """For floats that are known to have been rounded: the distance between two that can occur."""
     bounds: tuple[float, float] | None = None
     """For dequantised floats: the least and the greatest that can occur."""
+    container: Array | None = None
+    """The sequence or empty optional whose elements these are."""
+
+    @property
+    def whole(self) -> Array:
+        """As a node reads it."""
+        return self.stored if self.container is None else self.container
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -51,6 +59,10 @@ class Values:
 
 def described(stored: Array, quantization: Quantization | None, resolution: float = 0.0) -> Values:
     """Leaves out a quantisation that cannot apply: files state scales for floats too, and scales of zero."""
+    if is_container(stored.dtype):
+        tensors = tensors_in(stored)
+        is_even = len({tensor.shape for tensor in tensors}) == 1
+        return Values(np.stack(tensors) if is_even else joined(stored), container=stored)
     if quantization is None or stored.dtype.kind not in "iu" or not scales_fit(quantization, stored.shape):
         return Values(stored, None, resolution)
     return Values(stored, quantization)

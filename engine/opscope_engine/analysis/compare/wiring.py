@@ -8,6 +8,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from opscope_engine.analysis.compare.values import Values, described, grid_share, real_range, rounded_to
+from opscope_engine.containers import is_container
 from opscope_engine.errors import OpscopeError
 from opscope_engine.graph import Net, Node
 from opscope_engine.graph.run_scales import QUANTISED_SLOTS, claimed_scales
@@ -40,8 +41,10 @@ class Wiring:
         self.families = {step.node.name: "Control" if step.is_control else step.family for step in instructions}
         self.steady = {*net.constants, *(name for step in instructions if step.foldable for name in step.node.outputs)}
         """Constants, and what is computed from them alone."""
-        self.tensors = [*net.inputs, *(name for node in self.nodes for name in self.results(node))]
-        """Those worth comparing, in run order."""
+        held = {name for name, info in net.tensors.items() if is_container(info.dtype)} - set(self.outputs)
+        computed = [name for node in self.nodes for name in self.results(node) if name not in held]
+        self.tensors = [*net.inputs, *computed]
+        """Those worth comparing, in run order. A sequence between two nodes is judged by what is taken from it."""
         stated = {name: info.quantization for name, info in net.tensors.items() if info.quantization}
         self.quantizations = self._onnx_quantizations() | stated
         self.positions = {node: position for position, node in enumerate(self.nodes)}

@@ -85,7 +85,11 @@ class Alignment:
         theirs, like = self._read(name).values, self._forms[name].like
         is_same_kind = (like.stored.dtype.kind in "OUS") == (theirs.stored.dtype.kind in "OUS")
         rank = len(self.second.shapes.get(name, self.ours.shapes.get(name, theirs.shape)))
-        if is_same_kind and (len(theirs.shape) == rank or self.other is not None):
+        if like.container is not None:
+            # Its elements alone, as in a dump, do not make a sequence.
+            if self.given[pair.partner].values.container is not None:
+                self._fitting[name] = None
+        elif is_same_kind and (len(theirs.shape) == rank or self.other is not None):
             self._fitting[name] = None
 
     def is_fitted(self, name: str) -> bool:
@@ -95,7 +99,7 @@ class Alignment:
     def is_rounded_for_us(self, name: str) -> bool:
         """Whether our side must round the partner to take it."""
         like, theirs = self._forms[name].like, self.theirs[name].values
-        if not (like.is_real and theirs.is_real):
+        if not (like.is_real and theirs.is_real) or like.container is not None:
             return False
         if like.quantization:
             return not same_grid(like, theirs)
@@ -126,6 +130,8 @@ class Alignment:
 
     def _handed(self, name: str) -> Array:
         like = self._forms[name].like
+        if like.container is not None:
+            return self.given[self.pairs[name].partner].values.whole
         return converted(self._read(name).values, like.stored.dtype, like.quantization).stored
 
     def _like(self, name: str, partner: str) -> Values:

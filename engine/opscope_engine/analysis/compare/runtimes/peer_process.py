@@ -15,8 +15,17 @@ import numpy as np
 Tensors = dict[str, Any]
 Run = Callable[[Tensors], Tensors]
 
-_ZERO_POINTS_AND_WEIGHTS = {"QLinearConv": (2, 3, 5), "QLinearMatMul": (2, 3, 5), "MatMulInteger": (2, 1, 3)}
-"""The slots of the input's zero point, the weights, and their zero point."""
+_QUANTISED_SLOTS: dict[str, list[tuple[int, int]]] = {
+    "QLinearConv": [(0, 2), (3, 5)],
+    "QLinearMatMul": [(0, 2), (3, 5)],
+    "QGemm": [(0, 2), (3, 5)],
+    "MatMulInteger": [(0, 2), (1, 3)],
+    "MatMulIntegerToFloat": [(0, 4), (1, 5)],
+    "QAttention": [(0, 6), (1, 7)],
+    "DynamicQuantizeMatMul": [(0, 0), (1, 3)],
+    "DynamicQuantizeLSTM": [(0, 0), (1, 9), (2, 11)],
+}
+"""Those of the input and its zero point, and then of each weight and its zero point."""
 
 
 def open_onnxruntime(path: str, inputs: list[str], outputs: list[list[str]]) -> Run:
@@ -27,7 +36,7 @@ def open_onnxruntime(path: str, inputs: list[str], outputs: list[list[str]]) -> 
     names = [name for node in outputs for name in node if name]
     present = {output.name for output in model.graph.output}
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names if name not in present)
-    _make_weights_unsigned(model.graph)
+    _make_weights_unsigned(model.graph, {}, set())
     onnx.save(model, path)
 
     options = onnxruntime.SessionOptions()
@@ -38,33 +47,41 @@ def open_onnxruntime(path: str, inputs: list[str], outputs: list[list[str]]) -> 
 
     def run(feeds: Tensors) -> Tensors:
         results = zip(names, session.run(names, feeds) if names else [], strict=True)
-        return {name: array for name, array in results if isinstance(array, np.ndarray)}
+        # Only a sequence that is an output is compared.
+        return {name: value for name, value in results if isinstance(value, np.ndarray) or name in present}
 
     return run
 
 
-def _make_weights_unsigned(graph: Any) -> None:
+def _make_weights_unsigned(graph: Any, outer: Tensors, outer_unsigned: set[str]) -> None:
     """Without VNNI, its kernels for uint8 × int8 saturate at 16 bits. The same weights as uint8 do not.
 
     Its option `session.x64quantprecision` does just this, but as a graph optimisation, and those are off.
     """
     from onnx import TensorProto, numpy_helper
 
-    constants = {tensor.name: tensor for tensor in graph.initializer}
-    unsigned = {}
+    constants = outer | {tensor.name: tensor for tensor in graph.initializer}
+    unsigned = outer_unsigned | {name for name, tensor in constants.items() if tensor.data_type == TensorProto.UINT8}
+    unsigned |= {each.name for each in graph.input if each.type.tensor_type.elem_type == TensorProto.UINT8}
+    signed = {name for name, tensor in constants.items() if tensor.data_type == TensorProto.INT8}
+    added = {}
     for node in graph.node:
-        slots = [slot for slot in _ZERO_POINTS_AND_WEIGHTS.get(node.op_type, ()) if slot < len(node.input)]
-        if len(slots) < 3:
+        if node.op_type == "DynamicQuantizeLinear":
+            unsigned.update(filter(None, node.output))
+        for body in (attribute.g for attribute in node.attribute if attribute.HasField("g")):
+            _make_weights_unsigned(body, constants, unsigned)
+        if node.op_type not in _QUANTISED_SLOTS:
             continue
-        zero, *signed = (constants.get(node.input[slot]) for slot in slots)
-        # A zero point that is computed comes from DynamicQuantizeLinear, which gives uint8.
-        is_uint8 = zero.data_type == TensorProto.UINT8 if zero else node.op_type == "MatMulInteger"
-        if is_uint8 and all(tensor and tensor.data_type == TensorProto.INT8 for tensor in signed):
-            for slot in slots[1:]:
-                name = f"{node.input[slot]}/as uint8"
-                unsigned[name] = numpy_helper.to_array(constants[node.input[slot]]).view(np.uint8) ^ np.uint8(128)
-                node.input[slot] = name
-    graph.initializer.extend(numpy_helper.from_array(np.asarray(array), name) for name, array in unsigned.items())
+        (fed, *weights), names = _QUANTISED_SLOTS[node.op_type], dict(enumerate(node.input))
+        is_uint8 = node.op_type.startswith("Dynamic") or any(names.get(slot) in unsigned for slot in fed)
+        slots = [slot for pair in weights for slot in pair]
+        if is_uint8 and all(names[slot] in signed for slot in slots if names.get(slot)):
+            node.input.extend([""] * (max(slots) + 1 - len(names)))
+            for slot in slots:
+                codes = numpy_helper.to_array(constants[names[slot]]) if names.get(slot) else np.zeros((), np.int8)
+                node.input[slot] = name = f"{names.get(slot, '')}/as uint8 before {graph.node[0].output[0]}"
+                added[name] = codes.view(np.uint8) ^ np.uint8(128)
+    graph.initializer.extend(numpy_helper.from_array(np.asarray(array), name) for name, array in added.items())
 
 
 def open_litert(path: str, inputs: list[str], outputs: list[list[str]]) -> Run:

@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from opscope_engine.analysis.child_process import ChildProcess
 from opscope_engine.analysis.compare.cache import Lazy, budget
 from opscope_engine.analysis.compare.runner import Watch
 from opscope_engine.analysis.compare.wiring import Wiring
+from opscope_engine.containers import NOTHING, as_given, sequence
 from opscope_engine.errors import FormatError, OpscopeError, UnsupportedError
 from opscope_engine.formats import load, save
 from opscope_engine.formats.tflite import as_first_subgraph
@@ -60,7 +62,8 @@ class Peer:
     def run(self, feeds: Mapping[str, Array], watch: Watch) -> Mapping[str, Array]:
         """A runtime cannot compute a part again, so tensors beyond the budget wait in a file."""
         overflow = _Overflow()
-        requests: list[object] = [(dict(feeds), budget() // 2, str(overflow.path))]
+        given = {name: as_given(array) for name, array in feeds.items()}
+        requests: list[object] = [(given, budget() // 2, str(overflow.path))]
         if not self._child.is_started:
             self._child.start(str(_SCRIPT), cwd=self._child.folder)
             outputs = [list(node.outputs) for node in self.wiring.nodes]
@@ -68,6 +71,7 @@ class Peer:
         answer = self._child.ask(requests, watch.check)
         if isinstance(answer, str):
             raise OpscopeError(f"{self._name} cannot run the net: {answer}")
+        answer = {name: _as_held(value) for name, value in answer.items()}
         if not any(isinstance(each, int) for each in answer.values()):
             return answer
         return Lazy(answer, lambda name: overflow.read(answer[name]) if isinstance(answer[name], int) else answer[name])
@@ -86,3 +90,10 @@ class _Overflow:
         with self.path.open("rb") as file:
             file.seek(offset)
             return np.load(file)
+
+
+def _as_held(value: Any) -> Any:
+    """ONNX Runtime gives a sequence as a list, and an empty optional as `None`."""
+    if isinstance(value, list):
+        return sequence(value, value[0].dtype if value else np.dtype(np.float32))
+    return NOTHING if value is None else value

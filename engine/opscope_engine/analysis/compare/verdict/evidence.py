@@ -109,7 +109,7 @@ class Evidence:
         given, runner = self.alignment.given, self.their_runner
         if runner is None or runner.wiring is self.wiring or self.alignment.is_fitted(tensor):
             return None
-        inputs = {name: given[name].values.stored for name in starts if name in given}
+        inputs = {name: given[name].values.whole for name in starts if name in given}
         inputs |= {name: self.feeds[name] for name in self._fed_constants if name in runner.wiring.net.constants}
         return Part(runner, nodes, inputs, self.pairs[tensor].partner, partial(self.alignment.as_ours, tensor))
 

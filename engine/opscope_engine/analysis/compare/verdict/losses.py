@@ -62,6 +62,8 @@ def _effect(evidence: Evidence, tensor: str, watch: Watch) -> float | None:
     case, alignment = evidence.case(tensor, watch), evidence.alignment
     if case is None or case.result.shape != case.theirs.shape or not case.result.is_real:
         return None
+    if case.result.container is not None:
+        return None
     with np.errstate(all="ignore"):
         error = finite(np.subtract(*reals(case.result, case.theirs)))
     if not evidence.wiring.rounds:
@@ -73,7 +75,7 @@ def _effect(evidence: Evidence, tensor: str, watch: Watch) -> float | None:
     put = alignment.as_theirs(tensor, Values(evidence.theirs[tensor].values.real() + error)) if case.other else None
     if case.other is None or put is None:
         return None
-    theirs = Lazy(alignment.given, lambda name: alignment.given[name].values.stored)
+    theirs = Lazy(alignment.given, lambda name: alignment.given[name].values.whole)
     return _output_sqnr(case.other.runner, theirs, case.other.tensor, put, watch)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from opscope_engine.analysis.compare.runs import Run
 from opscope_engine.analysis.compare.verdict.evidence import Evidence
 from opscope_engine.analysis.compare.verdict.judging import severity
 from opscope_engine.analysis.compare.verdict.results import Result
+from opscope_engine.containers import as_given
 from opscope_engine.errors import InvalidError
 from opscope_engine.tensors import Array
 
@@ -38,7 +40,7 @@ def mend(evidence: Evidence, tensors: Sequence[str], suspects: Collection[str], 
     """`suspects` are the tensors whose own error is too large."""
     wiring, handed = evidence.wiring, evidence.second.put
     for name in tensors:
-        if name not in handed or handed[name].shape != evidence.theirs[name].values.shape:
+        if name not in handed or wiring.values(name, handed[name]).shape != evidence.theirs[name].values.shape:
             raise InvalidError(f"the other side's tensor for {name!r} does not fit ours, so it cannot be put in")
     put = {name: handed[name] for name in (*evidence.ours.put, *tensors)}
     run = Run(evidence.runner, evidence.feeds, evidence.ours.cache, put)
@@ -63,5 +65,5 @@ def mend(evidence: Evidence, tensors: Sequence[str], suspects: Collection[str], 
     results = evidence.results(run)
     changed = {name for result in results if result.changed for name in result.outputs}
     wrong = tuple(name for name in ends if name in changed or not is_right(name))
-    outputs = {name: np.array(run[name], order="C") for name in wiring.outputs if name in run}
+    outputs = {name: as_given(run[name], partial(np.array, order="C")) for name in wiring.outputs if name in run}
     return Mending(tuple(tensors), was_wrong and not wrong, wrong, results, outputs, was_wrong)
