@@ -8,6 +8,7 @@ REQUIREMENTS = {
     "MNN": "MNN",
     "distributed": "dask[distributed]",
     "huggingface_hub": "huggingface_hub",
+    "tokenizers": "tokenizers",
     "numba_cuda": "numba-cuda[cu12]>=0.30,<0.31",
 }
 """What to give pip, by the name that is imported."""

@@ -37,6 +37,8 @@ if TYPE_CHECKING:
     from opscope_engine.analysis.pins import pin
     from opscope_engine.data.boxes.reading import read_boxes
     from opscope_engine.data.inputs.reading import read_input
+    from opscope_engine.data.streams.frames import Frames
+    from opscope_engine.data.streams.prompt import Prompt
 
 __all__ = [
     "Arena",
@@ -45,6 +47,7 @@ __all__ = [
     "ByteExplorer",
     "DiffView",
     "Expect",
+    "Frames",
     "GraphView",
     "Net",
     "NmsExplanation",
@@ -52,6 +55,7 @@ __all__ = [
     "OperatorInfo",
     "OpscopeError",
     "Profile",
+    "Prompt",
     "Quantization",
     "RoundTrip",
     "RunStopped",
@@ -94,8 +98,10 @@ _LAZY_MODULES = {
     "ByteExplorer": "opscope.views.bytes.widget",
     "DiffView": "opscope.views.diff.widget",
     "Expect": "opscope_engine.analysis.compare",
+    "Frames": "opscope_engine.data.streams.frames",
     "GraphView": "opscope.views.graph.widget",
     "NmsLab": "opscope.views.boxes.widget",
+    "Prompt": "opscope_engine.data.streams.prompt",
     "RoundTrip": "opscope.views.round_trip.widget",
     "Stepper": "opscope.views.stepper.widget",
     "TensorInspector": "opscope.views.inspector.widget",

@@ -24,7 +24,7 @@ function emptyState({ name, isGiven }: Shown): (HTMLElement | SVGElement)[] {
   return [
     icon(PICTURE),
     html("strong", {}, "Drop a file here"),
-    html("p", {}, "A picture, a WAV file, a tensor (.npy, .npz, .pb or raw), or numbers as text or CSV."),
+    html("p", {}, "A picture, a sound, a tensor (.npy, .npz, .pb or raw), or numbers as text or CSV."),
     html("p", {}, `Until then, the run uses ${isGiven ? "the array that you gave it" : "seeded random values"}.`),
   ];
 }
