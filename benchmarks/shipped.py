@@ -23,12 +23,15 @@ PHONEMES = [0, 50, 83, 54, 156, 57, 135, 0]
 """"Hello", for Kokoro."""
 
 
-def sides(model):
+def sides(model, carry=False):
     """Ours and theirs, each a function from feeds to outputs by name."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 3
-    ours, theirs = opscope.Session(opscope.load(model), threads=1), onnxruntime.InferenceSession(model, options)
+    ours, theirs = (
+        opscope.Session(opscope.load(model), threads=1, carry=carry),
+        onnxruntime.InferenceSession(model, options),
+    )
     assert not ours.fallbacks, f"these nodes fall back: {ours.fallbacks}"
     names = [output.name for output in theirs.get_outputs()]
     return ours, lambda feeds: dict(zip(names, theirs.run(None, feeds), strict=True))
@@ -87,7 +90,7 @@ def kokoro():
 
 
 def generated(run, inputs):
-    """The logits from which each of `TOKENS` tokens was chosen greedily."""
+    """ONNX Runtime's logits for `TOKENS` greedy tokens. The loop is written out, so that it judges `Prompt` too."""
     cache = {
         name: np.zeros((1, info.shape[1], 0, info.shape[3]), np.float32) for name, info in inputs if "past" in name
     }
@@ -102,9 +105,10 @@ def generated(run, inputs):
 
 
 def decoder():
-    ours, theirs = sides(path := shipped_models.decoder())
-    inputs = opscope.load(path).inputs.items()
-    runners = [lambda: generated(ours.run, inputs), lambda: generated(theirs, inputs)]
+    ours, theirs = sides(path := shipped_models.decoder(), carry=True)
+    net = opscope.load(path)
+    prompt = opscope.Prompt(PROMPT, net, tokens=TOKENS)
+    runners = [lambda: prompt.generate(ours).logits, lambda: generated(theirs, net.inputs.items())]
     got, right = (run() for run in runners)
     assert (got.argmax(1) == right.argmax(1)).all(), "the tokens differ"
     worst = error(got, right)

@@ -71,6 +71,14 @@ class Comparer:
         by_output(options.expect, self._runner.wiring.outputs)
         self._side = open_side(self._runner.wiring, against, options)
 
+    @property
+    def runner(self) -> Runner:
+        return self._runner
+
+    @property
+    def side(self) -> Side:
+        return self._side
+
     def compare(
         self,
         feeds: Mapping[Any, Any],

@@ -46,6 +46,8 @@ class Runner:
         self._executors = Cache(budget() // 4)
         # A node that is run again finds the variables as it did in the last whole run.
         self._variables: dict[Node, Variables] = {}
+        self.state: Mapping[str, Array] = {}
+        """The variables that earlier runs left, where state is carried."""
         self._overridable = set(parts_of(wiring.net).overridable)
         # This refuses a wrong backend or thread count at once.
         Executor(Net(), backend, threads)
@@ -61,7 +63,7 @@ class Runner:
         """Each result of a run from the start, in which later nodes read what is in `put` instead."""
         alive, variables, nodes = (
             {**feeds, **{name: put[name] for name in feeds if name in put}},
-            Variables(),
+            Variables(self.state),
             self.wiring.nodes,
         )
         for done, (node, spent) in enumerate(zip(nodes, _last_uses(nodes), strict=True)):
@@ -127,6 +129,7 @@ class Runner:
         constants = parts_of(self.wiring.net).constants
         changed = {name: tensors[name] for name in reads(node) if name in tensors and name in constants}
         changed = {name: array for name, array in changed.items() if name not in self._overridable}
+        changed = {name: self.state[name] for name in reads(node) if name in self.state and name in constants} | changed
         executor = None if changed else self._executors.get(node)
         executor = executor or Executor(self._alone(node, changed), self._backend, self._threads)
         parts = parts_of(executor.net)

@@ -79,36 +79,38 @@ class Model:
         self.notes: list[str] = []
         self.wiring = engine.wiring
         self.runner = engine if isinstance(engine, Runner) else None
-        self._ours, self._engine = ours, engine
-        self._inputs = pair_inputs(ours, self.wiring, options.pairs)
+        self._ours, self.engine = ours, engine
+        self.inputs = pair_inputs(ours, self.wiring, options.pairs)
+        self.state: Mapping[str, Array] = {}
+        """What it carries itself, by its own names, in place of our feeds."""
 
     def tensors(self, feeds: Mapping[str, Array], watch: Watch, cache: Cache) -> tuple[Mapping[str, Given], list[str]]:
         """All that it computes from our feeds, and the errors of its nodes that failed."""
-        fed = self._translated(feeds)
+        fed = self.translated(feeds)
         arrays: Mapping[str, Array]
-        if isinstance(self._engine, Runner):
-            arrays = run = Run(self._engine, fed, cache)
+        if isinstance(self.engine, Runner):
+            arrays = run = Run(self.engine, fed, cache)
             run.complete("the other side", watch)
             failures = list(run.failures.values())
         else:
             watch.tell("the other side", 0, 1)
-            results = self._engine.run(fed, watch)
+            results = self.engine.run(fed, watch)
             arrays, failures = Lazy({*fed, *results}, lambda name: (fed if name in fed else results)[name]), []
         names = dict.fromkeys(name for name in self.wiring.tensors if name in arrays)
         given = Lazy(names, lambda name: Given(self.wiring.values(name, arrays[name])))
         return given, [f"on the other side, {failure}" for failure in failures]
 
     def close(self) -> None:
-        if isinstance(self._engine, Peer):
-            self._engine.close()
+        if isinstance(self.engine, Peer):
+            self.engine.close()
 
-    def _translated(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
+    def translated(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
         net = self.wiring.net
         fed = {name: feeds[name] for name in parts_of(net).overridable if name in feeds}
-        for ours, theirs in self._inputs.items():
+        for ours, theirs in self.inputs.items():
             fed[theirs] = _as_input(self._ours.values(ours, feeds[ours]), net.inputs[theirs], self._is_foreign)
         try:
-            return check_feeds(net, fed)
+            return check_feeds(net, {**fed, **self.state})
         except FeedError as error:
             raise FeedError(f"the other net cannot take these feeds: {error}") from None
 

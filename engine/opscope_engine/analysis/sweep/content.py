@@ -18,7 +18,7 @@ from opscope_engine.analysis.compare.report.names import Naming, listed, short_n
 from opscope_engine.analysis.compare.verdict.findings import OK, SUSPECT, UNSURE
 from opscope_engine.analysis.sweep.outputs import OutputStatistics
 from opscope_engine.analysis.sweep.statistics import NodeStatistics
-from opscope_engine.analysis.sweep.summary import ComparedSample, SweepSummary
+from opscope_engine.analysis.sweep.summary import ComparedSample, Parting, SweepSummary
 from opscope_engine.render import Table
 from opscope_engine.units import counted
 
@@ -53,6 +53,8 @@ def headline(report: SweepSummary) -> str:
     else:
         found = "no suspects" if report.mismatched else "no mismatch"
         parts = [f"{'ok' if report.ok else 'NOT OK'}: {found} in {samples}"]
+    if report.parting:
+        parts.append(_parting_text(report.parting))
     if report.suspects:
         parts.append(suspects_text(report.suspects))
     if report.changed:
@@ -62,6 +64,15 @@ def headline(report: SweepSummary) -> str:
     parts += [counted(report.bad, "bad sample")] if report.bad else []
     parts += ["stopped before the end"] if report.cancelled or report.problems else []
     return "; ".join(parts)
+
+
+def _parting_text(parting: Parting) -> str:
+    text = f"the sides first part at {parting.unit} {parting.index}"
+    if parting.suspects:
+        return f"{text}, in {listed(parting.suspects, str)}"
+    if parting.outputs:
+        text += f", where {listed(parting.outputs, str)} changed with no suspect"
+    return text + (f", and the error grows most at {parting.grows_most!r}" if parting.grows_most else "")
 
 
 def _is_allowed(report: SweepSummary) -> bool:

@@ -26,7 +26,11 @@ Outcome: TypeAlias = Examined | str
 Outcomes: TypeAlias = Generator[tuple[Sample, Outcome], None, None]
 
 
-class ClusterLost(OpscopeError):
+class SweepEnded(OpscopeError):
+    """No more samples can be compared."""
+
+
+class ClusterLost(SweepEnded):
     """The cluster can take no more samples."""
 
 

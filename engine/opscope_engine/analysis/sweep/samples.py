@@ -40,6 +40,8 @@ class DataSet:
 
     def __init__(self, net: Net, samples: Any, settings: Settings, dumps: DumpFolder | None, are_paired: bool) -> None:
         self._net, self._settings, self._dumps, self._are_paired = net, settings, dumps, are_paired
+        self.is_partial = False
+        """Whether a sample may leave inputs to the carried state."""
         self._folder: Path | None = None
         if isinstance(samples, str | os.PathLike):
             self._folder = as_path(samples, "a folder of samples")
@@ -88,7 +90,9 @@ class DataSet:
             readings = filter(None, map(reading_of, feeds.values()))
             notes = tuple(f"assumed for {each.name!r}: {text}" for each in readings for _, text in each.assumed)
             # These are copies, so a generator may fill the same array again.
-            return replace(sample, feeds=check_feeds(self._net, feeds), dumps=dumps, notes=notes)
+            return replace(
+                sample, feeds=check_feeds(self._net, feeds, partial=self.is_partial), dumps=dumps, notes=notes
+            )
         except Exception as error:
             return replace(sample, error=reason(error))
 

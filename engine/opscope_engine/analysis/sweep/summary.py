@@ -36,6 +36,20 @@ class BadSample:
     reason: str
 
 
+@dataclass(frozen=True)
+class Parting:
+    """The first sample of a stream that is not ok."""
+
+    unit: str
+    """Either "frame" or "token"."""
+    index: int
+    suspects: tuple[str, ...]
+    outputs: tuple[str, ...]
+    """Those whose result changed."""
+    grows_most: str
+    """Without a suspect, the node at which the error grows most, if one is known."""
+
+
 @dataclass(frozen=True, repr=False)
 class SweepSummary:
     title: str
@@ -63,6 +77,8 @@ class SweepSummary:
     """Of the mismatched samples, those with no fault but another result. `min_agreement` may allow them."""
     unjudged: int = 0
     """The samples in which an output had no partner, or depended on random draws."""
+    parting: Parting | None = None
+    """With carried state, where the two sides first part."""
 
     @property
     def agrees(self) -> bool:

@@ -14,18 +14,21 @@ from opscope_engine.analysis.compare import Options
 from opscope_engine.analysis.compare.dumps import holds_dumps
 from opscope_engine.analysis.compare.expect import by_output
 from opscope_engine.analysis.compare.runtimes.peers import RUNTIMES
-from opscope_engine.analysis.sweep.examining import ClusterLost, Outcomes, Sides, examine_here
+from opscope_engine.analysis.sweep.carrying import Carrying
+from opscope_engine.analysis.sweep.examining import Outcomes, Sides, SweepEnded, examine_here
 from opscope_engine.analysis.sweep.folders import DumpFolder
 from opscope_engine.analysis.sweep.report import SweepReport
 from opscope_engine.analysis.sweep.samples import DataSet, Sample
 from opscope_engine.analysis.sweep.tally import Progress, Tally, progress_of, report_of, with_outcome
 from opscope_engine.backends import BACKENDS
 from opscope_engine.data.inputs.settings import Settings, checked_settings
+from opscope_engine.data.streams.stream import Stream
 from opscope_engine.errors import InvalidError, RunStopped
 from opscope_engine.formats import load
 from opscope_engine.formats.content import Source, local_path
 from opscope_engine.graph import Net
 from opscope_engine.optional import install_command
+from opscope_engine.runtime.carry import Wish
 
 _ONE_SAMPLES_DUMPS = (
     "these dumps belong to one sample. Give a folder that has a folder or an .npz file for each sample, "
@@ -40,6 +43,7 @@ def run_sweep(
     options: Options,
     *,
     reading: Mapping[str, Any],
+    carry: Wish | None = None,
     client: Any,
     limit: int | None,
     worst: int,
@@ -48,18 +52,33 @@ def run_sweep(
 ) -> SweepReport:
     """See `opscope.sweep`. What is wrong with the sweep as a whole is raised before any sample is read."""
     _check_arguments(client, limit, worst)
+    carry = isinstance(samples, Stream) if carry is None else carry
+    if carry is not False and client is not None:
+        raise InvalidError("with carry, each sample waits for the one before it, so leave client out")
     net = source.copy() if isinstance(source, Net) else load(source)
     other, label = _other_side(against)
     dumps = other if isinstance(other, DumpFolder) else None
     sides = Sides(net, None if dumps else other, options)
-    data = DataSet(net, samples, _settings(reading), dumps, are_paired=against is None)
-    chosen = islice(data, limit)
-    total = min((count for count in (data.total, limit) if count is not None), default=None)
+    # A prompt's feeds depend on the runs before them. Anything else can be read ahead.
+    stream = samples if isinstance(samples, Stream) else None
+    generates = stream is not None and not isinstance(stream, Iterable)
+    if generates and (carry is False or dumps or against is None):
+        raise InvalidError("a Prompt needs carry, and another side that runs: a backend, a runtime or a net")
+    data = DataSet(net, () if generates else samples, _settings(reading), dumps, are_paired=against is None)
+    data.is_partial = carry is not False
+    total = min(
+        (count for count in (stream._length if stream else data.total, limit) if count is not None), default=None
+    )
 
     tally, cancelled = Tally(worst, by_output(options.expect, net.outputs)), False
     problems: tuple[str, ...] = ()
     with sides.prepare() as comparer:
-        outcomes = examine_here(comparer, chosen, cancel) if client is None else _on(client, sides, chosen, cancel)
+        carrying = None if carry is False else Carrying(comparer, options, carry, stream)
+        chosen = islice(carrying.samples() if carrying and generates else data, limit)
+        if carrying:
+            outcomes = carrying.examine(chosen, cancel)
+        else:
+            outcomes = examine_here(comparer, chosen, cancel) if client is None else _on(client, sides, chosen, cancel)
         try:
             with closing(outcomes):
                 progress(progress_of(tally, total))
@@ -70,9 +89,10 @@ def run_sweep(
                         raise RunStopped("the sweep was stopped on request")
         except (KeyboardInterrupt, RunStopped):
             cancelled = True
-        except ClusterLost as error:
+        except SweepEnded as error:
             problems = (str(error),)
-    return report_of(tally, net, f"{net.name!r} on {options.backend}, against {label}", cancelled, problems)
+    report = report_of(tally, net, f"{net.name!r} on {options.backend}, against {label}", cancelled, problems)
+    return replace(report, parting=carrying.parting, notes=(*carrying.notes, *report.notes)) if carrying else report
 
 
 def _check_arguments(client: Any, limit: int | None, worst: int) -> None:

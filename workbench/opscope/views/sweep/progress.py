@@ -10,6 +10,7 @@ from typing import Any
 from opscope.views.progress import ShowProgress, progress_bar
 from opscope_engine.analysis.compare import Expect, Options
 from opscope_engine.analysis.sweep import Progress, SweepReport, run_sweep
+from opscope_engine.data.streams.stream import Stream
 from opscope_engine.errors import InvalidError
 from opscope_engine.formats.content import Source
 from opscope_engine.graph import Net
@@ -18,9 +19,10 @@ from opscope_engine.tensors import Quantization
 
 def sweep(
     net: Net | Source,
-    samples: Iterable[Any] | str | os.PathLike[str],
+    samples: Iterable[Any] | str | os.PathLike[str] | Stream,
     against: Any = None,
     *,
+    carry: bool | Mapping[str, str] | None = None,
     reading: Mapping[str, Any] | None = None,
     client: Any = None,
     limit: int | None = None,
@@ -43,6 +45,9 @@ def sweep(
     entry for each sample; without it, each sample is a pair `(feeds, dumps)`. `reading` holds the keywords of
     `read_input` for the files.
 
+    With `carry`, as for a `Session`, the samples are one stream: each side keeps its own state, and `.parting` is the
+    first frame or token that is not ok. It is on by default for `Frames` and a `Prompt`.
+
     With a `dask.distributed.Client`, the samples are compared on its cluster, each on one thread unless `threads`
     says otherwise. `progress=False` hides the bar, and a function is called in its place. The bar's Cancel button,
     an interrupt, or setting `cancel` ends the sweep, which returns what it has.
@@ -64,6 +69,7 @@ def sweep(
             against,
             options,
             reading=reading or {},
+            carry=carry,
             client=client,
             limit=limit,
             worst=worst,

@@ -172,10 +172,10 @@ def serve() -> None:
     opener = {"onnxruntime": open_onnxruntime, "litert": open_litert, "mnn": open_mnn}[runtime]
     run = None
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
-        feeds, room, overflow = pickle.load(sys.stdin.buffer)
+        feeds, room, overflow, anew = pickle.load(sys.stdin.buffer)
         answer: Tensors | str
         try:
-            run = run or opener(*model)
+            run = opener(*model) if anew or run is None else run
             answer = within(run(feeds), room, overflow)
         except Exception as error:
             answer = f"{type(error).__name__}: {error}"

@@ -19,6 +19,7 @@ from opscope_engine.errors import FormatError, OpscopeError, UnsupportedError
 from opscope_engine.formats import load, save
 from opscope_engine.formats.tflite import as_first_subgraph
 from opscope_engine.optional import missing
+from opscope_engine.runtime import Executor
 from opscope_engine.tensors import Array
 
 _SCRIPT = Path(__file__).with_name("peer_process.py")
@@ -58,12 +59,17 @@ class Peer:
             raise FormatError(f"{name} needs the net as .{runtime.format}, but {error}") from None
         self.wiring = ours if runtime.format == "onnx" else Wiring(load(self._model.read_bytes()))
         """As the runtime gets it: saving in another format may change the nodes."""
+        self.carries = False
+        """Whether its variables keep their values from one run to the next."""
+        carry = Executor(self.wiring.net, "reference", carry={}).carry if runtime.format == "tflite" else None
+        self._has_variables = bool(carry and carry.variables)
 
     def run(self, feeds: Mapping[str, Array], watch: Watch) -> Mapping[str, Array]:
         """A runtime cannot compute a part again, so tensors beyond the budget wait in a file."""
         overflow = _Overflow()
         given = {name: as_given(array) for name, array in feeds.items()}
-        requests: list[object] = [(given, budget() // 2, str(overflow.path))]
+        anew = self._has_variables and not self.carries
+        requests: list[object] = [(given, budget() // 2, str(overflow.path), anew)]
         if not self._child.is_started:
             self._child.start(str(_SCRIPT), cwd=self._child.folder)
             outputs = [list(node.outputs) for node in self.wiring.nodes]
