@@ -56,12 +56,19 @@ class Workbench(ipywidgets.VBox, WithOwnLayout):
         before: Callback | None = None,
         after: Callback | None = None,
         memory_budget: int = MEMORY_BUDGET,
+        carry: bool | Mapping[str, str] | None = None,
     ) -> None:
         super().__init__()
         self.add_class("ops-workbench")
         self._feeds_by_signature: dict[str | None, Mapping[Any, Any]] = {}
         close_when_superseded(self, lambda bench: vars(bench).get("_document", bench))
-        options: dict[str, Any] = {"backend": backend, "before": before, "after": after, "memory_budget": memory_budget}
+        options: dict[str, Any] = {
+            "backend": backend,
+            "before": before,
+            "after": after,
+            "memory_budget": memory_budget,
+            "carry": carry,
+        }
         self._opener = Opener(partial(self._start, **options), feeds) if net_or_path is None else None
         if self._opener:
             self.children = [self._opener]

@@ -12,6 +12,7 @@ import { breakpointForm, replaceForm, runToForm } from "./forms";
 import { breakpointsPanel, halfPanel, interventionList } from "./halves";
 import type { Line, Move, Panel, State } from "./messages";
 import { MOVES } from "./moves";
+import { timelineRow } from "./timeline";
 
 const RUN_TO = "M1.5 8h7M6 5l3 3-3 3M11 8a1.7 1.7 0 1 0 3.4 0A1.7 1.7 0 1 0 11 8";
 const REPLACE = "M2.5 13.5l1-3.5L11 2.5L13.5 5L6 12.5zM9.5 4L12 6.5";
@@ -72,7 +73,12 @@ function render({ model, el }: RenderContext<State>): () => void {
       errors.show("The kernel is too busy to hear this. Interrupt it: that stops the run too."),
     );
   };
-  const keys: KeyBindings = { t: openForm(runToForm), e: openForm(replaceForm) };
+  const timeline = timelineRow((how) => {
+    errors.element.hidden = true;
+    root.focus({ preventScroll: true });
+    order(how);
+  });
+  const keys: KeyBindings = { n: timeline.next, t: openForm(runToForm), e: openForm(replaceForm) };
   const buttons = MOVES.map(({ how, title, key, path, label, possible }) => {
     const move = () => {
       if (!possible(model.get("_panel"))) return;
@@ -101,7 +107,17 @@ function render({ model, el }: RenderContext<State>): () => void {
     where,
     backendChoice(line, model.get("_backend_names")),
   );
-  fill(root, toolbar, html("div", { class: "ops-progress" }, progress), drawer, errors.element, halves, changes, foot);
+  fill(
+    root,
+    toolbar,
+    html("div", { class: "ops-progress" }, progress),
+    drawer,
+    errors.element,
+    halves,
+    changes,
+    timeline.element,
+    foot,
+  );
 
   const showMoves = () => {
     const panel = model.get("_panel");
@@ -131,6 +147,7 @@ function render({ model, el }: RenderContext<State>): () => void {
     const content = JSON.stringify({ ...panel, busy: false, awaited: false, compiling: "" });
     if (content === drawn) return;
     drawn = content;
+    timeline.show(panel.timeline);
     const done = panel.number - (panel.after && !panel.node?.path.length ? 0 : 1);
     progress.style.width = `${(100 * Math.max(done, 0)) / Math.max(panel.total, 1)}%`;
     redraw(root, where, ...position(line, panel, working));

@@ -3,7 +3,8 @@
 import type { Channel } from "../messages";
 
 export type Path = [node: string, body: string][];
-export type Move = "step" | "half" | "into" | "out" | "back" | "continue" | "skip" | "restart" | "stop";
+export type Move =
+  "step" | "half" | "into" | "out" | "back" | "continue" | "skip" | "restart" | "stop" | "next" | "play" | "reset";
 
 export interface Target {
   kind: string;
@@ -31,7 +32,28 @@ export interface Intervention {
   tensor: string;
 }
 
+/** An output's least and greatest value in each column of a timeline. */
+export interface Series {
+  name: string;
+  low: (number | null)[];
+  high: (number | null)[];
+}
+
+export interface Timeline {
+  unit: "frame" | "token";
+  index: number;
+  length: number | null;
+  done: number;
+  ended: boolean;
+  caption: string;
+  state: string[];
+  /** The first frame of each column. */
+  starts: number[];
+  outputs: Series[];
+}
+
 export interface Panel {
+  timeline: Timeline | null;
   status: "paused" | "finished" | "stopped" | "failed";
   reason: string;
   busy: boolean;

@@ -1,5 +1,6 @@
 """Joins a run to a document: the graph follows the run, and the selection gets its value from it."""
 
+import copy
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
@@ -15,13 +16,16 @@ from opscope.state.layouts import layout_of
 from opscope.state.quantised import Quantised, quantised_in
 from opscope.state.stepping.breakpoints import Breakpoint, unknown_name
 from opscope.state.stepping.following import PendingEdits, feeds_that_fit
+from opscope.state.stepping.playback import Playback
 from opscope.state.stepping.run import Run, analysis_for
 from opscope.state.stepping.runner import Runner
 from opscope.state.stepping.standing import Standing
 from opscope_engine.backends import unavailable
-from opscope_engine.errors import InvalidError, RunStopped, UnsupportedError
+from opscope_engine.data.streams.stream import Stream
+from opscope_engine.errors import InvalidError, OpscopeError, RunStopped, UnsupportedError
 from opscope_engine.graph import Net
 from opscope_engine.runtime import Executor
+from opscope_engine.runtime.carry import Wish
 from opscope_engine.tensors import Array
 
 RESTARTED = "Restarted: the net was edited"
@@ -55,6 +59,9 @@ class Debugger(traitlets.HasTraits):
         self.swapping = threading.RLock()
         """Hold it to read `standing` and `run` together, off the runner's thread."""
         self.backend, self.given = backend, given
+        self.carry: Wish = False
+        self.stream: Stream | None = None
+        self.playback: Playback | None = None
         self.shows_real: bool | None = None
         """Whether an inspector shows quantised tensors as real values. `None` means as they are stored."""
         self.compiling = ""
@@ -96,6 +103,33 @@ class Debugger(traitlets.HasTraits):
         self.backend, self.given = backend or self.backend, self.given if given is None else given
         return self.runner.submit(lambda: self._reload(self.run.net, reason=""), moves=False)
 
+    def next_frames(self, count: int | None) -> None:
+        """On the runner's thread. `None` goes on until the stream ends, or something holds the run."""
+        playback, run = self.playback, self.run
+        if playback is None:
+            raise InvalidError("this stepper carries no state. Give it Frames, a Prompt, or carry=True.")
+        goal = None if count is None else playback.index + count
+        try:
+            while playback.index != goal and not playback.has_ended:
+                before = playback.carry.state
+                if (outputs := run.conclude()) is None:
+                    return
+                if (feeds := playback.advance(outputs, before)) is None:
+                    if not run.history.interventions():
+                        run.resume()
+                    return
+                # The views know a new run by its analysis.
+                analysis = copy.copy(analysis_for(playback.executor, feeds))
+                with self.swapping:
+                    run.load(playback.executor, feeds, analysis)
+                    self.standing = Standing()
+                run.restart()
+                if run.is_held():
+                    return
+                run.on_progress()
+        finally:
+            self.document.analysis = run.analysis
+
     def stand_back(self) -> None:
         """A run that has not begun keeps out of sight, until it is moved."""
         if self.standing.at_start and not self.busy and self.document.position:
@@ -128,6 +162,7 @@ class Debugger(traitlets.HasTraits):
         self.document.set_trait("on_request", None)
         self.document.position = None
         self.standing, self._followed, self.given = Standing(), None, {}
+        self.playback = self.stream = None
         self.selected = Selected(note="The stepper is closed.")
 
     def _serve_request(self, request: Request, node: Selection) -> None:
@@ -147,12 +182,18 @@ class Debugger(traitlets.HasTraits):
 
     def _reload(self, net: Net, reason: str = RESTARTED) -> None:
         was_under_way = not self.standing.at_start or self.standing.reason == RESTARTED
-        executor = Executor(net, self.backend)
-        feeds, note = feeds_that_fit(net, self.given)
+        playback, refusal = None, ""
+        try:
+            if self.carry is not False:
+                playback = Playback(Executor(net, self.backend, carry=self.carry), self.stream, self.given)
+        except OpscopeError as error:
+            refusal = f"No state is carried: {str(error).rstrip('.')}. "
+        executor = playback.executor if playback else Executor(net, self.backend)
+        feeds, note = (playback.first_feeds, playback.note) if playback else feeds_that_fit(net, self.given)
         analysis = analysis_for(executor, feeds)
         with self.swapping:
             self.run.load(executor, feeds, analysis)
-            self.standing, self.note = Standing(), note
+            self.standing, self.note, self.playback = Standing(), refusal + note, playback
         self.run.restart(reason if was_under_way else "")
         self.document.analysis = analysis
         self._unasked = True

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from opscope.state.stepping.history import History, Path, Place
 from opscope_engine.runtime import Executor, Pause
+from opscope_engine.runtime.loop import finished
 from opscope_engine.tensors import Array
 
 
@@ -37,6 +38,10 @@ class Replay:
         for name, array in self._history.decisions(self.place).replacements.items():
             step.replace(name, array)
         return tensors
+
+    def outputs(self) -> dict[str, Array]:
+        """End a replay that stands after the last node. A carried state advances."""
+        return finished(self._walk)
 
     def look_inside(self, name: str, path: Path) -> Array | None:
         """Run the node that it stands before, for a subgraph's last value of a tensor. The replay is then spent."""

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 from opscope.state.statistics import Glance, glance_at
@@ -111,6 +112,25 @@ class Run:
 
     def resume(self, targets: frozenset[Breakpoint] = frozenset()) -> None:
         self._go(lambda moment: False, targets)
+
+    def conclude(self) -> dict[str, Array] | None:
+        """Continue, and give the outputs unless something holds the run before its end."""
+        assert self._executor is not None
+        if self._index <= 0 and not (self.breakpoints or any(self._callbacks.values()) or self.history.interventions()):
+            # Nobody watches, so a plain run will do. If it fails, the steps show where.
+            with suppress(OpscopeError):
+                return self._executor.run(self.feeds, cancel=self.cancel)
+        self.resume()
+        if self._ending() != "finished" or self._reason or self._fault:
+            return None
+        replay, self._live = self._replay_at(self._index), None
+        return replay.outputs()
+
+    def is_held(self) -> bool:
+        """Whether a run that has just started again stands at a breakpoint, or was interrupted."""
+        if self._index >= 0:
+            self._reason = self._reason or reason_to_pause(self.breakpoints, self.history, self._index)
+        return bool(self._reason or self._fault)
 
     def run_to(self, targets: frozenset[Breakpoint]) -> None:
         """Stand before a node. One that the run has left behind for good is reached by going back."""

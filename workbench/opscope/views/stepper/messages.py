@@ -7,6 +7,7 @@ from typing import Any
 from opscope.state.statistics import Glance, describe, glance_at, short_text
 from opscope.state.stepping.debugger import Debugger
 from opscope.state.stepping.standing import Half
+from opscope.views.stepper.timeline import timeline, timeline_text
 from opscope_engine.tensors import dtype_text, shape_text
 
 
@@ -23,6 +24,7 @@ def panel(debugger: Debugger) -> dict[str, Any]:
     standing, selection = debugger.standing, debugger.document.selection
     number, total = progress(debugger)
     return {
+        "timeline": debugger.playback and timeline(debugger.playback),
         "status": standing.status,
         "reason": standing.reason,
         "busy": debugger.busy,
@@ -54,6 +56,7 @@ def text(debugger: Debugger, note: str) -> str:
     title += f" {'after' if moment.place.done else 'before'} {moment.info.name!r} ({moment.info.op})"
     lines = [
         ", ".join([f"{title}, node {number} of {total}", *_trail(debugger, standing.current)]),
+        timeline_text(debugger.playback) if debugger.playback else "",
         standing.reason,
         note,
     ]

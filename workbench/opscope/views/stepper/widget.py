@@ -17,6 +17,7 @@ from opscope.state.stepping.breakpoints import NONFINITE, Breakpoint
 from opscope.state.stepping.callbacks import Callback
 from opscope.state.stepping.debugger import Debugger
 from opscope.state.stepping.history import Intervention, Place
+from opscope.state.stepping.playback import Playback
 from opscope.state.stepping.run import Run
 from opscope.views.notebook_variables import variable
 from opscope.views.previews import text_preview
@@ -27,6 +28,7 @@ from opscope_engine.backends import BACKENDS, unavailable
 from opscope_engine.collector import collector_paused
 from opscope_engine.data.inputs.assigning import assumptions_text, read_feeds
 from opscope_engine.data.inputs.reading import reading_of
+from opscope_engine.data.streams.stream import Stream, check_counts
 from opscope_engine.errors import InvalidError
 from opscope_engine.formats import load
 from opscope_engine.graph import Net
@@ -42,6 +44,8 @@ class Stepper(View):
     `feeds` maps inputs to arrays, files, PIL images or results of `read_input`, or is one of the last three alone.
     Inputs without a feed get seeded values. `before` and `after` are callbacks, as for `Session.run`. Earlier tensors
     are kept within `memory_budget` bytes, and computed again when more are needed. Methods wait until they are done.
+
+    `feeds` may also be `Frames` or a `Prompt`. Those turn on `carry`, which is as for a `Session`.
     """
 
     _bundle = "stepper"
@@ -60,6 +64,7 @@ class Stepper(View):
         before: Callback | None = None,
         after: Callback | None = None,
         memory_budget: int = MEMORY_BUDGET,
+        carry: bool | Mapping[str, str] | None = None,
     ) -> None:
         for name, callback in (("before", before), ("after", after)):
             if callback is not None and not callable(callback):
@@ -67,9 +72,14 @@ class Stepper(View):
         if not isinstance(memory_budget, int | float) or not memory_budget >= 0:
             raise InvalidError(f"memory_budget is a number of bytes, not {memory_budget!r}")
         net = net_or_path if isinstance(net_or_path, Net) else load(net_or_path)
-        executor = Executor(net, backend)
-        feeds = read_feeds(net, feeds)
-        fed, note = self._first_feeds(executor, feeds)
+        stream = feeds if isinstance(feeds, Stream) else None
+        carry = stream is not None if carry is None else carry
+        if stream and carry is False:
+            raise InvalidError("Frames and a Prompt need carry. For one frame alone, give frames[index].")
+        executor = Executor(net, backend, carry=carry)
+        feeds = None if stream else read_feeds(net, feeds)
+        playback = None if carry is False else Playback(executor, stream, feeds or {})
+        fed, note = (playback.first_feeds, playback.note) if playback else self._first_feeds(executor, feeds)
         # The copies that were checked, so that a later change to the caller's arrays does not reach the run.
         given = {
             key: value if reading_of(value) or not net.inputs else fed.get(key, value)
@@ -78,6 +88,7 @@ class Stepper(View):
         run = Run(executor, fed, before, after, memory_budget)
         super().__init__(_note=note)
         self._debugger = Debugger(Document(net), run, backend, given, note)
+        self._debugger.carry, self._debugger.stream, self._debugger.playback = carry, stream, playback
         self._on_close.callback(self._debugger.close)
         self._debugger.on_change = self._draw
         self._debugger.on_error = self._show_error
@@ -124,6 +135,16 @@ class Stepper(View):
         """Forget the run, with its skips and replacements. Breakpoints stay."""
         self._runner.stop()
         self._runner.call(self._run.restart)
+
+    def advance(self, count: int | None = 1) -> None:
+        """Finish `count` frames or tokens, or with `None` all, and stand before the next. Breakpoints hold."""
+        check_counts(count=count)
+        self._debugger.catch_up()
+        self._runner.call(partial(self._debugger.next_frames, count))
+
+    def reset(self) -> None:
+        """Forget the carried state, and stand before the first frame or token."""
+        self._debugger.start_anew().result()
 
     def skip(self) -> None:
         """Give the current op real zeros for outputs, and stand after it."""
@@ -207,7 +228,12 @@ class Stepper(View):
             "continue": run.resume,
             "skip": run.skip,
             "restart": run.restart,
+            "next": partial(self._debugger.next_frames, 1),
+            "play": partial(self._debugger.next_frames, None),
         }
+        if how == "reset":
+            self._debugger.start_anew().add_done_callback(self._debugger.report_failure)
+            return
         if how in ("stop", "restart"):
             self._runner.stop()
         if how != "stop":
