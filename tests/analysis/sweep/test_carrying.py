@@ -24,9 +24,11 @@ def test_the_first_bad_frame_and_its_layer_are_named_and_later_ones_blame_no_oth
 
 
 def test_an_error_too_small_for_one_frame_shows_once_each_sides_state_has_drifted():
-    report = sweep(integrator(gain=1.0005), FRAMES * 5, integrator(), carry=True, tolerance=3e-3)
+    budget = opscope.Expect(min_sqnr=50)
+    report = sweep(integrator(gain=1.0005), FRAMES * 2, integrator(), carry=True, tolerance=3e-3, expect=budget)
     assert not report.ok
-    assert report.parting.index > 5
+    # After k frames the sums differ by 0.0005 k / 2, and 50 dB is 0.00316.
+    assert report.parting.index == 13
     assert (report.suspects, bool(report.parting.outputs)) == ([], True)
 
 
