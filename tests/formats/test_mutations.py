@@ -1,7 +1,6 @@
 """Over 10,000 damaged files. Each is refused with our error, or else loads, and then runs or is refused."""
 
 import contextlib
-import struct
 from collections import Counter
 from pathlib import Path
 
@@ -12,13 +11,12 @@ import opscope
 from opscope_engine import memory
 from opscope_engine.formats.byte_map.byte_map import byte_map
 from opscope_engine.runtime import seeded_feeds
+from tests.formats.damage import damaged
 from tests.formats.nets import small_net
 from tests.formats.tiling import assert_tiles
 from tests.one_op import optimised
 
 SAMPLES = Path(__file__).parent / "opsn" / "samples"
-BYTES = [0, 1, 2, 3, 4, 8, 16, 64, 127, 128, 254, 255]
-WORDS = [0, 4, 8, 2**16, 2**31 - 4, 2**31, 2**32 - 4, 2**32 - 1]
 
 
 @pytest.fixture(autouse=True)
@@ -29,21 +27,7 @@ def low_tensor_limit(monkeypatch):
 
 def mutations(data, count):
     rng = np.random.default_rng(len(data))
-    for _ in range(count):
-        damaged, at = bytearray(data), int(rng.integers(len(data) - 4))
-        match rng.integers(8):
-            case 0:
-                del damaged[at:]
-            case 1:
-                struct.pack_into("<I", damaged, at - at % 4, rng.choice(WORDS))
-            case 2:
-                for place in rng.integers(len(data), size=3):
-                    damaged[place] = rng.integers(256)
-            case 3 | 4:
-                damaged[at] ^= 1 << int(rng.integers(8))
-            case _:
-                damaged[at] = rng.choice(BYTES)
-        yield bytes(damaged)
+    return (damaged(data, rng) for _ in range(count))
 
 
 def explored(data, format):
@@ -96,9 +80,9 @@ def test_damaged_onnx_file():
 def test_damaged_ort_file(tmp_path):
     fates = Counter()
     data = optimised(opscope.serialize(small_net(), "onnx"), tmp_path / "small.ort").read_bytes()
-    for turn, damaged in enumerate(mutations(data, 600)):
-        fates[outcome := fate(damaged)] += 1
-        if turn % 10 == 0 and explored(damaged, "ort"):
+    for turn, changed in enumerate(mutations(data, 600)):
+        fates[outcome := fate(changed)] += 1
+        if turn % 10 == 0 and explored(changed, "ort"):
             assert outcome == "refused"
     assert min(fates["refused"], fates["ran"]) > 60
 
