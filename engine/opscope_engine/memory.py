@@ -43,6 +43,8 @@ def check_fits(name: str, shape: Shape | None, dtype: DType | None, read: int = 
     if shape is None or dtype is None:
         return 0
     size = math.prod(dim if isinstance(dim, int) else 1 for dim in shape) * dtype.itemsize
+    if not size and math.prod(dim for dim in shape if isinstance(dim, int) and dim) > 2**56:
+        raise UnsupportedError(f"tensor {name!r} is empty, but no array can have the shape {shape_text(shape)}")
     if size > _GROWTH * read and size > (limit := _limit_mb()) << 20:
         raise UnsupportedError(
             f"tensor {name!r} {shape_text(shape)} would take {_size_text(size)}, over the limit of {limit:,} MB. "

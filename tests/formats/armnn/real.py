@@ -13,6 +13,8 @@ import opscope
 from tests.formats.armnn.layer_cases import CASES, feeds_for
 
 RECORDED = Path(__file__).with_name("recorded.npz")
+RELEASE_23_08 = 33
+_NOT_IN_20_08 = ("BatchMatMul", "Cast", "ElementwiseBinary", "ElementwiseUnary", "LogicalBinary", "Reduce", "Tile")
 
 
 class RefusedError(Exception):
@@ -40,6 +42,17 @@ def runner():
 def major_version():
     """22 for release 20.08, and 33 for 23.08."""
     return int(subprocess.run([runner()], capture_output=True, text=True, check=True).stdout)
+
+
+def is_too_new(net):
+    """Whether the net needs a newer Arm NN than this one."""
+    ops = {node.op for node in net.nodes}
+    mirrors = any(node.attrs.get("paddingMode", "Constant") != "Constant" for node in net.nodes)
+    has_gelu = any(node.attrs.get("activationFunction") == "Gelu" for node in net.nodes)
+    gathers_across = any(node.op == "Gather" and node.attrs.get("axis") for node in net.nodes)
+    return has_gelu or (
+        major_version() < RELEASE_23_08 and (mirrors or gathers_across or not ops.isdisjoint(_NOT_IN_20_08))
+    )
 
 
 def _ids(ends):

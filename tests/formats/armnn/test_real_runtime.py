@@ -7,9 +7,7 @@ from tests.corpus import assert_passes_check
 from tests.formats.armnn import layer_cases, onnx_cases
 from tests.formats.armnn.layer_cases import feeds_for
 from tests.formats.armnn.models import MODELS, corpus_model, run
-from tests.formats.armnn.real import assert_agrees, major_version, run_really, runner
-
-RELEASE_23_08 = 33
+from tests.formats.armnn.real import RELEASE_23_08, assert_agrees, major_version, run_really, runner
 
 
 @pytest.fixture(autouse=True)

@@ -48,7 +48,7 @@ def _convert(framework, source, target, *options):
     _tools.mnnconvert(["x", "-f", framework, "--modelFile", source, "--MNNModel", target, *options])
 
 
-def _run(model, inputs, outputs, feeds_file, results_file):
+def run_here(model, inputs, outputs, feeds_file, results_file):
     import MNN
     from MNN import expr
 
@@ -70,4 +70,4 @@ def _run(model, inputs, outputs, feeds_file, results_file):
 
 if __name__ == "__main__":
     for job in json.load(sys.stdin):
-        {"convert": _convert, "run": _run}[sys.argv[1]](*job)
+        {"convert": _convert, "run": run_here}[sys.argv[1]](*job)

@@ -178,3 +178,19 @@ def test_arithmetic_with_a_constant_beyond_int32_is_refused_rather_than_clipped(
     net.output(net.add("Cast", net.add("Mul", whole, 2**33, name="wide"), to="float32"), "y")
     with pytest.raises(opscope.OpscopeError, match=r"node 'wide'.*beyond int32"):
         opscope.serialize(net, "mnn")
+
+
+@pytest.mark.parametrize(("op", "other"), [("Mul", None), ("Pow", 2), ("Max", 2**40), ("Min", -(2**40))])
+def test_int64_that_may_leave_int32_is_refused(op, other):
+    net = opscope.Net()
+    whole = net.add("Cast", net.input("x", (3,), "int32"), to="int64")
+    net.output(net.add("Cast", net.add(op, whole, other or whole, name="wide"), to="float32"), "y")
+    with pytest.raises(opscope.OpscopeError, match=r"node 'wide'.*beyond int32"):
+        opscope.serialize(net, "mnn")
+
+
+def test_int64_arithmetic_on_sizes_is_saved():
+    net = opscope.Net()
+    sizes = net.add("Shape", net.input("x", ("rows", 300), "float32"))
+    net.output(net.add("Cast", net.add("ReduceProd", net.add("Mul", sizes, 2)), to="int32"), "y")
+    assert run(reloaded(net), {"x": noise(2, 300)})["y"].tolist() == [2400]

@@ -156,6 +156,19 @@ CASES = {
             "scaled": {"scale": [1.5, 2.5] if op.endswith("v2") else 1.5},
         }.items()
     },
+    "nearest_by_its_scale": Case("nearest_interp_v2", fed(1, 1, 15, 15), scale=(0.25, 0.25)),
+    "nearest_beside_a_tie": Case("nearest_interp_v2", fed(1, 1, 26, 26), out_h=22, out_w=22),
+    "nearest_sized": Case("nearest_interp_v2", fed(1, 1, 26, 26), fed(2, low=22, high=23, dtype="int32")),
+    **{
+        f"mean_pool_counting_{name}": Case(
+            "pool2d", PICTURE, pooling_type="avg", ksize=(3, 3), exclusive=False, **attrs
+        )
+        for name, attrs in {
+            "uneven": {"paddings": (0, 1, 0, 2)},
+            "rounded_up": {"paddings": (2, 0, 1, 0), "strides": (3, 3), "ceil_mode": True},
+            "same": {"padding_algorithm": "SAME", "strides": (2, 2)},
+        }.items()
+    },
     "interp_sized": Case("bilinear_interp_v2", PICTURE, fed(2, low=3, high=9, dtype="int32"), align_mode=0),
     "grid_sampler": Case("grid_sampler", PICTURE, fed(1, 3, 3, 2, low=-1, high=1)),
     "lstm": _recurrent("LSTM", 4, (fed(4, 2, 2), fed(4, 2, 2))),

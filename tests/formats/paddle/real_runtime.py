@@ -27,10 +27,10 @@ def real_outputs(jobs):
             np.savez(folders[name] / "feeds.npz", **feeds)
         script = Path(__file__).with_name("run_in_paddle_lite.py")
         subprocess.run([PYTHON, script, *folders.values()], check=True, capture_output=True, timeout=600)
-        return {name: _result(folder) for name, folder in folders.items()}
+        return {name: result_in(folder) for name, folder in folders.items()}
 
 
-def _result(folder):
+def result_in(folder):
     if not (folder / "outputs.npz").exists():
         return "it failed: " + (folder / "log.txt").read_text(errors="replace")[-400:]
     with np.load(folder / "outputs.npz") as outputs:

@@ -4,6 +4,7 @@ The runtime aborts on what it dislikes, so each model gets a process of its own.
 """
 
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -31,6 +32,7 @@ def run(folder):
 
 for argument in sys.argv[1:]:
     if os.fork() == 0:
+        signal.alarm(15)
         os.dup2(os.open(Path(argument) / "log.txt", os.O_WRONLY | os.O_CREAT), sys.stderr.fileno())
         run(Path(argument))
         os._exit(0)

@@ -94,3 +94,58 @@ def test_scales_that_the_runtime_would_not_apply_are_refused():
     net.set_tensor(name, quantization=Quantization([1, 2], axis=1))
     with pytest.raises(FormatError, match=f"cannot hold the scales of '{name}'"):
         opscope.serialize(net, "nb")
+
+
+def test_second_save_keeps_the_defaults_that_the_runtime_needs():
+    first = opscope.serialize(onnx("Add", CUBE, CUBE).built()[0], "nb")
+    assert b"axis" in first
+    assert opscope.serialize(opscope.load(first), "nb").count(b"axis") == first.count(b"axis")
+
+
+def for_arm(op, dtype):
+    net = Case(op, *[fed(3, 3, low=1, dtype=dtype)] * (2 if op.startswith(("elementwise", "bmm")) else 1)).built()[0]
+    net.metadata["paddle.target"] = "arm"
+    return opscope.serialize(net, "nb")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "kernel"),
+    [
+        ("int32", "elementwise_div/def/4/3/1"),
+        ("int64", "elementwise_div/def/4/7/1"),
+        ("int32", "elementwise_mod/int32_mod/4/1/1"),
+        ("int32", "reduce_sum/def_int32/4/1/1"),
+        ("int64", "reduce_prod/reduce_prod_i64/4/1/1"),
+        ("int64", "reduce_max/i64/4/1/1"),
+    ],
+)
+def test_arm_kernel_has_the_name_that_the_runtime_registers(dtype, kernel):
+    assert kernel.encode() in for_arm(kernel.partition("/")[0], dtype)
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype"),
+    [
+        *((op, "float32") for op in ("softsign", "bmm", "arg_min", "tan", "asin", "acos", "atan")),
+        *((op, "int32") for op in ("elementwise_max", "elementwise_min", "reduce_min", "reduce_mean")),
+    ],
+)
+def test_op_without_an_arm_kernel_is_refused(op, dtype):
+    with pytest.raises(FormatError, match=f"node 'node'.*no kernel of it for {dtype} on ARM"):
+        for_arm(op, dtype)
+
+
+def test_product_whose_batches_the_runtime_would_not_broadcast_is_refused():
+    with pytest.raises(opscope.OpscopeError, match="does not broadcast"):
+        Case("matmul_v2", fed(2, 3, 4), fed(1, 4, 5)).built()
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [(b'"STRING"', b'"STVING"'), (b'["STRING"', b'["FLOATS"'), (b'"blocks"', b'"blacks"'), (b'n":2,"to', b'n":7,"to')],
+)
+def test_damaged_passthrough_fields_are_refused_on_a_save(old, new):
+    data = opscope.serialize(saved(classifier()[0]))
+    assert old in data
+    with pytest.raises(FormatError, match="damaged"):
+        opscope.serialize(opscope.load(data.replace(old, new)), "nb")

@@ -10,7 +10,7 @@ from opscope_engine.formats.lowering.builder import Builder, Rule
 from opscope_engine.formats.lowering.decompositions import one_row
 from opscope_engine.ops.rules.operands import numbers
 from opscope_engine.ops.windows import Window, transposed_window, window
-from opscope_engine.tensors import Array, Dim
+from opscope_engine.tensors import Array, Dim, Shape
 
 LARGEST = float(np.finfo(np.float32).max)
 FAR = 2**31 - 1
@@ -28,6 +28,11 @@ def attribute(name: str) -> Callable[[Builder], Any]:
 
 def all_inputs(b: Builder) -> Sequence[str]:
     return b.inputs
+
+
+def are_alike(*shapes: Shape | None) -> bool:
+    """Whether they are equal in every run. Of two sizes without a name, one may be 1."""
+    return len(set(shapes)) == 1 and shapes[0] is not None and None not in shapes[0]
 
 
 def axis_of(b: Builder) -> int:

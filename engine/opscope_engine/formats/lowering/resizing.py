@@ -1,12 +1,16 @@
 """ONNX has many names for one way to resize, and a format knows few of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from opscope_engine.errors import FormatError
 from opscope_engine.formats.lowering.builder import Builder
+from opscope_engine.graph import Net
+from opscope_engine.runtime import Session
+from opscope_engine.tensors import Array
 
 _REPEATING = ("nearest", "asymmetric", "floor")
 _CORNERS_AND_CENTRES = {
@@ -66,3 +70,49 @@ def corners_and_centres(b: Builder) -> tuple[int, int]:
         raise FormatError(f"{b.runtime} cannot resize with {', '.join(way)}")
     # From the centres, float rounding cannot take a pixel over an edge.
     return (0, 1) if way == _REPEATING and not np.any(factors % 1) else _CORNERS_AND_CENTRES[way]
+
+
+def _nearest_sources(b: Builder, old: int, new: int, scale: float | None) -> Array:
+    """Along one axis, the pixel that each new one takes."""
+    # Before opset 11 the rounding is not specified. This is what runtimes do.
+    rounding = b.attrs.get("nearest_mode", "floor" if new >= old else "ceil")
+    mapping = b.attrs.get("coordinate_transformation_mode", "asymmetric")
+    probe, target = Net(), (None, [new]) if scale is None else (np.float32([scale]),)
+    pixels = probe.input("pixels", (old,), "float32")
+    probe.output(
+        probe.add("Resize", pixels, None, *target, coordinate_transformation_mode=mapping, nearest_mode=rounding)
+    )
+    (sources,) = Session(probe, backend="reference").run({pixels: np.arange(old, dtype=np.float32)}).values()
+    return sources.astype(np.int64)
+
+
+def gathered_if_astray(b: Builder, places: Callable[[int, int, float | None], Array]) -> str | None:
+    """A nearest Resize as a Gather for each axis, if the runtime's own op would take other pixels.
+
+    From the old size, the new size and any scale, `places` gives what the runtime rounds down. It works in float32,
+    so a place that should be whole may fall just short.
+    """
+    if b.attrs["mode"] != "nearest":
+        return None
+    scales = dict(zip((axis % b.rank() for axis in b.attrs.get("axes", range(b.rank()))), _scales(b), strict=False))
+    sources, is_astray = {}, False
+    for axis, (old, new) in enumerate(zip(b.shape(), b.shape(b.y), strict=True)):
+        if old == new is not None and scales.get(axis, 1) == 1:
+            continue
+        if not (isinstance(old, int) and isinstance(new, int)):
+            if scales.get(axis) == 1 or (axis < 2 and not scales):
+                continue
+            return None
+        sources[axis] = _nearest_sources(b, old, new, scales.get(axis))
+        is_astray |= not np.array_equal(np.floor(places(old, new, scales.get(axis))).clip(0, old - 1), sources[axis])
+    if not is_astray:
+        return None
+    return b.decomposed(lambda g, x, *_: reduce(lambda y, at: g.add("Gather", y, sources[at], axis=at), sources, x))
+
+
+def tensorflow_places(corners: int, centres: int) -> Callable[[int, int, float | None], Array]:
+    def places(old: int, new: int, scale: float | None) -> Array:
+        step = np.float32(max(old - corners, 1)) / np.float32(max(new - corners, 1))
+        return ((np.arange(new, dtype=np.float32) + np.float32(centres / 2)) * step).astype(np.float64) + corners / 2
+
+    return places

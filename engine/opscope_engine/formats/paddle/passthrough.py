@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, TypeVar
 
 from opscope_engine.errors import FormatError
+from opscope_engine.formats.paddle.program import is_attr
 from opscope_engine.graph.structure import Extras
 
 _KEY = "nb"
@@ -21,6 +22,9 @@ class NodePassthrough:
     checksum: int | None = None
     """Of those attributes, to tell whether they have been edited."""
     is_target: bool = False
+
+    def is_sound(self) -> bool:
+        return _are_attrs(self.hidden) and all(isinstance(kind, str) for kind in self.types.values())
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,22 @@ class NetPassthrough:
     wiring: int | None = None
     """A checksum of how the file's nodes were connected."""
 
+    def is_sound(self) -> bool:
+        """What the writer reads itself. The FlatBuffer's builder checks the rest."""
+        tables = [variable["type"].get("lod_tensor", {}) for variable in self.variables.values()]
+        tables += [self.program["blocks"][0]] if self.program else []
+        texts = [self.tool_version, *self.file_names.values()]
+        return (
+            self.meta_version in (1, 2)
+            and all(isinstance(table, dict) for table in tables)
+            and all(isinstance(text, str) for text in texts)
+            and all(map(_are_attrs, self.ends.values()))
+        )
+
+
+def _are_attrs(attrs: Mapping[str, Any]) -> bool:
+    return all(is_attr(*attr) for attr in attrs.values())
+
 
 Passthrough = TypeVar("Passthrough", NodePassthrough, NetPassthrough)
 
@@ -49,9 +69,12 @@ def packed(passthrough: NodePassthrough | NetPassthrough) -> dict[str, bytes]:
 
 def unpacked(kind: type[Passthrough], extras: Extras) -> Passthrough:
     try:
-        return kind(**json.loads(extras.get(_KEY, b"{}")))
-    except (ValueError, TypeError, RecursionError):
-        raise FormatError("the extras that the net kept of its .nb file are damaged") from None
+        passthrough = kind(**json.loads(extras.get(_KEY, b"{}")))
+        if passthrough.is_sound():
+            return passthrough
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+        pass
+    raise FormatError("the extras that the net kept of its .nb file are damaged")
 
 
 def checksum(value: Mapping[str, Any]) -> int:

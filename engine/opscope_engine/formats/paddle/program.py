@@ -52,6 +52,14 @@ class Op:
         return attr.value if attr and attr.type == attr_type else default
 
 
+def is_attr(kind: Any, value: Any) -> bool:
+    """Whether a type and a value, as JSON gives them, make an attribute."""
+    if not (isinstance(kind, str) and kind in _FIELDS and isinstance(value, list) == kind.endswith("S")):
+        return False
+    wanted = str if _FIELDS[kind].startswith("s") else int | float if kind.startswith("FLOAT") else int
+    return all(isinstance(item, wanted) for item in (value if isinstance(value, list) else [value]))
+
+
 def op_of(table: flat.Table) -> Op:
     inputs, outputs = (
         _by_name(table, side, "parameter", lambda slot: slot.listed("arguments")) for side in ("inputs", "outputs")

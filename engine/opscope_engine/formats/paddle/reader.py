@@ -159,5 +159,7 @@ def _node(op: Op, constants: Mapping[str, Array]) -> Node:
     if decides_result(op.type, alias := kernel_alias(op)):
         attrs.setdefault(KERNEL_ALIAS, alias)
     types = {name: attr.type for name, attr in shown.items()}
-    extras = packed(NodePassthrough(hidden, types, checksum(attrs), op.is_target))
+    # Defaults that a save added are not kept, so the next save must add them again, as it does after an edit.
+    unedited = None if DEFAULTED in op.attrs else checksum(attrs)
+    extras = packed(NodePassthrough(hidden, types, unedited, op.is_target))
     return Node(op.value(NODE_NAME, "STRING", ""), op.type, inputs, outputs, attrs, DOMAIN, _extras=extras)

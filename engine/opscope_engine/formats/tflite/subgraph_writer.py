@@ -29,6 +29,7 @@ from opscope_engine.ops.tflite.recurrent import INTERMEDIATES, STATE_SLOTS
 from opscope_engine.tensors import Array, TensorInfo
 
 _RESOURCE = enum_of("Tensor", "type").numbers["RESOURCE"]
+_HIGHEST_RANKS = {"PAD": 5, "PADV2": 5, "BATCH_MATMUL": 5}
 
 
 @contextmanager
@@ -198,6 +199,7 @@ class SubgraphWriter:
     def _operator(self, node: Node) -> dict[str, Any]:
         try:
             self._check_bias(node)
+            self._check_rank(node)
             if node.op in STATE_SLOTS and len(node.outputs) == 1 + len(STATE_SLOTS[node.op]) and not node._extras:
                 raise FormatError("TFLite keeps its state in variables, and has no outputs for it")
             kept = _kept(node)
@@ -212,6 +214,12 @@ class SubgraphWriter:
             operator["intermediates"] = list(range(len(self._tensors), len(self._tensors) + len(inner)))
             self._tensors += inner
         return operator
+
+    def _check_rank(self, node: Node) -> None:
+        if (highest := _HIGHEST_RANKS.get(node.op)) and self._old.keys().isdisjoint(node.outputs):
+            infos = (self._net.tensors.get(name, TensorInfo()) for name in node.inputs)
+            if any(len(info.shape or ()) > highest for info in infos):
+                raise FormatError(f"LiteRT has it for at most {highest} dimensions")
 
     def _check_bias(self, node: Node) -> None:
         """Files for microcontrollers may lack one, and are saved as they came."""

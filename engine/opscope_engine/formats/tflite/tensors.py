@@ -74,7 +74,8 @@ def lacks_quantised_axis(tensor: Fields) -> bool:
 def _quantization(tensor: Fields) -> Quantization | None:
     stored, shape = tensor.get("quantization") or {}, tensor.get("shape", [])
     scales, zeros = stored.get("scale", []), stored.get("zero_point") or [0]
-    if not scales:
+    # By the schema, details take the place of all other fields.
+    if not scales or stored.get("details_type"):
         return None
     if len(zeros) not in (1, len(scales)):
         raise FormatError(f"it has {len(scales)} scales, but {len(zeros)} zero points")
@@ -118,7 +119,8 @@ def _shape_fields(shape: Shape, old: Fields) -> dict[str, Any]:
 def _quantization_fields(info: TensorInfo, old: Fields) -> dict[str, Any]:
     kept = {key: value for key, value in old.items() if key not in ("scale", "zero_point", "quantized_dimension")}
     if info.quantization is None:
-        return kept
+        return dict(old) if old.get("details_type") else kept
+    kept = {key: value for key, value in kept.items() if key not in ("details", "details_type")}
     with np.errstate(over="ignore"):
         scales = np.array(info.quantization.scale, np.float32).tolist()
     axis = info.quantization.axis or 0

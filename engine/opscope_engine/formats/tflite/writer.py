@@ -6,6 +6,7 @@ from opscope_engine.errors import FormatError
 from opscope_engine.formats import metadata
 from opscope_engine.formats.descriptor import Chunks
 from opscope_engine.formats.tflite.lowering import lowered
+from opscope_engine.formats.tflite.memory_plan import is_outdated_plan
 from opscope_engine.formats.tflite.passthrough import EXTRA, UNKNOWN_FIELD, VACANT, VERSION, file_chunks, opened
 from opscope_engine.formats.tflite.signatures import place_of, signatures_for
 from opscope_engine.formats.tflite.subgraph_writer import SubgraphWriter
@@ -66,7 +67,11 @@ class _ModelWriter:
             "version": VERSION,
             "subgraphs": graphs,
             "metadata": [
-                *(entry for entry in self._passthrough["metadata"] if entry.get("name") != metadata.KEY),
+                *(
+                    entry
+                    for entry in self._passthrough["metadata"]
+                    if entry.get("name") != metadata.KEY and not is_outdated_plan(entry, graphs)
+                ),
                 *ours,
             ],
             "signature_defs": signatures_for(graphs[own], own, self._passthrough),

@@ -15,11 +15,12 @@ from opscope_engine.tensors import Array
 
 _NEAREST, _LINEAR, _CUBIC, _NEAREST_ROUNDED = 1, 2, 3, 4
 _METHODS = {method: method for method in (_NEAREST, _LINEAR, _CUBIC, _NEAREST_ROUNDED)}
+ROUNDING = np.float32(0.499)
 _HALF, _ONE = np.float32(0.5), np.float32(1)
 _CUBIC_A = np.float32(-0.75)
 
 
-def _positions(mode: str, size: int, length: int, factor: Any) -> Array:
+def positions_of(mode: str, size: int, length: int, factor: Any) -> Array:
     """`factor` is a scale that was given as a tensor, and then takes the place of `length / size`."""
     check_fits("positions", (length, 8), np.dtype(np.int64))
     step = np.float32(size) / np.float32(length) if factor is None else _ONE / np.float32(factor)
@@ -47,7 +48,7 @@ def _resized(g: Expansion, x: Term, axis: int, positions: Array, method: int) ->
     if method == _NEAREST:
         return taps(below)
     if method == _NEAREST_ROUNDED:
-        return taps(np.floor(positions + np.float32(0.499)))
+        return taps(np.floor(positions + ROUNDING))
     fraction = (positions - below).reshape(-1, *[1] * (rank_of(x) - 1 - axis))
     if method == _LINEAR:
         weighted = [(below, 1 - fraction), (below + 1, fraction)]
@@ -73,7 +74,7 @@ def _resize(g: Expansion, x: Term, wishes: dict[int, Any], mode: str, method: in
             length = wish * np.float32(size) if is_scale else wish
         if not 1 <= length < 2**31 or size < 1:
             raise ShapeError(f"axis {axis} cannot be resized from {size} to {length}")
-        positions = _positions(mode, size, int(length), wish if is_scale and exact_scales else None)
+        positions = positions_of(mode, size, int(length), wish if is_scale and exact_scales else None)
         if not np.array_equal(positions, np.arange(size)):
             x = _resized(g, x, axis, positions, method)
     if dtype is None or x.dtype == dtype:

@@ -4,13 +4,13 @@ import itertools
 from collections.abc import Sequence
 
 from opscope_engine.errors import InvalidError, ShapeError, UnsupportedError
-from opscope_engine.ops.composites import flipped, strided_sliced
+from opscope_engine.ops.composites import BEFORE_ALL, flipped, open_bounds, strided_sliced
 from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.ops.mnn.operands import known_integers, listed, single, unknown_like
 from opscope_engine.ops.mnn.table import mnn_op
 from opscope_engine.ops.operands import chosen, rank_of, shape_of
 from opscope_engine.ops.rules.operands import axis_of
-from opscope_engine.tensors import shape_text
+from opscope_engine.tensors import Dim, shape_text
 
 _END = 2**62
 
@@ -43,7 +43,7 @@ def slice_tf(g: Expansion, x: Term, begin: Term, size: Term) -> Term:
 def strided_slice(g: Expansion, x: Term, begin: Term, end: Term, fourth: Term | None, steps: Term | None) -> Term:
     """With `fromType` 0, TensorFlow's slice: begin, end, strides and masks. With 1, ONNX's: begin, end, axes, steps."""
     if chosen(g, "fromType", {0: False, 1: True}):
-        return g.add("Slice", x, *(term and listed(g, term) for term in (begin, end, fourth, steps)))
+        return _sliced_along_axes(g, x, begin, end, fourth, steps)
     if steps is not None:
         raise UnsupportedError("opscope does not run the form that assigns to a slice")
     starts, stops = known_integers(begin), known_integers(end)
@@ -53,7 +53,34 @@ def strided_slice(g: Expansion, x: Term, begin: Term, end: Term, fourth: Term | 
     if not len(starts) == len(stops) == len(strides):
         raise ShapeError("begin, end and strides must be of one length")
     masks = [g.attrs[f"{name}Mask"] for name in ("begin", "end", "ellipsis", "newAxis", "shrinkAxis")]
-    return strided_sliced(g, x, list(zip(starts, stops, strides, strict=True)), masks)
+    return strided_sliced(g, x, list(zip(starts, stops, strides, strict=True)), masks, _bounds)
+
+
+def _bounds(size: Dim, start: int | None, stop: int | None, step: int) -> tuple[int, int, int]:
+    """Start, end and step for ONNX's Slice. In MNN, a start before the first element wraps round."""
+    if not (isinstance(size, int) and size):
+        return open_bounds(size, start, stop, step)
+    if step > 0:
+        return (start % size if start and start < 0 else start or 0), size if stop is None else stop, step
+    return -1 if start is None else max(start, -size), BEFORE_ALL if stop is None or stop < 0 else stop, step
+
+
+def _sliced_along_axes(g: Expansion, x: Term, begin: Term, end: Term, axes: Term | None, steps: Term | None) -> Term:
+    """MNN adds the size to a negative bound, and then goes on as for TensorFlow's slice, which adds it again."""
+    starts, stops = known_integers(begin), known_integers(end)
+    along = known_integers(axes) if axes else range(len(starts or ()))
+    strides = known_integers(steps) if steps else [1] * len(starts or ())
+    if x.shape is None or not (starts and stops and along and strides):
+        return g.add("Slice", x, *(term and listed(g, term) for term in (begin, end, axes, steps)))
+    if not len(starts) == len(stops) == len(along) == len(strides):
+        raise ShapeError("begin, end, axes and steps must be of one length")
+    ranges = []
+    for axis, start, stop, step in zip(along, starts, stops, strides, strict=True):
+        if isinstance(size := x.shape[axis_of(axis, len(x.shape))], int):
+            start, stop = (bound + size * (bound < 0) for bound in (start, stop))
+        ranges.append(_bounds(size, start, stop, step))
+    starts, stops, strides = map(list, zip(*ranges, strict=True))
+    return g.add("Slice", x, starts, stops, list(along), strides)
 
 
 @mnn_op("Slice", family="Movement", inputs="input sizes?", outputs="outputs...", tables="Slice", reads="sizes")

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from opscope_engine.errors import InvalidError, UnsupportedError
+from opscope_engine.memory import check_fits
 from opscope_engine.ops import dims
 from opscope_engine.ops.attributes import Attribute
 from opscope_engine.ops.composites import swish
@@ -22,6 +23,7 @@ from opscope_engine.ops.paddle.table import INTS, op
 from opscope_engine.ops.paddle.terms import require_channels_first
 from opscope_engine.ops.rules.operands import numbers
 from opscope_engine.ops.windows import extent, same_pads, window_count
+from opscope_engine.ops.windows import window as windows_over
 
 _MOST_BINS = 1 << 16
 
@@ -162,7 +164,27 @@ def pool2d(g: Expansion, x: Term) -> Term:
             continue
         if shape_of(y)[2 + axis] != window_count(size + sum(pads), attrs["ksize"][axis], stride, ceil=True):
             raise UnsupportedError("ceil_mode puts its last window outside the input, where kernels disagree")
-    return y
+    return _recounted(g, x, y, padding) if counting.get("count_include_pad") else y
+
+
+def _recounted(g: Expansion, x: Term, means: Term, padding: dict[str, Any]) -> Term:
+    """In counting a window's places, the runtime takes the padding after an axis to be that before it."""
+    sizes, kernel, strides = numbers(shape_of(x)[2:]), g.attrs["ksize"], g.attrs["strides"]
+    if sizes is None or (lengths := numbers(shape_of(means)[2:])) is None:
+        return means
+    found = windows_over(
+        {"auto_pad": "NOTSET", "strides": strides, "ceil_mode": g.attrs["ceil_mode"], **padding}, sizes, kernel
+    )
+    if found.begin == found.end:
+        return means
+    check_fits("counts", lengths, np.dtype(np.float64))
+    factors = []
+    for size, length, span, stride, before, after in zip(
+        sizes, lengths, kernel, strides, found.begin, found.end, strict=True
+    ):
+        room = size + before - np.arange(length) * stride
+        factors.append(np.minimum(room + after, span) / np.clip(room + before, 1, span))
+    return g.add("Mul", means, np.outer(*factors).astype(np.float32))
 
 
 def _adaptive(g: Expansion, x: Term, pool: str) -> Term:

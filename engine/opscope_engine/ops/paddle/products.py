@@ -1,5 +1,7 @@
 """Matrix products."""
 
+import math
+
 import numpy as np
 
 from opscope_engine.errors import InvalidError
@@ -11,6 +13,7 @@ from opscope_engine.ops.paddle.activations import FUSED_ACTIVATION, activated, w
 from opscope_engine.ops.paddle.quantization import as_real, as_stored, int8_attributes, product_scales, rescaled
 from opscope_engine.ops.paddle.table import op
 from opscope_engine.ops.paddle.terms import part, reshaped
+from opscope_engine.ops.rules.operands import numbers
 
 _WEIGHT_PADDING = 4
 
@@ -67,6 +70,9 @@ def _matmul(g: Expansion, x: Term, y: Term, flags: tuple[str, str]) -> Term:
         transposed_matrices(g, term) if g.attrs[flag] and rank_of(term) > 1 else term
         for term, flag in zip((x, y), flags, strict=True)
     )
+    batches = [numbers(shape_of(term)[:-2]) for term in (x, y) if term.shape is not None]
+    if len(batches) == 2 and all(batches) and len({math.prod(batch or ()) for batch in batches}) > 1:
+        raise InvalidError(f"Paddle-Lite does not broadcast the batch sizes {batches[0]} and {batches[1]}")
     z = never_scalar(g, _product(g, x, y, ("X", "Y")))
     return as_stored(g, z if g.attrs["alpha"] == 1 else g.add("Mul", z, g.attrs["alpha"]), "Out")
 

@@ -140,6 +140,7 @@ def reduce(b: ArmnnBuilder) -> str:
     if not (axes := reduced_axes(b)):
         return b.x
     if b.op == "ReduceMean":
+        b.require(b.rank() <= 4, "mean of more than 4 dimensions")
         return b.add("Mean", b.x, axis=axes, keepDims=b.attrs["keepdims"])
     return b.add("Reduce", b.x, reduceOperation=b.op.removeprefix("Reduce"), axis=axes, keepDims=b.attrs["keepdims"])
 

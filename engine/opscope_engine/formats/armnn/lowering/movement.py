@@ -58,7 +58,10 @@ def gather(b: ArmnnBuilder) -> str:
     if indices is None:
         if b.dtype(b.inputs[1]) != np.int32:
             raise FormatError("Arm NN takes its indices as int32")
-        return b.add("Gather", b.x, b.inputs[1], axis=axis)
+        # Arm NN takes no index from the end. `sign` is -1 for those, and else 0.
+        zero, minus_one, size = (int32s(n).reshape((1,) * b.rank(b.inputs[1])) for n in (0, -1, sizes[axis]))
+        sign = b.add("Maximum", b.add("Minimum", b.inputs[1], zero), minus_one)
+        return b.add("Gather", b.x, b.add("Subtraction", b.inputs[1], b.add("Multiplication", sign, size)), axis=axis)
     listed = b.constant(int32s(indices.ravel() % sizes[axis]), "indices")
     y = b.add("Gather", b.x, listed, axis=axis)
     return b.reshaped(y, (*sizes[:axis], indices.size, *sizes[axis + 1 :]), b.result_shape)

@@ -7,7 +7,7 @@ import numpy as np
 from opscope_engine.formats.armnn.lowering.builder import ArmnnBuilder, rule
 from opscope_engine.formats.lowering import decompositions
 from opscope_engine.formats.lowering.operands import on_pictures, window_of
-from opscope_engine.formats.lowering.resizing import corners_and_centres
+from opscope_engine.formats.lowering.resizing import corners_and_centres, gathered_if_astray, tensorflow_places
 from opscope_engine.ops.windows import Window, overhang
 
 
@@ -68,6 +68,8 @@ def resize(b: ArmnnBuilder) -> str:
     is_first = len(sizes) in (3, 4) and sizes[:2] == target[:2]
     b.require(is_first or (len(sizes) == 4 and sizes[::3] == target[::3]), "resizing but of the height and the width")
     attrs: dict[str, Any] = dict(zip(("alignCorners", "halfPixelCenters"), corners_and_centres(b), strict=True))
+    if gathered := gathered_if_astray(b, tensorflow_places(*attrs.values())):
+        return gathered
     attrs["method"] = "Bilinear" if b.attrs["mode"] == "linear" else "NearestNeighbor"
     old, new = (shape if len(shape) == 4 else (*shape[:2], 1, shape[2]) for shape in (sizes, target))
     attrs["targetHeight"], attrs["targetWidth"] = new[2:] if is_first else new[1:3]

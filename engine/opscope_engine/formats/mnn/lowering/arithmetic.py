@@ -8,7 +8,7 @@ from onnx import helper
 
 from opscope_engine.formats.lowering import decompositions
 from opscope_engine.formats.lowering.builder import ANY
-from opscope_engine.formats.lowering.operands import LARGEST, attribute, axis_of, clip_bounds, reduced_axes
+from opscope_engine.formats.lowering.operands import LARGEST, are_alike, attribute, axis_of, clip_bounds, reduced_axes
 from opscope_engine.formats.mnn.blobs import type_name
 from opscope_engine.formats.mnn.layouts import GROUPED
 from opscope_engine.formats.mnn.lowering.builder import MnnBuilder, rule
@@ -28,7 +28,7 @@ _BINARY = {
     "Xor": "NOTEQUAL",
     "Greater": "GREATER",
     "GreaterOrEqual": "GREATER_EQUAL",
-    "Less": "LESS",
+    "Less": "GREATER",
     "LessOrEqual": "LESS_EQUAL",
     "Equal": "EQUAL",
 }
@@ -92,13 +92,10 @@ def binary(b: MnnBuilder) -> str:
         "form of it for these dtypes",
     )
     b.expect(axis=None)
-    if b.op in ("Add", "Sub", "Mul", "Div", "Pow") and b.dtype() == np.int64:
-        # As a bound, a larger constant can be clipped to int32. In arithmetic it cannot.
-        constants = [b.fixed(at) for at in positions if b.is_constant(at)]
-        b.require(all((values == values.astype(np.int32)).all() for values in constants), "constant beyond int32")
-    is_alike = all(b.layout(name) == GROUPED and b.shape(name) == b.shape() for name in b.inputs)
+    is_alike = all(b.layout(name) == GROUPED for name in b.inputs) and are_alike(*map(b.shape, b.inputs))
     operands = b.inputs if is_alike else b.all_plain()
-    return b.binary(_BINARY[b.op], *operands)
+    # With SSE, MNN's own LESS compares floats as if they were integers. So it is GREATER the other way round.
+    return b.binary(_BINARY[b.op], *operands[:: -1 if b.op == "Less" else 1])
 
 
 @rule("Not", dtypes=ANY)
@@ -110,7 +107,7 @@ def negation(b: MnnBuilder) -> str:
 def where(b: MnnBuilder) -> str:
     """MNN's own op broadcasts only single values."""
     operands = b.all_plain()
-    if any(b.shape(name) != b.values[b.y].shape for name in b.inputs):
+    if not are_alike(*map(b.shape, b.inputs)):
         blanks = [b.add("Cast", b.add("ZerosLike", name), dstT="DT_INT32") for name in operands]
         blank = reduce(lambda left, right: b.binary("ADD", left, right), blanks)
         shape = b.add("Shape", blank, defaultDimentionFormat="NCHW")
@@ -137,14 +134,20 @@ def gemm(b: MnnBuilder) -> str:
 def reduction(b: MnnBuilder) -> str:
     if not (axes := reduced_axes(b)):
         return b.x
+    b.require(b.op != "ReduceMean" or len(axes) == 1 or b.dtype().kind == "f", "mean of integers over several axes")
     return b.add("Reduction", b.plain(), operation=_REDUCTIONS[b.op], dim=axes, keepDims=b.attrs["keepdims"])
 
 
-@rule("ArgMax", "ArgMin", dtypes=ANY)
+@rule("ArgMax", "ArgMin", dtypes=("float32", "int32", "int64"))
 def arg_extreme(b: MnnBuilder) -> str:
     b.expect(select_last_index=0)
     axis = axis_of(b)
-    y = b.add(b.op, b.plain(), axis=axis, topK=1)
+    op, x = b.op, b.plain()
+    if b.dtype().kind != "f":
+        # MNN reads any input as float32, and a cast would round large numbers.
+        best = b.add("Reduction", x, operation="MAXIMUM" if op == "ArgMax" else "MINIMUM", dim=[axis], keepDims=1)
+        op, x = "ArgMax", b.add("Cast", b.binary("EQUAL", x, best), dstT="DT_FLOAT")
+    y = b.add(op, x, axis=axis, topK=1)
     return b.add("Unsqueeze", y, squeezeDims=[axis]) if b.attrs["keepdims"] else y
 
 

@@ -10,6 +10,7 @@ from opscope_engine.formats.lowering.builder import Builder, Rules
 from opscope_engine.formats.lowering.operands import int32s
 from opscope_engine.formats.mnn.blobs import type_name
 from opscope_engine.formats.mnn.layouts import CHANNELS_LAST, GROUPED, PLAIN, layout_attrs, output_layout
+from opscope_engine.formats.mnn.lowering.magnitudes import Magnitudes
 from opscope_engine.formats.mnn.nodes import with_defaults
 from opscope_engine.formats.mnn.passthrough import DOMAIN, USUAL_OPSETS
 from opscope_engine.graph import Net, Node
@@ -28,6 +29,7 @@ class MnnBuilder(Builder):
         self.parts.opsets = USUAL_OPSETS | self.parts.opsets
         self.layouts = dict(layouts)
         self.converted: dict[tuple[str, str], str] = {}
+        self._magnitudes = Magnitudes()
         self._leaving = {*net.outputs, *(name for node in net.nodes if node.domain == DOMAIN for name in node.inputs)}
         """What is read by others than ONNX's ops keeps its layout and dtype."""
 
@@ -36,6 +38,7 @@ class MnnBuilder(Builder):
             dtype = self.values[name].dtype
             if dtype is None or dtype.name not in _DTYPES or (name in self._leaving and name in self.outputs):
                 type_name(dtype, f"tensor {name!r}")
+        self._magnitudes.follow(self)
 
     def may_fold(self, op: str, outputs: Sequence[str]) -> bool:
         return self._leaving.isdisjoint(outputs)

@@ -8,8 +8,9 @@ import numpy as np
 from opscope_engine.formats.lowering import decompositions
 from opscope_engine.formats.lowering.builder import ANY
 from opscope_engine.formats.lowering.operands import lrn_settings, on_pictures, window_of
-from opscope_engine.formats.lowering.resizing import resize_target
+from opscope_engine.formats.lowering.resizing import gathered_if_astray, resize_target
 from opscope_engine.formats.mnn.lowering.builder import MnnBuilder, rule
+from opscope_engine.ops.mnn.resampling import ROUNDING, positions_of
 from opscope_engine.ops.rules.operands import numbers
 from opscope_engine.ops.windows import Window, overhang
 
@@ -107,6 +108,11 @@ def resize(b: MnnBuilder) -> str:
         return b.add("Interp", b.grouped(), b.plain(3), resizeType=method, ctm=_MODES[mode])
     by_size, target = resize_target(b)
     b.require(all(isinstance(wish, int | float) for wish in target[2:]), "resizing of one size while the other is open")
+    rounding = ROUNDING * (method == _NEAREST["round_prefer_floor"])
+    if gathered := gathered_if_astray(
+        b, lambda old, new, scale: positions_of(_MODES[mode], old, new, scale) + rounding
+    ):
+        return gathered
     return b.add("Interp", b.grouped(), target[2:] if by_size else target, resizeType=method, ctm=_MODES[mode])
 
 

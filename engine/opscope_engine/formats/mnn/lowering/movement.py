@@ -1,5 +1,6 @@
 """Ops that only move elements, or tell a shape."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from opscope_engine.formats.lowering.operands import (
 )
 from opscope_engine.formats.mnn.layouts import GROUPED
 from opscope_engine.formats.mnn.lowering.builder import MnnBuilder, rule
+from opscope_engine.ops.rules.operands import numbers
 
 _PAD_MODES = {"constant": "CONSTANT", "reflect": "REFLECT", "edge": "EDGE"}
 
@@ -53,17 +55,30 @@ def concat(b: MnnBuilder) -> str:
 @rule("Split", dtypes=ANY)
 def split(b: MnnBuilder) -> tuple[str, ...]:
     b.require(sizes := split_sizes(b), "parts that are left out, or whose sizes are not fixed")
+    b.require(all(sizes or ()), "empty parts")
     return b.add_many("Slice", len(b.outputs), b.plain(), axis=axis_of(b), slicePoints=sizes, sourceType="TORCH")
+
+
+def _within(b: MnnBuilder, bounds: str | Sequence[int], axes: Sequence[int]) -> Any:
+    """No bound may lie before the first element, where MNN wraps round."""
+    if not isinstance(bounds, str):
+        if min(bounds, default=0) >= -1:
+            return bounds
+        if sizes := numbers([b.shape()[axis] for axis in axes]):
+            return np.maximum(bounds, np.negative(sizes))
+    shape = b.add("Shape", b.plain(), defaultDimentionFormat="NCHW")
+    return b.binary("MAXIMUM", bounds, b.binary("SUB", 0, b.add("GatherV2", shape, np.mod(axes, b.rank()), 0)))
 
 
 @rule("Slice", dtypes=ANY)
 def take_slice(b: MnnBuilder) -> str:
     if not b.input(1):
         axes, starts, ends, _ = slices(b)
-        return b.add("StridedSlice", b.plain(), starts, ends, axes, fromType=1)
+        return b.add("StridedSlice", b.plain(), _within(b, starts, axes), _within(b, ends, axes), axes, fromType=1)
     if set(b.integers("steps", 4)) <= {1}:
-        chosen = b.plain(3) if b.input(3) else np.arange(b.sizes(b.inputs[1])[0])
-        return b.add("StridedSlice", b.plain(), b.plain(1), b.plain(2), chosen, fromType=1)
+        chosen = b.integers("axes", 3) or range(b.sizes(b.inputs[1])[0])
+        bounds = [b.plain(at) if b.known(at) is None else b.fixed(at).tolist() for at in (1, 2)]
+        return b.add("StridedSlice", b.plain(), *(_within(b, it, chosen) for it in bounds), list(chosen), fromType=1)
     # MNN's own op writes out of bounds on some steps, so these are gathered.
     y = b.plain()
     for axis, *along in zip(*slices(b), strict=True):
@@ -94,4 +109,10 @@ def pad(b: MnnBuilder) -> str:
     (amounts, value), mode = padding(b), b.attrs["mode"]
     b.require(mode in _PAD_MODES, "wrapping")
     filler = [b.scalar(value)] if value and mode == "constant" else []
-    return b.add("Padding", b.plain(), amounts, *filler, mode=_PAD_MODES[mode])
+    if (mode == "constant" and not filler) or not amounts[:-2].any():
+        return b.add("Padding", b.plain(), amounts, *filler, mode=_PAD_MODES[mode])
+    # MNN fills the margins of only three axes, counting neighbours without padding as one.
+    y = b.plain()
+    for axis in np.flatnonzero(amounts.any(axis=1)):
+        y = b.add("Padding", y, amounts * (np.arange(len(amounts)) == axis)[:, None], *filler, mode=_PAD_MODES[mode])
+    return y

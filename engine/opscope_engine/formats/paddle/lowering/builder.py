@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from opscope_engine.formats.lowering.builder import Builder, Rules
 from opscope_engine.graph import Net
 from opscope_engine.ops.paddle.table import DOMAIN, OPSET
+from opscope_engine.ops.paddle.terms import DTYPE_NUMBERS
+from opscope_engine.tensors import DType
 
 _DTYPES = ("float32", "int32", "int64", "bool")
 
@@ -32,3 +36,9 @@ class PaddleBuilder(Builder):
         """For an op that gives a vector of one where ONNX's gives a scalar."""
         y = self.add(op, *inputs, **attrs)
         return self.add("squeeze2", y, axes=[0]) if self.values[self.y].shape == () else y
+
+    def cast(self, name: str, old: DType, new: DType) -> str:
+        if old.kind == "i" and new.kind == "b":
+            # Paddle-Lite has no such cast.
+            name, old = self.cast(name, old, np.dtype(np.float32)), np.dtype(np.float32)
+        return self.add("cast", name, in_dtype=DTYPE_NUMBERS[old], out_dtype=DTYPE_NUMBERS[new])

@@ -1,10 +1,12 @@
 """Counterparts of ONNX's elementwise ops and reductions."""
 
+from functools import partial, reduce
+
 import numpy as np
 
 from opscope_engine.formats.lowering import decompositions
 from opscope_engine.formats.lowering.builder import ANY
-from opscope_engine.formats.lowering.operands import LARGEST, attribute, clip_bounds, reduced_axes
+from opscope_engine.formats.lowering.operands import LARGEST, are_alike, attribute, clip_bounds, reduced_axes
 from opscope_engine.formats.paddle.lowering.builder import PaddleBuilder, rule
 from opscope_engine.ops.paddle.arithmetic import ARITHMETIC, COMPARISONS, LOGICAL
 from opscope_engine.ops.paddle.reductions import REDUCTIONS
@@ -54,7 +56,7 @@ def prelu(b: PaddleBuilder) -> str:
 
 @rule("Cast", dtypes=ANY)
 def cast(b: PaddleBuilder) -> str:
-    return b.add("cast", b.x, in_dtype=DTYPE_NUMBERS[b.dtype()], out_dtype=DTYPE_NUMBERS[b.dtype(b.y)])
+    return b.cast(b.x, b.dtype(), b.dtype(b.y))
 
 
 @rule(*_BINARY, dtypes=ANY)
@@ -67,14 +69,22 @@ def binary(b: PaddleBuilder) -> str:
 
 @rule("Where", dtypes=ANY)
 def where(b: PaddleBuilder) -> str:
-    b.require(len(set(map(b.shape, b.inputs))) == 1, "Where that broadcasts")
-    return b.add("where", *b.inputs)
+    """Paddle-Lite's own op does not broadcast, so each input is added to zeros of the result's shape."""
+    if are_alike(*map(b.shape, b.inputs)):
+        return b.add("where", *b.inputs)
+    truth, dtype = b.dtype(), b.dtype(b.y)
+    b.require(dtype != truth, "Where of truth values that broadcasts")
+    operands = [b.cast(b.x, truth, dtype), *b.inputs[1:]]
+    zeros = reduce(partial(b.add, "elementwise_add"), (b.add("fill_zeros_like", name) for name in operands))
+    condition, *choices = (b.add("elementwise_add", name, zeros) for name in operands)
+    return b.add("where", b.cast(condition, dtype, truth), *choices)
 
 
 @rule(*_REDUCTIONS, dtypes=ANY)
 def reduction(b: PaddleBuilder) -> str:
     if not (axes := reduced_axes(b)):
         return b.x
+    b.require(b.rank() <= 4, "sound reduction of more than 4 dimensions")
     attrs = {"dim": axes, "keep_dim": b.attrs["keepdims"], "reduce_all": len(axes) == b.rank()}
     return b.add_shaped(_REDUCTIONS[b.op], b.x, **attrs)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from opscope_engine.errors import FormatError
 from opscope_engine.formats.lowering import decompositions
-from opscope_engine.formats.lowering.operands import all_inputs, attribute, axis_of, is_dense, window_of
+from opscope_engine.formats.lowering.operands import all_inputs, are_alike, attribute, axis_of, is_dense, window_of
 from opscope_engine.formats.paddle.lowering.builder import PaddleBuilder, rule
 from opscope_engine.ops.rules.operands import numbers
 
@@ -44,9 +44,17 @@ def convolution(b: PaddleBuilder) -> str:
 def pool(b: PaddleBuilder) -> str:
     attrs = _window(b, b.attrs["kernel_shape"])
     b.expect(dilations=(1, 1))
+    x, found = b.x, window_of(b, b.attrs["kernel_shape"])
+    if b.attrs.get("count_include_pad"):
+        is_known = "SAME" not in b.attrs["auto_pad"] or max(found.strides) == 1 or numbers(b.shape()[2:])
+        b.require(is_known, "counting of automatic padding on sizes that are not fixed")
+        # Paddle-Lite miscounts uneven padding.
+        if found.begin != found.end:
+            x = b.add("pad2d", x, paddings=np.transpose([found.begin, found.end]).ravel(), mode="constant")
+            attrs = {"strides": found.strides}
     return b.add(
         "pool2d",
-        b.x,
+        x,
         pooling_type="max" if b.op == "MaxPool" else "avg",
         ksize=b.attrs["kernel_shape"],
         ceil_mode=b.attrs.get("ceil_mode", 0),
@@ -64,7 +72,14 @@ def global_pool(b: PaddleBuilder) -> str:
 
 @rule("MatMul")
 def matmul(b: PaddleBuilder) -> str:
-    return b.add_shaped("matmul_v2", b.x, b.inputs[1])
+    operands, batches = list(b.inputs), [b.shape(name)[:-2] for name in b.inputs]
+    if all(batches) and not are_alike(*batches):
+        # Paddle-Lite does not broadcast batch axes, so each input is added to zeros that have the other's.
+        for at, other in enumerate(reversed(b.inputs)):
+            axes = [b.rank(other) - 2, b.rank(other) - 1]
+            corner = b.add("slice", other, axes=axes, starts=[0, 0], ends=[1, 1], infer_flags=[1, 1])
+            operands[at] = b.add("elementwise_add", operands[at], b.add("fill_zeros_like", corner))
+    return b.add_shaped("matmul_v2", *operands)
 
 
 @rule("Gemm")

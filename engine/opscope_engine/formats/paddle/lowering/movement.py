@@ -1,5 +1,6 @@
 """Counterparts of ONNX's ops that reshape, move or resize."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,9 @@ from opscope_engine.formats.lowering.operands import (
     slices,
     split_sizes,
 )
-from opscope_engine.formats.lowering.resizing import resize_target, sampling
+from opscope_engine.formats.lowering.resizing import gathered_if_astray, resize_target, sampling
 from opscope_engine.formats.paddle.lowering.builder import PaddleBuilder, rule
+from opscope_engine.ops.paddle.resampling import nearest_places
 from opscope_engine.ops.paddle.terms import DTYPE_NUMBERS
 from opscope_engine.tensors import Dim
 
@@ -74,12 +76,32 @@ def split(b: PaddleBuilder) -> tuple[str, ...]:
 @rule("Slice", dtypes=ANY)
 def slice_(b: PaddleBuilder) -> str:
     axes, starts, ends, steps = slices(b)
-    bounds = {"axes": axes, "starts": int32s(starts), "ends": int32s(ends), "infer_flags": [1] * len(axes)}
+    bounds: dict[str, Any] = {
+        "axes": axes,
+        "starts": int32s(starts),
+        "ends": int32s(ends),
+        "infer_flags": [1] * len(axes),
+    }
     if set(steps) <= {1}:
         return b.add("slice", b.x, **bounds)
     if min(steps) < 0:
         raise FormatError("Paddle-Lite treats the ends of a slice differently when it steps backwards")
+    # Its strided form reads out of bounds from a start before the first element.
+    for at, axis in enumerate(axes):
+        if starts[at] < -1:
+            b.require(isinstance(size := b.shape()[axis], int), "steps from the end of an axis whose size is not fixed")
+            bounds["starts"][at] = max(starts[at], -int(size or 0))
     return b.add("strided_slice", b.x, strides=steps, **bounds)
+
+
+def _from_the_start(b: PaddleBuilder, axis: int) -> str:
+    """A Gather's indices. Paddle-Lite reads out of bounds at a negative one."""
+    indices, dtype = b.inputs[1], b.dtype(b.inputs[1])
+    size = b.add("slice", b.add("shape", b.x), axes=[0], starts=[axis], ends=[axis + 1], infer_flags=[1])
+    is_negative = b.cast(b.add("less_than", indices, np.zeros(1, dtype)), np.dtype(np.bool_), dtype)
+    return b.add(
+        "elementwise_add", indices, b.add("elementwise_mul", is_negative, b.cast(size, np.dtype(np.int32), dtype))
+    )
 
 
 @rule("Gather", dtypes=ANY)
@@ -88,12 +110,12 @@ def gather(b: PaddleBuilder) -> str:
     if indices is not None and indices.ndim == 0:
         bounds = {"starts": [indices.item()], "ends": [indices.item() + 1 or FAR], "infer_flags": [1]}
         return b.add("squeeze2", b.add("slice", b.x, axes=[axis], **bounds), axes=[axis])
-    b.require(indices is None or indices.min(initial=0) >= 0, "negative indices")
+    places = b.inputs[1] if indices is not None and indices.min(initial=0) >= 0 else _from_the_start(b, axis)
     if axis == 0 and b.rank() == 2 and b.rank(b.inputs[1]) > 1:
         b.require_dtype(FLOATS)
-        return b.add("lookup_table_v2", *b.inputs)
+        return b.add("lookup_table_v2", b.x, places)
     b.require_rank(1, b.inputs[1])
-    return b.add("gather", *b.inputs, axis=axis)
+    return b.add("gather", b.x, places, axis=axis)
 
 
 @rule("Expand", dtypes=ANY)
@@ -102,7 +124,7 @@ def expand(b: PaddleBuilder) -> str:
     sizes = [1] * (rank - len(sizes)) + sizes
     return b.add(
         "expand_v2",
-        b.x,
+        b.add("unsqueeze2", b.x, axes=list(range(len(sizes) - rank))) if len(sizes) > rank else b.x,
         shape=[-1 if size == 1 and len(sizes) - at <= rank else size for at, size in enumerate(sizes)],
     )
 
@@ -145,6 +167,8 @@ def resize(b: PaddleBuilder) -> str:
         raise FormatError(f"Paddle-Lite has no way to resize that is {', '.join(way)}")
     if not has_sizes and not all(_scales_evenly(*axis) for axis in zip(sizes, target, strict=True)):
         raise FormatError("Paddle-Lite samples differently where a size times its scale is no whole number")
+    if gathered := gathered_if_astray(b, partial(nearest_places, aligned="align_corners" in way)):
+        return gathered
     attrs = {"out_h": target[0], "out_w": target[1]} if has_sizes else {"scale": target}
     method = "nearest" if way[0] == "nearest" else "bilinear"
     return b.add(f"{method}_interp_v2", b.x, interp_method=method, **attrs, **_SAMPLINGS[way])

@@ -77,7 +77,7 @@ def _concat(b: TfliteBuilder) -> str:
     return b.add("CONCATENATION", *inputs, axis=axis)
 
 
-@rule("Split", dtypes=MOVABLE)
+@rule("Split", dtypes=MOVABLE[:-1])
 def _split(b: TfliteBuilder) -> Sequence[str]:
     sizes, count = split_sizes(b), len(b.outputs)
     b.require(sizes, "parts whose sizes are not fixed")

@@ -8,7 +8,7 @@ import numpy as np
 
 from opscope_engine.errors import FormatError
 from opscope_engine.formats.lowering.operands import int32s, lrn_settings, on_pictures, spatial_sizes, window_of
-from opscope_engine.formats.lowering.resizing import corners_and_centres
+from opscope_engine.formats.lowering.resizing import corners_and_centres, gathered_if_astray, tensorflow_places
 from opscope_engine.formats.tflite.lowering.builder import MOVABLE, TO_LAST, TfliteBuilder, rule
 from opscope_engine.ops.rules.operands import numbers
 from opscope_engine.ops.windows import Window, overhang, window
@@ -123,6 +123,8 @@ def _resize(b: TfliteBuilder) -> str:
     if len(before) != 4 or old is None or new is None or any(before[axis] != after[axis] for axis in kept):
         raise FormatError("TFLite resizes only the height and width of a picture, and they must be fixed")
     attrs = dict(zip(("align_corners", "half_pixel_centers"), corners_and_centres(b), strict=True))
+    if gathered := gathered_if_astray(b, tensorflow_places(*attrs.values())):
+        return gathered
     op = "RESIZE_BILINEAR" if b.attrs["mode"] == "linear" else "RESIZE_NEAREST_NEIGHBOR"
     if is_last:
         return b.add(op, b.x, int32s(new), **attrs)

@@ -1,0 +1,76 @@
+"""A saved net gives in the real runtime what it gave here, or else the save refuses and names the node.
+
+LiteRT and MNN always run. docs/formats/paddle.md and armnn.md say how to run the other two.
+"""
+
+from collections import Counter
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+
+import opscope
+from tests.corpus import missing
+from tests.formats.armnn.real import runner
+from tests.formats.differential.random_nets import random_case
+from tests.formats.differential.runtimes import AGREES, REFUSED, TOO_NEW, described, verdicts
+from tests.formats.paddle.real_runtime import PYTHON
+
+SEEDS = range(300)
+
+
+@pytest.fixture(params=["tflite", "mnn", "nb", "armnn"])
+def format(request):
+    if (request.param == "nb" and not PYTHON) or (request.param == "armnn" and runner() is None):
+        pytest.skip("that runtime is not installed")
+    if request.param == "mnn" and find_spec("MNN") is None:
+        missing("MNN is not installed")
+    return request.param
+
+
+def test_random_nets_agree_or_are_refused(format):
+    cases = {seed: random_case(seed) for seed in SEEDS}
+    found = verdicts(format, cases)
+    faults = {seed: verdict for seed, verdict in found.items() if verdict not in (AGREES, REFUSED, TOO_NEW)}
+    assert not {seed: (verdict, described(cases[seed][0])) for seed, verdict in faults.items()}
+    assert Counter(found.values())[AGREES] > len(SEEDS) / (5 if format == "armnn" else 2)
+
+
+def ramp(*shape, dtype="float32"):
+    return np.arange(np.prod(shape)).reshape(shape).astype(dtype)
+
+
+def one_node(op, fed, *constants, is_open=False, **attrs):
+    net, feeds = opscope.Net(), {f"x{at}": array for at, array in enumerate(fed)}
+    for name, array in feeds.items():
+        net.input(name, (None, *array.shape[1:]) if is_open else array.shape, array.dtype)
+    inputs = list(feeds)
+    if op == "Where":
+        inputs[0] = net.add("Cast", inputs[0], to="bool")
+    net.output(net.add(op, *inputs, *constants, name="node", **attrs), "y")
+    return net, feeds
+
+
+FLOOR = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+COUNTING = {"kernel_shape": (3, 3), "pads": (0, 0, 1, 1), "count_include_pad": 1}
+
+# Each with the formats that refuse it.
+TRAPS = {
+    "start before the first row": (one_node("Slice", [ramp(5, 2)], [-9], [2**62]), ""),
+    "the same of open rows": (one_node("Slice", [ramp(5, 2)], [-9], [2**62], is_open=True), "armnn"),
+    "the same with steps": (one_node("Slice", [ramp(5, 2)], [-9], [2**62], [0], [2]), ""),
+    "open sizes that broadcast": (one_node("Where", [ramp(64, 3) % 2, ramp(64, 3), ramp(1, 3)], is_open=True), "armnn"),
+    "nearest beside a tie": (one_node("Resize", [ramp(1, 1, 26, 2)], None, None, [1, 1, 22, 2], **FLOOR), ""),
+    "uneven padding that counts": (one_node("AveragePool", [ramp(1, 1, 4, 4)], **COUNTING), ""),
+    "batches that broadcast": (one_node("MatMul", [ramp(2, 1, 3, 4), ramp(3, 4, 2)]), ""),
+    "fed index from the end": (one_node("Gather", [ramp(4, 3), np.int32([-1, 2, -4])]), ""),
+    "reflection of four axes": (one_node("Pad", [ramp(3, 3, 3, 3)], [1] * 8, mode="reflect"), "nb"),
+    "Pad of rank 6": (one_node("Pad", [ramp(*[2] * 6)], [1] * 12), "tflite armnn"),
+    "MatMul of rank 6": (one_node("MatMul", [ramp(*[2] * 6)] * 2), "tflite armnn"),
+}
+
+
+def test_known_traps(format):
+    found = verdicts(format, {name: case for name, (case, _) in TRAPS.items()})
+    found = {name: verdict for name, verdict in found.items() if verdict != TOO_NEW}
+    assert found == {name: REFUSED if format in TRAPS[name][1].split() else AGREES for name in found}
