@@ -113,6 +113,31 @@ def test_the_cache_notices_a_changed_callee_and_may_be_unwritable(tmp_path):
     assert answer_and_hits(3, str(blocked)) == "3 0"
 
 
+def test_a_damaged_entry_of_the_cache_is_compiled_again(tmp_path):
+    (tmp_path / "kernel.py").write_text("""
+import sys
+from pathlib import Path
+from opscope_engine.backends.cpu.jit import jit
+
+def answer(x):
+    return x * 0x1122334455
+
+def run():
+    kernel = jit(answer)
+    print(hex(kernel(1)), len(kernel.stats.cache_hits))
+
+run()
+[entry] = Path(sys.argv[1]).rglob("*.nbc")
+factor, other = (number.to_bytes(8, "little") for number in (0x1122334455, 0x1122334466))
+for damage in (lambda data: data.replace(factor, other), lambda data: data[:200] + bytes(4096) + data[4296:]):
+    entry.write_bytes(damage(entry.read_bytes()))
+    run()
+run()
+""")
+    lines = python(str(tmp_path / "kernel.py"), str(tmp_path), NUMBA_CACHE_DIR=str(tmp_path / "cache")).splitlines()
+    assert lines == ["0x1122334455 0"] * 3 + ["0x1122334455 1"]
+
+
 def test_the_cache_notices_a_changed_constant_in_any_folder(tmp_path):
     statements = [
         "from opscope_engine.deep.er.limits import LIMIT",

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import io
 import os
 import pickle
 import uuid
@@ -18,6 +19,7 @@ from numba.core.runtime import rtsys
 import opscope_engine
 
 _ENGINE = os.path.dirname(opscope_engine.__file__)
+_CHECKSUM_SIZE = hashlib.sha256().digest_size
 
 
 @functools.cache
@@ -65,7 +67,8 @@ class _Files:
     """A file for each compiled signature.
 
     Numba numbers its files through a shared index, so two processes that compile different signatures at once can
-    leave one's code under the other's name. Here a file carries its own key, and is replaced in one step.
+    leave one's code under the other's name. Here a file carries its own key and checksum, and is replaced in one
+    step.
     """
 
     def __init__(self, prefix: Path, digest: str) -> None:
@@ -77,18 +80,24 @@ class _Files:
 
     def load(self, key: object) -> object:
         try:
-            with self._path(key).open("rb") as file:
-                if pickle.load(file) != self._stamp:
-                    return None
-                stored_key, code = pickle.load(file)
-        except (OSError, EOFError, pickle.UnpicklingError):
+            data = self._path(key).read_bytes()
+        except OSError:
             return None
+        # Damaged machine code unpickles without complaint, and kills each process that then runs it.
+        checksum, entry = data[:_CHECKSUM_SIZE], data[_CHECKSUM_SIZE:]
+        if checksum != hashlib.sha256(entry).digest():
+            return None
+        file = io.BytesIO(entry)
+        if pickle.load(file) != self._stamp:
+            return None
+        stored_key, code = pickle.load(file)
         return code if stored_key == key else None
 
     def save(self, key: object, code: object) -> None:
         draft = Path(f"{self._prefix}.{uuid.uuid4().hex[:16]}.tmp")
+        entry = pickle.dumps(self._stamp) + serialize.dumps((key, code))
         try:
-            draft.write_bytes(pickle.dumps(self._stamp) + serialize.dumps((key, code)))
+            draft.write_bytes(hashlib.sha256(entry).digest() + entry)
             os.replace(draft, self._path(key))
         finally:
             draft.unlink(missing_ok=True)
