@@ -64,7 +64,7 @@ class Magnitudes:
                 case "Div" if b.dtype().kind != "f":
                     return self._of(b, 0)
                 case "Pow":
-                    return float(np.power(*np.float64(inputs())))
+                    return float(np.power(self._of(b, 0), self._of(b, 1)))
                 case "ReduceSum":
                     return self._of(b, 0) * count(b.x) / count(b.y)
                 case "ReduceProd":
