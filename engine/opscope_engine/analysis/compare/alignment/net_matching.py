@@ -4,6 +4,7 @@ A pair stands if its values agree. If they do not, it stands if our next layer a
 partner is put in, and not before; or if a like op in the same place leaves no other reading.
 """
 
+import heapq
 import math
 from collections import deque
 from collections.abc import Mapping
@@ -192,22 +193,24 @@ class NetMatcher(Matcher):
         )
 
     def _downstream(self, anchor: str, layers: int) -> dict[str, int]:
-        """The other side's tensors after one, the nearest first, each with the number of layers on the way."""
+        """The other side's tensors after one, in run order, each with the number of layers on the way."""
         theirs = self._theirs
         # Several reshapes of one tensor are equal, so the pair may be on a side branch.
         for _ in range(_TRIED):
             node = theirs.producers.get(anchor)
             if node and (theirs.is_plumbing(node) or node.op.lower() in ("transpose", "pack", "unpack")):
                 anchor = next(iter(theirs.varying_inputs(node)), anchor)
-        depths, waiting = {anchor: 0}, deque([anchor])
+        # In run order, so that the longest way counts: a dynamic quantiser's scale goes round the layer.
+        depths = {anchor: 0}
+        waiting = [theirs.positions[node] for node in theirs.readers[anchor][:_REACH]]
         while waiting and len(depths) < _REACH:
-            tensor = waiting.popleft()
-            for node in theirs.readers[tensor][:_REACH]:
-                depth = depths[tensor] + theirs.is_weighted(node)
-                found = [name for name in node.outputs if name and name not in depths and depth <= layers]
-                depths |= dict.fromkeys(found, depth)
-                waiting += found
-        return {name: depth for name, depth in depths.items() if name in self.given}
+            node = theirs.nodes[heapq.heappop(waiting)]
+            depth = max(depths.get(name, 0) for name in reads(node)) + theirs.is_weighted(node)
+            for name in (name for name in node.outputs if name and name not in depths):
+                depths[name] = depth
+                for reader in theirs.readers[name][:_REACH] if depth <= layers else ():
+                    heapq.heappush(waiting, theirs.positions[reader])
+        return {name: depth for name, depth in depths.items() if name in self.given and depth <= layers}
 
     def _is_free(self, partner: str, name: str) -> bool:
         is_kept_for_output = self._has_all_outputs and partner in self._theirs.outputs and name not in self.ours.outputs
