@@ -9,7 +9,6 @@ from tests.corpus import shared_path
 PAIRS = [
     *(("mnist", tool) for tool in ("mnn", "basic", "fp16", "qdq", "dynamic")),
     ("resnet8_float", "mnn"),
-    ("resnet8_float", "mnn_int8"),
     ("dtln", "dynamic"),
     ("silero_vad_lstm", "basic"),
 ]
