@@ -73,3 +73,18 @@ def test_a_fault_in_a_function_is_named_whether_or_not_the_other_side_calls_it(c
     other, feeds = parsed(_CALL.replace("BEND", "Tanh"), change), {"x": random(8)}
     assert compare(parsed(_CALL.replace("BEND", "Tanh")), feeds, other).ok
     assert compare(parsed(_CALL.replace("BEND", "Sigmoid")), feeds, other).suspects == ["bend"]
+
+
+def test_a_fault_that_reaches_two_outputs_of_its_body_is_told_once():
+    text = """
+    net (float[4] start, float[5, 4] rows) => (float[4] y, float[5, 4] all) {
+        [scan] y, all = Scan <num_scan_inputs = 1, body = step (state, row) => (next, each) {
+            [add] sum = Add (state, row)
+            [bend] next = BEND (sum)
+            [keep] each = Neg (next)
+        }> (start, rows)
+    }
+    """
+    faulty, sound = (parsed(text.replace("BEND", op)) for op in ("Sigmoid", "Tanh"))
+    ticket = compare(faulty, {"start": random(4), "rows": random(5, 4)}, sound).to_markdown()
+    assert (ticket.count("in body of 'scan'"), ticket.count("| bend | Sigmoid |")) == (1, 1)

@@ -177,3 +177,14 @@ def test_any_output_can_be_judged_as_any_kind(kind):
 def test_a_wrong_expectation_is_refused(make, message):
     with pytest.raises(opscope.OpscopeError, match=message):
         compare(classifier(), FEEDS, "reference", expect=make())
+
+
+@pytest.mark.parametrize(
+    ("scores", "precision", "changed"),
+    [([0.78, 0.8], "int8", False), ([0.78, 0.8], "float32", True), ([0.5, 0.8], "int8", True)],
+)
+def test_two_classes_of_one_box_may_be_a_near_tie(scores, precision, changed):
+    boxes = np.float32([[[10, 10, 50, 50]]])
+    sides = [{"boxes": boxes, "scores": np.float32([[each]])} for each in (scores, [0.8, 0.78])]
+    [result] = compare_arrays(*sides, precision=precision)
+    assert (result.kind, result.changed) == ("detections", changed)

@@ -22,7 +22,8 @@ from opscope_engine.analysis.compare.verdict.evidence import Evidence
 from opscope_engine.analysis.compare.verdict.findings import OK, SUSPECT, UNSURE, Finding
 from opscope_engine.analysis.compare.verdict.limits import GROSS
 from opscope_engine.analysis.compare.verdict.losses import growth, weighed
-from opscope_engine.analysis.compare.verdict.results import standard_of
+from opscope_engine.analysis.compare.verdict.mending import judged_with_faults
+from opscope_engine.analysis.compare.verdict.results import Result, standard_of
 from opscope_engine.analysis.compare.verdict.verdicts import findings_of
 from opscope_engine.analysis.compare.wiring import Wiring
 from opscope_engine.errors import OpscopeError, RunStopped
@@ -103,7 +104,8 @@ class Comparer:
         if weigh and all(each.verdict != SUSPECT for each in findings):
             findings = weighed(evidence, findings, watch)
         title = f"{wiring.net.name!r} on {self._options.backend}, against {side.label}"
-        return _report(title, evidence, findings, problems, list(side.notes))
+        results = judged_with_faults(evidence, [each.tensor for each in findings if each.verdict == SUSPECT], watch)
+        return _report(title, evidence, findings, results, problems, list(side.notes))
 
     def align(self, feeds: Mapping[Any, Any], cancel: threading.Event | None = None) -> Alignment:
         """The pairs alone, with both sides' tensors, and without those that judging them shows to be wrong."""
@@ -173,8 +175,15 @@ def _placed(outer: Evidence, inside: Evidence, findings: list[Finding], entry: E
     return tuple(placed)
 
 
-def _report(title: str, evidence: Evidence, findings: list[Finding], problems: list[str], notes: list[str]) -> Report:
-    wiring, results = evidence.wiring, evidence.results(evidence.ours)
+def _report(
+    title: str,
+    evidence: Evidence,
+    findings: list[Finding],
+    results: tuple[Result, ...],
+    problems: list[str],
+    notes: list[str],
+) -> Report:
+    wiring = evidence.wiring
     blamed = [each for each in findings if each.verdict == SUSPECT]
     order = {node.name: position for node, position in wiring.positions.items()}
     places = {

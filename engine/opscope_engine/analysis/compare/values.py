@@ -116,6 +116,11 @@ def real_range(values: Values) -> tuple[Array, Array]:
     return (limits.min - zero) * scale, (limits.max - zero) * scale
 
 
+def held_range(values: Values) -> tuple[Array | float, Array | float]:
+    """The same for any tensor: floats that have been dequantised have a range too."""
+    return real_range(values) if values.quantization else values.bounds or (-math.inf, math.inf)
+
+
 def converted(values: Values, dtype: DType, quantization: Quantization | None) -> Values:
     """The nearest values of another dtype and quantisation."""
     target = described(np.broadcast_to(np.zeros((), dtype), values.shape), quantization)

@@ -10,7 +10,7 @@ from opscope_engine.analysis.compare.report.grades import decibels, is_signal
 from opscope_engine.analysis.compare.report.layers import Group, groups_of
 from opscope_engine.analysis.compare.report.names import Naming, listed
 from opscope_engine.analysis.compare.report.summary import Summary
-from opscope_engine.analysis.compare.verdict.findings import OK, RANDOM, SUSPECT, UNSURE, Finding
+from opscope_engine.analysis.compare.verdict.findings import OK, RANDOM, SUSPECT, UNSURE, Finding, failing
 from opscope_engine.analysis.compare.verdict.results import Result
 from opscope_engine.units import counted
 
@@ -62,7 +62,7 @@ def conclude(report: Summary, naming: Naming) -> Conclusion:
     if not nodes:
         headline = "nothing was compared"
     elif report.suspects:
-        headline = f"{suspects_text(report.suspects)}; {outcome}"
+        headline = f"{suspects_text(report.suspects, _suspect_layers(report))}; {outcome}"
     else:
         doubts = _doubts(report)
         is_plain = result.tone == FINE and not doubts
@@ -103,10 +103,16 @@ def _result_line(results: Sequence[Result], naming: Naming) -> Line:
     return Line("Changed" if worst.changed else "Not judged" if worst.random else "Same", text)
 
 
-def suspects_text(suspects: Sequence[str]) -> str:
-    """For a headline, which long names would bury."""
-    names = ", ".join(map(repr, suspects))
-    return counted(len(suspects), "suspect") + (f", {names}" if len(names) <= _MOST_IN_HEADLINE else "")
+def suspects_text(suspects: Sequence[str], layers: Sequence[str] = ()) -> str:
+    """For a headline, which long names would bury. The `layers` of their stretches may then stand for them."""
+    lists = {lead: ", ".join(map(repr, names)) for lead, names in ((", ", suspects), (", around ", layers))}
+    fitting = (lead + names for lead, names in lists.items() if 0 < len(names) <= _MOST_IN_HEADLINE)
+    return counted(len(suspects), "suspect") + next(fitting, "")
+
+
+def _suspect_layers(report: Summary) -> list[str]:
+    blamed = [each for _, each in failing(report.findings) if each.verdict == SUSPECT]
+    return list(dict.fromkeys(each.layer for each in blamed if each.layer))
 
 
 def rounding_text(layers: int) -> str:
@@ -141,19 +147,16 @@ def _result(report: Summary, naming: Naming) -> tuple[Answer, str]:
 
 def _doubts(report: Summary) -> list[str]:
     """What, besides the result, keeps a report without suspects from being ok."""
-    failing = [finding for finding in report.findings if finding.verdict in (SUSPECT, UNSURE)]
-    doubts = ["the inputs differ"] if any(not finding.node for finding in failing) else []
-    is_incomplete = report.problems or any(finding.node for finding in failing)
+    nodes = [finding.node for _, finding in failing(report.findings)]
+    doubts = [] if all(nodes) else ["the inputs differ"]
+    is_incomplete = report.problems or any(nodes)
     return doubts + ["the comparison is incomplete"] * bool(is_incomplete)
 
 
 def _faults(report: Summary, groups: Sequence[Group], compared_any: bool, naming: Naming) -> Answer:
     layers = {row: group for group in groups for row in group.rows}
     lines = [
-        Line(*_charge(each, layers[row] if each is finding else None, naming), row)
-        for row, finding in enumerate(report.findings)
-        if finding.verdict in (SUSPECT, UNSURE)
-        for each in finding.inner or [finding]
+        Line(*_charge(each, None if each.path else layers[row], naming), row) for row, each in failing(report.findings)
     ]
     if report.suspects:
         return Answer(OTHER_OP, f"Yes: {counted(len(report.suspects), 'suspect')}.", WRONG, lines)
@@ -171,14 +174,12 @@ def _faults(report: Summary, groups: Sequence[Group], compared_any: bool, naming
 def _charge(finding: Finding, group: Group | None, naming: Naming) -> tuple[str, str]:
     """The node or its layer, and what is held against it."""
     name = finding.node or finding.tensor
-    subject = (
-        group.name if group and group.name in finding.stretch and set(finding.stretch) <= set(group.nodes) else name
-    )
+    subject, count = finding.layer or name, len(finding.stretch)
     parts = ["not judged"] if finding.verdict == UNSURE else [] if finding.node else ["this input differs"]
-    if subject != name:
-        parts.append(f"with its plumbing, {len(finding.stretch):,} nodes")
-    elif len(finding.stretch) > 1 and finding.verdict == SUSPECT:
-        parts.append(f"the fault is in the {len(finding.stretch):,} nodes from {naming(finding.stretch[0])!r} to here")
+    if count > 1 and group and set(finding.stretch) <= set(group.nodes):
+        parts.append(f"with its plumbing, {count:,} nodes")
+    elif count > 1 and finding.verdict == SUSPECT:
+        parts.append(f"the fault is in the {count:,} nodes from {naming(finding.stretch[0])!r} to {naming(name)!r}")
     parts += finding.hints
     if not finding.hints and finding.node and finding.own:
         parts.append(

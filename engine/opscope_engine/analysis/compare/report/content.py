@@ -1,6 +1,6 @@
 """A comparison as a document: its conclusion, with the tables behind it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from opscope_engine.analysis.compare.report.conclusion import Answer, Line, conclude
@@ -10,7 +10,7 @@ from opscope_engine.analysis.compare.report.grades import NOISE_DB, decibels, gr
 from opscope_engine.analysis.compare.report.layers import Group
 from opscope_engine.analysis.compare.report.names import Naming, listed, short_names
 from opscope_engine.analysis.compare.report.summary import Summary
-from opscope_engine.analysis.compare.verdict.findings import SUSPECT, UNSURE, Finding
+from opscope_engine.analysis.compare.verdict.findings import SUSPECT, Finding, failing
 from opscope_engine.analysis.compare.verdict.metrics import Difference
 from opscope_engine.render import BAD, LEFT, RIGHT, Cell, Table
 
@@ -70,19 +70,20 @@ def _document(
     report: Summary, naming: Naming, most: int, most_losses: int, plot: str = "", pictures: str = ""
 ) -> Document:
     found = conclude(report, naming)
-    failing = [each for top in report.findings if top.verdict in (SUSPECT, UNSURE) for each in top.inner or [top]]
-    faults = [_fault_cells(finding, naming) for finding in failing[:most]]
+    failed = [each for _, each in failing(report.findings)]
+    ops = {layer.name: layer.op for layer in report.layers}
+    faults = [_fault_cells(finding, ops, naming) for finding in failed[:most]]
     losses = [_loss_cells(group, report.findings[group.worst], naming) for group in found.losses[:most_losses]]
 
     def section(answer: Answer, tables: Sequence[Table] = (), figures: str = "") -> Section:
         return Section(answer.question, answer.text, answer.tone, line_texts(answer.lines, most), tables, figures)
 
-    if naming is str and len(report.suspects) > len(failing):
+    if naming is str and len(report.suspects) > len(failed):
         everyone = Line("All suspects", ", ".join(map(repr, report.suspects)))
         found = replace(found, faults=replace(found.faults, lines=[*found.faults.lines, everyone]))
     sections = [
         section(found.result),
-        section(found.faults, table_of(_FAULT_HEADINGS, faults, 3, len(failing[most:])), pictures),
+        section(found.faults, table_of(_FAULT_HEADINGS, faults, 3, len(failed[most:])), pictures),
         section(found.rounding, table_of(_LOSS_HEADINGS, losses, 3, len(found.losses[most_losses:]))),
     ]
     remarks = line_texts(found.remarks, most)
@@ -92,11 +93,14 @@ def _document(
     return Document(report.title, f"{found.status}: {found.headline}", found.scope, found.tone, sections, plot)
 
 
-def _fault_cells(finding: Finding, naming: Naming) -> list[str | Cell]:
-    name, own, inherited = finding.node or finding.tensor, _figures(finding.own), _figures(finding.inherited)
+def _fault_cells(finding: Finding, ops: Mapping[str, str], naming: Naming) -> list[str | Cell]:
+    """A stretch goes by its layer. `ops` lacks those inside a body."""
+    name = finding.layer or finding.node or finding.tensor
+    op = ops.get(name, "") if finding.node and name != finding.node else finding.op or "input"
+    own, inherited = _figures(finding.own), _figures(finding.inherited)
     first = Cell(naming(name), f"{LEFT};{BAD}" if finding.verdict == SUSPECT else "", name)
     verdict = finding.verdict if finding.node else "differs"
-    return [first, finding.op or "input", verdict, *own, inherited[0], inherited[2]]
+    return [first, op, verdict, *own, inherited[0], inherited[2]]
 
 
 def _loss_cells(group: Group, worst: Finding, naming: Naming) -> list[str | Cell]:

@@ -122,6 +122,6 @@ def suspect_pictures(report: Report) -> dict[str, str]:
         # Alone, since a node may have the name of another's tensor.
         tensors = replace(report, findings=(finding,)).tensors(finding.tensor)
         pictures[finding.tensor] = tensor_pictures(
-            finding.node or finding.tensor, tensors.get("own"), tensors["theirs"]
+            finding.layer or finding.node or finding.tensor, tensors.get("own"), tensors["theirs"]
         )
     return pictures

@@ -1,5 +1,6 @@
 """What a comparison found at one pair of tensors."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from opscope_engine.analysis.compare.verdict.metrics import Difference
@@ -44,3 +45,12 @@ class Finding:
     """For one of those: the outer node and the name of its body, at each level."""
     iterations: tuple[int, ...] = ()
     """For each level of `path`, the first iteration that shows the fault."""
+
+
+def failing(findings: Sequence[Finding]) -> list[tuple[int, Finding]]:
+    """The suspect and unsure ones, with their rows. One in a body stands for its outer node, once for all outputs."""
+    found: dict[object, tuple[int, Finding]] = {}
+    for row, finding in enumerate(findings):
+        for each in (finding.inner or [finding]) if finding.verdict in (SUSPECT, UNSURE) else ():
+            found.setdefault((each.path, each.tensor), (row, each))
+    return list(found.values())

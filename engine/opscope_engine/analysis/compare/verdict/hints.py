@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
-from opscope_engine.analysis.compare.values import Values, peak, rms
+from opscope_engine.analysis.compare.values import Values, held_range, peak, rms
 from opscope_engine.analysis.compare.verdict.limits import lost_values
 from opscope_engine.analysis.compare.verdict.metrics import Difference
 from opscope_engine.tensors import Array, shape_text
@@ -30,7 +30,7 @@ def hints(ours: Values, theirs: Values, difference: Difference, precision: str) 
         return rms(x - y) <= _LEFT_OVER * min(error, rms(y))
 
     found = []
-    if difference.clipped:
+    if difference.clipped and peak(_within(a, theirs) - _within(b, ours)) <= peak(a - b) / 2:
         found.append(f"{difference.clipped:,} of {a.size:,} values are clipped: the quantisation's range is too narrow")
     if error < _LEFT_OVER * rms(b) and (lost := lost_values(a, b)):
         found.append(
@@ -50,6 +50,10 @@ def hints(ours: Values, theirs: Values, difference: Difference, precision: str) 
 
 
 Explains = Callable[[Array, Array], bool]
+
+
+def _within(numbers: Array, other: Values) -> Array:
+    return np.clip(numbers, *held_range(other))
 
 
 def _activation(a: Array, b: Array, explains: Explains) -> Iterator[str]:

@@ -1,19 +1,24 @@
 """The other side's tensors put into our run, to see whether that mends the result."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
+from opscope_engine.analysis.compare.expect import EMBEDDING, SIGNAL, VALUES, Expect
 from opscope_engine.analysis.compare.runner import Watch
 from opscope_engine.analysis.compare.runs import Run
 from opscope_engine.analysis.compare.verdict.evidence import Evidence
 from opscope_engine.analysis.compare.verdict.judging import severity
 from opscope_engine.analysis.compare.verdict.results import Result
+from opscope_engine.analysis.compare.verdict.results.measurements import LEAST_SQNR
 from opscope_engine.containers import as_given
 from opscope_engine.errors import InvalidError
 from opscope_engine.tensors import Array
+
+_FAULTS_SHARE_DB = 6
+"""If mending gains this much, three quarters of the error's power came from the faults."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +39,33 @@ class Mending:
         return "\n".join(
             [f"With the other side's {replaced}, {verdict}.", *(f"  {each.text}" for each in self.results)]
         )
+
+
+def judged_with_faults(evidence: Evidence, suspects: Collection[str], watch: Watch) -> tuple[Result, ...]:
+    """The results. Coarse arithmetic has wide limits for the sake of its rounding, which a fault may not use."""
+    results, handed, standard = evidence.results(evidence.ours), evidence.second.put, evidence.standard
+
+    def is_excused(result: Result) -> bool:
+        expect = standard.expect.get(result.outputs[0], Expect())
+        is_ours = standard.tolerance is None and expect.min_sqnr is None and expect.max_error is None
+        is_far = result.sqnr is not None and result.sqnr < LEAST_SQNR["float32"]
+        return (
+            is_ours and is_far and result.kind in (EMBEDDING, SIGNAL, VALUES) and not (result.changed or result.random)
+        )
+
+    if not any(map(is_excused, results)) or not (fitting := [name for name in suspects if name in handed]):
+        return results
+    put = {name: handed[name] for name in (*evidence.ours.put, *fitting)}
+    run = Run(evidence.runner, evidence.feeds, evidence.ours.cache, put)
+    run.complete("mending", watch)
+    mended = {each.outputs: each.sqnr or 0.0 for each in evidence.results(run)}
+    text = f"the SQNR is under {LEAST_SQNR['float32']:g} dB, and that comes from the suspects and not from rounding"
+    return tuple(
+        replace(each, changed=True, text=text)
+        if is_excused(each) and mended.get(each.outputs, 0.0) > (each.sqnr or 0.0) + _FAULTS_SHARE_DB
+        else each
+        for each in results
+    )
 
 
 def mend(evidence: Evidence, tensors: Sequence[str], suspects: Collection[str], watch: Watch) -> Mending:
@@ -60,7 +92,7 @@ def mend(evidence: Evidence, tensors: Sequence[str], suspects: Collection[str], 
     # Where the dumps stop short of the outputs, the last of them stands for the result.
     ends = [name for name in wiring.outputs if name in evidence.pairs]
     ends = ends or [name for name in wiring.tensors if name in evidence.pairs][-1:]
-    was_wrong = any(result.changed for result in evidence.results(evidence.ours))
+    was_wrong = any(result.changed for result in judged_with_faults(evidence, suspects, watch))
     was_wrong = was_wrong or not all(agrees(name, evidence.ours) for name in ends)
     results = evidence.results(run)
     changed = {name for result in results if result.changed for name in result.outputs}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opscope_engine.analysis.compare.values import Values, peak, real_range, reals, rms
+from opscope_engine.analysis.compare.values import Values, held_range, peak, reals, rms
 from opscope_engine.tensors import Array
 
 _NEGLIGIBLE = 1e-4
@@ -68,7 +68,7 @@ def finite_parts(a: Array, b: Array) -> tuple[Array, Array] | None:
 
 
 def _clipped(numbers: Array, into: Values) -> int:
-    if into.quantization is None:
+    if into.quantization is None and into.bounds is None:
         return 0
-    least, greatest = real_range(into)
+    least, greatest = held_range(into)
     return int(np.count_nonzero((numbers < least - into.step) | (numbers > greatest + into.step)))

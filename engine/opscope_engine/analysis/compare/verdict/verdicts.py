@@ -1,6 +1,7 @@
 """From the evidence to a finding for each pair of tensors."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import islice
 
@@ -19,7 +20,10 @@ from opscope_engine.analysis.compare.verdict.hints import hints
 from opscope_engine.analysis.compare.verdict.judging import severity
 from opscope_engine.analysis.compare.verdict.limits import excess, is_within
 from opscope_engine.analysis.compare.verdict.metrics import Difference, measure
-from opscope_engine.analysis.compare.wiring import only_changes_layout
+from opscope_engine.analysis.compare.wiring import Wiring, only_changes_layout
+from opscope_engine.errors import OpscopeError
+from opscope_engine.graph import Node
+from opscope_engine.graph.scope import Scope
 
 
 def findings_of(evidence: Evidence, watch: Watch) -> list[Finding]:
@@ -154,11 +158,18 @@ def _set_otherwise(evidence: Evidence, case: Case) -> list[str]:
     theirs = evidence.other.producers.get(evidence.pairs[case.ours.tensor].partner) if evidence.other else None
     if ours is None or theirs is None or (ours.domain, ours.op) != (theirs.domain, theirs.op):
         return []
-    texts = {
-        name: [_attribute_text(node.attrs.get(name)) for node in (ours, theirs)]
-        for name in {**ours.attrs, **theirs.attrs}
-    }
+    assert evidence.other is not None
+    sides = [_attributes(evidence.wiring, ours), _attributes(evidence.other, theirs)]
+    texts = {name: [_attribute_text(side.get(name)) for side in sides] for name in {**ours.attrs, **theirs.attrs}}
     return [f"{name} is {here} here and {there} there" for name, (here, there) in texts.items() if here != there]
+
+
+def _attributes(wiring: Wiring, node: Node) -> Mapping[str, object]:
+    """With the defaults, which some converters write out and others leave."""
+    try:
+        return Scope.of(wiring.net).declaration(node).complete(node.attrs)
+    except OpscopeError:
+        return node.attrs
 
 
 def _attribute_text(value: object) -> str:

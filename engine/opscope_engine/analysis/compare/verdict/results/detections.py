@@ -32,6 +32,8 @@ class Detections:
     boxes: Array
     scores: Array
     classes: Array
+    by_class: Array | None = None
+    """Each box's score for every class, if the net gives them all."""
 
 
 def detection_group(name: str, outputs: Mapping[str, Values]) -> list[str]:
@@ -77,13 +79,14 @@ def read_detections(arrays: Sequence[Array], like: Sequence[Array]) -> Detection
         # Under a softmax, the first class is the background.
         scores = scores[:, 1:]
     classes = arrays[2].ravel()[: len(table)] if len(arrays) > 2 else scores.argmax(1)
-    return Detections(table, scores.max(1), classes)
+    return Detections(table, scores.max(1), classes, None if len(arrays) > 2 else scores)
 
 
 def judge_detections(ours: Detections, theirs: Detections, precision: str) -> Judgement:
     sides = ((ours, theirs), (theirs, ours))
-    (here, only_here), (there, only_there) = (_unmatched(*pair, theirs.boxes) for pair in sides)
-    missing = [int((each >= _CONFIDENT + _NEAR_THRESHOLD[precision]).sum()) for each in (only_here, only_there)]
+    tie = _NEAR_THRESHOLD[precision]
+    (here, only_here), (there, only_there) = (_unmatched(*pair, theirs.boxes, tie) for pair in sides)
+    missing = [int((each >= _CONFIDENT + tie).sum()) for each in (only_here, only_there)]
     if precision == "int8" and _are_offsets(theirs.boxes) and sum(missing) <= _FLICKER * max(here, there):
         missing = [0, 0]
     ties = len(only_here) + len(only_there) - sum(missing)
@@ -121,10 +124,10 @@ def _of_anchors(array: Array, like: Array) -> Detections | None:
     if not is_unit(model[:, 4:]) or peak(model[:, :4]) < 2 or (model[:, 2:4] < 0).any():
         return None
     scores = table[:, 4:] if is_by_column or table.shape[1] == 5 else table[:, 4:5] * table[:, 5:]
-    return Detections(table[:, :4], scores.max(1), scores.argmax(1))
+    return Detections(table[:, :4], scores.max(1), scores.argmax(1), scores)
 
 
-def _unmatched(these: Detections, those: Detections, form: Array) -> tuple[int, Array]:
+def _unmatched(these: Detections, those: Detections, form: Array, tie: float) -> tuple[int, Array]:
     """How many of these are confident, and the scores of the ones that have no partner of their own among those."""
     best_first = np.argsort(-these.scores, kind="stable")[:_MOST_DETECTIONS]
     confident = best_first[these.scores[best_first] >= _CONFIDENT]
@@ -133,7 +136,7 @@ def _unmatched(these: Detections, those: Detections, form: Array) -> tuple[int, 
     has_corners = _has_corners(form)
     are_offsets = _are_offsets(form) and these.boxes.shape == those.boxes.shape
     for index in confident:
-        alike = free & (those.classes == these.classes[index]) & (those.scores >= these.scores[index] - _SCORE_SLACK)
+        alike = free & _has_class(index, these, those, tie) & (those.scores >= these.scores[index] - _SCORE_SLACK)
         if are_offsets:
             # Offsets from an anchor have no overlap, and mean something only in their own row.
             reach = max(np.linalg.norm(these.boxes[index]), np.linalg.norm(form, axis=1).mean()) / 2
@@ -146,6 +149,15 @@ def _unmatched(these: Detections, those: Detections, form: Array) -> tuple[int, 
         elif not _is_covered(index, these, those, has_corners):
             missing.append(these.scores[index])
     return len(confident), np.array(missing)
+
+
+def _has_class(index: int, these: Detections, those: Detections, tie: float) -> Array:
+    """Which of those have this one's class, or one whose score is within `tie` of it on both sides."""
+    label, here, there = these.classes[index], these.by_class, those.by_class
+    if not tie or here is None or there is None or here.shape[1] != there.shape[1]:
+        return np.asarray(those.classes == label)
+    leads = np.maximum(these.scores[index] - here[index, those.classes], those.scores - there[:, label])
+    return np.asarray(leads <= tie)
 
 
 def _is_covered(index: int, these: Detections, those: Detections, has_corners: bool) -> bool:
