@@ -125,3 +125,9 @@ def test_a_kernel_that_stops_failing_is_not_shrunk_to_a_pass():
     arena = opscope.Arena("Relu", [(8,)], baseline=lambda x: np.maximum(x, 0) + next(offsets, 0))
     small = arena.shrink(*arena.run(timed=False))
     assert (small.outcome, small.inputs[0].shape) == ("wrong", (4,))
+
+
+@pytest.mark.parametrize("backend", ["cpu", "reference"])
+def test_a_kernel_does_not_pass_against_itself(backend):
+    arena = opscope.Arena("Relu", [(3, 4)], backend=backend, baseline=backend, layouts=["dense", "reversed"])
+    assert [result.outcome for result in arena.run(timed=False)] == ["untested", "passed"]

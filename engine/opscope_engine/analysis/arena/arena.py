@@ -175,11 +175,20 @@ class Arena:
             if yours and not kernel.kernel_name.endswith(YOURS):
                 served = " and ".join(dtype.name for dtype in yours.dtypes)
                 return Result(case, "untested", f"your kernel did not run: it serves only {served}", inputs=arrays)
+            if self._is_own_baseline(case, baseline):
+                advice = "Give another backend or a function as baseline"
+                return Result(case, "untested", f"the baseline is this very kernel. {advice}", inputs=arrays)
             verdict = judged(got, right, self.tolerance)
             times = (_least(kernel.seconds), _least(baseline.seconds)) if timed else (math.nan, math.nan)
         if verdict.fault:
             return Result(case, "wrong", verdict.fault, verdict.error, *times, arrays, got, right, self._whose(kernel))
         return Result(case, "passed", "", verdict.error, *times, kernel=self._whose(kernel))
+
+    def _is_own_baseline(self, case: Case, baseline: "LoneNode | _Function") -> bool:
+        """A baseline runs on one thread and dense inputs, so other threads or strides are still put to a test."""
+        if isinstance(baseline, _Function) or self._threads > 1 or case.layout != "dense":
+            return False
+        return self._baseline == self.backend or (baseline.fell_back and self.backend == "reference")
 
     def _whose(self, node: LoneNode) -> str:
         return node.kernel_name if YOURS in node.kernel_name else f"opscope's own, on {self.backend}"
