@@ -1,5 +1,7 @@
 """The workbench's Boxes tab."""
 
+import time
+
 import numpy as np
 import pytest
 
@@ -32,6 +34,14 @@ def passing_through(**tensors):
     for name, array in tensors.items():
         net.output(net.add("Identity", net.input(f"{name}_in", array.shape)), name)
     return net, {f"{name}_in": array for name, array in tensors.items()}
+
+
+def test_the_lab_that_is_asked_for_during_a_move_has_that_moves_boxes(bench_of, monkeypatch):
+    bench = bench_of(examples.detector(), examples.feeds(2))
+    lab, look = bench.boxes, bench.boxes._look
+    monkeypatch.setattr(lab, "_look", lambda: time.sleep(0.1) or look())
+    lab._fetch()
+    assert len(bench.boxes.kept) == len(examples.truth(2)["boxes"])
 
 
 def test_tab_waits_for_the_run_and_then_keeps_what_the_node_keeps(bench_of):

@@ -4,12 +4,15 @@ import subprocess
 import sys
 from itertools import pairwise
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from IPython.core.events import EventManager
 from PIL import Image
 
 import opscope
+from opscope.views import reruns
 from opscope.views.editor import recovery, storage
 from opscope.views.graph.fonts import legible
 from tests.views.editor.hand import Refused
@@ -230,3 +233,42 @@ def test_names_beyond_ascii_can_be_told_apart_in_a_png():
         pictures.append(np.asarray(Image.open("net.png")).tobytes())
     assert len(set(pictures)) == 4
     assert legible("a\U0010fffc", 20)[0] == "a\\U0010fffc"
+
+
+@pytest.fixture
+def end_cell(monkeypatch):
+    shell = SimpleNamespace(events=EventManager(None, {"post_run_cell": lambda result: None}))
+    monkeypatch.setattr(reruns, "get_ipython", lambda: shell)
+    return lambda: shell.events.trigger("post_run_cell", None)
+
+
+def kept_ops():
+    for autosave in list(recovery.Autosave.active.values()):
+        autosave.flush()
+    return [[node.op for node in opscope.load(draft).nodes] for draft in drafts()]
+
+
+def test_saved_and_the_draft_follow_what_a_cell_does_to_the_file(end_cell, hand_on):
+    hand = hand_on(working("a.onnx"))
+    hand.net.insert("y", "Abs")
+    opscope.save(hand.net, "a.onnx")
+    end_cell()
+    assert (hand.status["saved"], kept_ops()) == (True, [])
+    os.remove("a.onnx")
+    end_cell()
+    assert (hand.status["saved"], kept_ops()) == (False, [["Relu", "Abs"]])
+
+
+def test_an_edit_in_python_is_kept_though_the_canvas_was_never_opened(end_cell):
+    bench = opscope.Workbench(working("a.onnx"))
+    assert kept_ops() == []
+    bench.net.insert("y", "Abs")
+    assert kept_ops() == [["Relu", "Abs"]]
+    opscope.save(bench.net, "a.onnx")
+    end_cell()
+    assert kept_ops() == []
+    bench.net.insert("y", "Neg")
+    bench.editing = True
+    bench.close()
+    assert kept_ops() == [["Relu", "Abs", "Neg"]]
+    assert bench.net not in recovery.Autosave.active

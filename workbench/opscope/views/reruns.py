@@ -41,6 +41,20 @@ def close_when_superseded(widget: W, shared: Callable[[W], object]) -> None:
             shell.events.register("post_run_cell", _after_cell)
 
 
+def after_each_cell(callback: Callable[[], None]) -> Callable[[], None]:
+    """Returns the function that ends this."""
+    if (shell := get_ipython()) is None:
+        return lambda: None
+
+    def hear(_result: object) -> None:
+        # IPython goes through a copy of its list, in which an earlier callback may have closed this one's owner.
+        if hear in shell.events.callbacks["post_run_cell"]:
+            callback()
+
+    shell.events.register("post_run_cell", hear)
+    return lambda: shell.events.unregister("post_run_cell", hear)
+
+
 def _running_cell() -> tuple[str, str]:
     kernel = getattr(get_ipython(), "kernel", None)
     request = kernel.get_parent() if kernel is not None and hasattr(kernel, "get_parent") else {}

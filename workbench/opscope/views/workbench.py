@@ -12,6 +12,7 @@ from opscope.views.boxes.run_widget import NmsLabOfRun
 from opscope.views.boxes.widget import NmsLab
 from opscope.views.bytes.widget import ByteExplorer
 from opscope.views.compare.widget import Comparison
+from opscope.views.editor.storage import DraftKeeper
 from opscope.views.editor.widget import EditCanvas
 from opscope.views.graph.widget import GraphView
 from opscope.views.input.widget import InputPanel
@@ -84,6 +85,7 @@ class Workbench(ipywidgets.VBox, WithOwnLayout):
         self._document = self.stepper._debugger.document
         self._document.editing = False
         self._canvas: EditCanvas | None = None
+        self._draft_keeper = DraftKeeper(self._document)
         self.inspector = TensorInspector(self.stepper)
         debugger = self.stepper._debugger
         # The styles come with the stepper's bundle.
@@ -127,8 +129,9 @@ class Workbench(ipywidgets.VBox, WithOwnLayout):
         debugger = self.stepper._debugger
         debugger.catch_up()
         lab = self._boxes.view
-        # It reads the run on the runner's thread, so wait for that.
-        debugger.runner.call(lambda: None, moves=False)
+        # Wait for a move that is under way, and then for the lab's reading of the run, which that move queues.
+        for _ in range(2):
+            debugger.runner.call(lambda: None, moves=False)
         return lab
 
     @property
@@ -189,8 +192,8 @@ class Workbench(ipywidgets.VBox, WithOwnLayout):
         self._feeds_by_signature = {}
         super().close()
 
-    def _parts(self) -> list[ipywidgets.Widget]:
-        names = ("_opener", "_title_bar", "_canvas", *_PARTS, "_canvas_slot", "_graph_slot", "_panes")
+    def _parts(self) -> list[ipywidgets.Widget | DraftKeeper]:
+        names = ("_opener", "_draft_keeper", "_title_bar", "_canvas", *_PARTS, "_canvas_slot", "_graph_slot", "_panes")
         return [part for name in names if (part := vars(self).get(name))]
 
     def _switch_signature(self, options: Mapping[str, Any], key: str) -> None:
@@ -220,6 +223,7 @@ class Workbench(ipywidgets.VBox, WithOwnLayout):
         if self.editing:
             self.stepper._debugger.stand_back()
             self._canvas = self._canvas or EditCanvas(self._document, CANVAS_HEIGHT)
+            self._draft_keeper.close()
         self._graph_slot.show(None if self.editing else self.graph)
         self._canvas_slot.show(self._canvas if self.editing else None)
 

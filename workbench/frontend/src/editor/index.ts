@@ -130,8 +130,12 @@ function render({ model, el }: RenderContext<State>): () => void {
   line.watch("_height", (height) => root.style.setProperty("--ops-graph-height", `${height}px`));
   const viewing = keyBindings(drawing, edits, search, () => model.get("_details"));
   const releaseKeys = claimKeys(root, editingKeys(drawing, edits, panes, viewing));
+  const checkFile = () => line.send("check_file", {});
+  root.addEventListener("pointerenter", checkFile);
+  window.addEventListener("focus", checkFile);
 
   return () => {
+    window.removeEventListener("focus", checkFile);
     releaseKeys();
     files.release();
     drawing.close();

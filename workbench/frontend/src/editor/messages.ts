@@ -120,6 +120,7 @@ export interface Commands extends GraphCommands, FileCommands {
   copy: Command;
   paste: Command<{ at: Point | null }>;
   tidy: Command;
+  check_file: Command;
   undo: Command;
   redo: Command;
   set_field: Command<{ target: Place; key: string; text: string }, { refusal: string | null }>;

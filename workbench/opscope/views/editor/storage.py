@@ -2,13 +2,16 @@
 
 import os
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+from opscope.state.document import Document
 from opscope.views.editor import recovery
 from opscope.views.editor.commands import Editor
 from opscope.views.editor.recovery import Autosave, Draft
 from opscope.views.editor.todo import hindrance
+from opscope.views.reruns import after_each_cell
 from opscope_engine.errors import InvalidError
 from opscope_engine.files import as_path
 from opscope_engine.formats import load, read_model, save
@@ -39,9 +42,8 @@ class Storage:
 
     @property
     def file(self) -> Path | None:
-        """What Save proposes. Other programs share a download cache or the package, so an edit goes elsewhere."""
-        path = self._editor.history.file
-        return path and Path(path.name if cache_stores(path) or path.is_relative_to(_PACKAGE) else path).absolute()
+        """What Save proposes."""
+        return _proposed(self._editor.history.file)
 
     def close(self) -> None:
         self.autosave.leave(self._redraw)
@@ -119,6 +121,44 @@ class Storage:
     def _now_unsaved_in(self, path: Path | None) -> None:
         self._editor.history.file = path
         self.note(self.net.copy())
+
+
+class DraftKeeper:
+    """Keeps the draft of a net that is edited in Python, for a workbench that has no canvas yet."""
+
+    def __init__(self, document: Document) -> None:
+        self._document, self._on_close = document, ExitStack()
+        self._autosave: Autosave | None = None
+        self._was_saved = True
+        document.observe(self._note, "edition")
+        self._on_close.callback(document.unobserve, self._note, "edition")
+
+    def close(self) -> None:
+        self._document.catch_up()
+        self._on_close.close()
+
+    def _is_saved(self) -> bool:
+        history = history_of(self._document.net)
+        return history.origin is not None and not history.edits and history.origin.is_unchanged()
+
+    def _check_file(self) -> None:
+        if self._is_saved() != self._was_saved:
+            self._note()
+
+    def _note(self, _change: object = None) -> None:
+        net, origin = self._document.net, history_of(self._document.net).origin
+        if self._autosave is None:
+            self._autosave = Autosave.of(net, self._check_file)
+            self._on_close.callback(self._autosave.leave, self._check_file)
+            self._on_close.callback(after_each_cell(self._check_file))
+            self._on_close.callback(self._check_file)
+        self._was_saved = self._is_saved()
+        self._autosave.note(None if self._was_saved else self._document.edition.net, _proposed(origin and origin.path))
+
+
+def _proposed(path: Path | None) -> Path | None:
+    """Other programs share a download cache or the package, so an edit goes elsewhere."""
+    return path and Path(path.name if cache_stores(path) or path.is_relative_to(_PACKAGE) else path).absolute()
 
 
 def typed_path(text: str) -> Path:

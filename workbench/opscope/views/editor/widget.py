@@ -24,6 +24,7 @@ from opscope.views.graph.layout_dot import ROW_GAP
 from opscope.views.graph.scene import OP_SIZE, Json, Scene
 from opscope.views.graph.widget import GraphView
 from opscope.views.notebook_variables import variable
+from opscope.views.reruns import after_each_cell
 from opscope.views.view import command
 from opscope_engine.collector import collector_paused
 from opscope_engine.errors import InvalidError, OpscopeError
@@ -61,6 +62,7 @@ class EditCanvas(GraphView, FileCommands):
         super().__init__(document, height=height)
         # Before the view stops following, so that the last edit reaches the draft.
         self._on_close.callback(document.catch_up)
+        self._on_close.callback(after_each_cell(self._check_file))
         self._offer_mends()
         if history_of(self.net).edits:
             self._storage.note(self.net.copy())
@@ -68,6 +70,13 @@ class EditCanvas(GraphView, FileCommands):
     def _release(self) -> None:
         self._editor.history.close()
         self._storage.close()
+
+    @command
+    def _check_file(self) -> None:
+        """A cell or another program may have written the file, which no edit tells of."""
+        if self._editor.history.is_saved != self._status.get("saved"):
+            self._storage.note(self.net.copy())
+            self._redraw()
 
     @command
     def _choose_boxes(self, places: Sequence[Pair], how: str) -> None:
