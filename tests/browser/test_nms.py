@@ -130,4 +130,9 @@ def test_workbench_tab_runs_to_the_nms_node_and_shows_its_boxes(open_notebook):
     bench.get_by_role("button", name="Run to select/nms").click()
     expect(bench.locator(".ops-boxes .ops-legend").first).to_contain_text("5 kept")
     expect(bench.get_by_label("IoU threshold, exactly")).to_have_value("0.4")
+
+    notebook.page.set_viewport_size({"width": 900, "height": 1000})
+    notebook.page.evaluate("() => jupyterapp.shell.activateById('filebrowser')")
+    notebook.page.wait_for_function("document.querySelector('.ops-boxes').offsetWidth < 480")
+    assert bench.locator(".ops-boxes > .ops-toolbar").bounding_box()["height"] < 40
     assert not notebook.errors

@@ -34,4 +34,11 @@ def test_a_model_is_uploaded_in_chunks_and_boxes_are_picked_from_a_folder(lab, o
         boxes.get_by_role("button", name=name).click()
     expect(boxes.get_by_role("combobox")).to_have_value("42")
     assert notebook.evaluate("lab.kept.tolist()") == [0, 2]
+
+    table = {"name": "b.csv", "mimeType": "text/csv", "buffer": b"x0,y0,x1,y1,p\n0,0,4,4,0.25\n"}
+    boxes.locator("input[type=file]").set_input_files(table)
+    expect(boxes).to_contain_text("Ignored: 'p'")
+    boxes.get_by_label("Column of the score").select_option("p")
+    expect(boxes.get_by_text("Ignored")).to_have_count(0)
+    assert notebook.evaluate("lab.scores.tolist()") == [0.25]
     assert notebook.errors == []

@@ -120,6 +120,8 @@ def test_stop_reaches_a_cell_a_rerun_frees_the_old_run_and_a_restart_is_told(ope
     page.evaluate("() => jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
     for index in (0, 1):
         expect(notebook.output(index).get_by_role("alert")).to_contain_text("The kernel was restarted")
+    unlinked = page.locator(".ops-workbench.jupyter-widgets-disconnected")
+    assert unlinked.evaluate("box => getComputedStyle(box, '::before').display") == "none"
 
 
 def test_signature_is_chosen_beside_the_name(open_notebook):

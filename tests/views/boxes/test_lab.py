@@ -191,3 +191,19 @@ def test_drawn_boxes_and_undo_outlast_another_image_file_picture_and_labels():
     assert (lab.boxes.tolist(), lab.classes.tolist()) == ([[0, 0, 4, 4]], [3])
     lab._undo()
     assert lab.boxes.tolist() == [[1, 1, 3, 3]]
+
+
+def test_ignored_columns_are_assigned_and_that_can_be_undone(tmp_path):
+    path = tmp_path / "boxes.csv"
+    path.write_text("x0,y0,x1,y1,p,kind,shot\n0,0,4,4,0.25,1,a\n0,0,4,4,0.5,2,a\n5,5,9,9,0.75,1,b\n")
+    lab = NmsLab(path)
+    assert lab._file["columns"] == ["kind", "p", "shot"]
+    with pytest.raises(OpscopeError, match="line 2"):
+        lab._assign_column("score", "shot")
+    for role, column in [("score", "p"), ("class", "kind"), ("image", "shot")]:
+        lab._assign_column(role, column)
+    assert (lab.scores.tolist(), lab.classes.tolist(), lab._file["assumptions"][1:]) == ([0.25, 0.5], [1, 2], [])
+    lab._undo()
+    assert (lab.scores.tolist(), lab._file["assigned"]["image"]) == ([0.25, 0.5, 0.75], "")
+    lab._assign_column("class", "")
+    assert lab.classes is None

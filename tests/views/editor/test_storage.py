@@ -250,10 +250,11 @@ def kept_ops():
 
 def test_saved_and_the_draft_follow_what_a_cell_does_to_the_file(end_cell, hand_on):
     hand = hand_on(working("a.onnx"))
+    hand.send("save", path="b.onnx", sure=False)
     hand.net.insert("y", "Abs")
     opscope.save(hand.net, "a.onnx")
     end_cell()
-    assert (hand.status["saved"], kept_ops()) == (True, [])
+    assert (hand.status["saved"], hand.status["file"], kept_ops()) == (True, "a.onnx", [])
     os.remove("a.onnx")
     end_cell()
     assert (hand.status["saved"], kept_ops()) == (False, [["Relu", "Abs"]])

@@ -12,6 +12,8 @@ from opscope_engine.data.tables import header_key
 from opscope_engine.errors import FormatError, InvalidError
 from opscope_engine.tensors import Array
 
+COLUMNS_ADVICE = " To read one as the score, class or image, name it in read_boxes(columns=)."
+
 _LISTED = 6
 _MOST_CLASSES = 2**31
 
@@ -105,10 +107,7 @@ class BoxFile:
         if not self.ignored:
             return []
         merged = " All boxes count as one picture's." if list(self.images) == [""] else ""
-        return [
-            f"Ignored: {', '.join(map(repr, self.ignored))}.{merged} "
-            "To read one as the score, class or image, name it in read_boxes(columns=)."
-        ]
+        return [f"Ignored: {', '.join(map(repr, self.ignored))}.{merged}{COLUMNS_ADVICE}"]
 
     def _with_own_words(self, names: dict[int, str]) -> dict[int, str]:
         """A class that is given as a word, and has no number yet, gets the same one in all of the file's images."""

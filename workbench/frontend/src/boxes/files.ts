@@ -2,8 +2,10 @@
 
 import { assign, button, html } from "../dom";
 import { FilePicker, type PickerHost } from "../input/picker";
-import { menu } from "./fields";
+import { menu, type Options } from "./fields";
 import type { Line, OpenFile } from "./messages";
+
+const ROLES = { score: "Score", class: "Class", image: "Image" };
 
 export class FileBar {
   readonly element = html("div", { class: "ops-opened", hidden: true });
@@ -12,6 +14,9 @@ export class FileBar {
   private readonly chooser: HTMLElement;
   private readonly status = html("span", { class: "ops-muted", role: "status" });
   private readonly assumed = html("p", { class: "ops-muted" });
+  private readonly columns = html("div", { class: "ops-source ops-columns", hidden: true }, "Read a column as");
+  private readonly roles;
+  private file: OpenFile | null = null;
 
   /** In a workbench the bar takes only labels, and this button brings it. */
   readonly labels = button(
@@ -32,7 +37,15 @@ export class FileBar {
       title: "The path of boxes, a labels file or a picture. Press Enter, or drop the file here",
     });
     const controls = [path.element, this.status, cancel, this.chooser, browse, upload, dialog];
-    this.element.append(html("div", { class: "ops-toolbar ops-file" }, ...controls), this.assumed, folder.element);
+    this.roles = Object.entries(ROLES).map(([role, title]) => {
+      // A refused column leaves the file as it was read, and the menu must say so.
+      const choose = (column: string) => line.request("assign_column", { role, column }).catch(() => this.showRoles());
+      const field = menu(`Column of the ${role}`, choose);
+      this.columns.append(html("label", {}, title, field.element));
+      return { role, field };
+    });
+    const bar = html("div", { class: "ops-toolbar ops-file" }, ...controls);
+    this.element.append(bar, this.assumed, this.columns, folder.element);
   }
 
   offerLabels(on: boolean): void {
@@ -52,5 +65,13 @@ export class FileBar {
     this.chooser.hidden = file.images.length < 2;
     this.assumed.textContent = file.assumptions.join(" ");
     this.assumed.hidden = !file.assumptions.length;
+    this.file = file;
+    this.showRoles();
+  }
+
+  private showRoles(): void {
+    const names: Options = (this.file?.columns ?? []).map((name) => [name, name]);
+    this.columns.hidden = !names.length;
+    for (const { role, field } of this.roles) field.set([[["", "as found"], ...names], this.file?.assigned[role] ?? ""]);
   }
 }

@@ -89,7 +89,7 @@ function render({ model, el }: RenderContext<State>): () => void {
     ...[tools.labels, html("hr"), player.element, tools.compare],
     button("Save as a PNG", () => savePicture(line).catch(ignoreShown), icon(ICONS.save), "PNG"),
   );
-  const shortfall = html("div", { class: "ops-doubt ops-shortfall", role: "status", hidden: true });
+  const shortfall = html("div", { class: "ops-shortfall", role: "status", hidden: true });
   const blank = html("div", { class: "ops-blank", hidden: true });
   const doubts = html("div");
   const sheets = html("div", { class: "ops-panes" }, ...panes.map(({ element }) => element));

@@ -116,6 +116,9 @@ export interface OpenFile {
   images: [id: string, title: string][];
   image: string;
   assumptions: string[];
+  /** Those that have no role, or got it from the user. */
+  columns: string[];
+  assigned: Record<string, string>;
 }
 
 export interface State {
@@ -131,6 +134,7 @@ export interface State {
 type Does<Args> = { args: Args; reply: null };
 
 export interface Commands extends FileCommands {
+  assign_column: Does<{ role: string; column: string }>;
   choose_image: Does<{ image: string }>;
   adjust: Does<{ side: number; changes: Changes }>;
   split: Does<{ on: boolean }>;

@@ -9,12 +9,11 @@ import traitlets
 from PIL.Image import Image
 
 from opscope.views.boxes.case import Case, with_settings
-from opscope.views.boxes.files import OpenFiles, on_picture, with_file_boxes
+from opscope.views.boxes.files import BoxText, OpenFiles, on_picture, with_file_boxes
 from opscope.views.boxes.sheets import Sheet, renumbered, sheet_key
 from opscope.views.input.file_picking import FilePicking
 from opscope.views.view import command
 from opscope_engine.data.boxes.found import NoBoxes
-from opscope_engine.data.boxes.reading import box_file
 from opscope_engine.data.labels import parse_labels
 from opscope_engine.data.pictures.files import decode_picture, is_picture
 from opscope_engine.data.tables import decode_text
@@ -53,7 +52,7 @@ class BoxOpening(FilePicking):
             return
         text = decode_text(data, label)
         try:
-            files = files.with_boxes(box_file(text, label), title)
+            files = files.with_boxes(BoxText(text, label), title)
         except NoBoxes:
             files = replace(files, class_names=parse_labels(text, label)).with_title("labels", title)
         self._turn_to(files, picture)
@@ -63,11 +62,15 @@ class BoxOpening(FilePicking):
         if file := self._files.file:
             self._turn_to(replace(self._files, image=file.chosen(image)), self._backdrop)
 
+    @command
+    def _assign_column(self, role: str, column: str) -> None:
+        self._turn_to(self._files.with_column(role, column), self._backdrop)
+
     def _return_to(self, earlier: OpenFiles) -> None:
         """Undo the opening of a file of boxes. The labels and the picture stay."""
         titles = {kind: title for kind, title in self._files.titles.items() if kind != "boxes"}
         titles |= {kind: title for kind, title in earlier.titles.items() if kind == "boxes"}
-        files = replace(self._files, file=earlier.file, image=earlier.image, titles=titles)
+        files = replace(self._files, file=earlier.file, source=earlier.source, image=earlier.image, titles=titles)
         self._turn_to(files, self._backdrop, undoable=False)
 
     def _turn_to(self, files: OpenFiles, picture: Image | None, undoable: bool = True) -> None:

@@ -21,8 +21,9 @@ class Sheet:
 
 def sheet_key(files: OpenFiles) -> Hashable:
     """The same again when a file is opened again, unless its boxes have changed."""
-    boxes = files.boxes
-    return boxes and (files.titles.get("boxes"), files.image, boxes.boxes.tobytes(), boxes.scores.tobytes())
+    boxes, place = files.boxes, (files.titles.get("boxes"), files.image)
+    class_column = files.source.columns.get("class") if files.source else None
+    return boxes and (*place, class_column, boxes.boxes.tobytes(), boxes.scores.tobytes())
 
 
 def renumbered(sheet: Sheet, origin: Boxes | None) -> Sheet:

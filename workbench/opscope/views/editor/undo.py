@@ -52,7 +52,9 @@ class UndoStack:
     @property
     def file(self) -> Path | None:
         """Where this state's model was last opened from or saved to."""
-        return self._steps[self._at].file
+        step = self._steps[self._at]
+        origin = history_of(self._net).origin
+        return origin.path if origin and origin is not step.state.history.origin else step.file
 
     @file.setter
     def file(self, path: Path | None) -> None:
@@ -69,7 +71,7 @@ class UndoStack:
     def amend(self) -> None:
         """Take in what has changed without being a step of its own, such as the metadata."""
         step = self._steps[self._at]
-        step.saved_in, step.state = self._saved_in(step), snapshot(self._net)
+        step.file, step.saved_in, step.state = self.file, self._saved_in(step), snapshot(self._net)
 
     def mark_saved(self, path: Path) -> None:
         self.amend()
@@ -97,12 +99,12 @@ class UndoStack:
         last, state = self._steps[self._at], snapshot(self._net)
         before, after = last.state.graph, state.graph
         if same_model(before, after) and parts_of(before).positions == parts_of(after).positions:
-            last.state = state
+            last.file, last.state = self.file, state
             return
         kept = set(map(id, state.graph.constants.values()))
         replaced = sum(array.nbytes for array in last.state.graph.constants.values() if id(array) not in kept)
         last.cost = replaced + BYTES_PER_NODE * len(last.state.graph.nodes)
-        steps = [*self._steps[: self._at + 1], _Step(state, last.file)][-MOST_STEPS - 1 :]
+        steps = [*self._steps[: self._at + 1], _Step(state, self.file)][-MOST_STEPS - 1 :]
         while len(steps) > 2 and sum(step.cost for step in steps) > MOST_BYTES:
             del steps[0]
         self._steps, self._at = steps, len(steps) - 1
