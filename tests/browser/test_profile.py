@@ -38,3 +38,37 @@ def test_a_profile_is_sorted_linked_to_the_graph_and_exported(open_notebook):
     page.get_by_role("tab", name="Tensor").click()
     expect(page.locator(".ops-graph .ops-legend")).to_contain_text("Conv, matmul")
     assert notebook.errors == []
+
+
+RECORD = """import onnxruntime, opscope
+net, feeds = opscope.examples.detector(), opscope.examples.feeds()
+opscope.save(net, "profiled.onnx")
+options = onnxruntime.SessionOptions()
+options.enable_profiling = True
+session = onnxruntime.InferenceSession("profiled.onnx", options)
+session.run(None, dict(feeds))
+recorded = session.end_profiling()
+opscope.Workbench(net, feeds)"""
+
+
+def test_a_runtimes_profile_opens_beside_ours(open_notebook):
+    notebook = open_notebook(RECORD)
+    page = notebook.page
+    page.get_by_role("tab", name="Profile").click()
+    view = page.locator(".ops-profile")
+    view.get_by_role("button", name="Keep").click()
+    view.get_by_label("Whose times").select_option("file")
+    path = view.get_by_label("Path")
+    path.fill(notebook.evaluate("recorded"))
+    path.press("Enter")
+    expect(view.locator(".ops-totals")).to_contain_text(re.compile("a run on ONNX Runtime.*kept, on cpu"))
+    expect(view.get_by_role("columnheader", name="Change")).to_be_visible()
+    view.get_by_role("button", name="Providers").click()
+    expect(page.locator(".ops-graph .ops-legend")).to_have_text("CPU")
+
+    view.locator("input[type=file]").set_input_files({"name": "a.json", "mimeType": "text/plain", "buffer": b'[{"c'})
+    expect(view.get_by_role("alert")).to_contain_text("'a.json' is cut off")
+    view.get_by_role("button", name="Arena").click()
+    view.locator(".ops-tensor-arena").get_by_role("button").first.click()
+    expect(view.locator(".ops-peak").first).to_be_visible()
+    assert notebook.errors == []

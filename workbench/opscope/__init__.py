@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from opscope_engine.analysis.compare import Expect, compare
     from opscope_engine.analysis.nms.heads.decoding import decode_boxes
     from opscope_engine.analysis.pins import pin
+    from opscope_engine.analysis.profiles.reading import read_profile
     from opscope_engine.data.boxes.reading import read_boxes
     from opscope_engine.data.inputs.reading import read_input
     from opscope_engine.data.streams.frames import Frames
@@ -79,6 +80,7 @@ __all__ = [
     "pin",
     "read_boxes",
     "read_input",
+    "read_profile",
     "register_kernel",
     "register_op",
     "save",
@@ -110,6 +112,7 @@ _LAZY_MODULES = {
     "decode_boxes": "opscope_engine.analysis.nms.heads.decoding",
     "read_boxes": "opscope_engine.data.boxes.reading",
     "read_input": "opscope_engine.data.inputs.reading",
+    "read_profile": "opscope_engine.analysis.profiles.reading",
     "pin": "opscope_engine.analysis.pins",
     "register_kernel": "opscope_engine.analysis.arena",
     "register_op": "opscope_engine.analysis.arena",

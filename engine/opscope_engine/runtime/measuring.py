@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,8 @@ class NodeProfile:
     covers: tuple[str, ...]
     start: float
     kernel_seconds: float
+    provider: str = field(default="", repr=False)
+    """In a real runtime's profile: the execution provider or delegate that ran it."""
 
 
 class Stopwatch:

@@ -175,9 +175,17 @@ class Workbench(ipywidgets.VBox, WithOwnLayout):
         self._tabs.turn_to(self._comparison)
         return self._comparison.view.compare(lambda: against, options).wait()
 
-    def profile(self) -> Profile:
-        """Profile the net on the stepper's inputs and backend, and open the Profile tab on the result."""
-        job = self._profiler.view.measure()
+    def profile(
+        self,
+        source: str | os.PathLike[str] | Profile | None = None,
+        *,
+        beside: str | os.PathLike[str] | Profile | None = None,
+    ) -> Profile:
+        """Profile the net on the stepper's inputs and backend, and open the Profile tab on the result.
+
+        `source` is a real runtime's name or file, as for `read_profile`, or a profile. `beside` is one to compare with.
+        """
+        job = self._profiler.view.measure(source, beside)
         self._tabs.turn_to(self._profiler)
         return job.wait()
 

@@ -1,7 +1,10 @@
 """The workbench's view of a profile: a table, memory over the run, and colour on the graph."""
 
+import os
 import threading
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias
 
 import traitlets
 from PIL.Image import Image
@@ -9,46 +12,81 @@ from PIL.Image import Image
 from opscope.state.document import Highlight, Selection, outermost_node
 from opscope.state.job import Job
 from opscope.state.stepping.debugger import Debugger
+from opscope.views.input.file_picking import FilePicking
+from opscope.views.profile import highlights, messages
 from opscope.views.profile.preview import profile_preview
 from opscope.views.run_tab import RunTab
 from opscope.views.view import Reply, command
-from opscope_engine.errors import InvalidError
+from opscope_engine.analysis.profiles.reading import RUNTIMES, parse_profile, read_profile, run_profile, runtime_of
+from opscope_engine.analysis.profiles.tensor_arena import plan_arena
+from opscope_engine.errors import InvalidError, OpscopeError
 from opscope_engine.runtime import Executor
-from opscope_engine.runtime.measuring import FOLDED, NodeProfile
 from opscope_engine.runtime.profile import Profile, chrome_trace
-from opscope_engine.units import seconds_text
-
-# Light to dark in one hue, which every kind of colour vision orders alike. Each holds from that part of the slowest.
-_HEAT = ((0.5, "#b33000"), (0.2, "#f07c1e"), (0.05, "#f5c77e"), (0.0, "#a3a3a3"))
 
 
-class Profiler(RunTab):
+@dataclass(frozen=True)
+class _File:
+    title: str
+    data: bytes
+
+
+Source: TypeAlias = str | os.PathLike[str] | Profile | _File | None
+"""`None` stands for our own kernels."""
+
+
+class Profiler(RunTab, FilePicking):
     """It profiles the net, feeds and backend of the debugger's run, when its tab is first opened and on request."""
 
     _bundle = "profile"
     _working = traitlets.Unicode().tag(sync=True)
     _selected = traitlets.Unicode(None, allow_none=True).tag(sync=True)
+    _runtime = traitlets.Unicode(None, allow_none=True).tag(sync=True)
+    _kept = traitlets.Dict(default_value=None, allow_none=True).tag(sync=True)
+    _arena = traitlets.Dict(default_value=None, allow_none=True).tag(sync=True)
+    _by_provider = traitlets.Bool().tag(sync=True)
 
     def __init__(self, debugger: Debugger) -> None:
         self._profile: Profile | None = None
+        self._asked: tuple[Source, Source] = (None, None)
         super().__init__(debugger)
+        self._runtime = runtime_of(self._document.edition.net)
 
-    def measure(self) -> Job[Profile]:
-        """Start a profile, unless one is under way."""
-        if self._job is None or self._job.future.done() or self._job.cancelled.is_set():
-            self._working, self._failure = "Running the net…", ""
-            self._job = Job(self._measured, self._show_progress, after=self._job)
-        return self._job
+    def measure(self, source: Source = None, beside: Source = None) -> Job[Profile]:
+        """Start a profile, unless the same is under way. Any other is cancelled."""
+        job = self._job
+        if job is None or job.future.done() or job.cancelled.is_set() or (source, beside) != self._asked:
+            self._cancel()
+            self._working, self._failure, self._asked = "Running the net…", "", (source, beside)
+            job = self._job = Job(partial(self._measured, source, beside), self._show_progress, after=job)
+        return job
 
-    def _measured(self, cancel: threading.Event) -> Profile:
+    def _measured(self, source: Source, beside: Source, cancel: threading.Event) -> Profile:
         # A cancelled job may have ended since `measure`, and taken these back.
         self._working = "Running the net…"
         try:
             with self._showing_failure():
                 net, analysis, feeds, backend = self._present_run()
-                profile = Executor(net, backend).profile(feeds, cancel=cancel)
+
+                def obtained(source: Source) -> tuple[Profile, str]:
+                    if source is None:
+                        return Executor(net, backend).profile(feeds, cancel=cancel), ""
+                    if isinstance(source, Profile):
+                        return source, source.name
+                    if isinstance(source, str) and source in RUNTIMES:
+                        return run_profile(source, net, feeds, cancel=cancel), ""
+                    self._working = "Reading the profile…"
+                    if isinstance(source, _File):
+                        return parse_profile(source.data, repr(source.title), net), source.title
+                    return read_profile(source, net), os.path.basename(source)
+
+                profile, title = obtained(source)
+                if isinstance(source, Profile) and {each.name for each in profile.nodes} != {*analysis.families}:
+                    raise InvalidError(f"that is a profile of another model, {profile.name!r}. Give it as beside=")
+                if beside is not None:
+                    self._kept = messages.report_of(*obtained(beside))
             self._profile, self._outdated = profile, analysis is not self._debugger.run.analysis
-            self._report = _report_of(profile)
+            self._by_provider = bool(profile.crossings)
+            self._report = messages.report_of(profile, title)
             self._colour_graph()
             return profile
         finally:
@@ -59,30 +97,61 @@ class Profiler(RunTab):
 
     def _tab_turned(self, is_open: bool) -> None:
         super()._tab_turned(is_open)
-        if is_open and self._profile is None:
+        if is_open and self._profile is None and (self._job is None or self._asked == (None, None)):
             self.measure()
         else:
             self._colour_graph()
 
     def _highlights(self) -> dict[Selection, Highlight] | None:
-        return _highlights_of(self._profile) if self._profile else None
+        colouring = highlights.by_provider if self._by_provider else highlights.by_time
+        return colouring(self._profile) if self._profile else None
 
     def _follow_run(self, _change: object = None) -> None:
         self._outdated = self._profile is not None
+        self._runtime = runtime_of(self._document.edition.net)
+        self._plan(self._arena is not None)
         self._colour_graph()
 
     def _follow_selection(self, _change: object = None) -> None:
         chosen = self._document.selection
         self._selected = None if chosen is None else outermost_node(self._document.edition.net, chosen)
 
+    def _take_upload(self, name: str, title: str, data: bytes) -> None:
+        self.measure(_File(title, data))
+
     @command
-    def _start(self) -> None:
-        self.measure()
+    def _start(self, real: bool = False) -> None:
+        self.measure(self._runtime if real else None)
+
+    @command
+    def _keep(self, on: bool) -> None:
+        self._kept = self._report if on else None
+
+    @command
+    def _colour(self, by_provider: bool) -> None:
+        self._by_provider = by_provider
+        self._colour_graph()
+
+    @command
+    def _plan(self, on: bool) -> None:
+        planned: dict[str, Any] | None = None
+        if on:
+            analysis = self._document.analysis or self._document.edition
+            try:
+                planned = messages.arena_of(plan_arena(analysis), len(analysis.net.nodes) + 1)
+            except OpscopeError as error:
+                planned = {"refusal": str(error)}
+        self._arena = planned
 
     @command
     def _pick(self, name: str) -> None:
         if name in self._document.edition.families:
             self._document.selection = Selection("node", name)
+
+    @command
+    def _pick_tensor(self, name: str) -> None:
+        if name in self._document.edition.tensors:
+            self._document.selection = Selection("tensor", name)
 
     @command
     def _trace(self) -> Reply:
@@ -95,27 +164,3 @@ class Profiler(RunTab):
 
     def _picture(self) -> Image | None:
         return profile_preview(self._profile) if self._profile else None
-
-
-def _report_of(profile: Profile) -> dict[str, Any]:
-    def row(node: NodeProfile) -> dict[str, Any]:
-        figures = {"flops": float(node.flops), "bytes": float(node.bytes), "folded": node.kernel == FOLDED}
-        return vars(node) | figures
-
-    return {"backend": profile.backend, "nodes": list(map(row, profile.nodes))}
-
-
-def _highlights_of(profile: Profile) -> dict[Selection, Highlight]:
-    """All the nodes of a fused kernel show its whole time."""
-    timed = sorted((node for node in profile.nodes if node.kernel != FOLDED), key=lambda node: -node.kernel_seconds)
-    highlights = {}
-    for node in timed:
-        slowest, time = timed[0].kernel_seconds, seconds_text(node.kernel_seconds)
-        least, colour = next(
-            (part * slowest, colour) for part, colour in _HEAT if node.kernel_seconds >= part * slowest
-        )
-        fused = f", for {', '.join(node.covers)}" if len(node.covers) > 1 else ""
-        tag = time if node.name == node.covers[0] else "fused"
-        legend = f"From {seconds_text(least)}" if least else "Quicker"
-        highlights[Selection("node", node.name)] = Highlight(colour, tag, f"{time} in {node.kernel}{fused}", legend)
-    return highlights

@@ -1,0 +1,1 @@
+"""Real runtimes' profiles, mapped onto the user's net, and the tensor arena of a microcontroller."""
