@@ -56,7 +56,9 @@ def resnet18_pair():
 def distilbert_pair():
     """The paths of the int8 model and of its float original."""
     original = _made("distilbert_sst2.onnx", _export_distilbert)
-    return _made("distilbert_sst2_qdq.onnx", lambda to: quantize_static(original, to, _Reader(sentences(0, 32)))), original
+    return _made(
+        "distilbert_sst2_qdq.onnx", lambda to: quantize_static(original, to, _Reader(sentences(0, 32)))
+    ), original
 
 
 def _made(name, write):

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from opscope.views.diff.widget import DiffView
     from opscope.views.graph.widget import GraphView
     from opscope.views.inspector.widget import TensorInspector
+    from opscope.views.quantisation.progress import sensitivity
     from opscope.views.round_trip.widget import RoundTrip
     from opscope.views.stepper.widget import Stepper
     from opscope.views.sweep.progress import sweep
@@ -84,6 +85,7 @@ __all__ = [
     "register_kernel",
     "register_op",
     "save",
+    "sensitivity",
     "serialize",
     "sweep",
     "to_python",
@@ -116,6 +118,7 @@ _LAZY_MODULES = {
     "pin": "opscope_engine.analysis.pins",
     "register_kernel": "opscope_engine.analysis.arena",
     "register_op": "opscope_engine.analysis.arena",
+    "sensitivity": "opscope.views.quantisation.progress",
     "sweep": "opscope.views.sweep.progress",
     "unregister": "opscope_engine.analysis.arena",
 }

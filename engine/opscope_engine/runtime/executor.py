@@ -49,7 +49,7 @@ class Executor:
         if not isinstance(carry, bool | Mapping):
             raise InvalidError(f"carry must be True, False or a mapping from outputs to inputs, not {carry!r}")
         self.net, self._backend = copied(net), backend
-        self._binder = Binder(backend, int(threads or _usable_cores()))
+        self._binder = Binder(backend, int(threads or usable_cores()))
         self._plan = Plan(self.net, Scope.of(self.net), updates=carry is not False)
         self._schedules: dict[Hashable, Schedule] = {}
         self._sized: tuple[dict[str, TensorInfo], Analysis] | None = None
@@ -182,5 +182,5 @@ class Executor:
         return Frame(self._plan, {**fixed, **feeds}, analysis, variables)
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

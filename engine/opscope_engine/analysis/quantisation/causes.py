@@ -78,7 +78,9 @@ def activation_causes(bench: Bench, group: Sequence[str]) -> Iterator[Cause]:
         text = f"the range is {low:.3g} to {high:.3g}, but values go only from {values.min():.3g} to {values.max():.3g}"
         yield _cause("range too wide", text, ratio=(high - low) / whole)
     elif high - low > _UNEVEN * bulk > 0:
-        text = f"outliers stretch the range to {low:.3g} to {high:.3g}; 99.8% of values lie in {least:.3g} to {most:.3g}"
+        text = (
+            f"outliers stretch the range to {low:.3g} to {high:.3g}; 99.8% of values lie in {least:.3g} to {most:.3g}"
+        )
         yield _cause("outliers", text, ratio=(high - low) / bulk, peak=peak)
     if channels := channels_of(model, group[0], arrays):
         yield from _uneven(*channels, "activations")
@@ -141,4 +143,8 @@ def plain_rounding(what: str, exact: Array, rounded: Array) -> Cause:
     """Where nothing stands out."""
     with np.errstate(all="ignore"):
         sqnr = float(20 * np.log10(np.linalg.norm(exact) / np.linalg.norm(exact - rounded)))
-    return _cause("rounding", f"plain rounding, which leaves its {what} at {sqnr:.1f} dB" if np.isfinite(sqnr) else "none", sqnr=sqnr)
+    return _cause(
+        "rounding",
+        f"plain rounding, which leaves its {what} at {sqnr:.1f} dB" if np.isfinite(sqnr) else "none",
+        sqnr=sqnr,
+    )

@@ -92,7 +92,9 @@ def grid_of(scale: object, zero: object, dtype: DType, axis: int | None = None) 
     return Grid(scales, np.broadcast_to(zeros, scales.shape), dtype, axis or 0)
 
 
-def spanning(low: Array | float, high: Array | float, dtype: DType, is_symmetric: bool, axis: int | None = None) -> Grid:
+def spanning(
+    low: Array | float, high: Array | float, dtype: DType, is_symmetric: bool, axis: int | None = None
+) -> Grid:
     """The finest grid that holds zero and these bounds."""
     low, high = np.minimum(np.asarray(low, np.float64), 0), np.maximum(np.asarray(high, np.float64), 0)
     least, most = grid_of(1, 0, dtype).limits

@@ -10,8 +10,8 @@ from opscope_engine.graph import Net, Node
 from opscope_engine.graph.surgery import reads
 from opscope_engine.tensors import Array
 
-QDQ, TFLITE, WEIGHTS_ONLY = "qdq", "tflite", "weights only"
-"""The forms that can be written back. In the last, all that passes between layers is float32."""
+QDQ, TFLITE, ONNX = "qdq", "tflite", "onnx"
+"""The forms that can be written back. The last is ONNX without fixed scales for activations: dynamic, 4-bit, float16."""
 
 _CHANNEL_AXES = {"Conv": 0, "CONV_2D": 0, "DEPTHWISE_CONV_2D": 3, "FULLY_CONNECTED": 0, "TRANSPOSE_CONV": 0}
 _OTHER_PRODUCTS = {
@@ -47,6 +47,10 @@ class Weight:
     """The original's, if it was found there."""
     source: str = ""
     """Its name in the original."""
+    added: Array | None = None
+    """For a bias whose stated scale is not the product of its layer's two: what an integer kernel makes of it."""
+    holders: tuple[str, ...] = ()
+    """For MatMulInteger: the file's constants that hold its integers, scale and zero point."""
 
     @property
     def best(self) -> Array:

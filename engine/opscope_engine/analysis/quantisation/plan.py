@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from opscope_engine.analysis.quantisation.grids import Grid, Rounding
-from opscope_engine.analysis.quantisation.model import TFLITE, Model, Weight, data_input
+from opscope_engine.analysis.quantisation.grids import Dynamic, Grid, Rounding
+from opscope_engine.analysis.quantisation.model import QDQ, Model, Weight, data_input
 from opscope_engine.graph import Node
 from opscope_engine.tensors import Array
 
@@ -28,13 +28,20 @@ def all_exact(model: Model, but: Iterable[str] = (), plan: Plan | None = None) -
 
 
 def with_floats(model: Model, plan: Plan, layers: Iterable[str]) -> Plan:
-    """In TFLite a tensor has its writer's type. In ONNX, what a float layer reads need not be rounded for it."""
+    """What a float layer writes is not rounded. Nor is what it reads, unless the writer's kernel needs that."""
     nodes = [model.nodes[name] for name in layers]
-    touched = [name for node in nodes for name in (*node.outputs, *(() if model.form == TFLITE else node.inputs))]
-    freed = [name for name in touched if name in model.activations and name in model.writers]
-    return replace(
-        plan, floats=plan.floats | {node.name for node in nodes}, widened={**plan.widened, **dict.fromkeys(freed)}
-    )
+    freed = [name for node in nodes for name in node.outputs if name in model.activations]
+    freed += [name for node in nodes for name in node.inputs if can_be_freed(model, name)]
+    floats = plan.floats | {node.name for node in nodes}
+    return replace(plan, floats=floats, widened={**plan.widened, **dict.fromkeys(freed)})
+
+
+def can_be_freed(model: Model, name: str) -> bool:
+    """Whether an activation can stay unrounded while its writer stays as it is."""
+    if name not in model.activations or name not in model.writers:
+        return False
+    is_dynamic = isinstance(model.activations[name].rounding, Dynamic)
+    return is_dynamic or (model.form == QDQ and model.writers[name].op != "Conv")
 
 
 def narrow(model: Model, plan: Plan, name: str) -> Rounding:
@@ -51,7 +58,7 @@ def read(model: Model, plan: Plan, node: Node, name: str) -> Rounding | None:
     """What a node does to a widened tensor before it computes."""
     if name not in plan.widened or name in plan.exact or node.name in plan.floats:
         return None
-    return narrow(model, plan, name) if model.form == TFLITE or node.name in model.products else None
+    return narrow(model, plan, name) if model.form != QDQ or node.name in model.products else None
 
 
 def operand(model: Model, plan: Plan, node: Node) -> Rounding | None:
@@ -69,9 +76,7 @@ def is_untouched(model: Model, plan: Plan, node: Node) -> bool:
 
 def constant(model: Model, plan: Plan, node: Node, name: str) -> Array:
     """The real values with which a node computes."""
-    weight = model.weights[name]
+    weight = plan.weights.get(name) or model.weights[name]
     if name in plan.exact or node.name in plan.floats:
         return weight.best
-    if name in plan.weights:
-        return plan.weights[name].rounded
-    return weight.best if weight.is_bias and not is_untouched(model, plan, node) else weight.rounded
+    return weight.added if weight.added is not None and is_untouched(model, plan, node) else weight.rounded

@@ -103,7 +103,9 @@ def ranked(bench: Bench, layers: Sequence[Layer], metric: Metric | None) -> list
         return [score(outputs) - before for outputs in bench.outputs(stage, plans, bench.file)]
 
     suspects = _with_misread(model, layers, len(layers) if metric else _MEASURED)
-    found = dict(zip((each.name for each in suspects), gains("Sparing each layer", [[each] for each in suspects]), strict=True))
+    found = dict(
+        zip((each.name for each in suspects), gains("Sparing each layer", [[each] for each in suspects]), strict=True)
+    )
     total = sum(layer.noise for layer in layers)
     costs = {
         layer.name: _cost(bench, layer, found.get(layer.name, decibels(1 - layer.noise / total)), layer.name in found)
@@ -119,7 +121,7 @@ def _with_misread(model: Model, layers: Sequence[Layer], count: int) -> list[Lay
     stale = set()
     for node in model.products.values():
         bias = model.weights.get(model.bias_of(node) or "")
-        if bias and bias.grid and bias.stored is not None and not np.allclose(bias.grid.real(bias.stored), bias.rounded, rtol=0.01):
+        if bias and bias.added is not None:
             stale.update(model.quantiser_of.get(name) for name in node.inputs)
     return [layer for rank, layer in enumerate(layers) if rank < count or stale.intersection(layer.quantisers)]
 
@@ -140,9 +142,14 @@ def _together(
     for size, gain in found.items():
         members = [costs[layer.name] for layer in peers[:size]]
         margin = _SYNERGY if in_decibels else _SYNERGY * gain
-        if gain >= 0.8 * max(found.values()) and removed(gain) > sum(removed(each.gain) for each in members) + margin > 0:
+        if (
+            gain >= 0.8 * max(found.values())
+            and removed(gain) > sum(removed(each.gain) for each in members) + margin > 0
+        ):
             text = f"sparing any one of these {size} layers gains at most {max(each.gain for each in members):.3g}"
-            cause = Cause("together", f"{text}{' dB' * in_decibels}, since the others lose the same", (("layers", size),))
+            cause = Cause(
+                "together", f"{text}{' dB' * in_decibels}, since the others lose the same", (("layers", size),)
+            )
             nodes = tuple(dict.fromkeys(name for each in members for name in each.nodes))
             names, causes = tuple(each.layer for each in members), (cause, *members[0].causes)
             return [Cost(f"{names[0]} and {size - 1} more", nodes, gain, None, None, causes, together=names)]

@@ -37,7 +37,10 @@ def read_samples(
     model: Model, original: Net, samples: Any, settings: Settings, limit: int, cancel: threading.Event
 ) -> tuple[list[Sample], list[str]]:
     """The samples, and what was assumed to read them."""
-    inputs, outputs = _partners(model.file.inputs, original.inputs, "inputs"), _partners(model.file.outputs, original.outputs, "outputs")
+    inputs, outputs = (
+        _partners(model.file.inputs, original.inputs, "inputs"),
+        _partners(model.file.outputs, original.outputs, "outputs"),
+    )
     if isinstance(samples, Iterable) and not isinstance(samples, str | os.PathLike | Mapping):
         samples = (_stored(model, inputs, item) for item in samples)
     found, notes, executor = [], dict[str, None](), Executor(original)
@@ -52,9 +55,13 @@ def read_samples(
             if cancel.is_set():
                 raise
             raise not_the_same(f"the original cannot run sample {sample.name}: {error}") from None
-        expected = {name: _laid_out(np.array(results[outputs[name]]), model.file.outputs[name].shape) for name in outputs}
+        expected = {
+            name: _laid_out(np.array(results[outputs[name]]), model.file.outputs[name].shape) for name in outputs
+        }
         if any(is_floating(each.dtype) and not np.isfinite(each).all() for each in expected.values()):
-            raise InvalidError(f"on sample {sample.name} the original gives NaN or infinity, so no error can be measured")
+            raise InvalidError(
+                f"on sample {sample.name} the original gives NaN or infinity, so no error can be measured"
+            )
         found.append(Sample(sample.feeds, real, expected))
         notes |= dict.fromkeys(sample.notes)
     if not found:
@@ -82,7 +89,9 @@ def _partners(ours: Mapping[str, Any], theirs: Mapping[str, Any], kind: str) -> 
         if all(shape and all(isinstance(size, int) for size in shape[1:]) for shape in shapes):
             sizes = [sorted(size for size in shape[1:] if size != 1) for shape in shapes]
             if sizes[0] != sizes[1]:
-                raise not_the_same(f"{name!r} is {shape_text(shapes[0])}, but the original's {other!r} is {shape_text(shapes[1])}")
+                raise not_the_same(
+                    f"{name!r} is {shape_text(shapes[0])}, but the original's {other!r} is {shape_text(shapes[1])}"
+                )
     return pairs
 
 

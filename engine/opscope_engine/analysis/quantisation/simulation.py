@@ -33,7 +33,9 @@ class Operation:
 
     def __init__(self, net: Net, node: Node, weights: Tensors, threads: int) -> None:
         whole, self._names = parts_of(net), list(dict.fromkeys(filter(None, reads(node))))
-        self._constants = {name: weights.get(name, whole.constants[name]) for name in self._names if name in whole.constants}
+        self._constants = {
+            name: weights.get(name, whole.constants[name]) for name in self._names if name in whole.constants
+        }
         parts = Parts(
             inputs={name: TensorInfo() for name in self._names if name not in self._constants},
             outputs=[name for name in node.outputs if name],
@@ -41,7 +43,9 @@ class Operation:
             nodes=[node],
             opsets=whole.opsets,
             functions=whole.functions,
-            declared={name: replace(whole.declared[name], binding_id=None) for name in node.outputs if name in whole.declared},
+            declared={
+                name: replace(whole.declared[name], binding_id=None) for name in node.outputs if name in whole.declared
+            },
             extras=whole.extras,
         )
         alone = from_parts(Net, parts)
@@ -102,12 +106,18 @@ class Simulator:
         return found
 
     def run(
-        self, plan: Plan, feeds: Sequence[Tensors], base: tuple[Plan, Sequence[Tensors]] | None = None, whole: bool = False
+        self,
+        plan: Plan,
+        feeds: Sequence[Tensors],
+        base: tuple[Plan, Sequence[Tensors]] | None = None,
+        whole: bool = False,
     ) -> list[dict[str, Array]]:
         """Each sample's outputs or, if `whole`, all its tensors. `base` is another plan, and all its tensors."""
         model, outputs = self.model, parts_of(self.model.net).outputs
         before = self.steps(base[0]) if base else None
-        changed = {name for name in model.net.inputs if not base or written(model, plan, name) != written(model, base[0], name)}
+        changed = {
+            name for name in model.net.inputs if not base or written(model, plan, name) != written(model, base[0], name)
+        }
         fed, todo = list(changed), []
         for position, (node, step) in enumerate(zip(model.nodes.values(), self.steps(plan), strict=True)):
             if before is None or step != before[position] or not changed.isdisjoint(reads(node)):

@@ -64,7 +64,7 @@ def run_sweep(
     generates = stream is not None and not isinstance(stream, Iterable)
     if generates and (carry is False or dumps or against is None):
         raise InvalidError("a Prompt needs carry, and another side that runs: a backend, a runtime or a net")
-    data = DataSet(net, () if generates else samples, _settings(reading), dumps, are_paired=against is None)
+    data = DataSet(net, () if generates else samples, settings_of(reading), dumps, are_paired=against is None)
     data.is_partial = carry is not False
     total = min(
         (count for count in (stream._length if stream else data.total, limit) if count is not None), default=None
@@ -99,6 +99,10 @@ def _check_arguments(client: Any, limit: int | None, worst: int) -> None:
     for name, number in (("limit", 0 if limit is None else limit), ("worst", worst)):
         if isinstance(number, bool) or not isinstance(number, Integral) or not 0 <= number <= sys.maxsize:
             raise InvalidError(f"{name} must be a whole number from 0 up, not {number!r}")
+    check_client(client)
+
+
+def check_client(client: Any) -> None:
     if client is None:
         return
     if "distributed" not in sys.modules or not isinstance(client, sys.modules["distributed"].Client):
@@ -108,7 +112,7 @@ def _check_arguments(client: Any, limit: int | None, worst: int) -> None:
         raise InvalidError("client must be running, and not asynchronous")
 
 
-def _settings(reading: Mapping[str, Any]) -> Settings:
+def settings_of(reading: Mapping[str, Any]) -> Settings:
     names = list(vars(Settings()))
     if not isinstance(reading, Mapping) or not reading.keys() <= set(names):
         raise InvalidError(f"reading must map some of {', '.join(names)} to values, not be {reading!r}")

@@ -25,8 +25,15 @@ def lift(net: Net, original: Net) -> Model:
             "and no weights that are a rounding of the original's"
         )
     for name, problem in model.net.problems.items():
-        raise UnsupportedError(f"node {name!r} ({model.nodes[name].op}) has no float form to measure against: {problem}")
+        raise UnsupportedError(
+            f"node {name!r} ({model.nodes[name].op}) has no float form to measure against: {problem}"
+        )
     return model
+
+
+def lift_alone(net: Net) -> Model:
+    """With no original, the rounded weights are the best that there are."""
+    return with_originals(_lifted(net), Net())
 
 
 def _lifted(net: Net) -> Model:

@@ -139,7 +139,10 @@ def _dynamic(found: Rewritten, net: Net, node: Node, writers: dict[str, Node]) -
     if fixed:
         stored = found.constants[weights]
         grid = grid_of(fixed[0], found.constants.get(zero, 0), stored.dtype, 0 if node.op == "ConvInteger" else -1)
-        weights = found.weight(found.fresh(f"{weights}/real"), Weight(grid.real(stored), grid, stored))
+        holders = weights, next(name for name in scales.inputs if name in found.constants), zero
+        is_plain = node.op == "MatMulInteger" and all(name in net.constants for name in holders)
+        weight = Weight(grid.real(stored), grid, stored, holders=holders if is_plain else ())
+        weights = found.weight(found.fresh(f"{weights}/real"), weight)
     found.nodes.append(Node(node.name, _DYNAMIC_OPS[node.op], (source, weights), scaling.outputs, node.attrs))
     found.absorbed[node.name] = cast.name, scales.name, scaling.name
     return cast.name, scaling.name

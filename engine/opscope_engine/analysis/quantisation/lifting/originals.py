@@ -73,8 +73,7 @@ def _paired(name: str, weight: Weight, candidates: list[tuple[str, Array]], is_u
         return weight
     places = np.random.default_rng(0).integers(weight.rounded.size, size=_SAMPLES)
     places = places if weight.rounded.size > _SAMPLES else np.arange(weight.rounded.size)
-    stated = weight.grid.real(weight.stored) if weight.is_bias and weight.grid and weight.stored is not None else None
-    ours = (weight.rounded if stated is None else stated).flat[places].astype(np.float64)
+    ours = weight.rounded.flat[places].astype(np.float64)
     best, least = weight, (True, math.inf)
     for source, array in candidates:
         for laid_out in _layouts(array, shape):

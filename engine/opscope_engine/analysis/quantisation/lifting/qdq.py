@@ -8,7 +8,7 @@ from onnx import TensorProto
 
 from opscope_engine.analysis.quantisation.grids import Grid, Half, grid_of
 from opscope_engine.analysis.quantisation.lifting.operators import Rewritten, refusal, run_alone, without_integer_ops
-from opscope_engine.analysis.quantisation.model import QDQ, WEIGHTS_ONLY, Activation, Model, Weight
+from opscope_engine.analysis.quantisation.model import ONNX, QDQ, Activation, Model, Weight
 from opscope_engine.graph import Net, Node
 from opscope_engine.graph.structure import copied, parts_of, reading
 from opscope_engine.graph.surgery import reads
@@ -24,9 +24,9 @@ def lift_onnx(net: Net) -> Model:
     is_static = any(isinstance(each.rounding, Grid) for each in found.activations.values())
     nodes = live(_merged(nodes, found, outputs), outputs)
     halves = _without_halves(net, nodes, found)
-    form = "float16" if halves else WEIGHTS_ONLY
-    if is_static and not halves:
-        form = "both static and dynamic quantisation" if is_dynamic else QDQ
+    form = ONNX
+    if is_static or (halves and is_dynamic):
+        form = "mixed kinds of ONNX quantisation" if is_dynamic or halves else QDQ
     lifted = assembled(net, nodes, found.constants, found.activations)
     present = {*lifted.inputs, *(name for node in nodes for name in node.outputs)}
     activations = {
@@ -53,7 +53,9 @@ def assembled(net: Net, nodes: list[Node], constants: dict[str, Array], activati
         net,
         nodes=nodes,
         constants={name: array for name, array in constants.items() if name in used},
-        inputs={name: TensorInfo(info.shape, FLOAT) if name in activations else info for name, info in net.inputs.items()},
+        inputs={
+            name: TensorInfo(info.shape, FLOAT) if name in activations else info for name, info in net.inputs.items()
+        },
         declared={},
         overridable=[],
         opsets={"": 21, **net.opsets},

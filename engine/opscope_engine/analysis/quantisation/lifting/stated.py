@@ -7,7 +7,7 @@ import numpy as np
 from opscope_engine.analysis.quantisation.grids import Dynamic, Grid, bias_grid, grid_of
 from opscope_engine.analysis.quantisation.lifting.operators import refusal
 from opscope_engine.analysis.quantisation.lifting.qdq import FLOAT, assembled, live
-from opscope_engine.analysis.quantisation.model import TFLITE, WEIGHTS_ONLY, Activation, Model, Weight, data_input
+from opscope_engine.analysis.quantisation.model import TFLITE, Activation, Model, Weight, data_input
 from opscope_engine.graph import Net, Node
 from opscope_engine.graph.run_scales import scales_fit
 from opscope_engine.graph.structure import names_in_use, parts_of, subgraphs, unused_name
@@ -36,7 +36,7 @@ def lift_stated(net: Net) -> Model:
         if name not in constants
     }
     domain = next(node.domain for node in net.nodes if node.domain)
-    form = {"tflite": TFLITE if activations else WEIGHTS_ONLY, "mnn": "MNN", "armnn": "Arm NN"}.get(domain, domain)
+    form = {"tflite": TFLITE, "mnn": "MNN", "armnn": "Arm NN"}.get(domain, domain)
     nodes, copies, taken = [], set(), names_in_use(net)
     for node in net.nodes:
         _check(node, grids)
@@ -107,4 +107,5 @@ def _as_added(node: Node, weights: dict[str, Weight], grids: dict[str, Grid]) ->
         if bias and bias.is_bias and bias.stored is not None and {data_input(node), node.inputs[1]} <= grids.keys():
             grid = bias_grid(grids[data_input(node)], grids[node.inputs[1]], bias.stored.dtype)
             if bias.stored.ndim == 1 and grid.scale.size in (1, bias.stored.size):
-                weights[name] = replace(bias, rounded=grid.real(bias.stored))
+                added = grid.real(bias.stored)
+                weights[name] = bias if np.allclose(added, bias.rounded, rtol=1e-3) else replace(bias, added=added)

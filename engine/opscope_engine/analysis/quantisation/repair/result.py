@@ -1,0 +1,117 @@
+"""A repaired net, and how it fares on the samples that were held back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from opscope_engine.analysis.quantisation.bench import Bench, judged
+from opscope_engine.analysis.quantisation.model import ONNX, QDQ, TFLITE, Model
+from opscope_engine.analysis.quantisation.plan import Plan
+from opscope_engine.analysis.quantisation.repair.budget import Budget
+from opscope_engine.analysis.quantisation.repair.moves import Change, Move, changes_of, plan_of
+from opscope_engine.analysis.quantisation.repair.qdq_writer import write_qdq
+from opscope_engine.analysis.quantisation.repair.search import Search
+from opscope_engine.analysis.quantisation.repair.splicing import splice
+from opscope_engine.analysis.quantisation.repair.widening import integer_share
+from opscope_engine.errors import UnsupportedError
+from opscope_engine.formats import serialize
+from opscope_engine.graph import Net
+from opscope_engine.render import Page, Table, page_html, page_text, shortened
+from opscope_engine.units import bytes_text, counted
+
+_MARGIN = 0.5
+"""In dB. The remedies were chosen on the fitted samples, and so do a little better there."""
+
+_ATTEMPTS, _ROWS = 3, 12
+
+
+@dataclass(frozen=True, repr=False)
+class Repair:
+    net: Net
+    reached: bool
+    """Whether `net` meets the budget on the held-back samples."""
+    changes: tuple[Change, ...]
+    nodes_to_exclude: list[str]
+    """The original's names of the layers that are kept in float."""
+    sqnr: float
+    """In dB, of the worst output, on the held-back samples."""
+    sqnr_before: float
+    size: int
+    """Of its file, in bytes."""
+    integer_share: float
+    """Of the multiply-adds with weights, from 0 to 1."""
+    _remarks: tuple[str, ...] = ()
+
+    def _page(self) -> Page:
+        verdict = (
+            "The budget is reached" if self.reached else "The budget is out of reach; this is the best that was found"
+        )
+        rows = [(shortened(each.layer), each.text) for each in self.changes[:_ROWS]]
+        tables = [Table(("layer", "change"), rows, len(self.changes) - len(rows))] if rows else []
+        return Page(
+            f"Repair of {self.net.name!r}",
+            f"{verdict}: {self.sqnr:.1f} dB, from {self.sqnr_before:.1f}",
+            self.reached,
+            tables,
+            self._remarks,
+        )
+
+    def __repr__(self) -> str:
+        return page_text(self._page())
+
+    def _repr_html_(self) -> str:
+        return page_html(self._page())
+
+
+def check_writable(model: Model) -> None:
+    if model.form not in (QDQ, TFLITE, ONNX):
+        raise UnsupportedError(f"a model in {model.form} can be ranked, but not changed; that takes ONNX or TFLite")
+
+
+def net_of(model: Model, plan: Plan) -> Net:
+    check_writable(model)
+    if not (plan.grids or plan.weights or plan.widened or plan.floats):
+        return model.file.copy()
+    return write_qdq(model, plan) if model.form == QDQ else splice(model, plan)
+
+
+def file_of(model: Model, net: Net) -> tuple[str, bytes]:
+    """The suffix, and the contents."""
+    suffix = "tflite" if model.form == TFLITE else "onnx"
+    return suffix, serialize(net, suffix)
+
+
+def repaired(bench: Bench, original: Net, search: Search, budget: Budget) -> tuple[Repair, list[Move]]:
+    """The held-back samples choose nothing. If they show a miss, the search only aims higher."""
+    model, margin, tried = bench.model, _MARGIN, list[list[Move]]()
+    before = bench.real(model.file, bench.held)
+    while len(tried) < _ATTEMPTS and (moves := search.cheapest(margin)) not in tried:
+        tried.append(moves)
+        net = net_of(model, plan_of(model, moves))
+        outputs = bench.real(net, bench.held)
+        if (shortfall := budget.shortfall(outputs, bench.held)) <= 0:
+            break
+        margin = max(margin, -search.shortfall(moves)) + shortfall + _MARGIN
+    plan = plan_of(model, tried[-1])
+    size, share = len(file_of(model, net)[1]), integer_share(bench, plan)
+    remarks = [
+        f"{counted(len(changes_of(tried[-1])), 'change')}. The file takes {bytes_text(size)}, and {share:.0%} of the multiply-adds with weights are integer.",
+        f"Fitted on {counted(len(bench.fitted), 'sample')}, and judged on {len(bench.held)} more"
+        + (f", which made the search aim higher {counted(len(tried) - 1, 'time')}." if len(tried) > 1 else "."),
+    ]
+    sqnrs = [judged(each, bench.held).sqnr for each in (outputs, before)]
+    excluded = _original_names(model, original, [name for name in model.nodes if name in plan.floats])
+    return Repair(
+        net, shortfall <= 0, changes_of(tried[-1]), excluded, sqnrs[0], sqnrs[1], size, share, tuple(remarks)
+    ), tried[-1]
+
+
+def _original_names(model: Model, original: Net, layers: Sequence[str]) -> list[str]:
+    """By name, or else by the weights that a node reads."""
+    names, found = {node.name for node in original.nodes}, list[str]()
+    for layer in layers:
+        named = [name for name in (layer, layer.removesuffix("_quant"), layer.removesuffix("_Q4")) if name in names]
+        sources = [model.weights[name].source for name in model.weights_of(model.nodes[layer])][:1]
+        found += named[:1] or [
+            node.name for node in original.nodes if any(each and each in node.inputs for each in sources)
+        ]
+    return list(dict.fromkeys(found))

@@ -1,0 +1,86 @@
+"""The search for a cheap plan that meets a budget.
+
+The remedies come in stages, and within a stage the most valuable first. So a plan is a prefix of one list, and
+bisection finds the shortest that will do in a few runs.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from opscope_engine.analysis.quantisation.bench import Bench
+from opscope_engine.analysis.quantisation.ranking import Layer
+from opscope_engine.analysis.quantisation.repair.budget import Budget
+from opscope_engine.analysis.quantisation.repair.integer import IntegerRemedies
+from opscope_engine.analysis.quantisation.repair.moves import Move, plan_of
+from opscope_engine.analysis.quantisation.repair.widening import float_moves, wide_moves
+
+_NEGLIGIBLE = 0.003
+"""A rounding whose noise is under this share of what the budget allows is left as it is."""
+
+_AS_GOOD = 0.25
+"""In dB. Of plans that miss the budget by nearly the same, the cheapest is the best."""
+
+
+class Search:
+    def __init__(self, bench: Bench, layers: Sequence[Layer], remedies: IntegerRemedies, budget: Budget) -> None:
+        self._bench, self._budget = bench, budget
+        self._shortfalls: dict[tuple[Move, ...], float] = {}
+        self._coming = self._proposals(layers, remedies)
+        self._stages: list[list[Move]] = []
+
+    def cheapest(self, margin: float) -> list[Move]:
+        """Moves that beat the budget by `margin` dB on the fitted samples, or else the best that were tried."""
+        done: list[Move] = []
+        if self.shortfall(done) <= -margin:
+            return done
+        for index, stage in enumerate(self._each_stage()):
+            if stage and self.shortfall([*done, *stage]) <= -margin:
+                needed = self._shortest(stage, lambda some: [*done, *some], margin, 1)
+                wide = self._stages[index - 1] if index and any(move.floats for move in needed) else []
+                if not any(move.widened for move in wide):
+                    return [*done, *needed]
+                # With some layers in float, fewer activations need to be wide.
+                integer = done[: -len(wide)]
+                return [*integer, *self._shortest(wide, lambda some: [*integer, *some, *needed], margin, 0), *needed]
+            done += stage
+        least = min(self._shortfalls.values())
+        # Where only the margin is out of reach, the budget itself must still hold.
+        bar = min(least + _AS_GOOD, 0) if least <= 0 else least + _AS_GOOD
+        return self.cheapest(-bar) if -bar < margin else done
+
+    def _shortest(
+        self, moves: list[Move], whole: Callable[[list[Move]], list[Move]], margin: float, low: int
+    ) -> list[Move]:
+        high = len(moves)
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (low, middle) if self.shortfall(whole(moves[:middle])) <= -margin else (middle + 1, high)
+        return moves[:high]
+
+    def shortfall(self, moves: Sequence[Move]) -> float:
+        bench, key = self._bench, tuple(moves)
+        if key not in self._shortfalls:
+            bench.progress("Searching", len(self._shortfalls), 0)
+            outputs = bench.simulated(plan_of(bench.model, moves), bench.fitted)
+            self._shortfalls[key] = self._budget.shortfall(outputs, bench.fitted, is_wary=True)
+        return self._shortfalls[key]
+
+    def _each_stage(self) -> Iterator[list[Move]]:
+        """A stage is worked out only when those before it have not been enough."""
+        yield from list(self._stages)
+        for stage in self._coming:
+            self._stages.append(stage)
+            yield stage
+
+    def _proposals(self, layers: Sequence[Layer], remedies: IntegerRemedies) -> Iterator[list[Move]]:
+        bench, total = self._bench, sum(layer.noise for layer in layers)
+        least = _NEGLIGIBLE * min(self._budget.least_noise or total / 100, total)
+        integer = [*remedies.moves(layers, least), *remedies.stale_biases()]
+        yield integer
+        noisy = sorted(
+            (first for first, noise in remedies.noises.items() if noise > least),
+            key=lambda first: -remedies.noises[first],
+        )
+        equalising = remedies.equalising(integer, noisy)
+        yield equalising
+        yield wide_moves(bench, remedies)
+        yield float_moves(bench, remedies, plan_of(bench.model, integer))

@@ -1,0 +1,1 @@
+"""The Quantisation tab, and `opscope.sensitivity`."""
