@@ -56,6 +56,10 @@ def add_input_arguments(parser: argparse.ArgumentParser) -> None:
         help="a picture, sound, .npy, .npz, .pb, raw or text file, or a few numbers; may be repeated. "
         "Other inputs get seeded values",
     )
+    add_reading_arguments(group)
+
+
+def add_reading_arguments(group: argparse._ArgumentGroup) -> None:
     for setting, (option, metavar, help) in _OPTIONS.items():
         group.add_argument(option, dest=f"input_{setting}", metavar=metavar, help=help)
 

@@ -20,6 +20,7 @@ from opscope.views.inspector.widget import TensorInspector
 from opscope.views.opener.widget import Opener
 from opscope.views.previews import png_text, stacked
 from opscope.views.profile.widget import Profiler
+from opscope.views.quantisation.widget import QuantisationTab
 from opscope.views.reruns import close_when_superseded
 from opscope.views.stepper.widget import MEMORY_BUDGET, Stepper
 from opscope.views.tabs import Panes, Slot, Tabs
@@ -96,6 +97,7 @@ class Workbench(ipywidgets.VBox, WithOwnLayout):
         self._boxes = self._tabs.add("Boxes", lambda: NmsLabOfRun(debugger), wide=True)
         self._comparison = self._tabs.add("Compare", lambda: Comparison(debugger))
         self._profiler = self._tabs.add("Profile", lambda: Profiler(debugger))
+        self._tabs.add("Quantisation", lambda: QuantisationTab(debugger), wide=True)
         # The graph comes last, so that the browser loads the code of the others during its layout.
         self.graph = GraphView(self._document, height=GRAPH_HEIGHT)
         self._canvas_slot, self._graph_slot = Slot(), Slot(self.graph)

@@ -113,7 +113,8 @@ def _uneven(low: Array, high: Array, what: str) -> Iterator[Cause]:
     sizes = np.maximum(-low, high)
     usual = float(np.median(sizes[sizes > 0])) if (sizes > 0).any() else 0
     if sizes.max() > _UNEVEN * usual > 0:
-        text = f"one scale serves {what} whose channel {sizes.argmax()} reaches {sizes.max():.3g}, and the median one {usual:.3g}"
+        text = f"one scale serves all the {what}: channel {sizes.argmax()} reaches {sizes.max():.3g}"
+        text += f", and the median one {usual:.3g}"
         yield _cause("uneven channels", text, ratio=sizes.max() / usual, channel=sizes.argmax())
 
 

@@ -167,7 +167,7 @@ def _cost(bench: Bench, layer: Layer, gain: float, is_measured: bool) -> Cost:
     of_weights = list(weight_causes(model, model.nodes[layer.name])) if layer.weights else []
     of_results = [cause for group in groups for cause in activation_causes(bench, group)]
     if layer.weight_noise > sum(layer.noises.values()):
-        weight = model.weights[layer.weights[0]]
+        weight = max((model.weights[name] for name in layer.weights), key=lambda each: each.rounded.size)
         causes = (of_weights or [plain_rounding("weights", weight.best, weight.rounded)]) + of_results
     else:
         exact = next(iter(float_values(bench, groups[0][0])), np.zeros(1, np.float32))

@@ -1,4 +1,4 @@
-"""Runs a model under a plan. A run resumes from another's tensors, and computes only what the plans' difference reaches."""
+"""Runs a model under a plan. A run resumes from another's tensors, and computes only what has changed."""
 
 import threading
 from collections.abc import Hashable, Mapping, Sequence

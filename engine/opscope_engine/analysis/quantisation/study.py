@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from opscope_engine.analysis.compare import compare
 from opscope_engine.analysis.compare.expect import Expectations
+from opscope_engine.analysis.compare.report.names import listed, short_names
 from opscope_engine.analysis.quantisation.bench import Bench, Progress, judged
 from opscope_engine.analysis.quantisation.lifting import lift
 from opscope_engine.analysis.quantisation.model import Model
@@ -17,15 +18,17 @@ from opscope_engine.analysis.quantisation.ranking import Cost, measured_layers, 
 from opscope_engine.analysis.quantisation.repair.budget import budget_of
 from opscope_engine.analysis.quantisation.repair.integer import IntegerRemedies
 from opscope_engine.analysis.quantisation.repair.moves import Move
-from opscope_engine.analysis.quantisation.repair.result import Repair, check_writable, repaired
+from opscope_engine.analysis.quantisation.repair.result import Repair, repaired
 from opscope_engine.analysis.quantisation.repair.search import Search
+from opscope_engine.analysis.quantisation.repair.writing import check_writable
 from opscope_engine.analysis.quantisation.samples import not_the_same, read_samples
+from opscope_engine.analysis.quantisation.text import Page
 from opscope_engine.analysis.sweep.sweeping import check_client, settings_of
 from opscope_engine.errors import InvalidError, OpscopeError
 from opscope_engine.formats import load
 from opscope_engine.formats.content import Source
 from opscope_engine.graph import Net
-from opscope_engine.render import Page, Table, listed, page_html, page_text, shortened
+from opscope_engine.render import Table
 from opscope_engine.runtime import Executor
 from opscope_engine.runtime.executor import usable_cores
 from opscope_engine.units import counted
@@ -76,9 +79,10 @@ class Study:
             return "" if value is None else f"{value:.1f}"
 
         bench, shown = self._bench, self.ranking[:_ROWS]
+        short = short_names(cost.layer for cost in self.ranking)
         rows = [
             (
-                shortened(cost.layer),
+                short(cost.layer),
                 ("" if cost.measured else "~") + (f"{cost.gain:+z.3g}" if self._has_metric else f"{cost.gain:+z.1f}"),
                 figure(cost.weights),
                 figure(cost.activations),
@@ -92,22 +96,14 @@ class Study:
             f"gain: {unit}, if this layer rounded nothing; measured on {counted(len(bench.probes), 'sample')}.",
             "weights, activations: the outputs' SQNR if only these were rounded.",
         ]
-        verdict = (
-            f"The outputs' SQNR is {self.sqnr:.1f} dB, on {counted(len(bench.fitted) + len(bench.held), 'sample')}"
-        )
-        return Page(
-            f"What quantisation costs {bench.model.file.name!r}",
-            verdict,
-            self.sqnr >= 20,
-            [table],
-            [*remarks, *self._notes],
-        )
+        samples = counted(len(bench.fitted) + len(bench.held), "sample")
+        return Page(f"The outputs' SQNR is {self.sqnr:.1f} dB, on {samples}", table, [*remarks, *self._notes])
 
     def __repr__(self) -> str:
-        return page_text(self._page())
+        return self._page().text()
 
     def _repr_html_(self) -> str:
-        return page_html(self._page())
+        return self._page().html()
 
 
 def checked_event(cancel: threading.Event | None) -> threading.Event:
@@ -166,7 +162,7 @@ def _check_weights(model: Model) -> None:
     )
     if 2 * len(lacking) > count:
         raise not_the_same(
-            f"{len(lacking)} of the {count} quantised weights, such as {lacking[0]!r}, are a rounding of none of the original's"
+            f"{len(lacking)} of the {count} quantised weights, such as {lacking[0]!r}, are not in the original"
         )
 
 

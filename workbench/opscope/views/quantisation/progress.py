@@ -33,7 +33,7 @@ def sensitivity(
     `samples` and `reading` are as for `sweep`; the first `limit` are read, and kept. `metric(outputs, expected)` scores
     one sample's outputs against the original's, higher being better, and takes the place of the SQNR in the ranking.
     With a `dask.distributed.Client`, the layers are measured on its cluster. `progress=False` hides the bar, and a
-    function of `(stage, done, total)` is called in its place. The bar's button, or setting `cancel`, raises `RunStopped`.
+    function of `(stage, done, total)` is called in its place. Its button, or `cancel`, raises `RunStopped`.
     """
     if not isinstance(progress, bool) and not callable(progress):
         raise InvalidError(f"progress must be True, False or a function, not {progress!r}")

@@ -179,7 +179,8 @@ class IntegerRemedies:
 
     def _rounded(self, node: Node, name: str, exact: Array, bias: Array | None) -> Weight:
         model, old = self._model, self._model.weights[name]
-        assert old.grid is not None and old.stored is not None
+        assert old.grid is not None
+        assert old.stored is not None
         source = self._grids.get(data_input(node))
         # TFLite's uint8 kernels, and those that round their own input, take one scale.
         allowed = model.form in (QDQ, ONNX) or (source is not None and old.grid.dtype == np.int8)

@@ -26,11 +26,22 @@ class Move:
     widened: Mapping[str, Grid | None] = field(default_factory=dict)
     floats: tuple[str, ...] = ()
 
+    @property
+    def equalises(self) -> bool:
+        return any(change.kind == "equalise" for change in self.changes)
+
+
+def _standing(moves: Iterable[Move]) -> list[Move]:
+    """Equalising changes what a tensor means, so it overrides whatever else was meant for it or its layers."""
+    moves = list(moves)
+    taken = {name for move in moves if move.equalises for name in (*move.grids, *move.weights)}
+    return [move for move in moves if move.equalises or taken.isdisjoint((*move.grids, *move.weights))]
+
 
 def plan_of(model: Model, moves: Iterable[Move]) -> Plan:
     """A later move overrides an earlier one, but float overrides all."""
     plan, floats = Plan(), list[str]()
-    for move in moves:
+    for move in _standing(moves):
         plan = replace(
             plan,
             grids={**plan.grids, **move.grids},
@@ -48,6 +59,6 @@ def float_move(layers: Iterable[str], worth: float = 0.0) -> Move:
 
 def changes_of(moves: Iterable[Move]) -> tuple[Change, ...]:
     """Without those that a layer's being float has overtaken."""
-    changes = dict.fromkeys(change for move in moves for change in move.changes)
+    changes = dict.fromkeys(change for move in _standing(moves) for change in move.changes)
     floats = {change.layer for change in changes if change.kind == "float"}
     return tuple(each for each in changes if each.kind in ("float", "range", "equalise") or each.layer not in floats)

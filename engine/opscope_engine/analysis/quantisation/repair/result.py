@@ -3,19 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from opscope_engine.analysis.compare.report.names import short_names
 from opscope_engine.analysis.quantisation.bench import Bench, judged
-from opscope_engine.analysis.quantisation.model import ONNX, QDQ, TFLITE, Model
-from opscope_engine.analysis.quantisation.plan import Plan
+from opscope_engine.analysis.quantisation.model import Model
 from opscope_engine.analysis.quantisation.repair.budget import Budget
 from opscope_engine.analysis.quantisation.repair.moves import Change, Move, changes_of, plan_of
-from opscope_engine.analysis.quantisation.repair.qdq_writer import write_qdq
 from opscope_engine.analysis.quantisation.repair.search import Search
-from opscope_engine.analysis.quantisation.repair.splicing import splice
 from opscope_engine.analysis.quantisation.repair.widening import integer_share
-from opscope_engine.errors import UnsupportedError
-from opscope_engine.formats import serialize
+from opscope_engine.analysis.quantisation.repair.writing import file_of, net_of
+from opscope_engine.analysis.quantisation.text import Page
 from opscope_engine.graph import Net
-from opscope_engine.render import Page, Table, page_html, page_text, shortened
+from opscope_engine.render import Table
 from opscope_engine.units import bytes_text, counted
 
 _MARGIN = 0.5
@@ -45,39 +43,16 @@ class Repair:
         verdict = (
             "The budget is reached" if self.reached else "The budget is out of reach; this is the best that was found"
         )
-        rows = [(shortened(each.layer), each.text) for each in self.changes[:_ROWS]]
-        tables = [Table(("layer", "change"), rows, len(self.changes) - len(rows))] if rows else []
-        return Page(
-            f"Repair of {self.net.name!r}",
-            f"{verdict}: {self.sqnr:.1f} dB, from {self.sqnr_before:.1f}",
-            self.reached,
-            tables,
-            self._remarks,
-        )
+        short = short_names(each.layer for each in self.changes)
+        rows = [(short(each.layer), each.text) for each in self.changes[:_ROWS]]
+        table = Table(("layer", "change"), rows, len(self.changes) - len(rows))
+        return Page(f"{verdict}: {self.sqnr:.1f} dB, from {self.sqnr_before:.1f}", table, self._remarks)
 
     def __repr__(self) -> str:
-        return page_text(self._page())
+        return self._page().text()
 
     def _repr_html_(self) -> str:
-        return page_html(self._page())
-
-
-def check_writable(model: Model) -> None:
-    if model.form not in (QDQ, TFLITE, ONNX):
-        raise UnsupportedError(f"a model in {model.form} can be ranked, but not changed; that takes ONNX or TFLite")
-
-
-def net_of(model: Model, plan: Plan) -> Net:
-    check_writable(model)
-    if not (plan.grids or plan.weights or plan.widened or plan.floats):
-        return model.file.copy()
-    return write_qdq(model, plan) if model.form == QDQ else splice(model, plan)
-
-
-def file_of(model: Model, net: Net) -> tuple[str, bytes]:
-    """The suffix, and the contents."""
-    suffix = "tflite" if model.form == TFLITE else "onnx"
-    return suffix, serialize(net, suffix)
+        return self._page().html()
 
 
 def repaired(bench: Bench, original: Net, search: Search, budget: Budget) -> tuple[Repair, list[Move]]:
@@ -94,7 +69,7 @@ def repaired(bench: Bench, original: Net, search: Search, budget: Budget) -> tup
     plan = plan_of(model, tried[-1])
     size, share = len(file_of(model, net)[1]), integer_share(bench, plan)
     remarks = [
-        f"{counted(len(changes_of(tried[-1])), 'change')}. The file takes {bytes_text(size)}, and {share:.0%} of the multiply-adds with weights are integer.",
+        f"The file takes {bytes_text(size)}, and {share:.0%} of the multiply-adds with weights are integer.",
         f"Fitted on {counted(len(bench.fitted), 'sample')}, and judged on {len(bench.held)} more"
         + (f", which made the search aim higher {counted(len(tried) - 1, 'time')}." if len(tried) > 1 else "."),
     ]

@@ -4,7 +4,7 @@ The remedies come in stages, and within a stage the most valuable first. So a pl
 bisection finds the shortest that will do in a few runs.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from opscope_engine.analysis.quantisation.bench import Bench
 from opscope_engine.analysis.quantisation.ranking import Layer
@@ -34,26 +34,26 @@ class Search:
             return done
         for index, stage in enumerate(self._each_stage()):
             if stage and self.shortfall([*done, *stage]) <= -margin:
-                needed = self._shortest(stage, lambda some: [*done, *some], margin, 1)
+                needed = self._shortest(done, stage, [], margin)
                 wide = self._stages[index - 1] if index and any(move.floats for move in needed) else []
                 if not any(move.widened for move in wide):
                     return [*done, *needed]
                 # With some layers in float, fewer activations need to be wide.
                 integer = done[: -len(wide)]
-                return [*integer, *self._shortest(wide, lambda some: [*integer, *some, *needed], margin, 0), *needed]
+                return [*integer, *self._shortest(integer, wide, needed, margin), *needed]
             done += stage
         least = min(self._shortfalls.values())
         # Where only the margin is out of reach, the budget itself must still hold.
         bar = min(least + _AS_GOOD, 0) if least <= 0 else least + _AS_GOOD
-        return self.cheapest(-bar) if -bar < margin else done
+        return list(min((moves for moves, miss in self._shortfalls.items() if miss <= bar), key=_expense))
 
-    def _shortest(
-        self, moves: list[Move], whole: Callable[[list[Move]], list[Move]], margin: float, low: int
-    ) -> list[Move]:
-        high = len(moves)
+    def _shortest(self, before: list[Move], moves: list[Move], after: list[Move], margin: float) -> list[Move]:
+        low, high = 0, len(moves)
         while low < high:
             middle = (low + high) // 2
-            low, high = (low, middle) if self.shortfall(whole(moves[:middle])) <= -margin else (middle + 1, high)
+            low, high = (
+                (low, middle) if self.shortfall([*before, *moves[:middle], *after]) <= -margin else (middle + 1, high)
+            )
         return moves[:high]
 
     def shortfall(self, moves: Sequence[Move]) -> float:
@@ -84,3 +84,7 @@ class Search:
         yield equalising
         yield wide_moves(bench, remedies)
         yield float_moves(bench, remedies, plan_of(bench.model, integer))
+
+
+def _expense(moves: Sequence[Move]) -> tuple[int, int]:
+    return sum(len(move.floats) for move in moves), len(moves)

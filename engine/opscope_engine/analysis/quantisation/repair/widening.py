@@ -1,4 +1,4 @@
-"""Remedies that give up 8 bits: wider activations, and layers in float. Both go by noise removed for what is given up."""
+"""Remedies that give up 8 bits: wider activations, and layers in float. Both go by noise removed for the cost."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

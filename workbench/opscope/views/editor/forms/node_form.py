@@ -19,9 +19,10 @@ from opscope.views.editor.starters import Sizes, sizes_of, takes_starters
 from opscope.views.editor.wiring import End
 from opscope.views.graph.palette import tint_of
 from opscope.views.graph.scene import cause_of, info_of
+from opscope_engine.analysis.quantisation.repair.float_layer import is_quantised, kept_in_float
 from opscope_engine.errors import InvalidError
 from opscope_engine.graph import Net, Node
-from opscope_engine.graph.editing import current_analysis
+from opscope_engine.graph.editing import current_analysis, restore, snapshot
 from opscope_engine.graph.structure import Graph
 from opscope_engine.ops import Attribute, Declaration
 from opscope_engine.units import counted
@@ -29,6 +30,7 @@ from opscope_engine.units import counted
 MOST_SOURCES = 100
 """A slot's list offers the results of this many nodes on either side. Others are connected on the canvas."""
 NEW_CONSTANT, NO_TENSOR, TENSOR = "new", "none", "="
+_FLOAT_HELP = "Compute this layer in float32. Its weights stay rounded; the Quantisation tab brings back the original's"
 
 _PARSERS: dict[str, Callable[[str], Any]] = {"int": typed.whole, "float": typed.real, "string": str}
 _WORDS = {
@@ -61,10 +63,17 @@ def node_form(net: Net, node: Node, variable: Callable[[str], Any]) -> Form:
         "Attributes": [_attribute_field(net, node, name, item, variable) for name, item in attributes.items()],
         "Inputs": [_input_field(net, node, slot, port, sources) for slot, port in enumerate(ports)],
         "Outputs": _output_fields(net, node, declaration),
+        "Quantisation": [button("Keep in float", partial(_keep_in_float, net, node), _FLOAT_HELP)]
+        * is_quantised(net, node),
     }
     problem = f"Connect {', '.join(needed)}." if needed else cause_of(analysis, node)
     colour = tint_of(analysis.families[node.name]).colour
     return Form(("node", node.name), node.op, sections, colour, problem, help_of(declaration) if declaration else "")
+
+
+def _keep_in_float(net: Net, node: Node) -> Selection:
+    restore(net, snapshot(kept_in_float(net, node.name)))
+    return Selection("node", node.name)
 
 
 def _rename(net: Net, node: Node, name: str) -> Selection:

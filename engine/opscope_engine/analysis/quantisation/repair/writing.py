@@ -1,0 +1,31 @@
+"""A plan as a net in the file's own format."""
+
+from opscope_engine.analysis.quantisation.model import ONNX, QDQ, TFLITE, Model
+from opscope_engine.analysis.quantisation.plan import Plan
+from opscope_engine.analysis.quantisation.repair.qdq_writer import write_qdq
+from opscope_engine.analysis.quantisation.repair.splicing import splice
+from opscope_engine.errors import UnsupportedError
+from opscope_engine.formats import serialize
+from opscope_engine.graph import Net
+
+
+def is_writable(model: Model) -> bool:
+    return model.form in (QDQ, TFLITE, ONNX)
+
+
+def check_writable(model: Model) -> None:
+    if not is_writable(model):
+        raise UnsupportedError(f"a model in {model.form} can be ranked, but not changed; that takes ONNX or TFLite")
+
+
+def net_of(model: Model, plan: Plan) -> Net:
+    check_writable(model)
+    if not (plan.grids or plan.weights or plan.widened or plan.floats):
+        return model.file.copy()
+    return write_qdq(model, plan) if model.form == QDQ else splice(model, plan)
+
+
+def file_of(model: Model, net: Net) -> tuple[str, bytes]:
+    """The suffix, and the contents."""
+    suffix = "tflite" if model.form == TFLITE else "onnx"
+    return suffix, serialize(net, suffix)
