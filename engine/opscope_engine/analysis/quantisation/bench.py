@@ -21,7 +21,7 @@ _HOLD_BACK_EVERY = 4
 _WORK = 4e11
 """The multiply-adds that a ranking may take, were no run resumed. It decides how many samples each trial gets."""
 
-_FEWEST_VALUES, _FEWEST_PROBES = 16, 4
+_FEWEST_VALUES, _FEWEST_PROBES = 8, 4
 _MEMORY = 2**30
 _CHUNK = 8
 

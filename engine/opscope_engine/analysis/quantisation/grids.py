@@ -79,7 +79,7 @@ class Dynamic:
 @dataclass(frozen=True)
 class Half:
     def round(self, real: Array) -> Array:
-        return real.astype(np.float16).astype(np.float32)
+        return np.asarray(real.astype(np.float16).astype(np.float32))
 
 
 Rounding: TypeAlias = Grid | Dynamic | Half
@@ -88,7 +88,7 @@ Rounding: TypeAlias = Grid | Dynamic | Half
 def grid_of(scale: object, zero: object, dtype: DType, axis: int | None = None) -> Grid:
     scales, zeros = np.asarray(scale).astype(np.float32).ravel(), np.asarray(zero).astype(np.int64).ravel()
     if scales.size == 1:
-        return Grid(scales.reshape(()), zeros[0].reshape(()), dtype)
+        return Grid(scales.reshape(()), zeros[:1].reshape(()), dtype)
     return Grid(scales, np.broadcast_to(zeros, scales.shape), dtype, axis or 0)
 
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from opscope_engine.analysis.quantisation.lifting.qdq import live
 from opscope_engine.analysis.quantisation.model import Model
 from opscope_engine.errors import UnsupportedError
@@ -57,7 +59,7 @@ class Assembly:
         nodes = live(nodes, parts.outputs)
         used = {*parts.outputs, *(name for node in nodes for name in (*reads(node), *node.outputs))}
         constants = {
-            name: frozen_copy(each) if each.flags.writeable else each
+            name: _frozen(each)
             for name, each in self.constants.items()
             if name in used
         }
@@ -78,3 +80,8 @@ class Assembly:
         for name, problem in net.problems.items():
             raise UnsupportedError(f"this change cannot be written, since node {name!r} would not work: {problem}")
         return net
+
+
+def _frozen(array: Array) -> Array:
+    """NumPy turns an array of no dimensions into a scalar at every chance, and a kernel cannot take one."""
+    return array if isinstance(array, np.ndarray) and not array.flags.writeable else frozen_copy(np.asarray(array))

@@ -173,7 +173,7 @@ class IntegerRemedies:
                 if shift is not None and shift.shape == exact.shape:
                     changes.append(Change(node.name, "bias", "bias corrected for the weights' mean error"))
                     exact = exact - shift
-                weights[bias] = replace(model.weights[bias], rounded=exact, added=None)
+                weights[bias] = replace(model.weights[bias], rounded=np.asarray(exact), added=None)
             if changes:
                 yield Move(tuple(changes), weights=weights)
 

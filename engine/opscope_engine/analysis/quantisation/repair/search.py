@@ -24,6 +24,7 @@ class Search:
     def __init__(self, bench: Bench, layers: Sequence[Layer], remedies: IntegerRemedies, budget: Budget) -> None:
         self._bench, self._budget = bench, budget
         self._shortfalls: dict[tuple[Move, ...], float] = {}
+        self._wary: dict[tuple[Move, ...], float] = {}
         self._coming = self._proposals(layers, remedies)
         self._stages: list[list[Move]] = []
 
@@ -48,21 +49,23 @@ class Search:
         return list(min((moves for moves, miss in self._shortfalls.items() if miss <= bar), key=_expense))
 
     def _shortest(self, before: list[Move], moves: list[Move], after: list[Move], margin: float) -> list[Move]:
+        """Within a stage, doubt is worth a few more moves. It is not worth the next stage."""
         low, high = 0, len(moves)
         while low < high:
             middle = (low + high) // 2
             low, high = (
-                (low, middle) if self.shortfall([*before, *moves[:middle], *after]) <= -margin else (middle + 1, high)
+                (low, middle) if self.shortfall([*before, *moves[:middle], *after], is_wary=True) <= -margin else (middle + 1, high)
             )
         return moves[:high]
 
-    def shortfall(self, moves: Sequence[Move]) -> float:
+    def shortfall(self, moves: Sequence[Move], is_wary: bool = False) -> float:
         bench, key = self._bench, tuple(moves)
         if key not in self._shortfalls:
             bench.progress("Searching", len(self._shortfalls), 0)
             outputs = bench.simulated(plan_of(bench.model, moves), bench.fitted)
-            self._shortfalls[key] = self._budget.shortfall(outputs, bench.fitted, is_wary=True)
-        return self._shortfalls[key]
+            self._wary[key] = self._budget.shortfall(outputs, bench.fitted, is_wary=True)
+            self._shortfalls[key] = self._budget.shortfall(outputs, bench.fitted)
+        return (self._wary if is_wary else self._shortfalls)[key]
 
     def _each_stage(self) -> Iterator[list[Move]]:
         """A stage is worked out only when those before it have not been enough."""

@@ -1,0 +1,189 @@
+import numpy as np
+import pytest
+from ai_edge_litert.interpreter import OpResolverType
+
+import opscope
+from opscope.cli import main
+from opscope_engine.analysis.quantisation.repair.float_layer import is_quantised, kept_in_float
+from tests.analysis.quantisation.models import (
+    cnn,
+    crops,
+    noise,
+    onnxruntime_sqnr,
+    quantised,
+    resnet8,
+    sqnr,
+    stream,
+    study,
+)
+from tests.formats.tflite.litert import run_on_litert
+
+
+def litert_sqnr(net, original, samples, resolver=OpResolverType.BUILTIN_REF):
+    data, right = (opscope.serialize(each, "tflite") for each in (net, original))
+    stored = [{"input_1_int8": (feeds["input_1"] - 128).astype(np.int8)} for feeds in samples]
+    got = [(run_on_litert(data, feeds, resolver)["Identity_int8"] + 128.0) / 256 for feeds in stored]
+    return sqnr(got, [run_on_litert(right, feeds, OpResolverType.AUTO)["Identity"] for feeds in samples])
+
+
+def kinds(repair):
+    return {change.kind for change in repair.changes}
+
+
+@pytest.fixture(scope="module")
+def resnet8_study():
+    net, original = resnet8()
+    return study(net, crops(48, 0), original)
+
+
+def test_resnet8_gains_6_db_in_litert(resnet8_study):
+    (net, original), unseen = resnet8(), crops(32, 1)
+    repair = resnet8_study.repair(min_sqnr=resnet8_study.sqnr + 6)
+    assert repair.reached
+    assert litert_sqnr(repair.net, original, unseen) >= litert_sqnr(net, original, unseen) + 6
+    assert (repair.net.inputs, repair.net.outputs) == (net.inputs, net.outputs)
+    assert repair.integer_share > 0.9
+    assert repair.size == len(opscope.serialize(repair.net, "tflite"))
+
+
+def test_tflite_layers_go_to_float_last(resnet8_study):
+    (net, original), unseen = resnet8(), crops(16, 1)
+    repair = resnet8_study.repair(min_sqnr=33)
+    assert repair.reached
+    assert 0 < repair.integer_share < 1
+    assert repair.net.outputs == net.outputs
+    assert repair.nodes_to_exclude
+    assert {*repair.nodes_to_exclude} <= {node.name for node in original.nodes}
+    for resolver in (OpResolverType.BUILTIN_REF, OpResolverType.AUTO):
+        assert litert_sqnr(repair.net, original, unseen, resolver) > 31
+
+
+def test_a_budget_out_of_reach_gives_the_best_that_was_found():
+    net, original = resnet8()
+    repair = study(net, crops(4, 0), original).repair(min_sqnr=90)
+    assert not repair.reached
+    assert "out of reach" in repr(repair)
+    # All that is left is the output's own step of 1/256.
+    assert litert_sqnr(repair.net, original, crops(4, 1)) > 40
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_one_spoilt_tflite_scale_ranks_first_and_is_undone(seed):
+    (net, original), rng, samples = resnet8(), np.random.default_rng(seed), crops(8, 0)
+    layers = [node for node in net.nodes if node.op in ("CONV_2D", "ADD", "FULLY_CONNECTED")][:-2]
+    node = layers[rng.integers(len(layers))]
+    name = node.inputs[1] if node.op != "ADD" and seed % 2 else node.outputs[0]
+    old, spoilt = net.tensors[name].quantization, net.copy()
+    scales = np.array(old.scale) * rng.choice([1 / 16, 16])
+    spoilt.set_tensor(name, quantization=opscope.Quantization(scales, old.zero_point, old.axis))
+    found, sound = study(spoilt, samples, original), litert_sqnr(net, original, samples)
+    assert found.ranking[0].layer == node.name
+    repair = found.repair(min_sqnr=sound - 3)
+    assert node.name in {change.layer for change in repair.changes}
+    assert litert_sqnr(repair.net, original, samples) > sound - 3
+    assert repair.integer_share == 1
+
+
+@pytest.mark.parametrize("form", ["qdq", "qoperator"])
+@pytest.mark.parametrize("seed", range(4))
+def test_one_spoilt_onnx_scale_ranks_first_and_is_undone(form, seed):
+    original, rng = cnn(), np.random.default_rng(seed)
+    net, samples, unseen = quantised(original, form), noise(original, 12, 1), noise(original, 8, 2)
+    sound = onnxruntime_sqnr(net, original, unseen)
+    names = sorted(name for name in net.constants if name.endswith("_scale") and "quantized" not in name)
+    name = names[rng.integers(len(names))]
+    net.set_constants({name: net.constants[name] * np.float32(rng.choice([1 / 16, 16]))})
+    found = study(net, samples, original)
+    assert any(name in node.inputs for node in net.nodes if node.name in found.ranking[0].nodes)
+    repair = found.repair(min_sqnr=sound - 2)
+    assert onnxruntime_sqnr(repair.net, original, unseen) > sound - 3
+    assert repair.integer_share == 1
+
+
+def test_integer_remedies_come_first():
+    original = cnn(uneven=60)
+    net = quantised(original)
+    repair = study(net, noise(original, 24, 1), original).repair(min_sqnr=25)
+    assert {"per-channel", "equalise"} & kinds(repair)
+    assert (repair.reached, repair.integer_share, repair.nodes_to_exclude) == (True, 1, [])
+    assert onnxruntime_sqnr(net, original, noise(original, 8, 2)) < 18
+    assert onnxruntime_sqnr(repair.net, original, noise(original, 8, 2)) > 25
+
+
+def test_a_stream_with_outliers_gets_wider_activations_and_keeps_its_products():
+    original = stream()
+    repair = study(quantised(original), noise(original, 16, 1), original).repair(min_sqnr=28)
+    assert "16-bit" in kinds(repair)
+    assert (repair.reached, repair.integer_share) == (True, 1)
+    assert onnxruntime_sqnr(repair.net, original, noise(original, 8, 2)) > 28
+
+
+@pytest.mark.parametrize(
+    ("make", "form", "more"),
+    [(cnn, "qdq", 12), (cnn, "qoperator", 30), (cnn, "dynamic", 4), (stream, "dynamic", 4), (stream, "4-bit", 4)],
+)
+def test_onnx_runtime_confirms_what_a_repair_reports(make, form, more):
+    original = make()
+    net, samples = quantised(original, form), noise(original, 16, 1)
+    found = study(net, samples, original)
+    repair = found.repair(min_sqnr=found.sqnr + more)
+    assert repair.reached
+    assert (repair.net.inputs, repair.net.outputs) == (net.inputs, net.outputs)
+    assert repair.nodes_to_exclude
+    assert {*repair.nodes_to_exclude} <= {node.name for node in original.nodes}
+    judged = onnxruntime_sqnr(repair.net, original, samples[3::4])
+    assert min(judged, 100) == pytest.approx(min(repair.sqnr, 100), abs=1)
+
+
+def test_a_budget_may_be_an_expectation():
+    original = cnn()
+    found = study(quantised(original), samples := noise(original, 8, 1), original)
+    repair = found.repair(expect={"y": opscope.Expect(max_error=0.02)})
+    ours, theirs = ([opscope.Session(net).run(feeds)["y"] for feeds in samples] for net in (repair.net, original))
+    assert repair.reached
+    assert np.abs(np.subtract(ours, theirs)).max() <= 0.02
+    assert found.repair(expect=opscope.Expect(kind="classes", min_agreement=0.5)).changes == ()
+    for budget in ({}, {"min_sqnr": 1, "expect": opscope.Expect(min_sqnr=1)}, {"expect": opscope.Expect()}):
+        with pytest.raises(opscope.OpscopeError, match=r"budget|expect must set"):
+            found.repair(**budget)
+    with pytest.raises(opscope.OpscopeError, match="two samples"):
+        study(quantised(original), samples[:1], original).repair(min_sqnr=30)
+
+
+@pytest.mark.parametrize("form", ["qdq", "qoperator", "dynamic", "float16"])
+def test_any_onnx_layer_can_be_kept_in_float(form):
+    original = cnn()
+    net, samples = quantised(original, form), noise(original, 4, 1)
+    before = onnxruntime_sqnr(net, original, samples)
+    layers = [node.name for node in net.nodes if is_quantised(net, node)]
+    assert len(layers) >= 4
+    for layer in layers:
+        edited = kept_in_float(net, layer)
+        assert onnxruntime_sqnr(edited, original, samples) > before - 2, layer
+        [node] = [node for node in edited.nodes if node.name == layer]
+        assert edited.tensors[node.outputs[0]].dtype == np.float32
+
+
+def test_tflite_layers_can_be_kept_in_float_one_after_another():
+    (net, original), samples = resnet8(), crops(4, 0)
+    for node in net.nodes:
+        net = kept_in_float(net, node.name)
+        assert litert_sqnr(net, original, samples) > 10
+    assert not any(is_quantised(net, node) for node in net.nodes)
+
+
+def test_the_command_ranks_repairs_and_saves(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    original = cnn(uneven=60)
+    opscope.save(original, "float.onnx")
+    opscope.save(quantised(original), "int8.onnx")
+    (tmp_path / "samples").mkdir()
+    for index, feeds in enumerate(noise(original, 12, 1)):
+        np.save(f"samples/{index}.npy", feeds["x"])
+    command = ["sensitivity", "int8.onnx", "float.onnx", "--samples", "samples"]
+    assert main([*command, "--min-sqnr", "25", "--output", "repaired.onnx"]) == 0
+    assert capsys.readouterr().out.splitlines()[2].split()[0] == "c1"
+    assert onnxruntime_sqnr(opscope.load("repaired.onnx"), original, noise(original, 8, 2)) > 25
+    assert main([*command, "--min-sqnr", "200"]) == 1
+    assert main([*command, "--min-sqnr", "25", "--output", "float.onnx"]) == 2
+    assert "would overwrite" in capsys.readouterr().err
