@@ -122,3 +122,30 @@ def test_plumbing_opens_under_its_layer_and_the_report_is_saved(open_notebook):
             view.get_by_role("button", name=label, exact=True).click()
         assert Path(download.value.path()).read_text(encoding="utf-8").startswith(start)
     assert notebook.errors == []
+
+
+DEVICE = """
+import opscope
+from tests.analysis.reduction import stand_in
+
+net, feeds = stand_in.long_net(6, faulty=(3,))
+bench = opscope.Workbench(net, feeds, backend="reference")
+bench.compare(stand_in.run)
+bench
+"""
+
+
+def test_what_a_device_gets_wrong_is_reduced_and_saved(open_notebook, lab):
+    notebook = open_notebook(DEVICE, width=900, height=1500)
+    view = notebook.page.locator(".ops-compare")
+    expect(view.get_by_label("Verdict")).to_contain_text("2 suspects")
+    reduce = view.get_by_role("button", name="Reduce", exact=True)
+    reduce.click()
+    expect(view).to_contain_text("Reduced to 2 of 18 nodes: 'first3', 'second3'")
+    assert (lab.folder / "reproductions" / "reduced.onnx").exists()
+    view.screenshot(path="/tmp/reduce_light.png")  # SHOT
+    notebook.set_theme("dark")  # SHOT
+    view.screenshot(path="/tmp/reduce_dark.png")  # SHOT
+    notebook.evaluate("bench.compare(net.copy()).ok")
+    expect(reduce).to_be_hidden()
+    assert notebook.errors == []

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from opscope.views.graph.widget import GraphView
     from opscope.views.inspector.widget import TensorInspector
     from opscope.views.quantisation.progress import sensitivity
+    from opscope.views.reduction import reduce
     from opscope.views.round_trip.widget import RoundTrip
     from opscope.views.stepper.widget import Stepper
     from opscope.views.sweep.progress import sweep
@@ -82,6 +83,7 @@ __all__ = [
     "read_boxes",
     "read_input",
     "read_profile",
+    "reduce",
     "register_kernel",
     "register_op",
     "save",
@@ -116,6 +118,7 @@ _LAZY_MODULES = {
     "read_input": "opscope_engine.data.inputs.reading",
     "read_profile": "opscope_engine.analysis.profiles.reading",
     "pin": "opscope_engine.analysis.pins",
+    "reduce": "opscope.views.reduction",
     "register_kernel": "opscope_engine.analysis.arena",
     "register_op": "opscope_engine.analysis.arena",
     "sensitivity": "opscope.views.quantisation.progress",

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
-from opscope.cli import compare, convert, diff, info, lab, profile, run, sensitivity
+from opscope.cli import compare, convert, diff, info, lab, profile, reduce, run, sensitivity
 from opscope.cli.terminal import complain
 from opscope_engine.errors import OpscopeError
 
@@ -65,7 +65,7 @@ def _dispatch(argv: Sequence[str] | None, arguments: argparse.Namespace) -> int 
     parser = _Parser(prog="opscope", description="A debugger for inference models.")
     parser.add_argument("--version", action="version", version=f"opscope {version('opscope')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in (lab, run, info, convert, diff, compare, sensitivity, profile):
+    for command in (lab, run, info, convert, diff, compare, reduce, sensitivity, profile):
         command.add_command(commands)
 
     _, further = parser.parse_known_args(argv, arguments)

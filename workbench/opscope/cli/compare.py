@@ -1,10 +1,11 @@
 """`opscope compare`: the nodes at which a model differs from a backend, a runtime, another model or dumps."""
 
 import argparse
+import shlex
 from pathlib import Path
 from typing import Any
 
-from opscope.cli.running import add_run_arguments, given_settings, prepared_run
+from opscope.cli.running import add_run_arguments, add_runtime_argument, given_settings, prepared_run, runtime_options
 from opscope.cli.terminal import say
 from opscope.views.sweep.progress import sweep
 from opscope_engine.analysis.compare import Expect, Report, compare
@@ -39,6 +40,12 @@ def add_command(commands: argparse._SubParsersAction) -> None:
         help="a backend; onnxruntime, litert or mnn; another model; or an .npz file or folder of dumped tensors",
     )
     parser.add_argument(
+        "--command",
+        action="store_true",
+        help="AGAINST is a program that runs {model} on {inputs} and writes {outputs}; no shell is used",
+    )
+    add_runtime_argument(parser)
+    parser.add_argument(
         "--pair", action="append", default=[], metavar="OURS=THEIRS", help="two tensors to compare; may be repeated"
     )
     parser.add_argument("--precision", choices=PRECISIONS, help="the other side's, if its tensors do not show it")
@@ -64,17 +71,21 @@ def execute(arguments: argparse.Namespace) -> int:
             raise FormatError(
                 f"--output takes an .html, .md, .csv or .json file in a folder that exists, not {str(path)!r}"
             )
+    try:
+        against = shlex.split(arguments.against) if arguments.command else arguments.against
+    except ValueError as error:
+        raise InvalidError(f"the command cannot be split into arguments: {error}") from None
     report: Report | SweepReport
     if arguments.samples is None:
         if getattr(arguments, "--min-agreement"):
             raise InvalidError("--min-agreement is a share of samples, so it needs --samples")
         net, _, feeds, notes = prepared_run(arguments)
-        report = compare(net, feeds, arguments.against, **_options(arguments, net))
+        report = compare(net, feeds, against, **_options(arguments, net))
     elif arguments.input:
         raise InvalidError("--samples gives the inputs, so leave --input out")
     else:
         net, notes, reading = load(arguments.model, arguments.signature), [], given_settings(arguments)
-        report = sweep(net, arguments.samples, arguments.against, reading=reading, **_options(arguments, net))
+        report = sweep(net, arguments.samples, against, reading=reading, **_options(arguments, net))
     # Saved first, so that a reader who closes the pipe early still gets the files.
     for path in arguments.output:
         report.save(path)
@@ -90,6 +101,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
 def _options(arguments: argparse.Namespace, net: Net) -> dict[str, Any]:
     options = {name: getattr(arguments, name) for name in ("backend", "threads", "tolerance", "precision", "layout")}
+    options["runtime"] = runtime_options(arguments)
     options["expect"] = _expectations(arguments, list(net.outputs))
     return options | {"pairs": dict(_split_pair(pair, list(net.tensors)) for pair in arguments.pair)}
 

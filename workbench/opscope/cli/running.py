@@ -46,6 +46,15 @@ def add_signature_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--signature", metavar="KEY", help="for TFLite: the entry point to open (default: the first)")
 
 
+def add_runtime_argument(parser: argparse.ArgumentParser) -> None:
+    meaning = "an option of the runtime, such as level=basic, provider=NAME or delegate=none; may be repeated"
+    parser.add_argument("--runtime", action="append", default=[], metavar="OPTION=VALUE", help=meaning)
+
+
+def runtime_options(arguments: argparse.Namespace) -> dict[str, str]:
+    return {name: value for name, _, value in (each.partition("=") for each in arguments.runtime)}
+
+
 def add_input_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("inputs", "What the options leave open is assumed, and printed.")
     group.add_argument(

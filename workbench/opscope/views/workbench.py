@@ -164,6 +164,7 @@ class Workbench(ipywidgets.VBox, WithOwnLayout):
         layout: str | None = None,
         quantization: Mapping[str, Quantization] | None = None,
         expect: Expect | Mapping[str, Expect] | None = None,
+        runtime: Mapping[str, str] | None = None,
     ) -> Report:
         """As `opscope.compare`, on the stepper's inputs and backend. It opens the Compare tab on the report."""
         options = Options(
@@ -173,6 +174,7 @@ class Workbench(ipywidgets.VBox, WithOwnLayout):
             layout=layout,
             quantization=quantization or {},
             expect=expect,
+            runtime=runtime or {},
         )
         self._tabs.turn_to(self._comparison)
         return self._comparison.view.compare(lambda: against, options).wait()

@@ -12,11 +12,15 @@ from opscope_engine.analysis.compare.alignment.pairs import Alignment
 from opscope_engine.analysis.compare.cache import Cache, budget
 from opscope_engine.analysis.compare.expect import Expect, by_output
 from opscope_engine.analysis.compare.options import PRECISIONS, Options
+from opscope_engine.analysis.compare.pytorch.side import with_source
+from opscope_engine.analysis.compare.pytorch.trace import Trace
 from opscope_engine.analysis.compare.report.layers import layers_of
 from opscope_engine.analysis.compare.report.report import Report
 from opscope_engine.analysis.compare.runner import Runner, Watch
 from opscope_engine.analysis.compare.runs import Run
-from opscope_engine.analysis.compare.sides import Side, open_side
+from opscope_engine.analysis.compare.runtimes.deployed import with_deployed_run
+from opscope_engine.analysis.compare.runtimes.deployments import is_users_own, open_deployment
+from opscope_engine.analysis.compare.sides import OutputsOnly, Side, open_side
 from opscope_engine.analysis.compare.verdict.bodies import Entry, entries
 from opscope_engine.analysis.compare.verdict.evidence import Evidence
 from opscope_engine.analysis.compare.verdict.findings import OK, SUSPECT, UNSURE, Finding
@@ -26,7 +30,7 @@ from opscope_engine.analysis.compare.verdict.mending import judged_with_faults
 from opscope_engine.analysis.compare.verdict.results import Result, standard_of
 from opscope_engine.analysis.compare.verdict.verdicts import findings_of
 from opscope_engine.analysis.compare.wiring import Wiring
-from opscope_engine.errors import OpscopeError, RunStopped
+from opscope_engine.errors import InvalidError, OpscopeError, RunStopped
 from opscope_engine.formats import load
 from opscope_engine.formats.content import Source
 from opscope_engine.graph import Net
@@ -47,18 +51,23 @@ def compare(
     layout: str | None = None,
     quantization: Mapping[str, Quantization] | None = None,
     expect: Expect | Mapping[str, Expect] | None = None,
+    runtime: Mapping[str, str] | None = None,
 ) -> Report:
     """Name the nodes of `net` whose own error is too large, and none that only inherit one.
 
     `against` is a backend; "onnxruntime", "litert" or "mnn"; another Net or a model's file; or dumped tensors, as a
-    mapping, an .npz file or a folder. `net` runs on `backend`, and so does another net.
+    mapping, an .npz file or a folder. `net` runs on `backend`, and so does another net. It may also be a function
+    `(model_path, feeds) -> outputs`, a command as a list, or a `torch.nn.Module`. `runtime` holds a runtime's options,
+    such as `{"level": "basic"}`.
 
     `pairs` maps our tensors' names to the other side's. `precision` ("float16", "bfloat16" or "int8") says how the
     other side computes, where its tensors do not show it. `tolerance` replaces that precision's relative limit.
     `layout` and `quantization`, by name, describe dumps. `expect` states the kind and the budget of all outputs, or
     of some by name.
     """
-    options = Options(backend, threads, pairs or {}, tolerance, precision, layout, quantization or {}, expect)
+    options = Options(
+        backend, threads, pairs or {}, tolerance, precision, layout, quantization or {}, expect, runtime or {}
+    )
     with Comparer(net, against, options) as comparer:
         return comparer.compare(feeds)
 
@@ -70,7 +79,15 @@ class Comparer:
         self._options = options = options or Options()
         self._runner = Runner(Wiring(net if isinstance(net, Net) else load(net)), options.backend, options.threads)
         by_output(options.expect, self._runner.wiring.outputs)
-        self._side = open_side(self._runner.wiring, against, options)
+        wiring = self._runner.wiring
+        self._deployment = deployment = open_deployment(wiring.net, against, options.runtime)
+        if options.runtime and not deployment:
+            raise InvalidError("runtime options need a runtime, a function or a command to compare with")
+        self._side: Side = (
+            OutputsOnly(wiring, deployment)
+            if deployment and is_users_own(against)
+            else open_side(wiring, against, options)
+        )
 
     @property
     def runner(self) -> Runner:
@@ -105,7 +122,10 @@ class Comparer:
             findings = weighed(evidence, findings, watch)
         title = f"{wiring.net.name!r} on {self._options.backend}, against {side.label}"
         results = judged_with_faults(evidence, [each.tensor for each in findings if each.verdict == SUSPECT], watch)
-        return _report(title, evidence, findings, results, problems, list(side.notes))
+        report = _report(title, evidence, findings, results, problems, list(side.notes))
+        if self._deployment and side is self._side:
+            return with_deployed_run(report, evidence, side, self._deployment, watch)
+        return report
 
     def align(self, feeds: Mapping[Any, Any], cancel: threading.Event | None = None) -> Alignment:
         """The pairs alone, with both sides' tensors, and without those that judging them shows to be wrong."""
@@ -123,6 +143,8 @@ class Comparer:
             self._looked_into(evidence, each, watch) if each.verdict == SUSPECT else each
             for each in findings_of(evidence, watch)
         ]
+        if isinstance(given, Trace):
+            findings = [with_source(each, given) for each in findings]
         # The report computes tensors again long after this job.
         alignment.second.watch = Watch()
         return evidence, findings, [*ours.failures.values(), *their_failures]
@@ -135,7 +157,7 @@ class Comparer:
             for entry in entries(evidence, outer.tensor, watch):
                 if entry.body not in comparers:
                     ours, theirs, pairs = entry.nets()
-                    options = replace(self._options, pairs=pairs, expect=None)
+                    options = replace(self._options, pairs=pairs, expect=None, runtime={})
                     comparers[entry.body] = Comparer(ours, evidence.runs_on or theirs, options)
                 body = comparers[entry.body]
                 inside, findings, problems = body._examine(body._side, entry.feeds, Watch(watch.cancel))
@@ -156,6 +178,8 @@ class Comparer:
 
     def close(self) -> None:
         self._side.close()
+        if self._deployment:
+            self._deployment.close()
 
     def __enter__(self) -> Self:
         return self

@@ -26,6 +26,7 @@ class Options:
     layout: str | None = None
     quantization: Mapping[str, Quantization] = field(default_factory=dict)
     expect: Expectations = None
+    runtime: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         check_expectations(self.expect)
@@ -36,6 +37,8 @@ class Options:
             raise InvalidError(f"tolerance must be a number from 0 up, not {self.tolerance!r}")
         if not _maps_names_to(self.pairs, str):
             raise InvalidError(f"pairs must map the net's tensor names to the other side's, not be {self.pairs!r}")
+        if not _maps_names_to(self.runtime, str):
+            raise InvalidError(f"runtime must map options to strings, as in {{'level': 'basic'}}, not {self.runtime!r}")
         if not _maps_names_to(self.quantization, Quantization):
             raise InvalidError("quantization must map names of dumps to opscope.Quantization(scale, zero_point)")
 

@@ -11,8 +11,10 @@ from opscope_engine.analysis.compare.alignment.readings import Given
 from opscope_engine.analysis.compare.cache import Cache, Lazy
 from opscope_engine.analysis.compare.dumps import holds_dumps, read_dumps
 from opscope_engine.analysis.compare.options import Options
+from opscope_engine.analysis.compare.pytorch.side import Module, is_module
 from opscope_engine.analysis.compare.runner import Runner, Watch
 from opscope_engine.analysis.compare.runs import Run
+from opscope_engine.analysis.compare.runtimes.deployments import Deployment, Refusal
 from opscope_engine.analysis.compare.runtimes.peers import RUNTIMES, Peer
 from opscope_engine.analysis.compare.values import Values, converted
 from opscope_engine.analysis.compare.wiring import Wiring
@@ -28,6 +30,7 @@ from opscope_engine.runtime import check_feeds
 from opscope_engine.tensors import Array, TensorInfo
 
 _EXPECTED = f"one of {', '.join(map(repr, (*BACKENDS, *RUNTIMES)))}, a Net, a model's file, or dumped tensors"
+_EXPECTED += "; or a function, a command as a list, or a torch.nn.Module"
 
 
 class Side(Protocol):
@@ -69,6 +72,31 @@ class Dumps:
 
     def close(self) -> None:
         pass
+
+
+class OutputsOnly:
+    """The user's function or command. It keeps the latest run, for the search that follows."""
+
+    wiring = None
+    runner = None
+    runs_on = None
+
+    def __init__(self, ours: Wiring, deployment: Deployment) -> None:
+        self.label, self._ours, self._deployment = deployment.label, ours, deployment
+        self.notes: list[str] = []
+        self.outputs: dict[str, Array] = {}
+        self.refusal: Refusal | None = None
+
+    def tensors(self, feeds: Mapping[str, Array], watch: Watch, cache: Cache) -> tuple[Mapping[str, Given], list[str]]:
+        watch.tell("the other side", 0, 1)
+        try:
+            self.outputs, self.refusal = self._deployment.run(self._ours.net, feeds, watch, {}), None
+        except Refusal as refusal:
+            self.outputs, self.refusal = {}, refusal
+        return {name: Given(self._ours.values(name, array)) for name, array in {**feeds, **self.outputs}.items()}, []
+
+    def close(self) -> None:
+        self._deployment.close()
 
 
 class Model:
@@ -124,6 +152,8 @@ def open_side(ours: Wiring, against: Any, options: Options) -> Side:
         return Model(against, ours, Runner(ours, against, options.threads), options, against)
     if isinstance(against, str) and against in RUNTIMES:
         return Model(against, ours, Peer(against, ours), options, against)
+    if is_module(against):
+        return Module(ours, against)
     if isinstance(against, Mapping):
         return Dumps("dumped tensors", ours, *read_dumps(against, options.quantization))
     label = None

@@ -13,6 +13,8 @@ from typing import Any
 from opscope_engine.analysis.compare import Options
 from opscope_engine.analysis.compare.dumps import holds_dumps
 from opscope_engine.analysis.compare.expect import by_output
+from opscope_engine.analysis.compare.pytorch.side import is_module, module_label
+from opscope_engine.analysis.compare.runtimes.deployments import is_users_own, label_of
 from opscope_engine.analysis.compare.runtimes.peers import RUNTIMES
 from opscope_engine.analysis.sweep.carrying import Carrying
 from opscope_engine.analysis.sweep.examining import Outcomes, Sides, SweepEnded, examine_here
@@ -127,6 +129,10 @@ def _other_side(against: Any) -> tuple[Any, str]:
         raise InvalidError(_ONE_SAMPLES_DUMPS)
     if isinstance(against, str) and (against in BACKENDS or against in RUNTIMES):
         return against, against
+    if is_module(against):
+        return against, module_label(against)
+    if is_users_own(against):
+        return against, label_of(against)
     if isinstance(against, bytes | bytearray | memoryview):
         against = load(against)
     if isinstance(against, Net):

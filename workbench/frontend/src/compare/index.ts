@@ -18,6 +18,7 @@ import { verdict } from "./verdict";
 
 const AGAIN = "M13 8a5 5 0 1 1-1.5-3.6M12 1.5v3.2H8.8";
 const STOP = "M4 4h8v8H4z";
+const SHRINK = "M2.5 2.5l4 4M6.5 3v3.5H3M13.5 13.5l-4-4M9.5 13V9.5H13";
 const OUTDATED = "Outdated: the net or its inputs have changed.";
 const NO_ROW = "Select a node that was compared, to see both tensors and their difference.";
 
@@ -46,6 +47,12 @@ function render({ model, el }: RenderContext<State>): () => void {
   };
   const again = button("Compare with the same again", () => line.send("again", {}), icon(AGAIN), "Compare again");
   const cancel = button("Stop this work", () => line.send("cancel", {}), icon(STOP), "Cancel");
+  const reduce = button(
+    "Find the smallest net that still fails, and save it",
+    () => line.send("reduce", {}),
+    icon(SHRINK),
+    "Reduce",
+  );
   const change = button("Choose something else to compare against", toggleChooser, "Change…");
   const saver = (suffix: string, type: string, title: string, label: string) => {
     const save = async () => download(`report${suffix}`, type, (await line.request("save", { suffix })).buffers);
@@ -57,7 +64,7 @@ function render({ model, el }: RenderContext<State>): () => void {
   ];
   const status = html("span", { class: "ops-state", role: "status" });
   const progress = html("div", { class: "ops-progress", role: "progressbar", "aria-label": "Progress" });
-  const toolbar = html("div", { class: "ops-toolbar" }, again, cancel, status, change, progress);
+  const toolbar = html("div", { class: "ops-toolbar" }, again, reduce, cancel, status, change, progress);
   const failure = html("div", { class: "ops-error", role: "alert" });
   const summary = html("section", { class: "ops-verdict", "aria-label": "Verdict" });
   const node = html("div", { class: "ops-node" });
@@ -82,6 +89,7 @@ function render({ model, el }: RenderContext<State>): () => void {
     if (showsChooser && chooser.element.hidden) chooser.refresh();
     [chooser.element.hidden, results.hidden] = [!showsChooser, showsChooser];
     [again.hidden, cancel.hidden, progress.hidden] = [Boolean(working) || !report, !working, !working];
+    reduce.hidden = again.hidden || outdated || showsChooser || !report?.reducible;
     for (const each of savers) each.hidden = outdated;
     assign(change, { hidden: !report, "aria-pressed": `${isChoosing}` });
     const text = working

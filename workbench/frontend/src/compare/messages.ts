@@ -59,6 +59,7 @@ export interface Report {
   layers: Layer[];
   unpaired: { text: string; names: string }[];
   stretches: number;
+  reducible: boolean;
   grades: { label: string; colour: string }[];
   ticks: { text: string; height: number }[];
   rows: Row[];
@@ -137,6 +138,7 @@ interface Commands {
   probe: { args: { row: number; column: number; block: number[] }; reply: Element | null };
   mend: { args: { row: number | null }; reply: null };
   save: { args: { suffix: string }; reply: null };
+  reduce: { args: object; reply: null };
   export: { args: { row: number }; reply: null };
 }
 

@@ -11,6 +11,7 @@ from opscope.views.editor.storage import typed_path
 from opscope.views.notebook_variables import plain_variables, variable
 from opscope_engine.analysis.compare.alignment.readings import LAYOUTS
 from opscope_engine.analysis.compare.options import PRECISIONS
+from opscope_engine.analysis.compare.pytorch.side import is_module
 from opscope_engine.analysis.compare.runtimes.peers import RUNTIMES
 from opscope_engine.backends import BACKENDS, unavailable
 from opscope_engine.errors import InvalidError
@@ -77,6 +78,8 @@ def _variable_note(value: Any, net: Net) -> str:
     """What a variable holds, if that is worth comparing with. The net itself and its feeds are not."""
     if isinstance(value, Net):
         return "" if value is net else f"A net of {counted(len(value.nodes), 'node')}"
+    if is_module(value):
+        return f"A PyTorch module, {type(value).__name__}"
     if isinstance(value, np.lib.npyio.NpzFile):
         return counted(len(value), "tensor")
     if isinstance(value, Mapping) and not value.keys() <= net.inputs.keys():

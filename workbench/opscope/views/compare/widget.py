@@ -26,6 +26,7 @@ from opscope.views.compare.messages import (
 )
 from opscope.views.compare.pair import TensorPair, cursor_at_worst, narrowed, pair_of
 from opscope.views.compare.preview import comparison_preview
+from opscope.views.compare.reducing import reduce_into
 from opscope.views.compare.rows import row_of, selection_of
 from opscope.views.graph.scene import Json
 from opscope.views.inspector import planes
@@ -37,6 +38,7 @@ from opscope_engine.analysis.compare import Comparer, Options, Report
 from opscope_engine.analysis.compare.report.tables import report_text
 from opscope_engine.analysis.compare.runner import Watch
 from opscope_engine.analysis.compare.verdict.findings import SUSPECT, UNSURE
+from opscope_engine.analysis.reduction.mismatches import runs_any_part
 from opscope_engine.errors import InvalidError
 from opscope_engine.graph import Analysis
 
@@ -65,6 +67,7 @@ class Comparison(RunTab):
         self._found: Report | None = None
         self._compared: Analysis | None = None
         self._repeat: Callable[[], object] | None = None
+        self._reduce_it: Callable[..., Json] | None = None
         self._row: int | None = None
         self._pair: TensorPair | None = None
         self._cursor = Cursor((), ())
@@ -78,7 +81,7 @@ class Comparison(RunTab):
 
     def _release(self) -> None:
         super()._release()
-        self._found = self._compared = self._repeat = self._pair = None
+        self._found = self._compared = self._repeat = self._reduce_it = self._pair = None
 
     def _begin(self, text: str, work: Callable[[threading.Event], Result]) -> Job[Result]:
         self._cancel()
@@ -112,13 +115,18 @@ class Comparison(RunTab):
         self, against: Any, options: Options, repeat: Callable[[], object], cancel: threading.Event
     ) -> Report:
         net, analysis, feeds, backend = self._present_run()
-        with Comparer(net, against, replace(options, backend=backend)) as comparer:
+        options = replace(options, backend=backend)
+        with Comparer(net, against, options) as comparer:
             report = comparer.compare(feeds, cancel=cancel, progress=self._tell_progress)
         Watch(cancel).check()
         with self._lock, self.hold_sync():
             self._found, self._compared, self._repeat = report, analysis, repeat
             self._row, self._pair, self._shows_inherited = None, None, False
-            self._report, self._detail = report_message(report), {}
+            is_reducible = runs_any_part(against) and not report.ok
+            self._reduce_it = (
+                partial(reduce_into, EXPORT_FOLDER, net, feeds, against, options) if is_reducible else None
+            )
+            self._report, self._detail = report_message(report) | {"reducible": is_reducible}, {}
         self._follow_run()
         failing = [at for at, finding in enumerate(report.findings) if finding.verdict in (SUSPECT, UNSURE)]
         if failing and self._is_open and not self._outdated:
@@ -245,6 +253,16 @@ class Comparison(RunTab):
             self._outcome = {"row": row} | export_message(test)
 
         self._begin("Exporting", export)
+
+    @command
+    def _reduce(self) -> None:
+        if (reduce_it := self._reduce_it) is None:
+            raise InvalidError("there is no failed comparison with a backend or a runtime to reduce")
+
+        def reduce(cancel: threading.Event) -> None:
+            self._outcome = reduce_it(cancel, self._tell)
+
+        self._begin("Reducing", reduce)
 
     @command
     def _save(self, suffix: str) -> Reply:

@@ -37,6 +37,7 @@ def sweep(
     layout: str | None = None,
     quantization: Mapping[str, Quantization] | None = None,
     expect: Expect | Mapping[str, Expect] | None = None,
+    runtime: Mapping[str, str] | None = None,
 ) -> SweepReport:
     """`compare` over a data set, with statistics by node and the `worst` samples, in constant memory.
 
@@ -54,7 +55,9 @@ def sweep(
 
     An `Expect` with `min_agreement` lets an output's result change on some samples. The rest is as for `compare`.
     """
-    options = Options(backend, threads, pairs or {}, tolerance, precision, layout, quantization or {}, expect)
+    options = Options(
+        backend, threads, pairs or {}, tolerance, precision, layout, quantization or {}, expect, runtime or {}
+    )
     if not isinstance(progress, bool) and not callable(progress):
         raise InvalidError(f"progress must be True, False or a function, not {progress!r}")
     if cancel is not None and not isinstance(cancel, threading.Event):

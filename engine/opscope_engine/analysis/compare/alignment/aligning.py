@@ -7,6 +7,8 @@ from opscope_engine.analysis.compare.alignment.naming import Pair
 from opscope_engine.analysis.compare.alignment.net_matching import NetMatcher
 from opscope_engine.analysis.compare.alignment.pairs import Alignment
 from opscope_engine.analysis.compare.alignment.readings import LAYOUTS, Given
+from opscope_engine.analysis.compare.pytorch.matching import CallMatcher
+from opscope_engine.analysis.compare.pytorch.trace import Trace
 from opscope_engine.analysis.compare.runner import Watch
 from opscope_engine.analysis.compare.runs import Run
 from opscope_engine.analysis.compare.wiring import Wiring
@@ -25,7 +27,9 @@ def align(
     def matched(layout: str | None) -> Alignment:
         alignment = Alignment(ours, other, given, layout)
         alignment.second.watch = watch
-        (DumpMatcher if other is None else NetMatcher)(alignment, named, watch).match()
+        (CallMatcher if isinstance(given, Trace) else DumpMatcher if other is None else NetMatcher)(
+            alignment, named, watch
+        ).match()
         return alignment
 
     best = matched(layout)

@@ -51,7 +51,11 @@ class Report(Summary):
         # For a node inside a body, it is the outer node's result that can be put in.
         chosen += [outer for outer in suspects if any(finding in outer.inner for finding in chosen)]
         tensors = list(dict.fromkeys(finding.tensor for finding in chosen if not finding.path))
-        return mending.mend(self._kept_evidence(), tensors, {finding.tensor for finding in suspects}, Watch(cancel))
+        evidence = self._kept_evidence()
+        # A fault of the deployed run alone is not in the plain run's tensors.
+        if tensors and all(((), name) in evidence.inner for name in tensors):
+            evidence = evidence.inner[(), tensors[0]]
+        return mending.mend(evidence, tensors, {finding.tensor for finding in suspects}, Watch(cancel))
 
     def export(self, name: str, folder: str | os.PathLike[str]) -> Path:
         """Write a node or its stretch as a model, with its inputs and a pytest file. Returns that file's path."""
@@ -106,7 +110,7 @@ class Report(Summary):
 
     def _evidence_of(self, name: str) -> tuple[Evidence, str]:
         finding, evidence = self.finding(name), self._kept_evidence()
-        return evidence.inner[finding.path, finding.tensor] if finding.path else evidence, finding.tensor
+        return evidence.inner.get((finding.path, finding.tensor), evidence), finding.tensor
 
     def _kept_evidence(self) -> Evidence:
         if self._evidence is None:

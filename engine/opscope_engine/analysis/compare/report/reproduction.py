@@ -89,6 +89,9 @@ def _arguments(evidence: Evidence, theirs: Values, precision: str) -> tuple[str,
     if evidence.options.tolerance is not None:
         options["tolerance"] = repr(float(evidence.options.tolerance))
     options |= {} if precision == "float32" else {"precision": repr(precision)}
+    options |= (
+        {"runtime": repr(dict(evidence.options.runtime))} if evidence.runs_on and evidence.options.runtime else {}
+    )
     quantization = theirs.quantization
     if quantization is not None and evidence.runs_on is None:
         options["quantization"] = f"{{next(iter(net.outputs)): opscope.{quantization!r}}}"

@@ -1,6 +1,7 @@
 """A real runtime, in a process of its own. It is run as a script, and imports nothing of opscope.
 
-Requests come pickled on standard input: first what to open, then one set of feeds at a time.
+Requests come pickled on standard input: first what to open, then one set of feeds at a time. With the argument
+`deployed`, each request has a model, the user's settings and feeds, and only the outputs are answered.
 """
 
 import os
@@ -120,13 +121,14 @@ def open_litert(path: str, inputs: list[str], outputs: list[list[str]]) -> Run:
     return run
 
 
-def open_mnn(path: str, inputs: list[str], outputs: list[list[str]]) -> Run:
+def open_mnn(path: str, inputs: list[str], outputs: list[list[str]], precision: str = "high") -> Run:
     import MNN
 
     expr = MNN.expr
     variables = expr.load_as_dict(path)
     names = [name for node in outputs for name in node if name in variables]
-    module = MNN.nn.load_module_from_file(path, inputs, names, precision_mode=expr.PrecisionMode.High, thread_num=1)
+    mode = getattr(expr.PrecisionMode, precision.capitalize())
+    module = MNN.nn.load_module_from_file(path, inputs, names, precision_mode=mode, thread_num=1)
     dtypes = {expr.float: np.float32, expr.int: np.int32, expr.uint8: np.uint8}
 
     def variable(name: str, array: Any) -> Any:
@@ -149,6 +151,71 @@ def open_mnn(path: str, inputs: list[str], outputs: list[list[str]]) -> Run:
         return {name: array(result) for name, result in zip(names, results, strict=True)}
 
     return run
+
+
+class OptionError(Exception):
+    """It is the user's option that is wrong, and not the model."""
+
+
+def deploy_onnxruntime(path: str, inputs: list[str], outputs: list[str], settings: dict[str, str]) -> Run:
+    import onnxruntime
+
+    options, level = onnxruntime.SessionOptions(), settings.get("level", "all")
+    name = "ORT_DISABLE_ALL" if level == "none" else f"ORT_ENABLE_{level.upper()}"
+    options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, name)
+    options.log_severity_level = 3
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.add_session_config_entry("session.x64quantprecision", settings.get("x64quantprecision", "0"))
+    provider, available = settings.get("provider", "CPUExecutionProvider"), onnxruntime.get_available_providers()
+    if provider not in available:
+        raise OptionError(f"this onnxruntime has no provider {provider!r}; it has {', '.join(available)}")
+    session = onnxruntime.InferenceSession(path, options, providers=[provider], enable_fallback=False)
+    if provider not in session.get_providers():
+        raise OptionError(f"onnxruntime could not start the provider {provider!r}")
+
+    def run(feeds: Tensors) -> Tensors:
+        results = zip(outputs, session.run(outputs, feeds), strict=True)
+        return {name: array if isinstance(array, np.ndarray) else None for name, array in results}
+
+    return run
+
+
+def deploy_litert(path: str, inputs: list[str], outputs: list[str], settings: dict[str, str]) -> Run:
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType, load_delegate
+
+    delegate = settings.get("delegate", "xnnpack")
+    kernels = OpResolverType.AUTO if delegate == "xnnpack" else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    kernels = OpResolverType.BUILTIN_REF if settings.get("kernels") == "reference" else kernels
+    try:
+        delegates = [] if delegate in ("xnnpack", "none") else [load_delegate(delegate)]
+    except (OSError, ValueError, AttributeError) as error:
+        raise OptionError(f"delegate must be 'xnnpack', 'none' or a delegate's library: {error}") from None
+
+    def run(feeds: Tensors) -> Tensors:
+        # A new one for each run, so that its variables start anew, as ours do.
+        interpreter = Interpreter(path, experimental_op_resolver_type=kernels, experimental_delegates=delegates)
+        slots = list(zip(inputs, interpreter.get_input_details(), strict=True))
+        for name, slot in slots:
+            if tuple(slot["shape"]) != feeds[name].shape:
+                interpreter.resize_tensor_input(slot["index"], feeds[name].shape)
+        interpreter.allocate_tensors()
+        for name, slot in slots:
+            interpreter.set_tensor(slot["index"], feeds[name])
+        interpreter.invoke()
+        # An empty tensor has no memory.
+        return {
+            name: interpreter.get_tensor(slot["index"])
+            if all(slot["shape"])
+            else np.zeros(slot["shape"], slot["dtype"])
+            for name, slot in zip(outputs, interpreter.get_output_details(), strict=True)
+        }
+
+    return run
+
+
+def deploy_mnn(path: str, inputs: list[str], outputs: list[str], settings: dict[str, str]) -> Run:
+    run = open_mnn(path, inputs, [outputs], settings.get("precision", "normal"))
+    return lambda feeds: dict.fromkeys(outputs) | run(feeds)
 
 
 def within(tensors: Tensors, room: int, overflow: str) -> Tensors:
@@ -183,5 +250,24 @@ def serve() -> None:
         answers.flush()
 
 
+def serve_deployed() -> None:
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    openers = {"onnxruntime": deploy_onnxruntime, "litert": deploy_litert, "mnn": deploy_mnn}
+    opened, run = None, None
+    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
+        runtime, *model, feeds = pickle.load(sys.stdin.buffer)
+        answer: Tensors | tuple[bool, str]
+        try:
+            if run is None or model != opened:
+                run = None
+                run, opened = openers[runtime](*model), model
+            answer = run(feeds)
+        except Exception as error:
+            answer = isinstance(error, OptionError), str(error).strip() or type(error).__name__
+        pickle.dump(answer, answers)
+        answers.flush()
+
+
 if __name__ == "__main__":
-    serve()
+    serve_deployed() if sys.argv[1:] == ["deployed"] else serve()
