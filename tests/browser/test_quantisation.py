@@ -43,10 +43,11 @@ def test_from_the_ranking_to_a_saved_file(open_notebook, tmp_path):
     with page.expect_download() as saving:
         view.get_by_role("button", name="Save").click()
     assert onnxruntime_sqnr(opscope.load(saving.value.path().read_bytes()), original, noise(original, 8, 2)) > 25
-    page.screenshot(path="/tmp/q_light.png"); notebook.set_theme("dark"); page.screenshot(path="/tmp/q_dark.png")  #SHOT
 
     notebook.evaluate("setattr(bench, 'editing', True)")
     page.locator(".ops-form").get_by_role("button", name="Compute this layer in float32").click()
     expect(view.get_by_role("status")).to_contain_text("changed since")
-    assert notebook.evaluate("[node.inputs[1] in bench.net.constants for node in bench.net.nodes if node.name == 'c2']") == [True]
+    assert notebook.evaluate(
+        "[node.inputs[1] in bench.net.constants for node in bench.net.nodes if node.name == 'c2']"
+    ) == [True]
     assert notebook.errors == []

@@ -58,11 +58,7 @@ class Assembly:
         ]
         nodes = live(nodes, parts.outputs)
         used = {*parts.outputs, *(name for node in nodes for name in (*reads(node), *node.outputs))}
-        constants = {
-            name: _frozen(each)
-            for name, each in self.constants.items()
-            if name in used
-        }
+        constants = {name: _frozen(each) for name, each in self.constants.items() if name in used}
         node_names = {node.name for node in nodes}
         net = copied(
             self._file,

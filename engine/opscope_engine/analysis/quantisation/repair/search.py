@@ -54,7 +54,9 @@ class Search:
         while low < high:
             middle = (low + high) // 2
             low, high = (
-                (low, middle) if self.shortfall([*before, *moves[:middle], *after], is_wary=True) <= -margin else (middle + 1, high)
+                (low, middle)
+                if self.shortfall([*before, *moves[:middle], *after], is_wary=True) <= -margin
+                else (middle + 1, high)
             )
         return moves[:high]
 
