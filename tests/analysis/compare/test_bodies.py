@@ -1,5 +1,7 @@
 """A fault inside an If, a Loop, a Scan or a function names the inner node, with its path and iteration."""
 
+import csv
+import io
 import pickle
 
 import numpy as np
@@ -8,6 +10,7 @@ import onnx.parser
 import pytest
 
 import opscope
+from opscope.views.compare.messages import report_message
 from tests.analysis.compare.nets import compare, random
 from tests.corpus import load_case, shared_path
 
@@ -66,6 +69,13 @@ def test_the_first_iteration_that_shows_a_fault_is_given():
         (("scan", "body"), ("gate", "body")),
         (2, 0),
     )
+    where = "in body of 'scan', from iteration 2; in body of 'gate'"
+    assert where in repr(report)
+    [line] = report_message(report)["answers"][1]["lines"]
+    assert (line["subject"], where in line["text"]) == ("cap", True)
+    assert [row["inner"] for row in csv.DictReader(io.StringIO(report.to_csv())) if row["node"]] == ["cap"]
+    swept = opscope.sweep(faulty, [feeds], parsed(_SCAN.replace("LIMIT", "2.5")), backend="reference")
+    assert "All suspects: 'cap'" in repr(swept)
 
 
 @pytest.mark.parametrize("change", [lambda model: model, onnx.inliner.inline_local_functions])

@@ -201,3 +201,15 @@ def test_the_command_takes_a_standard_and_saves_a_page_and_a_ticket(tmp_path, mo
     ):
         assert main([*command, flag, value]) == 2
         assert message in capsys.readouterr().err
+
+
+def test_a_loss_is_shown_with_its_cost_and_the_other_sides_name():
+    original, net, feeds = dynamically_quantised(1)
+    original.rename(original.nodes[0].name, "dense")
+    report = compare(net, feeds, original)
+    ours, theirs = (opscope.Session(side, "reference").run(feeds).popitem()[1] for side in (net, original))
+    cost = f"{10 * np.log10(np.sum(theirs**2) / np.sum((ours - theirs) ** 2)):.1f} dB"
+    assert f"| MatMulInteger | dense | {cost} |" in report.to_markdown()
+    assert all(f"alone, it leaves the outputs at {cost}" in form for form in forms_of(report))
+    layer = report_message(report)["layers"][-1]
+    assert (layer["theirs"], layer["effect"][0]) == ("dense", cost)

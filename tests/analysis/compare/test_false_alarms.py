@@ -68,6 +68,7 @@ def test_rounding_an_input_is_not_the_error_of_an_exact_op():
             assert report.suspects == [], seed
             assert report.findings[-1].op == "SOFTMAX"
             assert report.findings[-1].own.steps <= 1
+            assert [each.own.max_abs < 1e-6 for each in report.findings if each.op == "RESHAPE"] == [True]
 
 
 def attention(dtype, mask):
@@ -103,3 +104,19 @@ def test_two_runs_with_random_ops_are_compared_on_the_same_draws():
     report = compare(noisy(2, 1.0), feeds, noisy(2, 2.0))
     assert (report.ok, report.finding("draw").verdict, report.results[0].max_error) == (True, "random", 0)
     assert compare(noisy(2, 1.0), feeds, noisy(3, 2.0)).suspects == ["gain"]
+
+
+def test_draws_that_both_sides_share_excuse_no_change():
+    [result] = compare(noisy(2, 1.0), {"x": random(64)}, noisy(3, 2.0)).results
+    assert (result.changed, result.random) == (True, False)
+
+
+def test_nodes_and_budgets_behind_other_draws_are_not_said_to_pass():
+    feeds, dumps = {"x": random(64)}, {"y": random(64, seed=1)}
+    report = compare(noisy(2, 1.0), feeds, dumps)
+    assert (report.ok, report.results[0].random) == (True, True)
+    assert "something else? None of those that were compared." in repr(report)
+    assert "'gain': one of the 3 nodes up to here draws random numbers" in repr(report)
+    held = compare(noisy(2, 1.0), feeds, dumps, expect=opscope.Expect(min_sqnr=40))
+    assert (held.ok, held.results[0].changed) == (False, False)
+    assert "random draws" in held.problems[0]

@@ -5,6 +5,7 @@ import pytest
 
 import opscope
 from benchmarks.verdict.subjects import crop
+from opscope.views.compare.messages import mending_message
 from opscope_engine.analysis.compare import Comparer, Options
 from tests.analysis.compare.nets import FEEDS, classifier, compare, dumped, random, scaled
 from tests.corpus import load_case, shared_path
@@ -73,10 +74,19 @@ def test_nothing_is_mended_that_was_not_wrong_or_is_wrong_still():
     sound = compare(classifier(), FEEDS, classifier()).mend("pool")
     assert (sound.mended, sound.still_wrong) == (False, ())
     assert "agreed already" in repr(sound)
+    assert "agreed already" in mending_message(sound)["text"]
     report = compare(scaled(classifier(), "block/conv", -1), FEEDS, classifier())
     assert not report.mend("image").mended
     assert not report.mend("head/softmax").mended
     assert report.mend().mended
+
+
+def test_nothing_is_mended_where_no_output_can_be_compared():
+    dumps = {name: array for name, array in dumped(classifier()).items() if name.startswith("stem")}
+    mending = compare(scaled(scaled(classifier(), "stem/conv", 2), "head/dense", -1), FEEDS, dumps).mend()
+    assert (mending.mended, mending.still_wrong) == (False, ())
+    assert "no output could be compared" in repr(mending)
+    assert "no output could be compared" in mending_message(mending)["text"]
 
 
 def test_an_output_that_is_put_in_hides_no_earlier_fault():
@@ -147,3 +157,34 @@ def test_the_pairs_can_be_had_without_a_report():
     np.testing.assert_allclose(
         alignment.theirs[name].values.real(), random(32, 16) @ random(16, 16, seed=2) / 4, atol=1e-5
     )
+
+
+def test_wrong_landmarks_of_a_detection_are_a_change():
+    def net(sign):
+        net = opscope.Net()
+        for name, width in (("boxes", 4), ("scores", 1)):
+            net.output(net.add("Identity", net.input(f"{name}_in", (1, 3, width), "float32")), name)
+        net.output(net.add("Mul", net.input("points_in", (1, 3, 10), "float32"), np.float32(sign)), "points")
+        return net
+
+    feeds = {
+        "boxes_in": np.float32([[[10, 10, 50, 50], [60, 60, 90, 90], [0, 0, 9, 9]]]),
+        "scores_in": np.float32([[[0.9], [0.8], [0.1]]]),
+        "points_in": random(1, 3, 10),
+    }
+    for signs, changed in (([[1], [-1], [1]], True), ([[1], [1], [-1]], False)):
+        [result] = compare(net(signs), feeds, net(1)).results
+        assert (result.kind, result.changed, "'points'" in result.text) == ("detections", changed, changed)
+
+
+def test_four_logits_beside_a_probability_are_no_detection():
+    def net(weights):
+        net = opscope.Net()
+        x = net.input("x", (1, 8), "float32")
+        net.output(net.add("MatMul", x, weights), "logits")
+        net.output(net.add("Sigmoid", net.add("MatMul", x, -np.ones((8, 1), np.float32))), "value")
+        return net
+
+    weights = random(8, 4)
+    results = compare(net(-weights), {"x": np.abs(random(1, 8, seed=1))}, net(weights)).results
+    assert [(each.outputs, each.changed) for each in results] == [(("logits",), True), (("value",), False)]

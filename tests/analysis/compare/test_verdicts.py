@@ -43,7 +43,7 @@ def test_a_suspect_names_the_attribute_that_the_other_net_sets_otherwise():
         compare(leaky(alpha=0.2), feeds, leaky(alpha=0.1)).finding("node").hints[-1]
         == "alpha is 0.2 here and 0.1 there"
     )
-    assert compare(leaky(), feeds, leaky(alpha=0.1)).finding("node").hints[-1] == "alpha is unset here and 0.1 there"
+    assert compare(leaky(), feeds, leaky(alpha=0.1)).finding("node").hints[-1] == "alpha is 0.01 here and 0.1 there"
 
 
 def test_one_wrong_element_is_found():

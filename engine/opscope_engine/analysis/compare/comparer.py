@@ -230,8 +230,11 @@ def _report(
         problems.append(f"the outputs {missed} found no partner; name them with pairs=")
     elif missed:
         notes.append(f"the other side lacks the outputs {missed}, so the last nodes are not compared")
-    if unchecked := [name for name in by_output(evidence.options.expect, wiring.outputs) if name in missed]:
+    expected = evidence.standard.expect
+    if unchecked := [name for name in missed if name in expected]:
         problems.append(f"what is expected of {unchecked} cannot be checked without a partner")
+    if unchecked := [name for result in results if result.random for name in result.outputs if name in expected]:
+        problems.append(f"what is expected of {unchecked} cannot be checked, since the sides' random draws differ")
     if fitted := sum(map(evidence.alignment.is_fitted, evidence.pairs)):
         notes.append(f"no scale is stated for {fitted:,} of the tensors, so it was fitted; that hides a wrong factor")
     return Report(

@@ -94,7 +94,7 @@ def _document(report: SweepSummary, naming: Naming, most: int, plot: str = "", p
 
     failing = [each for each in report.nodes if each.suspect or each.unsure]
     hints = [f"{naming(each.node or each.tensor)!r}: {hint}" for each in failing for hint in each.hints][:most]
-    if len(report.suspects) > len(failing):
+    if not {each.node for each in failing}.issuperset(report.suspects):
         every = ", ".join(map(repr, report.suspects)) if naming is str else listed(report.suspects, naming)
         hints.append(f"All suspects: {every}")
     outputs = [_output_cells(each, naming) for each in sorted(report.outputs, key=lambda each: not each.changed)]
@@ -127,7 +127,8 @@ def _faults(report: SweepSummary) -> tuple[str, str]:
         return f"Yes: {counted(len(report.suspects), 'suspect')}.", WRONG
     if unsure := sum(bool(each.node and each.unsure) for each in report.nodes):
         return f"Not known for {counted(unsure, 'tensor')}.", OPEN
-    return ("None of those that were compared.", OPEN) if report.unjudged else ("No.", FINE)
+    is_partial = report.unjudged or any(each.random for each in report.nodes)
+    return ("None of those that were compared.", OPEN) if is_partial else ("No.", FINE)
 
 
 def _losses(report: SweepSummary) -> list[NodeStatistics]:

@@ -18,7 +18,7 @@ from opscope_engine.analysis.compare.report.grades import GRADES, TICKS_DB, deci
 from opscope_engine.analysis.compare.report.layers import Group
 from opscope_engine.analysis.compare.report.names import Naming
 from opscope_engine.analysis.compare.verdict.findings import OK
-from opscope_engine.analysis.compare.verdict.mending import Mending
+from opscope_engine.analysis.compare.verdict.mending import Mending, outcome_text
 from opscope_engine.analysis.compare.verdict.metrics import Difference
 from opscope_engine.tensors import Array, shape_text
 
@@ -57,10 +57,14 @@ def report_message(report: Report) -> Json:
 
 def mending_message(mending: Mending) -> Json:
     where = "here" if len(mending.replaced) == 1 else "at all suspects"
-    effect = "the outputs agree" if mending.mended else f"these differ: {_named(mending.still_wrong)}"
+    effect = "the outputs agree" if mending.mended else outcome_text(mending)
     return {
         "good": mending.mended,
-        "title": "Mended." if mending.mended else "Not mended.",
+        "title": "Mended."
+        if mending.mended
+        else "Not mended."
+        if mending.results or mending.still_wrong
+        else "Not known.",
         "text": f"With theirs {where}, {effect}.",
         "results": _lines(result_lines(mending.results, str)),
     }

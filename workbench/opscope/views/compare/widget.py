@@ -51,6 +51,7 @@ _STAGES = {
     "our run": "Running the net",
     "own errors": "Running each node on the other side's inputs",
     "verdicts": "Judging the errors",
+    "losses": "Weighing what rounding costs",
 }
 
 
@@ -108,8 +109,10 @@ class Comparison(RunTab):
     def _tell_progress(self, stage: str, done: int, total: int) -> None:
         if not done or time.monotonic() - self._told_at >= PROGRESS_SECONDS:
             self._told_at = time.monotonic()
-            before = list(_STAGES).index(stage) if stage in _STAGES else 0
-            self._tell(_STAGES.get(stage, stage.capitalize()), (before + done / max(total, 1)) / len(_STAGES))
+            if stage in _STAGES:
+                self._tell(_STAGES[stage], (list(_STAGES).index(stage) + done / max(total, 1)) / len(_STAGES))
+            else:
+                self._tell(stage.capitalize())
 
     def _compare_with(
         self, against: Any, options: Options, repeat: Callable[[], object], cancel: threading.Event

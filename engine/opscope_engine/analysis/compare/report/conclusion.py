@@ -1,6 +1,7 @@
 """A comparison's verdict in words. The text, the saved files and the Compare tab all say what is derived here."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -83,9 +84,12 @@ def conclude(report: Summary, naming: Naming) -> Conclusion:
 
 def result_lines(results: Sequence[Result], naming: Naming) -> list[Line]:
     """The changed ones first."""
-    lines, same = [], [each for each in results if not (each.changed or each.random)]
+    lines, same = [], defaultdict[str, list[Result]](list)
+    for each in results:
+        if not (each.changed or each.random):
+            same[each.kind].append(each)
     for each in sorted(results, key=lambda each: (not each.changed, not each.random)):
-        alike = [other for other in same if other.kind == each.kind] if each in same else []
+        alike = [] if each.changed or each.random else same[each.kind]
         if len(alike) <= _MOST_ALIKE:
             lines.append(_result_line([each], naming))
         elif each is alike[0]:
@@ -165,7 +169,8 @@ def _faults(report: Summary, groups: Sequence[Group], compared_any: bool, naming
     if unsure := sum(bool(finding.node) and finding.verdict == UNSURE for finding in report.findings):
         return Answer(OTHER_OP, f"Not known for {counted(unsure, 'tensor')}.", OPEN, lines)
     covered = {name for finding in report.findings for name in (finding.tensor, *finding.stretch)}
-    is_whole = not report.problems and covered.issuperset(report.outputs)
+    is_drawn = any(finding.verdict == RANDOM for finding in report.findings)
+    is_whole = not (report.problems or is_drawn) and covered.issuperset(report.outputs)
     return Answer(
         OTHER_OP, "No." if is_whole else "None of those that were compared.", FINE if is_whole else OPEN, lines
     )
@@ -207,9 +212,15 @@ def _losses(report: Summary, groups: Sequence[Group]) -> list[Group]:
     return sorted((group for group in groups if is_loss(report.findings[group.worst])), key=cost)
 
 
+def _drawn_text(nodes: int) -> str:
+    if nodes > 1:
+        return f"one of the {nodes:,} nodes up to here draws random numbers, so none of them is judged"
+    return "it draws random numbers, so it is not judged"
+
+
 def _rounding(report: Summary, losses: Sequence[Group], compared_any: bool, naming: Naming) -> Answer:
     lines = [
-        Line(naming(finding.node), "it draws random numbers, so it is not judged", row)
+        Line(naming(finding.node), _drawn_text(len(finding.stretch)), row)
         for row, finding in enumerate(report.findings)
         if finding.verdict == RANDOM
     ]

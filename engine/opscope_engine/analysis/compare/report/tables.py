@@ -27,6 +27,7 @@ COLUMNS = (
     "stretch",
     "hints",
     *_OF_LAYER,
+    "inner",
 )
 
 
@@ -36,7 +37,9 @@ def row_of(finding: Finding) -> dict[str, Any]:
         if difference is not None:
             row |= {f"{error}_{figure}": getattr(difference, figure) for figure in _FIGURES}
             row |= {f"{error}_{side}": count for side, count in zip(_NANS, difference.nans, strict=True)}
-    return row | {"stretch": " | ".join(finding.stretch), "hints": " | ".join(finding.hints)}
+    inner = [name for each in finding.inner for name in each.stretch]
+    lists = {"stretch": finding.stretch, "hints": finding.hints, "inner": inner}
+    return row | {column: " | ".join(texts) for column, texts in lists.items()}
 
 
 def csv_text(rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> str:

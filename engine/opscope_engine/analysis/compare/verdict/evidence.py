@@ -86,7 +86,14 @@ class Evidence:
         ours = {name: self.wiring.values(name, run[name]) for name in names}
         # Dumps show their arithmetic only in their values.
         shown = self.theirs if self.other is None else names
-        return compare_results(ours, {name: self.theirs[name].values for name in shown}, self.standard)
+        # Draws that the run has taken from the other side excuse no difference.
+        origins = {
+            name: replace(origin, is_random=any(map(self.wiring.draws, self.wiring.stretch(name, run.put)[0])))
+            for name, origin in self.standard.origins.items()
+            if origin.is_random
+        }
+        standard = replace(self.standard, origins={**self.standard.origins, **origins})
+        return compare_results(ours, {name: self.theirs[name].values for name in shown}, standard)
 
     @cached_property
     def rescaled(self) -> set[str]:

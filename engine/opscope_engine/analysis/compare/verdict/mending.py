@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from opscope_engine.analysis.compare.expect import EMBEDDING, SIGNAL, VALUES, Expect
+from opscope_engine.analysis.compare.report.names import listed
 from opscope_engine.analysis.compare.runner import Watch
 from opscope_engine.analysis.compare.runs import Run
 from opscope_engine.analysis.compare.verdict.evidence import Evidence
@@ -32,13 +33,18 @@ class Mending:
     was_wrong: bool = True
 
     def __repr__(self) -> str:
-        replaced, wrong = (", ".join(map(repr, names)) for names in (self.replaced, self.still_wrong))
-        verdict = "the result is mended" if self.mended else f"these still differ: {wrong}"
-        if not (self.was_wrong or self.still_wrong):
-            verdict = "nothing is mended: the outputs agreed already"
-        return "\n".join(
-            [f"With the other side's {replaced}, {verdict}.", *(f"  {each.text}" for each in self.results)]
-        )
+        headline = f"With the other side's {', '.join(map(repr, self.replaced))}, {outcome_text(self)}."
+        return "\n".join([headline, *(f"  {each.text}" for each in self.results)])
+
+
+def outcome_text(mending: Mending) -> str:
+    if mending.mended:
+        return "the result is mended"
+    if mending.still_wrong:
+        return f"these still differ: {listed(mending.still_wrong)}"
+    if not mending.results:
+        return "the last tensor that has a partner agrees, but no output could be compared"
+    return "nothing is mended: the outputs agreed already"
 
 
 def judged_with_faults(evidence: Evidence, suspects: Collection[str], watch: Watch) -> tuple[Result, ...]:
@@ -89,7 +95,7 @@ def mend(evidence: Evidence, tensors: Sequence[str], suspects: Collection[str], 
         starts = wiring.stretch(name, evidence.pairs)[1]
         return all(start in put or agrees(start, run) for start in starts if start in evidence.pairs)
 
-    # Where the dumps stop short of the outputs, the last of them stands for the result.
+    # Where the dumps stop short of the outputs, the last of them can still show that a fault is left.
     ends = [name for name in wiring.outputs if name in evidence.pairs]
     ends = ends or [name for name in wiring.tensors if name in evidence.pairs][-1:]
     was_wrong = any(result.changed for result in judged_with_faults(evidence, suspects, watch))
@@ -98,4 +104,4 @@ def mend(evidence: Evidence, tensors: Sequence[str], suspects: Collection[str], 
     changed = {name for result in results if result.changed for name in result.outputs}
     wrong = tuple(name for name in ends if name in changed or not is_right(name))
     outputs = {name: as_given(run[name], partial(np.array, order="C")) for name in wiring.outputs if name in run}
-    return Mending(tuple(tensors), was_wrong and not wrong, wrong, results, outputs, was_wrong)
+    return Mending(tuple(tensors), was_wrong and bool(results) and not wrong, wrong, results, outputs, was_wrong)

@@ -18,7 +18,7 @@ from opscope_engine.analysis.compare.expect import (
 )
 from opscope_engine.analysis.compare.options import PRECISIONS, Options
 from opscope_engine.analysis.compare.values import Values, fits_float16
-from opscope_engine.analysis.compare.verdict.metrics import Difference, measure
+from opscope_engine.analysis.compare.verdict.metrics import Difference, finite_parts, measure
 from opscope_engine.analysis.compare.verdict.results import choices, detections, measurements
 from opscope_engine.analysis.compare.verdict.results.kinds import Guess, infer_kind
 from opscope_engine.analysis.compare.verdict.results.origins import Origin, arithmetic_of, origins_of
@@ -88,8 +88,9 @@ def _detection_results(pairs: Mapping[str, tuple[Values, Values]], standard: Sta
     for name in list(left):
         group = detections.detection_group(name, left) if name in left else []
         is_stated = any(map(stated, group))
-        # One row of five logits may look like a box and its score.
-        is_dense = len(group) == 1 and standard.origins.get(name, Origin()).layer == "MatMul"
+        # One row of five logits may look like a box and its score, and so may four beside a probability.
+        is_row = len(group) == 1 or all(side.shape == (1, 4) for side in pairs[name])
+        is_dense = is_row and standard.origins.get(name, Origin()).layer == "MatMul"
         if not group or (is_dense and not is_stated):
             continue
         ours, theirs = ([pairs[member][side].real() for member in group] for side in (0, 1))
@@ -98,7 +99,13 @@ def _detection_results(pairs: Mapping[str, tuple[Values, Values]], standard: Sta
         if here is None or there is None:
             continue
         judgement = detections.judge_detections(here, there, standard.precision)
-        group += detections.followers(group, left)
+        followers = detections.followers(group, left)
+        is_shared = detections.shared_rows(here, there)
+        for member in () if judgement.changed else followers:
+            if text := _change_in_rows(*pairs[member], is_shared, standard):
+                judgement = judgement._replace(changed=True, text=f"{judgement.text}, but in their {member!r} {text}")
+                break
+        group += followers
         left = {other: values for other, values in left.items() if other not in group}
         differences = {member: measure(*pairs[member]) for member in group}
         is_broken = any(found.nans[0] != found.nans[1] for found in differences.values())
@@ -106,6 +113,24 @@ def _detection_results(pairs: Mapping[str, tuple[Values, Values]], standard: Sta
             judgement = Judgement(True, f"one side has NaN where the other has not; {judgement.text}")
         measured = {member: found for member, found in differences.items() if found.max_abs < math.inf}
         yield _concluded(group, DETECTIONS, judgement, measured, standard, is_broken)
+
+
+def _change_in_rows(ours: Values, theirs: Values, is_shared: Array, standard: Standard) -> str:
+    """For what goes with each box, such as landmarks. It means something only where both sides have that box."""
+    size = theirs.stored.size
+    if not is_shared.any() or ours.shape != theirs.shape or size % len(is_shared) or size <= len(is_shared):
+        return ""
+    a, b = (Values(side.real().reshape(len(is_shared), -1)[is_shared], resolution=side.step) for side in (ours, theirs))
+    if not theirs.is_real or finite_parts(a.stored, b.stored) is None:
+        return ""
+    judgement = measurements.judge_values(a, b, standard.precision, _least_sqnr(standard))
+    return judgement.text if judgement.changed else ""
+
+
+def _least_sqnr(standard: Standard) -> float:
+    """A user who allows each op a tolerance allows the outputs ten times as much."""
+    allowed = max(-20 * math.log10(10 * standard.tolerance), 0) if standard.tolerance else math.inf
+    return min(measurements.LEAST_SQNR[standard.precision], allowed)
 
 
 def _result(name: str, ours: Values, theirs: Values, standard: Standard, is_alone: bool) -> Result:
@@ -127,10 +152,7 @@ def _judged(
 ) -> Judgement:
     kind, precision = guess.kind, standard.precision
     has_budget = expect.min_sqnr is not None or expect.max_error is not None
-    least_sqnr = measurements.LEAST_SQNR[precision]
-    if standard.tolerance:
-        # A user who allows each op that much allows the outputs ten times as much.
-        least_sqnr = min(least_sqnr, max(-20 * math.log10(10 * standard.tolerance), 0))
+    least_sqnr = _least_sqnr(standard)
     if not theirs.stored.size:
         return Judgement(False, "both are empty")
     if kind in _CHOICES:

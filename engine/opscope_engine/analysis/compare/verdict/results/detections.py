@@ -21,6 +21,9 @@ _FLICKER = 0.2
 """Several anchors see each object. Where their boxes are not decoded, int8 may switch this share of them."""
 
 _SAME_BOX = 0.5
+_SAME_ROW = 0.9
+"""Above the IoU that NMS leaves between two boxes, which may have changed places."""
+
 _MOST_DETECTIONS = 500
 _FEWEST_ANCHORS = 100
 _TABLES: dict[int, list[tuple[int, int, int | None]]] = {5: [(0, 4, None)], 6: [(0, 4, 5), (2, 1, 0)], 7: [(3, 2, 1)]}
@@ -97,6 +100,17 @@ def judge_detections(ours: Detections, theirs: Detections, precision: str) -> Ju
         text += f": {ties:,} unmatched, as rounding may leave them" if ties else ", all matched"
     figures = {"here": here, "there": there, "only_here": len(only_here), "only_there": len(only_there)}
     return Judgement(any(missing), text, figures)
+
+
+def shared_rows(ours: Detections, theirs: Detections) -> Array:
+    """The rows that hold the same confident detection on both sides."""
+    if ours.boxes.shape != theirs.boxes.shape:
+        return np.zeros(len(theirs.boxes), bool)
+    is_shared = (np.minimum(ours.scores, theirs.scores) >= _CONFIDENT) & (ours.classes == theirs.classes)
+    has_corners = _has_corners(theirs.boxes)
+    for row in () if _are_offsets(theirs.boxes) else np.flatnonzero(is_shared):
+        is_shared[row] = _overlaps(ours.boxes[row], theirs.boxes[row, None], has_corners)[0] >= _SAME_ROW
+    return np.asarray(is_shared)
 
 
 def _of_table(array: Array, like: Array) -> Detections | None:
