@@ -53,6 +53,23 @@ def test_state_starts_at_zero_goes_on_and_is_reset():
     assert totals(session, 1) == [1]
 
 
+def test_a_sequence_starts_empty_and_is_carried():
+    net = opscope.Net()
+    rows = net.input("state", (None, 1, 2), "sequence of float32")
+    net.output(net.add("SequenceInsert", rows, net.input("x", (1, 2), "float32")), "stateN")
+    session = opscope.Session(net, carry=True)
+    for count in (1, 2, 3):
+        np.testing.assert_array_equal(session.run(ONE)["stateN"], np.ones((count, 1, 2)))
+
+
+def test_an_optional_starts_empty_and_is_carried():
+    net = opscope.Net()
+    net.output(net.add("OptionalHasElement", net.input("state", (1, 2), "optional float32")), "y")
+    net.output(net.add("Optional", net.input("x", (1, 2), "float32")), "stateN")
+    session = opscope.Session(net, carry=True)
+    assert [session.run(ONE)["y"].item() for _ in range(2)] == [False, True]
+
+
 def test_state_is_apart_from_the_callers_arrays():
     net = opscope.Net()
     net.output(net.add("Neg", net.input("state", (2,), "float32")), "y")

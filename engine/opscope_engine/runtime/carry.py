@@ -8,12 +8,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from opscope_engine.containers import is_container, is_sequence
 from opscope_engine.errors import FeedError, InvalidError
 from opscope_engine.graph import Analysis, Net
 from opscope_engine.graph.inference import compatible
 from opscope_engine.graph.structure import stated_info
 from opscope_engine.memory import check_fits, check_room
-from opscope_engine.runtime.feeds import accepted, checked_tensor, takes
+from opscope_engine.runtime.feeds import accepted, check_feeds, checked_tensor, takes
 from opscope_engine.runtime.pairing import given_pairs, pairs_by_name, pairs_by_shape
 from opscope_engine.runtime.stages import read_only
 from opscope_engine.tensors import Array, Quantization, TensorInfo, shape_text
@@ -69,7 +70,10 @@ class Carry:
         def checked(name: str, array: Array, expected: TensorInfo) -> Array:
             return checked_tensor(array, expected, f"the state {name!r}")
 
-        inputs = {name: checked(name, array, accepted(self._net, name)) for name, array in state.inputs.items()}
+        expected = {name: accepted(self._net, name) for name in state.inputs}
+        containers = {name: array for name, array in state.inputs.items() if is_container(expected[name].dtype)}
+        inputs = check_feeds(self._net, containers, partial=True)
+        inputs |= {name: checked(name, state.inputs[name], expected[name]) for name in expected if name not in inputs}
         variables = {
             name: checked(name, array, TensorInfo(dtype=constants[name].dtype if name in constants else None))
             for name, array in state.variables.items()
@@ -95,6 +99,10 @@ class Carry:
             self._check(name, array, sizes)
         given = {**held, **feeds}
         fresh = [name for name in self._sources if name not in given and name in self._net.inputs]
+        dtypes = {name: dtype for name in fresh if is_container(dtype := self._net.inputs[name].dtype)}
+        empty: dict[str, Any] = {name: [] if is_sequence(dtype) else None for name, dtype in dtypes.items()}
+        given |= check_feeds(self._net, empty, partial=True)
+        fresh = [name for name in fresh if name not in empty]
         return given | self._starts(fresh, given, {dim: size for dim, (size, _) in sizes.items()})
 
     def advance(self, before: State, outputs: Mapping[str, Array], variables: Mapping[str, Array]) -> None:
@@ -111,6 +119,9 @@ class Carry:
     def _check(self, name: str, array: Array, sizes: Mapping[str, tuple[int, str]]) -> None:
         expected = accepted(self._net, name)
         what = f"the state that output {self._sources[name]!r} left for input {name!r}"
+        if is_container(expected.dtype):
+            check_feeds(self._net, {name: array}, partial=True)
+            return
         if not compatible(found := TensorInfo(array.shape, array.dtype), expected):
             raise FeedError(f"{what} is {found}, but must be {expected}")
         for axis, dim in enumerate(expected.shape or ()):

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Callable, Mapping
 
+from opscope_engine.containers import when_present
 from opscope_engine.errors import FeedError, InvalidError
 from opscope_engine.graph import Net
 from opscope_engine.graph.inference import compatible
 from opscope_engine.graph.signatures import aliases, signature_names
 from opscope_engine.runtime.feeds import accepted, input_name
+from opscope_engine.tensors import TensorInfo
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _EARLIER = {"past", "prev", "previous", "old", "init", "initial", "in", "input", "inputs"}
@@ -30,7 +32,7 @@ def given_pairs(net: Net, mapping: Mapping[str, str]) -> dict[str, str]:
             raise InvalidError(f"carry must map output {output!r} to the name of one input, not to {key!r}")
         if (name := input_name(net, key)) in pairs.values():
             raise InvalidError(f"carry feeds input {name!r} from two outputs")
-        if not compatible(outputs[output], expected := accepted(net, name)):
+        if not _can_feed(outputs[output], expected := accepted(net, name)):
             raise FeedError(f"output {output!r} is {outputs[output]}, so it cannot feed input {name!r}, {expected}")
         pairs[output] = name
     return pairs
@@ -44,7 +46,7 @@ def pairs_by_name(net: Net) -> dict[str, str]:
     return _one_to_one(
         net,
         lambda output, name: (
-            bool(stems[name]) and stems[name] == stems[output] and compatible(outputs[output], accepted(net, name))
+            bool(stems[name]) and stems[name] == stems[output] and _can_feed(outputs[output], accepted(net, name))
         ),
     )
 
@@ -61,6 +63,10 @@ def pairs_by_shape(net: Net) -> dict[str, str]:
         return any(fixed[0]) and fixed[0] == fixed[1] and inputs[name].dtype == outputs[output].dtype
 
     return _one_to_one(net, fits)
+
+
+def _can_feed(output: TensorInfo, taken: TensorInfo) -> bool:
+    return compatible(*(TensorInfo(end.shape, when_present(end.dtype)) for end in (output, taken)))
 
 
 def _stem(name: str) -> tuple[str, ...]:

@@ -33,6 +33,29 @@ def test_frames_take_their_size_from_the_input_and_end_in_silence():
         opscope.Frames(np.ones(9), integrator(), size=3)
 
 
+def test_frames_can_be_sliced():
+    frames = opscope.Frames(np.arange(16.0), integrator())
+    assert [each["x"][0, 0] for each in frames[1::2]] == [4, 12]
+
+
+@pytest.mark.parametrize(
+    ("sound", "options", "words"),
+    [
+        (np.array(["a", "b"]), {}, "array of numbers"),
+        (np.ones(8), {"size": 10**13}, "over the limit"),
+        (np.ones(8), {"name": "x", "feeds": {"x": [[1.0]]}}, "takes the frames"),
+        (np.ones(8), {"feeds": {"sr": [1, 2]}}, "one sample rate"),
+        (np.ones(8), {"feeds": {"sr": [16000]}, "sample_rate": 8000}, "is 16000, but the sample rate is 8000"),
+    ],
+)
+def test_bad_frames_are_refused(sound, options, words):
+    net = opscope.Net()
+    net.output(net.add("Neg", net.input("x", (1, None))), "y")
+    net.input("sr", (None,), "int64")
+    with pytest.raises(opscope.OpscopeError, match=words):
+        opscope.Frames(sound, net, **{"size": 4} | options)
+
+
 def test_generation_with_a_cache_gives_the_tokens_of_one_without(tmp_path):
     net, right = decoder(), greedy([0, 2, 4], 8)
     session = opscope.Session(net, "reference", carry=True)
@@ -49,7 +72,16 @@ def test_generation_with_a_cache_gives_the_tokens_of_one_without(tmp_path):
 
 @pytest.mark.parametrize(
     ("prompt", "options", "words"),
-    [("hi", {}, "needs tokenizer"), ([], {}, "no tokens"), ([0.5], {}, "token ids"), ([1], {"tokens": 0}, "from 1 up")],
+    [
+        ("hi", {}, "needs tokenizer"),
+        ([], {}, "no tokens"),
+        ([0.5], {}, "token ids"),
+        ([1], {"tokens": 0}, "from 1 up"),
+        ([1], {"tokens": None}, "never stop"),
+        (b"hi", {}, "token ids"),
+        ([2**63], {}, "cannot hold"),
+        ([1], {"feeds": {"input_ids": [[2]]}}, "takes the prompt"),
+    ],
 )
 def test_a_bad_prompt_is_refused(prompt, options, words):
     with pytest.raises(opscope.OpscopeError, match=words):

@@ -1,7 +1,7 @@
 """A sound, cut into the frames that a streaming model takes."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from opscope_engine.data.sounds import Sound, sound_array
 from opscope_engine.data.streams.stream import Stream, check_counts, check_net
 from opscope_engine.errors import FeedError
 from opscope_engine.graph import Net
+from opscope_engine.memory import check_fits, check_room
 from opscope_engine.runtime.feeds import check_feeds, input_name, takes
 from opscope_engine.tensors import Array, is_floating
 
@@ -45,23 +46,28 @@ class Frames(Stream):
         if name is None and not free:
             raise FeedError(f"no input is left for the sound; {takes(net)}")
         self._name = free[0] if name is None else input_name(net, name)
+        if self._name in self._others:
+            raise FeedError(f"input {self._name!r} takes the frames, so it cannot be among the feeds too")
         source, assumed = open_source(sound), Assumptions()
         rates = [each for each in net.inputs if each in _RATES]
-        sample_rate = sample_rate or next((int(self._others[at].item()) for at in rates if at in self._others), None)
+        for each in rates:
+            if each in self._others:
+                sample_rate = _fed_rate(each, self._others[each], sample_rate)
         self._is_file = isinstance(source.content, Sound)
         if isinstance(source.content, Sound):
             self._samples = sound_array(source.content, None, checked_settings({"sample_rate": sample_rate}), assumed)
             sample_rate = sample_rate or source.content.rate
-        elif isinstance(source.content, np.ndarray) and source.content.ndim and source.content.size:
+        elif isinstance(source.content, np.ndarray) and _is_series(source.content):
             self._samples = source.content
         else:
-            raise FeedError(f"{source.label} is neither a sound nor an array whose first axis is time")
+            raise FeedError(f"{source.label} is neither a sound nor an array of numbers whose first axis is time")
         self._rate = sample_rate
         for each in rates:
             if each not in self._others and sample_rate:
                 shape = [1] * len(net.inputs[each].shape or ())
                 self._others |= check_feeds(net, {each: np.full(shape, sample_rate).tolist()}, partial=True)
         self._size, self._shape = self._layout(size)
+        check_room(check_fits(self._name, (self._size, *self._samples.shape[1:]), self._samples.dtype))
         self._hop = hop or self._size
         self._length = -(-len(self._samples) // self._hop)
         self._notes = tuple(text for _, text in assumed)
@@ -86,8 +92,16 @@ class Frames(Stream):
     def __len__(self) -> int:
         return self._length or 0
 
-    def __getitem__(self, index: int) -> dict[str, Array]:
-        end = (range(len(self))[index] + 1) * self._hop
+    @overload
+    def __getitem__(self, index: int) -> dict[str, Array]: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[dict[str, Array]]: ...
+    def __getitem__(self, index: int | slice) -> dict[str, Array] | list[dict[str, Array]]:
+        chosen = range(len(self))[index]
+        return list(map(self._frame, chosen)) if isinstance(chosen, range) else self._frame(chosen)
+
+    def _frame(self, index: int) -> dict[str, Array]:
+        end = (index + 1) * self._hop
         start = end - self._size
         held = self._samples[max(start, 0) : end]
         quantization = self._net.inputs[self._name].quantization
@@ -100,7 +114,7 @@ class Frames(Stream):
         return self._others | {self._name: feed.array}
 
     def __iter__(self) -> Iterator[dict[str, Array]]:
-        return map(self.__getitem__, range(len(self)))
+        return map(self._frame, range(len(self)))
 
     def __repr__(self) -> str:
         head = f"{len(self):,} frames of {self._size:,} for {self._name!r}, one every {self._hop:,}."
@@ -111,3 +125,15 @@ class Frames(Stream):
 
     def _caption(self, chosen: Sequence[int]) -> str:
         return f"at {len(chosen) * self._hop / self._rate:.3f} s" if self._rate else ""
+
+
+def _is_series(array: Array) -> bool:
+    return bool(array.ndim and array.size) and not array.dtype.hasobject
+
+
+def _fed_rate(name: str, fed: Array, stated: int | None) -> int:
+    if fed.size != 1 or fed.dtype.hasobject or not 1 <= fed.item() < np.inf:
+        raise FeedError(f"the feed for {name!r} must be one sample rate, from 1 up")
+    if stated not in (None, rate := int(fed.item())):
+        raise FeedError(f"the feed for {name!r} is {rate}, but the sample rate is {stated}")
+    return rate

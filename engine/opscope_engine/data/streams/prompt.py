@@ -49,6 +49,8 @@ class Prompt(Stream):
     ) -> None:
         check_net(net, "Prompt")
         check_counts(tokens=tokens)
+        if tokens is None:
+            raise InvalidError("tokens must be a whole number from 1 up, since a decoder may never stop")
         if "input_ids" not in net.inputs or not net.outputs:
             raise FeedError(f"a decoder has an input 'input_ids', and logits as an output; {takes(net)}")
         self._length, self._stop = tokens, set(_ids(stop, "stop"))
@@ -61,6 +63,8 @@ class Prompt(Stream):
         if not self._ids:
             raise InvalidError("the prompt has no tokens")
         self._others = check_feeds(net, {} if feeds is None else feeds, partial=True)
+        if "input_ids" in self._others:
+            raise FeedError("input 'input_ids' takes the prompt, so it cannot be among the feeds too")
         self._made = {name: info for name, info in net.inputs.items() if name in _MADE and name not in self._others}
         # Whatever else it takes can only be carried. Without such a cache, each run gets all tokens so far.
         self._has_cache = any(name not in _MADE and name not in self._others for name in net.inputs)
@@ -92,7 +96,11 @@ class Prompt(Stream):
         values = dict(zip(_MADE, (ids[past:], [1] * len(ids), positions, positions, [past > 0]), strict=True))
         feeds = {}
         for name, info in self._made.items():
-            array, rank = np.array(values[name], info.dtype), 2 if info.shape is None else len(info.shape)
+            try:
+                array = np.array(values[name], info.dtype)
+            except OverflowError:
+                raise FeedError(f"input {name!r} is {info}, which cannot hold {max(values[name])}") from None
+            rank = 2 if info.shape is None else len(info.shape)
             feeds[name] = array.reshape(*[1] * (rank - 1), -1) if rank or array.size > 1 else array.reshape(())
         return self._others | feeds
 
@@ -117,7 +125,7 @@ class Prompt(Stream):
 
 def _ids(given: Any, what: str) -> list[int]:
     try:
-        ids = np.array(list(given) if isinstance(given, Iterable) else given)
+        ids = np.array(list(given) if isinstance(given, Iterable) and not isinstance(given, bytes) else given)
     except ValueError:
         ids = np.array(None)
     if ids.size and (ids.dtype.kind not in "iu" or ids.size != max(ids.shape, default=1) or ids.min() < 0):
