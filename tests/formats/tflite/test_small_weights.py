@@ -1,6 +1,8 @@
 """Weights of two bits, and weights with a scale for each block."""
 
-import ml_dtypes
+import gc
+import tracemalloc
+
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import OpResolverType
@@ -15,7 +17,7 @@ IDS = Fed(np.int32([3, 0, 7]))
 
 def small(bits, shape=(8, 64)):
     values = np.random.default_rng(bits).integers(-(2 ** (bits - 1)), 2 ** (bits - 1), shape, np.int8)
-    return values.astype(getattr(ml_dtypes, f"int{bits}"))
+    return values.astype(f"int{bits}")
 
 
 def two_bits():
@@ -58,6 +60,29 @@ def test_product_with_blocks(keeps):
     rng = np.random.default_rng(0)
     x, bias = Fed(rng.standard_normal((2, 3, 64), np.float32)), rng.standard_normal(8, np.float32)
     assert_blocks_agree(*one_op("FULLY_CONNECTED", x, small(4), bias, block_scales(), keep_num_dims=keeps))
+
+
+@pytest.mark.parametrize(("bits", "block"), [(2, 8), (2, 6), (4, 2), (4, 3), (8, 4)])
+def test_blocks_of_any_width_and_size(bits, block):
+    """A row of one 1 among zeros is quantised exactly, and picks weights."""
+    weights, scales = small(bits, (8, 2 * block)), block_scales()
+    net, feeds = one_op("FULLY_CONNECTED", Fed(np.eye(2 * block, dtype=np.float32)), weights, None, scales)
+    right = weights.astype(np.float32) * scales.repeat(block, axis=1)
+    for backend in ("reference", "cpu"):
+        np.testing.assert_allclose(opscope.Session(net, backend).run(feeds)["y0"], right.T, rtol=1e-6)
+
+
+def test_a_session_keeps_weights_with_blocks_packed():
+    weights, x = small(4, (2048, 2048)), Fed(np.ones((1, 2048), np.float32))
+    net, feeds = one_op("FULLY_CONNECTED", x, weights, None, np.ones((2048, 32), np.float16))
+    opscope.Session(net).run(feeds)
+    tracemalloc.start()
+    session = opscope.Session(net)
+    session.run(feeds)
+    gc.collect()
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < weights.size
 
 
 @pytest.mark.parametrize("bits", [2, 4])

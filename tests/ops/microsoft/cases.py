@@ -196,3 +196,17 @@ for kind in (ml_dtypes.int4, ml_dtypes.uint4):
     case("GatherBlockQuantized", whole(kind, 7, 40), IDS % 7, scales(7, 3), whole(kind, 7, 3), block_size=16, fed=(1,))
     case("GatherBlockQuantized", whole(kind, 32, 9), IDS, scales(2, 9), block_size=16, gather_axis=1, quantize_axis=0,
          fed=(1,))  # fmt: skip
+for bits in (2, 4, 8):
+    for block in (16, 64, 128, 256):
+        case("MatMulNBits", (2, 256), whole(u8, 3, 256 // block, block * bits // 8), scales(3, 256 // block) / 9,
+             K=256, N=3, bits=bits, block_size=block, accuracy_level=4)  # fmt: skip
+for levels in (0, 1):
+    case("MatMulBnb4", (2, 5, 27), whole(u8, 95), scales(12) * 50, K=27, N=7, block_size=16, quant_type=levels)
+    case("MatMulBnb4", (64,), np.arange(256, dtype=u8), scales(8) * 50, K=64, N=8, block_size=64, quant_type=levels)
+
+# Where ONNX Runtime does not do what ONNX's op of that kind does.
+case("MultiHeadAttention", (2, 3, 12), TOKENS, TOKENS, num_heads=3, unidirectional=1)
+case("RotaryEmbedding", (2, 5, 24), POSITIONS, (10, 4), (10, 4), num_heads=3, rotary_embedding_dim=4)
+for pads in ([0, 0, 0, 0], [1, 1, 1, 0]):
+    case("QLinearAveragePool", *quantised(i8, *PICTURE), scales(), i8(7), kernel_shape=[2, 4], strides=[2, 3],
+         pads=pads, ceil_mode=1, count_include_pad=1)  # fmt: skip

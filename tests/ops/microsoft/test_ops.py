@@ -57,6 +57,9 @@ def test_nhwc_fused_conv_is_fused_conv_with_channels_last():
         ("GroupQueryAttention", {"k_quant_type": "PER_TENSOR"}, "only k_quant_type='NONE'"),
         ("MatMulNBits", {"bits": 3}, "bits 3 is not supported"),
         ("MatMulNBits", {"block_size": 64}, "MatMulNBits"),
+        ("MatMulBnb4", {"quant_type": 2}, "quant_type 2 is not supported"),
+        ("MatMulBnb4", {"block_size": 32}, "need 95 values of uint8 and 6 scales"),
+        ("MatMulBnb4", {"transB": 0}, "only transB=1"),
         ("Gelu", {"sharpness": 2}, "unknown attribute 'sharpness'"),
         ("SkipLayerNormalization", {"outputs": 2}, "does not compute its output 1"),
     ],
@@ -65,6 +68,12 @@ def test_what_is_not_computed_marks_the_node(op, attrs, cause):
     case = first_case(op)
     model, _ = one_op_model(op, case.inputs, domain=DOMAIN, **case.options | attrs)
     assert cause in str(opscope.load(model).problems["node"])
+
+
+def test_a_past_counts_without_the_present_outputs_too():
+    inputs = [*floats(3, 1, 1, 8), None, None, None, *floats(2, 1, 2, 3, 4)]
+    ours, theirs = (one_op_model("MultiHeadAttention", inputs, domain=DOMAIN, num_heads=2, outputs=n) for n in (1, 3))
+    np.testing.assert_allclose(run_opscope(*ours)[0], run_onnxruntime(*theirs)[0], atol=1e-5)
 
 
 def test_lengths_that_do_not_fit_the_cache_are_refused():

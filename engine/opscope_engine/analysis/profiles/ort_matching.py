@@ -15,7 +15,7 @@ from opscope_engine.tensors import Shape
 _KINDS = {
     "Conv": "Conv FusedConv NhwcFusedConv NhwcConv QLinearConv ConvInteger",
     "MatMul": "MatMul Gemm FusedGemm FusedMatMul QGemm QLinearMatMul MatMulInteger MatMulIntegerToFloat "
-    "DynamicQuantizeMatMul MatMulNBits",
+    "DynamicQuantizeMatMul MatMulNBits MatMulBnb4",
     "Resize": "Resize Upsample",
     "Reshape": "Reshape Flatten Squeeze Unsqueeze",
 }

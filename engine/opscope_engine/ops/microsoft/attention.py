@@ -24,6 +24,7 @@ from opscope_engine.ops.operands import (
     at_least,
     described,
     dtype_of,
+    flat,
     rank_of,
     reshaped,
     shape_of,
@@ -87,7 +88,8 @@ def _attended(g: Expansion, q: Term, k: Term, v: Term, mask: Term | None, bias: 
         lowering = g.add("Where", unmasked, dtype.type(0), dtype.type(g.attrs["mask_filter_value"]))
     if g.attrs["unidirectional"] and shape_of(q, 4)[2] != 1:
         own = plus(g, g.add("Unsqueeze", _places(g, q, 2), [1]), past and sizes_from(g, past, 2, 3))
-        ahead = g.add("Greater", _places(g, k, 2), own)
+        # In ONNX Runtime the last query sees every key, even where there are more keys than queries.
+        ahead = g.add("And", g.add("Greater", _places(g, k, 2), own), g.add("Less", own, g.add("ReduceMax", own)))
         lowering = g.add("Where", ahead, dtype.type(-np.inf), lowering or dtype.type(0))
     if bias is not None and differ(shape_of(bias, 4)[3], shape_of(k, 4)[2]):
         raise ShapeError(f"attention_bias {described(bias)} must cover all {shape_of(k)[2]} keys")
@@ -166,6 +168,12 @@ def multi_head_attention(g: Expansion, q: Term, k: Term | None, v: Term | None, 
     return [_attended(g, q, k, v, mask, attention_bias, past_key), k, v]
 
 
+def _in_rows_of(g: Expansion, cache: Term, width: int) -> Term:
+    """ONNX Runtime steps through a cache by the width that it needs, however wide its rows are."""
+    rows = sizes_from(g, cache, 0, 1)
+    return reshaped(g, g.add("Slice", flat(g, cache), [0], g.add("Mul", rows, width)), rows, width)
+
+
 @op(
     "RotaryEmbedding",
     family="BinaryOp",
@@ -176,8 +184,8 @@ def rotary_embedding(g: Expansion, x: Term, positions: Term, cos: Term, sin: Ter
     """Turns pairs of each head's values by the angles of their position. A single position is that of the first."""
     refuse_other_than(g, is_packed_batching=0, scale=1.0)
     turned = g.attrs["rotary_embedding_dim"]
-    if turned:
-        cos, sin = (g.add("Slice", cache, [0], [turned // 2], [1]) for cache in (cos, sin))
+    if turned and last_size(cos) > turned // 2:
+        cos, sin = (_in_rows_of(g, cache, turned // 2) for cache in (cos, sin))
     rank, heads = len(shape_of(x, 3, 4)), g.attrs["num_heads"]
     if rank == 3 and not heads:
         heads = last_size(x) // max(2 * last_size(cos), 1)

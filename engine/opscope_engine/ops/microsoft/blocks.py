@@ -1,18 +1,12 @@
-"""Weights of a few bits, with a scale for each block. They stay packed: only the rows in use become floats.
+"""Weights of a few bits, with a scale for each block."""
 
-The primitives take `codes [rows, bytes]`, lowest bits first, `scales [rows, blocks]`, and `zeros`: packed as the
-codes are, or floats like the scales, or left out for `2^(bits − 1)`. A weight is `(code − zero) × scale`.
-"""
-
-from collections.abc import Sequence
+import math
 
 import numpy as np
 
 from opscope_engine.errors import InvalidError, ShapeError, UnsupportedError
-from opscope_engine.ops import flops
-from opscope_engine.ops.call import Call, Value
-from opscope_engine.ops.declarations import Declaration, Slot
 from opscope_engine.ops.expansion import Expansion, Term
+from opscope_engine.ops.fixed import block_weights  # noqa: F401
 from opscope_engine.ops.microsoft.table import NEEDED_INT, op, plus, refuse_inputs, refuse_other_than
 from opscope_engine.ops.operands import (
     NotKnownYet,
@@ -21,65 +15,29 @@ from opscope_engine.ops.operands import (
     chosen,
     described,
     dtype_of,
+    flat,
     rank_of,
     reshaped,
     shape_of,
     sizes_from,
     sizes_of,
 )
-from opscope_engine.ops.primitives import primitive
-from opscope_engine.ops.rules.operands import axis_of, differ, expect_shape, operand, ranked
-from opscope_engine.tensors import Dim
+from opscope_engine.ops.rules.operands import axis_of, differ
 
-_BYTE, _FLOAT32, _FLOAT16 = (np.dtype(name) for name in ("uint8", "float32", "float16"))
-_WEIGHTS = (
-    Slot("codes", "B", dtypes=(_BYTE,)),
-    Slot("scales", "S", dtypes=(_FLOAT32, _FLOAT16)),
-    Slot("zeros", "Z", optional=True, dtypes=(_BYTE, _FLOAT32, _FLOAT16)),
-)
-_FLOATS = Slot("floats", "T", dtypes=(_FLOAT32,))
+_BYTE = np.dtype(np.uint8)
 _BITS = {2: 2, 4: 4, 8: 8}
 _AS_INT8 = 4
 """The `accuracy_level` at which ONNX Runtime rounds the other factor too."""
+_INT8_BLOCKS = {2: (32, 64, 128), **dict.fromkeys((4, 8), (16, 32, 64, 128, 256))}
+"""For each width, the block sizes at which it can."""
 
-
-def _unpacked_shape(call: Call, first: int) -> tuple[Dim, Dim]:
-    rows, size = ranked(call, first, 2, "[rows, bytes]")
-    if not isinstance(size, int):
-        return rows, None
-    columns = size * 8 // call.attrs["bits"]
-    blocks = -(-columns // call.attrs["block"])
-    expect_shape(call, first + 1, (rows, blocks), "a scale for each block")
-    packed = -(-blocks * call.attrs["bits"] // 8)
-    count = packed if operand(call, first + 2).dtype == _BYTE else blocks
-    expect_shape(call, first + 2, (rows, count), "a zero point for each block")
-    return rows, columns
-
-
-def _product_rule(call: Call) -> Value:
-    """`a [m, depth]` times the first `depth` weights of each row."""
-    (count, depth), (rows, columns) = ranked(call, 0, 2, "[rows, depth]"), _unpacked_shape(call, 1)
-    if isinstance(depth, int) and isinstance(columns, int) and depth > columns:
-        raise ShapeError(f"the weights have only {columns} of the {depth} columns that it needs")
-    return Value((count, rows))
-
-
-def _product_flops(call: Call, outputs: Sequence[Value]) -> int:
-    return 2 * flops.elements(call.input(0)) * flops.elements(call.input(1), 0, 1)
-
-
-primitive(Declaration("BlockMatMul", "MatMul", (_FLOATS, *_WEIGHTS), (_FLOATS,), {}, _product_rule, _product_flops))
-primitive(
-    Declaration(
-        "UnpackBlocks",
-        "Quantization",
-        _WEIGHTS,
-        (_FLOATS,),
-        {},
-        lambda call: Value(_unpacked_shape(call, 0)),
-        flops.per_output,
-    )
+_FP4 = np.array([0, 1 / 16, 8, 12, 4, 6, 2, 3]) / 12
+_NF4 = (
+    *(-1.0, -0.6961928, -0.52507305, -0.3949175, -0.28444138, -0.18477343, -0.091050036, 0.0),
+    *(0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1.0),
 )
+_LEVELS = {0: (*_FP4, *-_FP4), 1: _NF4}
+"""What the codes of each `quant_type` stand for: 4-bit floats, or quantiles of the normal distribution."""
 
 
 def _block_size(g: Expansion) -> int:
@@ -122,10 +80,37 @@ def matmul_nbits(g: Expansion, a: Term, codes: Term, scales: Term, *others: Term
     codes = g.add("Reshape", codes, [rows, -(-depth // block) * block * bits // 8])
     scales, zeros = g.add("Reshape", scales, [rows, -1]), zeros and g.add("Reshape", zeros, [rows, -1])
     left = cast(g, g.add("Flatten", a, axis=rank_of(a) - 1), np.float32)
-    if g.attrs["accuracy_level"] == _AS_INT8 and block <= 256 and (zeros is None or zeros.dtype == _BYTE):
+    has_kernel = block in _INT8_BLOCKS[bits] and (zeros is None or zeros.dtype == _BYTE)
+    if g.attrs["accuracy_level"] == _AS_INT8 and has_kernel:
         left = _in_int8_steps(g, left, depth, block)
     y = g.add("BlockMatMul", left, codes, scales, zeros, bits=bits, block=block)
     return plus(g, cast(g, reshaped(g, y, sizes_from(g, a, 0, -1), rows), a.dtype), bias)
+
+
+@op(
+    "MatMulBnb4",
+    family="MatMul",
+    inputs="A B absmax",
+    outputs="Y",
+    attributes={**dict.fromkeys(("K", "N", "block_size", "quant_type"), NEEDED_INT), "training_mode": 0, "transB": 1},
+)
+def matmul_bnb4(g: Expansion, a: Term, codes: Term, peaks: Term) -> Term:
+    """`A Bᵀ`, with `B [N, K]` as bitsandbytes packs it: FP4 or NF4, high bits first, in blocks that run across rows."""
+    refuse_other_than(g, training_mode=0, transB=1)
+    depth, rows, block = at_least(g, "K", 1), at_least(g, "N", 1), _block_size(g)
+    levels, count = np.array(chosen(g, "quant_type", _LEVELS), np.float32), rows * depth
+    size, blocks = -(-count // 2), -(-count // block)
+    if dtype_of(codes) != _BYTE or (math.prod(sizes_of(codes)), math.prod(sizes_of(peaks))) != (size, blocks):
+        raise ShapeError(
+            f"its {count} weights need {size} values of uint8 and {blocks} scales, "
+            f"not {described(codes)} and {described(peaks)}"
+        )
+    pairs = np.stack([levels.repeat(16), np.tile(levels, 16)], axis=1)
+    whole = g.add("Pad", cast(g, flat(g, codes), np.int32), [0, blocks * block // 2 - size])
+    steps = reshaped(g, g.add("Gather", pairs, whole), blocks, block)
+    real = g.add("Mul", steps, reshaped(g, cast(g, peaks, np.float32), blocks, 1))
+    weights = reshaped(g, g.add("Slice", flat(g, real), [0], [count]), rows, depth)
+    return g.add("MatMul", a, g.add("Transpose", cast(g, weights, dtype_of(a))))
 
 
 def _gathered_nibbles(g: Expansion, x: Term, indices: Term, axis: int) -> Term:
@@ -154,6 +139,7 @@ def gather_blocks(g: Expansion, data: Term, indices: Term, scales: Term, zeros: 
     if differ(shape_of(scales, rank)[axis], shape_of(data)[axis]):
         raise ShapeError(f"scales {described(scales)} must be as long as {described(data)} along axis {axis}")
     if dtype_of(data) != _BYTE:
+        refuse_other_than(g, bits=4)
         if zeros is not None and zeros.dtype != data.dtype:
             raise ShapeError(f"zero points {described(zeros)} must have the dtype of {described(data)}")
         codes, zeros = (x and _gathered_nibbles(g, x, indices, axis) for x in (data, zeros))

@@ -9,7 +9,8 @@ from opscope_engine.ops.composites import transposed_matrices
 from opscope_engine.ops.expansion import Expansion, Term
 from opscope_engine.ops.microsoft.table import INT, INTS, NEEDED_INT, NEEDED_INTS, WINDOW, attrs_but, op, plus
 from opscope_engine.ops.operands import cast, channels_first, channels_last, described, dtype_of, rank_of, shape_of
-from opscope_engine.ops.rules.operands import is_single
+from opscope_engine.ops.rules.operands import is_single, numbers
+from opscope_engine.ops.windows import overhang, window
 
 _UNARY = "X X_scale X_zero_point? Y_scale Y_zero_point?"
 _BINARY = "A A_scale A_zero_point? B B_scale B_zero_point? C_scale C_zero_point?"
@@ -153,9 +154,14 @@ def global_average(g: Expansion, x: Term, x_scale: Term, x_zero: Term | None, sc
     attributes={**_POOL, "count_include_pad": 0, "channels_last": False},
 )
 def average_pool(g: Expansion, x: Term, x_scale: Term, x_zero: Term | None, scale: Term, zero: Term | None) -> Term:
-    """`AveragePool` of a quantised tensor."""
+    """`AveragePool` of a quantised tensor. `count_include_pad` also counts what `ceil_mode` adds to the pads."""
     real = _real(g, _channels_first(g, x), x_scale, x_zero)
-    means = g.add("AveragePool", real, **attrs_but(g, "channels_last"))
+    attrs = attrs_but(g, "channels_last")
+    if attrs["count_include_pad"] and attrs["ceil_mode"] and (sizes := numbers(shape_of(real)[2:])):
+        placed = window(attrs, sizes, attrs["kernel_shape"])
+        ends = (max(reach, 0) for reach in overhang(placed, sizes))
+        attrs |= {"auto_pad": "NOTSET", "ceil_mode": 0, "pads": (*placed.begin, *ends)}
+    means = g.add("AveragePool", real, **attrs)
     return _as_given(g, _rounded_with_zero(g, g.add("Div", means, _single(g, scale)), zero, x))
 
 
