@@ -147,3 +147,26 @@ def test_a_module_that_cannot_take_the_feeds_is_an_error():
     _, net, feeds = exported(Cnn, False)
     with pytest.raises(opscope.OpscopeError, match="module Linear cannot run on these feeds"):
         compare(net, feeds, nn.Linear(3, 3).eval())
+
+
+def test_a_buffer_that_a_run_resizes_and_a_set_that_it_fills_are_put_back():
+    module, net, feeds = exported(Cnn, False)
+    module = copy.deepcopy(module)
+    module.register_buffer("ranges", torch.zeros(0))
+    module.seen = set()
+
+    def observe(module, inputs):
+        module.ranges.resize_(3)
+        module.seen.add(inputs[0].shape)
+
+    module.register_forward_pre_hook(observe)
+    assert compare(net, feeds, module).ok
+    assert (module.ranges.shape, module.seen) == ((0,), set())
+
+
+def test_in_place_ops_are_seen_in_inference_mode():
+    module, net, feeds = exported(Cnn, False)
+    with torch.inference_mode():
+        report = compare(net, feeds, changed(module, "", "align_corners", True))
+    assert blamed(report) == ["interpolate()"]
+    assert {"relu", "relu #2", "add()"} <= {each.partner for each in report.findings}

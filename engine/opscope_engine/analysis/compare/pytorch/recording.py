@@ -3,7 +3,7 @@
 import inspect
 import os
 import sys
-from collections import Counter
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import fields, is_dataclass
@@ -36,7 +36,7 @@ def record(module: Any, arrays: Mapping[str, Array], watch: Watch) -> Trace:
         for path, inner in module.named_modules():
             if not isinstance(inner, torch.jit.ScriptModule):
                 hooks.enter_context(inner.register_forward_pre_hook(recorder.entering(path), prepend=True))
-                hooks.enter_context(inner.register_forward_hook(recorder.leave))
+                hooks.enter_context(inner.register_forward_hook(recorder.leave, always_call=True))
         with recorder:
             result = module(**inputs) if is_named else module(*inputs.values())
         for tensor in _tensors(result):
@@ -64,11 +64,12 @@ class _Recorder(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
         self._watch.check()
         read = [tensor for tensor in _tensors((args, kwargs)) if tensor in self._names]
-        reads, versions = tuple(self._names[tensor] for tensor in read), [tensor._version for tensor in read]
+        reads, versions = tuple(self._names[tensor] for tensor in read), list(map(_version, read))
         result = func(*args, **(kwargs or {}))
         name = getattr(func, "__name__", "call")
         for tensor in _tensors(args[0] if name == "__setitem__" else result) if read else ():
-            is_unchanged = any(tensor is old and old._version == was for old, was in zip(read, versions, strict=True))
+            is_same = any(tensor is old and _version(old) == was for old, was in zip(read, versions, strict=True))
+            is_unchanged = is_same and not (tensor.is_inference() and _writes(name, kwargs))
             if not is_unchanged and tensor.layout == torch.strided and not tensor.is_quantized:
                 self._keep(self._label(name.strip("_")), tensor, Call(reads, _source_line()))
         return result
@@ -97,9 +98,10 @@ def _left_as_it_was(module: Any) -> Iterator[None]:
     """It runs in evaluation mode, as exporters run it. A run may still write to buffers, weights and attributes."""
     modules = list(module.modules())
     attributes = [dict(vars(each)) for each in modules]
-    containers = [(each, each.copy()) for state in attributes for each in state.values() if type(each) in (dict, list)]
+    held = [each for state in attributes for each in state.values()]
+    containers = [(each, each.copy()) for each in held if type(each) in (dict, defaultdict, Counter, set, list, deque)]
     tensors = [*module.parameters(), *module.buffers()]
-    tensors += [each for state in attributes for each in state.values() if isinstance(each, torch.Tensor)]
+    tensors += [each for each in held if isinstance(each, torch.Tensor)]
     saved, modes = [tensor.detach().clone() for tensor in tensors], [each.training for each in modules]
     try:
         for each in modules:
@@ -113,10 +115,27 @@ def _left_as_it_was(module: Any) -> Iterator[None]:
             each.training = mode
         for container, content in containers:
             container.clear()
-            container.update(content) if isinstance(container, dict) else container.extend(content)
+            container.update(content) if isinstance(container, dict | set) else container.extend(content)
         for tensor, before in zip(tensors, saved, strict=True):
-            if tensor.layout == torch.strided and not tensor.is_meta and not torch.equal(tensor, before):
+            if tensor.layout != torch.strided or tensor.is_meta:
+                continue
+            # An observer of quantisation resizes its buffers in its first run.
+            if tensor.shape != before.shape:
+                tensor.data = before
+            elif not torch.equal(tensor, before):
                 tensor.data.copy_(before)
+
+
+def _version(tensor: Any) -> int:
+    """Under `torch.inference_mode`, writes are not counted."""
+    return 0 if tensor.is_inference() else tensor._version
+
+
+def _writes(function: str, kwargs: Mapping[str, Any] | None) -> bool:
+    """Whether a call says that it works in place."""
+    is_method = function.endswith("_") and not function.endswith("__")
+    is_operator = function == "__setitem__" or (function.startswith("__i") and function != "__invert__")
+    return is_method or is_operator or (kwargs or {}).get("inplace") is True or "out" in (kwargs or {})
 
 
 def _tensors(value: Any) -> Iterator[Any]:

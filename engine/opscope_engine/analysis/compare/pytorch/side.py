@@ -63,9 +63,8 @@ class Module:
             else:
                 trace.update({name: Given(values) for name, values in inputs.items()})
                 return trace, []
-        raise FeedError(f"{self.label} cannot run on these feeds: {type(errors[0]).__name__}: {errors[0]}") from errors[
-            0
-        ]
+        first = errors[0]
+        raise FeedError(f"{self.label} cannot run on these feeds: {type(first).__name__}: {first}") from first
 
     def close(self) -> None:
         pass
