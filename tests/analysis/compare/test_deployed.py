@@ -1,12 +1,18 @@
 """Runtimes as users run them: with their own settings, or behind a function or a command."""
 
+import os
 import sys
+import threading
 
 import numpy as np
 import pytest
+from ai_edge_litert.interpreter import Interpreter
 
 import opscope
-from tests.analysis.compare.nets import FEEDS, classifier, compare, one_node
+from opscope_engine.analysis.compare import Comparer
+from opscope_engine.analysis.compare.runtimes.deployments import Installed
+from opscope_engine.errors import RunStopped
+from tests.analysis.compare.nets import FEEDS, classifier, compare, one_node, scaled
 from tests.analysis.reduction import stand_in
 from tests.corpus import load_case
 
@@ -33,10 +39,43 @@ def test_a_fusion_of_onnxruntime_is_named_with_the_level_that_avoids_it():
 def test_a_kernel_of_xnnpack_is_named_with_the_setting_that_avoids_it():
     model, feeds, _ = load_case("reports/xnnpack_differs")
     net = opscope.load(model.with_suffix(".tflite"))
+    interpreter = Interpreter(str(model.with_suffix(".tflite")))
+    interpreter.allocate_tensors()
+    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], feeds["x"])
+    interpreter.invoke()
+    # XNNPACK picks its kernel by the CPU, and that for AVX2 is sound.
+    is_faulty = np.isnan(interpreter.get_tensor(interpreter.get_output_details()[0]["index"])).any()
     report = compare(net, feeds, "litert")
-    assert report.suspects == [net.nodes[1].name]
-    assert "the fault goes with delegate='none'" in repr(report)
+    assert (report.ok, report.suspects) == ((False, ["y"]) if is_faulty else (True, []))
+    assert ("the fault goes with delegate='none'" in repr(report)) == is_faulty
     assert compare(net, feeds, "litert", runtime={"delegate": "none"}).ok
+
+
+def test_what_xnnpack_gave_on_another_cpu_is_named_on_any(monkeypatch):
+    model, feeds, _ = load_case("reports/xnnpack_differs")
+    recorded, call = dict(np.load(model.with_name("default_runtime.npz"))), Installed._call
+
+    def replayed(self, saved, feeds, watch, changes):
+        outputs = call(self, saved, feeds, watch, changes)
+        return outputs | recorded if "y" in outputs and changes.get("delegate") != "none" else outputs
+
+    monkeypatch.setattr(Installed, "_call", replayed)
+    report = compare(model.with_suffix(".tflite"), feeds, "litert")
+    assert report.suspects == ["y"]
+    assert "the fault goes with delegate='none'" in repr(report)
+
+
+def test_carried_variables_make_no_suspect_of_a_run_that_starts_anew():
+    model, feeds, _ = load_case("reports/tflite_variables")
+    net = opscope.load(model.with_suffix(".tflite"))
+    frames = [{name: feeds[name] for name in net.inputs}] * 3
+    report = opscope.sweep(net, frames, "litert", carry=True, backend="reference", progress=False)
+    assert report.ok, report
+    assert "only the first is judged" in repr(report)
+    report = opscope.sweep(net, frames, stand_in.run, carry=True, backend="reference", progress=False)
+    assert not report.suspects
+    assert "past frame 1" in repr(report)
+    assert "cannot be carried" in repr(report)
 
 
 def test_kernels_that_saturate_on_this_cpu_make_no_suspect():
@@ -83,6 +122,42 @@ def test_a_command_that_always_fails_blames_no_node():
     assert "may not be in the net" in report.problems[0]
 
 
+HANG = [sys.executable, "-S", "-c", "import time; time.sleep(600)"]
+
+
+def test_a_command_that_hangs_is_stopped_at_its_timeout():
+    net = one_node("Relu", x := np.ones(3, np.float32))
+    [problem] = compare(net, {"x": x}, HANG, runtime={"timeout": "0.1"}).problems
+    assert "stopped at its timeout of 0.1 s" in problem
+
+
+def test_a_command_that_hangs_is_cancelled():
+    cancel = threading.Event()
+    with Comparer(classifier(), HANG) as comparer, pytest.raises(RunStopped):
+        comparer.compare(FEEDS, cancel=cancel, progress=lambda *_: threading.Timer(0.1, cancel.set).start())
+
+
+def test_a_runtime_may_compile_into_a_folder_beside_the_model():
+    folders = []
+
+    def device(path, feeds):
+        os.mkdir(f"{path}.compiled")
+        folders.append(os.path.dirname(path))
+        return stand_in.run(path, feeds)
+
+    assert compare(*stand_in.long_net(4, faulty=(2,)), device).stretches == [("first2", "second2")]
+    assert not any(map(os.path.exists, folders))
+
+
+def test_a_function_that_ignores_its_model_blames_no_node():
+    net = opscope.Net()
+    y = net.add("Relu", net.input("x", (2, 3), "float32"))
+    net.output(net.add("MatMul", y, np.ones((3, 4), np.float32), name="dense"))
+    session = opscope.Session(scaled(net, "dense", 2), "reference")
+    with pytest.raises(opscope.OpscopeError, match="must run the model file that it is given"):
+        compare(net, {"x": np.ones((2, 3), np.float32)}, lambda path, feeds: list(session.run(feeds).values()))
+
+
 @pytest.mark.parametrize(
     ("against", "runtime", "message"),
     [
@@ -91,9 +166,20 @@ def test_a_command_that_always_fails_blames_no_node():
         ("onnxruntime", {"provider": "Absent"}, "no provider 'Absent'"),
         ("cpu", {"level": "all"}, "need a runtime"),
         (["./absent"], {}, "cannot be started"),
+        (["./absent"], {"timeout": "soon"}, "a number of seconds"),
         (lambda path, feeds: {"other": 1}, {}, "must give the outputs"),
     ],
 )
 def test_bad_arguments_are_errors_and_no_verdicts(against, runtime, message):
     with pytest.raises(opscope.OpscopeError, match=message):
         compare(classifier(), FEEDS, against, runtime=runtime)
+
+
+@pytest.mark.parametrize(
+    ("case", "runtime"),
+    [("tflite/resnet8_int8", "litert"), ("tflite/mobilenet_v1_025_uint8", "litert"), ("mnn/tiny_conv_int8", "mnn")],
+)
+def test_a_default_runtimes_rounding_makes_no_suspect(case, runtime):
+    model, feeds, _ = load_case(f"corpus/{case}")
+    report = opscope.compare(next(model.parent.glob("model.*")), feeds, runtime)
+    assert report.ok, report

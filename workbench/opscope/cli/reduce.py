@@ -11,7 +11,7 @@ from opscope.cli.terminal import say
 from opscope.views.reduction import reduce
 from opscope_engine.analysis.compare import Options
 from opscope_engine.analysis.compare.runner import Watch
-from opscope_engine.analysis.compare.runtimes.deployments import own_format, run_command
+from opscope_engine.analysis.compare.runtimes.deployments import own_format, run_command, timeout_of
 from opscope_engine.analysis.compare.runtimes.peers import RUNTIMES
 from opscope_engine.analysis.reduction.mismatches import mismatch_test
 from opscope_engine.analysis.reduction.reducing import Test, feeds_path, save_reduction
@@ -63,7 +63,10 @@ def execute(arguments: argparse.Namespace) -> None:
         say(note)
     cancel = threading.Event()
     if arguments.test:
-        small = reduce(net, feeds, _exit_test(arguments.test, target.suffix), backend=arguments.backend)
+        if (settings := runtime_options(arguments)).keys() - {"timeout"}:
+            raise InvalidError("with --test, the only --runtime option is timeout")
+        fails = _exit_test(arguments.test, target.suffix, timeout_of(settings))
+        small = reduce(net, feeds, fails, backend=arguments.backend)
     else:
         options = Options(arguments.backend, arguments.threads, runtime=runtime_options(arguments))
         with mismatch_test(net, arguments.against or arguments.command, options, cancel) as fails:
@@ -75,16 +78,16 @@ def execute(arguments: argparse.Namespace) -> None:
         raise KeyboardInterrupt
 
 
-def _exit_test(command: list[str], suffix: str) -> Test:
-    """A part must end as the whole did, so that a crash is not traded for a refusal."""
-    statuses: list[int] = []
+def _exit_test(command: list[str], suffix: str, timeout: float) -> Test:
+    """A part must end as the whole did, so that a crash or a hang is not traded for a refusal."""
+    statuses: list[int | None] = []
 
     def fails(net: Net, feeds: dict[str, Array]) -> bool:
         with tempfile.TemporaryDirectory(prefix="opscope-") as folder:
             files = {"model": Path(folder, f"model{suffix}"), "inputs": Path(folder, "inputs.npz")}
             save(net, files["model"])
             write_tensors(files["inputs"], feeds)
-            statuses.append(run_command(command, files, Watch())[0])
+            statuses.append(run_command(command, files, Watch(), timeout)[0])
         return statuses[-1] == statuses[0] != 0
 
     return fails

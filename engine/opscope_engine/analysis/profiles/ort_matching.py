@@ -221,7 +221,7 @@ def _place_inserted(placement: Placement) -> None:
     for turn, kernel in enumerate(kernels):
         # Slices that became a SpaceToDepth need its channels in their own order.
         if kernel.op == "Gather" and not kernel.nodes and turn and kernels[turn - 1].op == "SpaceToDepth":
-            kernel.host = kernels[turn - 1]
+            kernel.host = kernels[turn - 1].host or kernels[turn - 1]
         if kernel.nodes or kernel.host or kernel.op not in _INSERTED or not (kernel.inputs and kernel.outputs):
             continue
         writer = next((each for each in kernels[:turn][::-1] if each.nodes and kernel.inputs[0] in each.outputs), None)

@@ -19,15 +19,17 @@ from opscope_engine.analysis.compare.verdict.findings import OK, SUSPECT, UNSURE
 from opscope_engine.analysis.compare.verdict.hints import hints
 from opscope_engine.analysis.compare.verdict.metrics import measure
 from opscope_engine.analysis.compare.verdict.results import Result, compare_results
-from opscope_engine.errors import FormatError
+from opscope_engine.errors import FormatError, InvalidError
 from opscope_engine.graph import Node
 from opscope_engine.tensors import Array
+from opscope_engine.units import counted
 
 _MOST_FAULTS = 8
 _MOST_NAMED = 6
 _MOST_FUSED_LAYERS = 2
 """In coarse arithmetic, an error that takes more layers than this to show is rounding that has added up."""
 
+_FIRST_ONLY = "a run with the runtime's own settings cannot be given carried variables, so only the first is judged"
 _EXACT_PRODUCTS = {"x64quantprecision": "1"}
 _SATURATES = (
     "on this CPU, onnxruntime's kernels for uint8 × int8 saturate at 16 bits, which is no fault of a node; "
@@ -42,6 +44,10 @@ class _Fault(NamedTuple):
 
 def with_deployed_run(report: Report, evidence: Evidence, side: Side, deployment: Deployment, watch: Watch) -> Report:
     is_alone = isinstance(side, OutputsOnly)
+    if evidence.ours.runner.state:
+        if is_alone:
+            raise InvalidError(f"{deployment.label} starts its variables anew in each run, so they cannot be carried")
+        return replace(report, notes=(*report.notes, _FIRST_ONLY))
     trials = Trials(deployment, evidence.ours, evidence.options, watch)
     if not isinstance(side, OutputsOnly):
         first = trials.run(trials.whole)
@@ -65,7 +71,7 @@ def with_deployed_run(report: Report, evidence: Evidence, side: Side, deployment
     is_searched = not evidence.ours.failures and (is_alone or not report.suspects)
     faults, is_complete = _faults(trials, failed, is_changed) if is_searched else ([], True)
     if not is_complete:
-        notes.append(f"the search ended at {len(faults)} faults, and the rest of the net may have more")
+        notes.append(f"the search ended at {counted(len(faults), 'fault')}, and the rest of the net may have more")
     if faults or (is_changed and not any(each.changed for each in report.results)):
         report = replace(report, results=results)
     if not is_searched:

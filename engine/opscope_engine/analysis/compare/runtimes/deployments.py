@@ -2,9 +2,11 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import tempfile
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from difflib import SequenceMatcher
@@ -29,6 +31,7 @@ from opscope_engine.tensors import Array
 
 Settings = Mapping[str, str]
 
+RUNS_PARTS = "It gets parts of the net too, so it must run the model file that it is given"
 _SCRIPT = Path(__file__).with_name("peer_process.py")
 _CHOICES: dict[str, dict[str, tuple[str, ...]]] = {
     "onnxruntime": {"level": ("all", "extended", "basic", "none"), "provider": (), "x64quantprecision": ("0", "1")},
@@ -45,6 +48,7 @@ _REMEDIES: dict[str, list[Settings]] = {
 """The mildest first."""
 
 _LOG_SHOWN = 400
+_USUAL_TIMEOUT = "600"
 _as_first_subgraph = on_first_use("opscope_engine.formats.tflite.signatures", "as_first_subgraph")
 
 
@@ -92,8 +96,11 @@ class Deployment:
         else:
             arrays = [answer] if isinstance(answer, np.ndarray) else answer
         if not isinstance(arrays, list | tuple) or len(arrays) != len(saved.outputs):
-            found = list(answer) if isinstance(answer, Mapping) else f"a {type(answer).__name__}"
-            raise InvalidError(f"{self.label} must give the outputs {saved.outputs} by name or in order, not {found}")
+            found = f"{len(arrays)} in all" if isinstance(arrays, list | tuple) else f"a {type(answer).__name__}"
+            raise InvalidError(
+                f"{self.label} must give the outputs {saved.outputs} by name or in order, "
+                f"not {list(answer) if isinstance(answer, Mapping) else found}. {RUNS_PARTS}"
+            )
         return {name: np.array(array) for name, array in zip(net.outputs, arrays, strict=True) if array is not None}
 
     def _call(self, saved: Saved, feeds: dict[str, Array], watch: Watch, changes: Settings) -> Any:
@@ -102,11 +109,12 @@ class Deployment:
     def _save(self, net: Net) -> Saved:
         if self._saved is not None and self._saved.net is net:
             return self._saved
-        for old in self._child.folder.glob("model*"):
-            old.unlink()
+        # With whatever a runtime has compiled beside the last one.
+        shutil.rmtree(folder := self._child.folder / "models", ignore_errors=True)
+        folder.mkdir(exist_ok=True)
         # A runtime may cache a model by its path.
         self._saved, self._count = None, self._count + 1
-        path = self._child.folder / f"model{self._count}.{self.format}"
+        path = folder / f"model{self._count}.{self.format}"
         save(_as_first_subgraph(net) if self.format == "tflite" else net, path)
         written = net if self.format == "onnx" else load(path.read_bytes())
         ends = [
@@ -164,25 +172,33 @@ class Function(Deployment):
 
 
 class Command(Deployment):
-    def __init__(self, arguments: Sequence[Any], format: str) -> None:
+    def __init__(self, arguments: Sequence[Any], format: str, timeout: float) -> None:
         if not arguments or not all(isinstance(each, str | os.PathLike) for each in arguments):
             raise InvalidError("a command is a list of a program and its arguments, each a string or a path")
         super().__init__(label_of(arguments), format, {})
-        self._arguments = list(map(os.fspath, arguments))
+        self._arguments, self._timeout = list(map(os.fspath, arguments)), timeout
 
     def _call(self, saved: Saved, feeds: dict[str, Array], watch: Watch, changes: Settings) -> Any:
         inputs, outputs = self._child.folder / "inputs.npz", self._child.folder / "outputs.npz"
         write_tensors(inputs, feeds)
         outputs.unlink(missing_ok=True)
-        status, log = run_command(self._arguments, {"model": saved.path, "inputs": inputs, "outputs": outputs}, watch)
+        files = {"model": saved.path, "inputs": inputs, "outputs": outputs}
+        status, log = run_command(self._arguments, files, watch, self._timeout)
+        if status is None:
+            raise Refusal(f"it hung, and was stopped at its timeout of {self._timeout:g} s")
         if status or not outputs.exists():
             how = signal.strsignal(-status) if status < 0 else f"status {status}" if status else "no outputs"
             raise Refusal(f"it ended with {how}" + (f": {log}" if log else ""))
         return read_tensors(outputs)
 
 
-def run_command(arguments: Sequence[str], files: Mapping[str, Path], watch: Watch) -> tuple[int, str]:
-    """Its status, and the last that it printed. The files go where `{NAME}` stands, or else at the end."""
+def run_command(
+    arguments: Sequence[str], files: Mapping[str, Path], watch: Watch, timeout: float
+) -> tuple[int | None, str]:
+    """Its status, or `None` if its time ran out, and the last that it printed.
+
+    The files go where `{NAME}` stands, or else at the end.
+    """
     places = re.compile("|".join(rf"\{{{name}\}}" for name in files))
     filled = [places.sub(lambda found: str(files[found[0][1:-1]]), each) for each in arguments]
     filled += [] if filled != list(arguments) else map(str, files.values())
@@ -191,19 +207,28 @@ def run_command(arguments: Sequence[str], files: Mapping[str, Path], watch: Watc
             process = subprocess.Popen(filled, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True)
         except (OSError, ValueError) as error:
             raise InvalidError(f"the command {filled[0]!r} cannot be started: {error}") from None
+        deadline = time.monotonic() + timeout
         try:
-            while process.poll() is None:
+            while (status := process.poll()) is None and time.monotonic() < deadline:
                 watch.check()
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(0.05)
-        except BaseException:
-            # A script's own children, such as `adb`, must end with it.
-            with suppress(OSError):
-                os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
-            process.wait()
-            raise
+        finally:
+            if process.returncode is None:
+                # A script's own children, such as `adb`, must end with it.
+                with suppress(OSError):
+                    os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
+                process.wait()
         log.seek(max(log.seek(0, os.SEEK_END) - _LOG_SHOWN, 0))
-        return process.returncode, log.read().decode(errors="replace").strip()
+        return status, log.read().decode(errors="replace").strip()
+
+
+def timeout_of(settings: Settings) -> float:
+    text = settings.get("timeout", _USUAL_TIMEOUT)
+    with suppress(ValueError):
+        if float(text) > 0:
+            return float(text)
+    raise InvalidError(f"timeout must be a number of seconds above 0, not {text!r}")
 
 
 def is_users_own(against: Any) -> bool:
@@ -228,9 +253,10 @@ def open_deployment(net: Net, against: Any, settings: Settings) -> Deployment | 
         return Installed(against, settings)
     if not is_users_own(against):
         return None
-    _check(label_of(against), settings, {"format": tuple(written_names())})
+    choices = {"format": tuple(written_names())}
+    _check(label_of(against), settings, choices if callable(against) else {**choices, "timeout": ()})
     format = settings.get("format") or own_format(net)
-    return Function(against, format) if callable(against) else Command(against, format)
+    return Function(against, format) if callable(against) else Command(against, format, timeout_of(settings))
 
 
 def _check(label: str, settings: Settings, choices: Mapping[str, tuple[str, ...]]) -> None:

@@ -85,6 +85,17 @@ def _make_weights_unsigned(graph: Any, outer: Tensors, outer_unsigned: set[str])
     graph.initializer.extend(numpy_helper.from_array(np.asarray(array), name) for name, array in added.items())
 
 
+def _invoke(interpreter: Any, inputs: list[str], feeds: Tensors) -> None:
+    slots = list(zip(inputs, interpreter.get_input_details(), strict=True))
+    for name, slot in slots:
+        if tuple(slot["shape"]) != feeds[name].shape:
+            interpreter.resize_tensor_input(slot["index"], feeds[name].shape)
+    interpreter.allocate_tensors()
+    for name, slot in slots:
+        interpreter.set_tensor(slot["index"], feeds[name])
+    interpreter.invoke()
+
+
 def open_litert(path: str, inputs: list[str], outputs: list[list[str]]) -> Run:
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
@@ -101,14 +112,7 @@ def open_litert(path: str, inputs: list[str], outputs: list[list[str]]) -> Run:
     }
 
     def run(feeds: Tensors) -> Tensors:
-        slots = list(zip(inputs, interpreter.get_input_details(), strict=True))
-        for name, slot in slots:
-            if tuple(slot["shape"]) != feeds[name].shape:
-                interpreter.resize_tensor_input(slot["index"], feeds[name].shape)
-        interpreter.allocate_tensors()
-        for name, slot in slots:
-            interpreter.set_tensor(slot["index"], feeds[name])
-        interpreter.invoke()
+        _invoke(interpreter, inputs, feeds)
         return {name: tensor for name, index in indices.items() if (tensor := fetch(index)) is not None}
 
     def fetch(index: int) -> Any:
@@ -194,14 +198,7 @@ def deploy_litert(path: str, inputs: list[str], outputs: list[str], settings: di
     def run(feeds: Tensors) -> Tensors:
         # A new one for each run, so that its variables start anew, as ours do.
         interpreter = Interpreter(path, experimental_op_resolver_type=kernels, experimental_delegates=delegates)
-        slots = list(zip(inputs, interpreter.get_input_details(), strict=True))
-        for name, slot in slots:
-            if tuple(slot["shape"]) != feeds[name].shape:
-                interpreter.resize_tensor_input(slot["index"], feeds[name].shape)
-        interpreter.allocate_tensors()
-        for name, slot in slots:
-            interpreter.set_tensor(slot["index"], feeds[name])
-        interpreter.invoke()
+        _invoke(interpreter, inputs, feeds)
         # An empty tensor has no memory.
         return {
             name: interpreter.get_tensor(slot["index"])

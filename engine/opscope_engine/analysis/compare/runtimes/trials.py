@@ -10,14 +10,14 @@ import numpy as np
 from opscope_engine.analysis.compare.options import PRECISIONS, Options
 from opscope_engine.analysis.compare.runner import Watch
 from opscope_engine.analysis.compare.runs import Run
-from opscope_engine.analysis.compare.runtimes.deployments import Deployment, Refusal, Settings
+from opscope_engine.analysis.compare.runtimes.deployments import RUNS_PARTS, Deployment, Refusal, Settings
 from opscope_engine.analysis.compare.values import Values
 from opscope_engine.analysis.compare.verdict import cases
 from opscope_engine.analysis.compare.verdict.judging import severity
 from opscope_engine.analysis.compare.verdict.limits import TOLERANCES, Rule, is_rounded
 from opscope_engine.analysis.reduction.parts import Cutter, Part
 from opscope_engine.analysis.reduction.search import Search
-from opscope_engine.errors import FormatError
+from opscope_engine.errors import FormatError, InvalidError
 from opscope_engine.graph import Node
 from opscope_engine.tensors import Array
 
@@ -79,6 +79,8 @@ class Trials:
                 trial = self.run(part)
             except FormatError:
                 return False
+            if self._is_stale(trial, failed):
+                raise InvalidError(f"{self.deployment.label} gave the same output for another model. {RUNS_PARTS}")
             best = trial if trial.fails_like(failed) else best
             return best is trial
 
@@ -93,6 +95,14 @@ class Trials:
     def selects(self, node: Node) -> bool:
         is_ranking = node.op.lower().replace("_", "").startswith(("topk", "argmax", "argmin"))
         return is_ranking or self.wiring.families[node.name] == "Detection"
+
+    def _is_stale(self, trial: Trial, earlier: Trial) -> bool:
+        """Whether an earlier output came again for a tensor of another shape. That would blame the first node."""
+        return bool(trial.wrong) and any(
+            array.shape == self.ours[name].shape != self.ours[trial.wrong].shape
+            and np.array_equal(array, trial.outputs[trial.wrong])
+            for name, array in earlier.outputs.items()
+        )
 
     def _as_ours(self, name: str, array: Array) -> Array:
         """Formats differ in their scalars, and in the width of their indices and flags."""
