@@ -23,7 +23,7 @@ def step(ops, dtypes=ANY, ranks=range(1, 7), rounds=False, jumps=False, weight=1
     return register
 
 
-class Draft:
+class Chain:
     """A growing chain, whose last tensor is `x`. A step gives an op's further inputs and its attributes."""
 
     def __init__(self, seed):
@@ -99,7 +99,7 @@ class Draft:
         return False
 
 
-def _alone(d):
+def _alone(c):
     return [], {}
 
 
@@ -109,147 +109,147 @@ step("Abs Neg Identity Shape", NUMBERS)(_alone)
 step("Not", ("bool",), weight=3)(_alone)
 step("GlobalAveragePool GlobalMaxPool", FLOAT, (3, 4, 5), rounds=True)(_alone)
 step("LeakyRelu Elu HardSigmoid ThresholdedRelu", FLOAT, rounds=True, jumps=True)(
-    lambda d: ([], {"alpha": d.pick(0.25, 1.0, 1.5)})
+    lambda c: ([], {"alpha": c.pick(0.25, 1.0, 1.5)})
 )
-step("Gelu", FLOAT, rounds=True)(lambda d: ([], {"approximate": d.pick("none", "tanh")}))
-step("Softmax LogSoftmax", FLOAT, rounds=True, jumps=True)(lambda d: ([], {"axis": d.axis()}))
-step("Cast", jumps=True)(lambda d: ([], {"to": d.pick(*ANY)}))
-step("Clip", FLOAT)(lambda d: ([d.pick(None, d.values(())), d.pick(None, d.values(()))], {}))
-step("PRelu", FLOAT)(lambda d: ([d.values(d.broadcast(d.shape))], {}))
-step("Pow", NUMBERS, rounds=True, jumps=True)(lambda d: ([np.array(d.pick(2, 3), d.dtype)], {}))
-step("Flatten")(lambda d: ([], {"axis": d.axis()}))
-step("Transpose")(lambda d: ([], {"perm": d.rng.permutation(d.rank).tolist()}))
-step("Unsqueeze", ranks=range(5))(lambda d: ([d.numbers(-d.rank - 1, d.rank, d.pick(1, 2))], {}))
-step("Squeeze")(lambda d: ([[d.axis()]], {}))
-step("Reshape")(lambda d: ([d.pick([-1], [0, -1], [-1, d.shape[-1]], [1, -1, 1], [*d.shape[::-1]])], {}))
-step("Tile")(lambda d: ([d.numbers(1, 2, d.rank)], {}))
-step("Expand", ranks=range(6))(lambda d: ([[*d.pick([], [2]), *(d.pick(1, n if n > 1 else 3) for n in d.shape)]], {}))
-step("Split")(lambda d: ([], {"axis": d.axis(), "num_outputs": (count := d.pick(2, 3)), "outputs": count}))
-step("ArgMax ArgMin", NUMBERS, jumps=True)(lambda d: ([], {"axis": d.axis(), "keepdims": d.pick(0, 1)}))
-step("ReduceSum ReduceMax ReduceMin", NUMBERS, weight=2)(lambda d: ([d.axes()], {"keepdims": d.pick(0, 1)}))
-step("ReduceMean", NUMBERS, rounds=True)(lambda d: ([d.axes()], {"keepdims": d.pick(0, 1)}))
-step("ReduceProd", NUMBERS, rounds=True, jumps=True)(lambda d: ([[0]], {"keepdims": d.pick(0, 1)}))
-step("SpaceToDepth", FLOAT, (4,))(lambda d: ([], {"blocksize": 2}))
-step("DepthToSpace", FLOAT, (4,), weight=2)(lambda d: ([], {"blocksize": 2, "mode": d.pick("DCR", "CRD")}))
-step("LRN", FLOAT, (4,), rounds=True)(lambda d: ([], {"size": d.pick(1, 3, 5), "alpha": 0.5, "bias": d.pick(1.0, 2.0)}))
+step("Gelu", FLOAT, rounds=True)(lambda c: ([], {"approximate": c.pick("none", "tanh")}))
+step("Softmax LogSoftmax", FLOAT, rounds=True, jumps=True)(lambda c: ([], {"axis": c.axis()}))
+step("Cast", jumps=True)(lambda c: ([], {"to": c.pick(*ANY)}))
+step("Clip", FLOAT)(lambda c: ([c.pick(None, c.values(())), c.pick(None, c.values(()))], {}))
+step("PRelu", FLOAT)(lambda c: ([c.values(c.broadcast(c.shape))], {}))
+step("Pow", NUMBERS, rounds=True, jumps=True)(lambda c: ([np.array(c.pick(2, 3), c.dtype)], {}))
+step("Flatten")(lambda c: ([], {"axis": c.axis()}))
+step("Transpose")(lambda c: ([], {"perm": c.rng.permutation(c.rank).tolist()}))
+step("Unsqueeze", ranks=range(5))(lambda c: ([c.numbers(-c.rank - 1, c.rank, c.pick(1, 2))], {}))
+step("Squeeze")(lambda c: ([[c.axis()]], {}))
+step("Reshape")(lambda c: ([c.pick([-1], [0, -1], [-1, c.shape[-1]], [1, -1, 1], [*c.shape[::-1]])], {}))
+step("Tile")(lambda c: ([c.numbers(1, 2, c.rank)], {}))
+step("Expand", ranks=range(6))(lambda c: ([[*c.pick([], [2]), *(c.pick(1, n if n > 1 else 3) for n in c.shape)]], {}))
+step("Split")(lambda c: ([], {"axis": c.axis(), "num_outputs": (count := c.pick(2, 3)), "outputs": count}))
+step("ArgMax ArgMin", NUMBERS, jumps=True)(lambda c: ([], {"axis": c.axis(), "keepdims": c.pick(0, 1)}))
+step("ReduceSum ReduceMax ReduceMin", NUMBERS, weight=2)(lambda c: ([c.axes()], {"keepdims": c.pick(0, 1)}))
+step("ReduceMean", NUMBERS, rounds=True)(lambda c: ([c.axes()], {"keepdims": c.pick(0, 1)}))
+step("ReduceProd", NUMBERS, rounds=True, jumps=True)(lambda c: ([[0]], {"keepdims": c.pick(0, 1)}))
+step("SpaceToDepth", FLOAT, (4,))(lambda c: ([], {"blocksize": 2}))
+step("DepthToSpace", FLOAT, (4,), weight=2)(lambda c: ([], {"blocksize": 2, "mode": c.pick("DCR", "CRD")}))
+step("LRN", FLOAT, (4,), rounds=True)(lambda c: ([], {"size": c.pick(1, 3, 5), "alpha": 0.5, "bias": c.pick(1.0, 2.0)}))
 
 
 @step("Add Sub Mul Max Min", NUMBERS, range(7), weight=3)
 @step("Div", NUMBERS, rounds=True)
 @step("Equal Less LessOrEqual Greater GreaterOrEqual", NUMBERS, jumps=True)
 @step("And Or Xor", ("bool",), weight=3)
-def _binary(d):
-    shape = d.broadcast([size if size > 1 else d.pick(1, 3) for size in d.shape])
-    return [d.x, d.operand(shape)][:: 1 if d.op == "Div" else d.pick(1, -1)], {"placed": True}
+def _binary(c):
+    shape = c.broadcast([size if size > 1 else c.pick(1, 3) for size in c.shape])
+    return [c.x, c.operand(shape)][:: 1 if c.op == "Div" else c.pick(1, -1)], {"placed": True}
 
 
 @step("Where", NUMBERS, weight=2)
-def _where(d):
-    condition, other = (d.pick(d.shape, d.broadcast(d.shape)) for _ in range(2))
-    return [d.operand(condition, dtype="bool"), d.x, d.operand(other)], {"placed": True}
+def _where(c):
+    condition, other = (c.pick(c.shape, c.broadcast(c.shape)) for _ in range(2))
+    return [c.operand(condition, dtype="bool"), c.x, c.operand(other)], {"placed": True}
 
 
 @step("Concat")
-def _concat(d):
-    shape, axis = list(d.shape), d.axis()
-    shape[axis] = d.number(1, 3)
-    return [d.operand(shape)], {"axis": axis}
+def _concat(c):
+    shape, axis = list(c.shape), c.axis()
+    shape[axis] = c.number(1, 3)
+    return [c.operand(shape)], {"axis": axis}
 
 
 @step("Slice", weight=3)
-def _slice(d):
-    axes = d.axes()[:2]
-    steps = [d.pick(1, 1, 1, 1, 2, 3, -1, -2) for _ in axes]
-    starts = [d.number(-2 * d.shape[axis] - 1, d.shape[axis]) for axis in axes]
+def _slice(c):
+    axes = c.axes()[:2]
+    steps = [c.pick(1, 1, 1, 1, 2, 3, -1, -2) for _ in axes]
+    starts = [c.number(-2 * c.shape[axis] - 1, c.shape[axis]) for axis in axes]
     ends = [
-        d.pick(d.number(-d.shape[axis], d.shape[axis] + 2), int(math.copysign(2**62, by)))
+        c.pick(c.number(-c.shape[axis], c.shape[axis] + 2), int(math.copysign(2**62, by)))
         for axis, by in zip(axes, steps, strict=True)
     ]
     return [starts, ends, axes, steps], {}
 
 
 @step("Gather", ranks=range(1, 6), weight=2)
-def _gather(d):
-    size = d.shape[axis := d.axis()]
-    indices = np.asarray(d.rng.integers(d.pick(0, -size), size, d.pick((), (3,), (1,), (2, 2))), d.pick(*WHOLE))
-    return [d.fed(indices) if indices.ndim and d.pick(0, 1) else indices], {"axis": axis}
+def _gather(c):
+    size = c.shape[axis := c.axis()]
+    indices = np.asarray(c.rng.integers(c.pick(0, -size), size, c.pick((), (3,), (1,), (2, 2))), c.pick(*WHOLE))
+    return [c.fed(indices) if indices.ndim and c.pick(0, 1) else indices], {"axis": axis}
 
 
 @step("Pad", NUMBERS, weight=2)
-def _pad(d):
-    mode, first = d.pick("constant", "constant", "reflect", "edge"), d.pick(0, max(d.rank - 2, 0))
-    pads = [d.number(0, min(size - 1, 2)) * (axis >= first) for _ in range(2) for axis, size in enumerate(d.shape)]
-    return [pads, d.pick(None, d.values(()))], {"mode": mode}
+def _pad(c):
+    mode, first = c.pick("constant", "constant", "reflect", "edge"), c.pick(0, max(c.rank - 2, 0))
+    pads = [c.number(0, min(size - 1, 2)) * (axis >= first) for _ in range(2) for axis, size in enumerate(c.shape)]
+    return [pads, c.pick(None, c.values(()))], {"mode": mode}
 
 
 @step("MatMul", FLOAT, weight=2)
-def _product(d):
-    batch = d.broadcast([size if size > 1 else d.pick(1, 2) for size in d.shape[:-2]])
-    return [d.operand(d.pick(*[[*batch, d.shape[-1], d.number(1, 5)]] * 4, d.shape[-1:]))], {}
+def _product(c):
+    batch = c.broadcast([size if size > 1 else c.pick(1, 2) for size in c.shape[:-2]])
+    return [c.operand(c.pick(*[[*batch, c.shape[-1], c.number(1, 5)]] * 4, c.shape[-1:]))], {}
 
 
 @step("Gemm", FLOAT, (2,), weight=3)
-def _gemm(d):
-    attrs = {"transA": d.pick(0, 0, 1), "transB": d.pick(0, 1), "alpha": d.pick(1.0, 0.5), "beta": d.pick(1.0, 2.0)}
-    (rows, depth), columns = d.shape[:: 1 - 2 * attrs["transA"]], d.number(1, 5)
-    weights = d.operand((depth, columns)[:: 1 - 2 * attrs["transB"]])
-    return [weights, d.pick(None, d.values([columns]), d.values(d.broadcast([rows, columns])))], attrs
+def _gemm(c):
+    attrs = {"transA": c.pick(0, 0, 1), "transB": c.pick(0, 1), "alpha": c.pick(1.0, 0.5), "beta": c.pick(1.0, 2.0)}
+    (rows, depth), columns = c.shape[:: 1 - 2 * attrs["transA"]], c.number(1, 5)
+    weights = c.operand((depth, columns)[:: 1 - 2 * attrs["transB"]])
+    return [weights, c.pick(None, c.values([columns]), c.values(c.broadcast([rows, columns])))], attrs
 
 
-def _window(d):
-    kernel = [d.number(1, min(size, 4)) for size in d.shape[2:]]
-    explicit = {"pads": [d.number(0, size - 1) for size in kernel * 2]}
+def _window(c):
+    kernel = [c.number(1, min(size, 4)) for size in c.shape[2:]]
+    explicit = {"pads": [c.number(0, size - 1) for size in kernel * 2]}
     even = {"pads": explicit["pads"][: len(kernel)] * 2}
-    padding = d.pick(explicit, explicit, even, {}, {"auto_pad": d.pick("SAME_UPPER", "SAME_LOWER")})
-    return kernel, {"strides": d.numbers(1, 3, len(kernel)), **padding}
+    padding = c.pick(explicit, explicit, even, {}, {"auto_pad": c.pick("SAME_UPPER", "SAME_LOWER")})
+    return kernel, {"strides": c.numbers(1, 3, len(kernel)), **padding}
 
 
 @step("Conv Conv ConvTranspose", FLOAT, (3, 4), weight=4)
-def _convolution(d):
-    (kernel, attrs), channels = _window(d), d.shape[1]
-    group = d.pick(1, 1, channels, math.gcd(channels, 2))
-    filters = group * d.pick(1, 1, 2, 3)
+def _convolution(c):
+    (kernel, attrs), channels = _window(c), c.shape[1]
+    group = c.pick(1, 1, channels, math.gcd(channels, 2))
+    filters = group * c.pick(1, 1, 2, 3)
     if "auto_pad" not in attrs:
-        attrs["dilations"] = [d.pick(1, 1, 2) for _ in kernel]
-    shape = (filters, channels // group) if d.op == "Conv" else (channels, filters // group)
-    if d.op == "ConvTranspose" and "auto_pad" not in attrs:
-        attrs["output_padding"] = [d.pick(0, stride - 1) for stride in attrs["strides"]]
-    return [d.values([*shape, *kernel]), d.pick(None, d.values([filters]))], {"group": group, **attrs}
+        attrs["dilations"] = [c.pick(1, 1, 2) for _ in kernel]
+    shape = (filters, channels // group) if c.op == "Conv" else (channels, filters // group)
+    if c.op == "ConvTranspose" and "auto_pad" not in attrs:
+        attrs["output_padding"] = [c.pick(0, stride - 1) for stride in attrs["strides"]]
+    return [c.values([*shape, *kernel]), c.pick(None, c.values([filters]))], {"group": group, **attrs}
 
 
 @step("MaxPool AveragePool AveragePool", FLOAT, (3, 4), rounds=True, weight=4)
-def _pool(d):
-    kernel, attrs = _window(d)
-    counting = {"count_include_pad": d.pick(0, 1)} if d.op == "AveragePool" else {}
-    return [], {"kernel_shape": kernel, "ceil_mode": 0 if "auto_pad" in attrs else d.pick(0, 1), **attrs, **counting}
+def _pool(c):
+    kernel, attrs = _window(c)
+    counting = {"count_include_pad": c.pick(0, 1)} if c.op == "AveragePool" else {}
+    return [], {"kernel_shape": kernel, "ceil_mode": 0 if "auto_pad" in attrs else c.pick(0, 1), **attrs, **counting}
 
 
 @step("Resize", FLOAT, (4,), rounds=True, weight=4)
-def _resize(d):
-    mapping = d.pick("asymmetric", "asymmetric", "half_pixel", "pytorch_half_pixel", "align_corners")
-    rounding = d.pick("floor", "floor", "round_prefer_floor", "round_prefer_ceil")
-    scales = np.float32([1, 1, *(d.pick(0.25, 0.5, 1, 1.5, 2, 3) for _ in range(2))])
-    target = d.pick([scales], [None, [*d.shape[:2], *d.numbers(1, 30, 2)]])
-    mode = d.pick("nearest", "nearest", "linear")
+def _resize(c):
+    mapping = c.pick("asymmetric", "asymmetric", "half_pixel", "pytorch_half_pixel", "align_corners")
+    rounding = c.pick("floor", "floor", "round_prefer_floor", "round_prefer_ceil")
+    scales = np.float32([1, 1, *(c.pick(0.25, 0.5, 1, 1.5, 2, 3) for _ in range(2))])
+    target = c.pick([scales], [None, [*c.shape[:2], *c.numbers(1, 30, 2)]])
+    mode = c.pick("nearest", "nearest", "linear")
     return [None, *target], {"mode": mode, "coordinate_transformation_mode": mapping, "nearest_mode": rounding}
 
 
 @step("BatchNormalization InstanceNormalization LayerNormalization", FLOAT, range(2, 6), True, True, weight=2)
-def _normalisation(d):
-    axis = d.axis()
-    shape, attrs = (d.shape[axis:], {"axis": axis}) if d.op == "LayerNormalization" else (d.shape[1:2], {})
-    inputs = [d.values(shape, low=0) for _ in range(4 if d.op == "BatchNormalization" else 2)]
+def _normalisation(c):
+    axis = c.axis()
+    shape, attrs = (c.shape[axis:], {"axis": axis}) if c.op == "LayerNormalization" else (c.shape[1:2], {})
+    inputs = [c.values(shape, low=0) for _ in range(4 if c.op == "BatchNormalization" else 2)]
     return inputs, {"epsilon": 0.01, **attrs}
 
 
 def random_case(seed):
     """A net and its feeds. One net in four leaves the first size of each input open."""
-    d = Draft(seed)
-    for _ in range(d.pick(1, 1, 2, 3)):
-        any(d.grow() for _ in range(50))
-    d.net.output(d.net.add("Cast", d.x, to="float32") if d.dtype in ("bool", "int64") else d.x, "y")
-    net = d.net.cut(outputs=["y"])
-    if d.pick(0, 0, 0, 1):
+    c = Chain(seed)
+    for _ in range(c.pick(1, 1, 2, 3)):
+        any(c.grow() for _ in range(50))
+    c.net.output(c.net.add("Cast", c.x, to="float32") if c.dtype in ("bool", "int64") else c.x, "y")
+    net = c.net.cut(outputs=["y"])
+    if c.pick(0, 0, 0, 1):
         for name, info in net.inputs.items():
-            net.set_tensor(name, shape=(d.pick(None, f"rows_of_{name}"), *info.shape[1:]))
-    return net, {name: d.feeds[name] for name in net.inputs}
+            net.set_tensor(name, shape=(c.pick(None, f"rows_of_{name}"), *info.shape[1:]))
+    return net, {name: c.feeds[name] for name in net.inputs}

@@ -47,7 +47,8 @@ def one_node(op, fed, *constants, is_open=False, **attrs):
     inputs = list(feeds)
     if op == "Where":
         inputs[0] = net.add("Cast", inputs[0], to="bool")
-    net.output(net.add(op, *inputs, *constants, name="node", **attrs), "y")
+    y = net.add(op, *inputs, *constants, name="node", **attrs)
+    net.output(net.add("Cast", y, to="float32") if net.tensors[y].dtype == bool else y, "y")
     return net, feeds
 
 
@@ -60,6 +61,7 @@ TRAPS = {
     "the same of open rows": (one_node("Slice", [ramp(5, 2)], [-9], [2**62], is_open=True), "armnn"),
     "the same with steps": (one_node("Slice", [ramp(5, 2)], [-9], [2**62], [0], [2]), ""),
     "open sizes that broadcast": (one_node("Where", [ramp(64, 3) % 2, ramp(64, 3), ramp(1, 3)], is_open=True), "armnn"),
+    "negatives compared across": (one_node("Greater", [ramp(1, 9) - 6, ramp(3, 1) - 4]), "armnn"),
     "nearest beside a tie": (one_node("Resize", [ramp(1, 1, 26, 2)], None, None, [1, 1, 22, 2], **FLOOR), ""),
     "uneven padding that counts": (one_node("AveragePool", [ramp(1, 1, 4, 4)], **COUNTING), ""),
     "batches that broadcast": (one_node("MatMul", [ramp(2, 1, 3, 4), ramp(3, 4, 2)]), ""),

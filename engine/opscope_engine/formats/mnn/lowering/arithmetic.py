@@ -1,6 +1,7 @@
 """Elementwise ops, products, reductions and normalisation."""
 
 import math
+from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
@@ -13,6 +14,7 @@ from opscope_engine.formats.mnn.blobs import type_name
 from opscope_engine.formats.mnn.layouts import GROUPED
 from opscope_engine.formats.mnn.lowering.builder import MnnBuilder, rule
 from opscope_engine.ops.mnn.elementwise import UNARY_NAMES
+from opscope_engine.tensors import Shape
 
 _UNARY = {name: name.upper() for name in UNARY_NAMES} | {"Softplus": "BNLL"}
 _BINARY = {
@@ -94,6 +96,10 @@ def binary(b: MnnBuilder) -> str:
     b.expect(axis=None)
     is_alike = all(b.layout(name) == GROUPED for name in b.inputs) and are_alike(*map(b.shape, b.inputs))
     operands = b.inputs if is_alike else b.all_plain()
+    compares_floats = b.dtype().kind == "f" and b.dtype(b.y) == np.bool_
+    if compares_floats and not any(_is_single(b.values[name].shape) for name in b.inputs):
+        # While it broadcasts, MNN may compare floats wrongly.
+        operands = _in_one_shape(b, operands)
     # With SSE, MNN's own LESS compares floats as if they were integers. So it is GREATER the other way round.
     return b.binary(_BINARY[b.op], *operands[:: -1 if b.op == "Less" else 1])
 
@@ -106,13 +112,21 @@ def negation(b: MnnBuilder) -> str:
 @rule("Where", dtypes=ANY)
 def where(b: MnnBuilder) -> str:
     """MNN's own op broadcasts only single values."""
-    operands = b.all_plain()
-    if not are_alike(*map(b.shape, b.inputs)):
-        blanks = [b.add("Cast", b.add("ZerosLike", name), dstT="DT_INT32") for name in operands]
-        blank = reduce(lambda left, right: b.binary("ADD", left, right), blanks)
-        shape = b.add("Shape", blank, defaultDimentionFormat="NCHW")
-        operands = [b.add("BroadcastTo", name, shape) for name in operands]
-    return b.add("Select", *operands)
+    return b.add("Select", *_in_one_shape(b, b.all_plain()))
+
+
+def _is_single(shape: Shape | None) -> bool:
+    return shape is not None and set(shape) <= {1}
+
+
+def _in_one_shape(b: MnnBuilder, operands: Sequence[str]) -> Sequence[str]:
+    """`operands` stand for the node's inputs, whose sizes may be open."""
+    if are_alike(*(b.values[name].shape for name in b.inputs)):
+        return operands
+    blanks = [b.add("Cast", b.add("ZerosLike", name), dstT="DT_INT32") for name in operands]
+    blank = reduce(lambda left, right: b.binary("ADD", left, right), blanks)
+    shape = b.add("Shape", blank, defaultDimentionFormat="NCHW")
+    return [b.add("BroadcastTo", name, shape) for name in operands]
 
 
 @rule("Cast", dtypes=ANY)
