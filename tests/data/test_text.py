@@ -55,6 +55,7 @@ def test_a_header_in_another_code_page_leaves_the_numbers_readable():
         str(RIGHT),
         repr(np.array(RIGHT, np.float32)),
         ",0,1,2\n0,1234.5,-0.25,3\n1,0.001,5,6\n",
+        "          0     1  2\n0  1234.500 -0.25  3\n1     0.001  5.00  6",
         ",a,b,c\n0,1234.5,-0.25,3\n1,0.001,5,6\n",
         "0,1,2\n1234.5,-0.25,3.0\n0.001,5.0,6.0\n",
     ],

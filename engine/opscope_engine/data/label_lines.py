@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import Counter
 
 from opscope_engine.data.documents import whole_number
 from opscope_engine.data.tables import header_key, parse_table, separator_beside
@@ -13,7 +14,7 @@ _COMMENT = re.compile(r"#+[ \t]+\S.*|#{4,}|```\w*")
 _NAME_COLUMNS = ("display_name", "class_name", "label_name", "category_name", "name", "label", "class", "category")
 _NUMBER_COLUMNS = ("class_id", "label_id", "category_id", "id", "index", "idx", "number", "class", "label")
 _HEADINGS = ("classname", "classnames", "classes", "labelname", "labels", "names", "categories", "displayname")
-_BE_PLAIN = 'Write the names as JSON, such as ["cat", "dog"] or {"1": "cat", "18": "dog"}'
+BE_PLAIN = 'Write the names as JSON, such as ["cat", "dog"] or {"1": "cat", "18": "dog"}'
 
 
 def names_on_lines(text: str, label: str) -> dict[int, str]:
@@ -69,11 +70,14 @@ def _numbered(lines: list[str], label: str) -> dict[int, str]:
         if all(not match["mark"].strip(" ") for match in found):
             if len(pairs) > 1 and len({name for _, name in pairs}) == 1:
                 return {}  # 30 km/h, 50 km/h
-            if min(pairs)[0] > 1:
+            # 1 euro, 2 euro, 5 cent
+            repeated = sum(count for count in Counter(name for _, name in pairs).values() if count > 1)
+            is_counted = [number - pairs[0][0] for number, _ in pairs] == list(range(len(pairs)))
+            if min(pairs)[0] > 1 or (2 * repeated > len(pairs) and not is_counted):
                 if len(pairs) == 1:
                     return {}
                 raise FormatError(
-                    f"{label} is ambiguous: {found[0][0][:40]!r} may be a name, or a number and a name. {_BE_PLAIN}"
+                    f"{label} is ambiguous: {found[0][0][:40]!r} may be a name, or a number and a name. {BE_PLAIN}"
                 )
         return _by_number(pairs, label)
     pairs = [(int(match["number"]), _unquoted(match["name"])) for match in _matches(_NUMBER_LAST, lines)]
@@ -91,7 +95,7 @@ def _matches(pattern: re.Pattern[str], lines: list[str]) -> list[re.Match[str]]:
 def _by_number(pairs: list[tuple[int, str]], label: str) -> dict[int, str]:
     names = dict(pairs)
     if len(names) < len(set(pairs)):
-        raise FormatError(f"{label} seems to number its classes, but has a number twice. {_BE_PLAIN}")
+        raise FormatError(f"{label} seems to number its classes, but has a number twice. {BE_PLAIN}")
     return names
 
 
@@ -104,13 +108,13 @@ def _listed(lines: list[str], label: str) -> list[str]:
         except csv.Error as error:
             raise FormatError(f"{label} is no list of names: {error}") from None
     if lines and all(len(re.findall(r"[,;\t]\S", line)) > 1 for line in lines):
-        raise FormatError(f"{label} is ambiguous: {lines[0][:40]!r} may be one name or several. {_BE_PLAIN}")
+        raise FormatError(f"{label} is ambiguous: {lines[0][:40]!r} may be one name or several. {BE_PLAIN}")
     hashed = [line for line in lines if re.match(r"#[^\W\d]", line)]
     if hashed and 2 * len(hashed) <= len(lines):
-        raise FormatError(f"{label} is ambiguous: {hashed[0][:40]!r} may be a name or a comment. {_BE_PLAIN}")
+        raise FormatError(f"{label} is ambiguous: {hashed[0][:40]!r} may be a name or a comment. {BE_PLAIN}")
     heading = header_key(lines[0]) if lines else ""
     if heading in ("name", "label", "class", "category"):
-        raise FormatError(f"{label} is ambiguous: {lines[0]!r} may be a name or a heading. {_BE_PLAIN}")
+        raise FormatError(f"{label} is ambiguous: {lines[0]!r} may be a name or a heading. {BE_PLAIN}")
     return lines[heading in _HEADINGS :]
 
 

@@ -8,14 +8,20 @@ import numpy as np
 
 from opscope_engine.data.boxes.coco import category_names
 from opscope_engine.data.documents import is_document, parse_document, whole_number
-from opscope_engine.data.label_lines import names_on_lines
+from opscope_engine.data.label_lines import BE_PLAIN, names_on_lines
 from opscope_engine.errors import FormatError, InvalidError
 
-_ASSIGNMENT = re.compile(r"\A\s*[A-Za-z_]\w*\s*=\s*(?=[\[{])")
+_PREAMBLE = re.compile(r"(?:\s*+(?:#[ #!]|//|```).*\n)*+\s*+(?:[A-Za-z_][\w :*<>,\[\]]{0,200}=\s*)?(?=[\[{(])")
+"""Comments, Markdown's fence and a variable's declaration, before a list."""
+
+_QUOTED = r"""(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")"""
+_LIST_START = re.compile(rf"[\[{{(]\s*+(?:{_QUOTED}\s*+[,:]|\d+:\s*{_QUOTED})")
+_CLOSING = ("]", "}", ")")
 _BARE_LIST = re.compile(r"\s*(?:\[[^\[\]'\"{]*,[^\[\]]*\]|\{\s*\d+\s*:\s*[^\s'\"\[(][^{}]*\})\s*")
 """YAML's `[cat, dog]` and `{0: cat}`."""
 
 _KEYS = ("names", "id2label", "categories", "classes", "labels")
+_YAML_KEY = re.compile(r"^(?:names\s*:|(?:classes|labels)\s*:\s*(?:\[|- ))", re.MULTILINE)
 _MAP_ITEM = re.compile(r"^\s*item\s*\{([^{}]*)", re.MULTILINE)
 
 
@@ -30,19 +36,36 @@ def checked_class_names(given: Any) -> dict[int, str]:
 
 
 def parse_labels(text: str, label: str) -> dict[int, str]:
-    text = _ASSIGNMENT.sub("", text)
-    if is_document(text) and not _BARE_LIST.fullmatch(text):
-        names = _names_in(parse_document(text, label))
-    elif _BARE_LIST.fullmatch(text) or re.search(r"^names\s*:", text, re.MULTILINE):
+    code = _bare_code(text)
+    if _BARE_LIST.fullmatch(code):
+        names = _names_in(_parse_yaml(code, label))
+    elif is_document(code) or _LIST_START.match(code.lstrip()):
+        # NumPy prints no commas, and Python joins such strings into one.
+        if re.search(r"\0\s*\0", re.sub(_QUOTED, "\0", code)):
+            raise FormatError(f"{label} has names with no comma between them. {BE_PLAIN}")
+        names = _names_in(parse_document(code, label))
+    elif _YAML_KEY.search(text):
         names = _names_in(_parse_yaml(text, label))
     elif items := _MAP_ITEM.findall(text):
         names = dict(filter(None, map(_map_item, items)))
+    elif _LIST_START.search(text) and any(line.rstrip("; ").endswith(_CLOSING) for line in text.split("\n")):
+        raise FormatError(f"{label} seems to be source code with more than a list of names. {BE_PLAIN}")
     else:
         names = names_on_lines(text, label)
     if not names:
         raise FormatError(f"{label} has no class names; expected one on each line, or a list in JSON or YAML")
     # Pasted from a web page, a name would not match the same one in a file of boxes.
     return {number: re.sub(r"(?<=\S)\xa0(?=\S)", " ", name) for number, name in names.items()}
+
+
+def _bare_code(text: str) -> str:
+    """The list or dict in a snippet of code. Any other text stays as it is."""
+    preamble = _PREAMBLE.match(text)
+    if preamble is None:
+        return text
+    code = text[preamble.end() :].rstrip("`; \t\n")
+    # Empty lines keep the line numbers in messages right.
+    return "\n" * preamble[0].count("\n") + code if code.endswith(_CLOSING) else text
 
 
 def _parse_yaml(text: str, label: str) -> Any:

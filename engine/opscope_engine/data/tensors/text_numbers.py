@@ -22,6 +22,7 @@ _COMMAS = (
     "Give its shape, or save it with decimal points"
 )
 _NUMBERING = "its first row is ambiguous: 0, 1, … may be values, or the header that pandas writes. Give its shape"
+_PRINTED_FRAME = "The first row and the first column are skipped, since they number the columns and the rows."
 _WORD = re.compile(r"[^\W\de]", re.IGNORECASE)
 
 _Words: TypeAlias = list[list[str]]
@@ -102,6 +103,8 @@ def _table_words(table: Table) -> _Words:
 def _readings(words: _Words, has_commas: bool, may_be_numbered: bool, notes: tuple[str, ...]) -> list[Numbers]:
     """pandas heads columns that have no names with their numbers."""
     width = len(words[0])
+    if width > 1 and words[0] == list(map(str, range(width))) and _has_row_numbers(words[1:], width):
+        return [Numbers(_array([row[1:] for row in words[1:]]), (*notes, _PRINTED_FRAME))]
     if len(words) < 2 or words[0] != list(map(str, range(width))) or any(len(row) != width for row in words):
         return _by_commas(words, has_commas, notes)
     skipped = (*notes, "The first row is skipped, since it numbers the columns.")
@@ -114,6 +117,10 @@ def _readings(words: _Words, has_commas: bool, may_be_numbered: bool, notes: tup
     is_doubtful = width > 1 or all("." in word for [word] in words[1:])
     kept = _by_commas(words, has_commas, (*notes, "The first row is taken for values, not for pandas' header."))
     return [*kept, Numbers(_array(words[1:]), skipped, _NUMBERING if is_doubtful else "")]
+
+
+def _has_row_numbers(rows: _Words, width: int) -> bool:
+    return len(rows) > 1 and all(len(row) == width + 1 and row[0] == str(at) for at, row in enumerate(rows))
 
 
 def _by_commas(words: _Words, has_commas: bool, notes: tuple[str, ...]) -> list[Numbers]:
