@@ -13,8 +13,8 @@ import sys
 import tempfile
 import traceback
 import warnings
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -40,17 +40,27 @@ def file_for(seed: int, files: _Files) -> tuple[str, bytes, str]:
     return format, damaged(data, rng), target
 
 
+@contextmanager
+def refusable() -> Iterator[None]:
+    """Any `OpscopeError` is in order, but for the one that stands for another exception in a shape rule."""
+    try:
+        yield
+    except opscope.OpscopeError as error:
+        if "a bug in the rule" in str(error):
+            raise
+
+
 def stage_reached(seed: int, format: str, data: bytes, target: str) -> str:
     """What takes long is done to a share of the files."""
     stage, share = "refused", np.random.default_rng([seed, 1]).random(3)
     if share[0] < 0.02:
-        with suppress(opscope.OpscopeError):
+        with refusable():
             list(byte_map(data, format=format).regions)
-    with suppress(opscope.OpscopeError):
+    with refusable():
         net = opscope.load(data)
         stage = "opened"
         if share[1] < 0.25:
-            with suppress(opscope.OpscopeError):
+            with refusable():
                 opscope.serialize(net, target)
         backend = "cpu" if share[2] < 0.1 else "reference"
         opscope.Session(net, backend=backend, threads=1).run(seeded_feeds(net)[0])

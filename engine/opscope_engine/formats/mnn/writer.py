@@ -66,9 +66,11 @@ class _Subgraphs:
             fields, text = _fields(body, self)
             name = self._names[body] = unused_name(body.name, {table.get("name", "") for table in self.tables})
             indices = {tensor: index for index, tensor in enumerate(fields["tensorName"])}
-            ends = {side: [indices[end] for end in getattr(parts_of(body), side)] for side in ("inputs", "outputs")}
+            sides = {side: [indices[each] for each in getattr(parts_of(body), side)] for side in ("inputs", "outputs")}
             contents = {"tensors": fields["tensorName"], "nodes": fields["oplists"]}
-            self.tables.append({"name": name, **ends, **contents, "extraTensorDescribe": fields["extraTensorDescribe"]})
+            self.tables.append(
+                {"name": name, **sides, **contents, "extraTensorDescribe": fields["extraTensorDescribe"]}
+            )
             self.texts |= {SUBGRAPH_KEY + name: text} if text else {}
         return self._names[body]
 

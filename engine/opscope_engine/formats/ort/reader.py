@@ -71,8 +71,8 @@ class _Reader:
             self._tensor(target.values, _required(sparse, "values"))
             self._tensor(target.indices, _required(sparse, "indices"))
         for node in graph.listed("nodes"):
-            ends = {"input": node.listed("inputs"), "output": node.listed("outputs")}
-            added = proto.node.add(**ends, **_fields(node, "name", "doc_string", "domain", "op_type"))
+            sides = {"input": node.listed("inputs"), "output": node.listed("outputs")}
+            added = proto.node.add(**sides, **_fields(node, "name", "doc_string", "domain", "op_type"))
             for attribute in node.listed("attributes"):
                 self._attribute(added.attribute.add(), attribute, depth)
         types = {value["name"]: value for value in graph.listed("node_args")}

@@ -31,12 +31,12 @@ def listing(net: Net) -> str:
 
 def _source(net: Net, literals: Literals) -> str:
     origin = history_of(net).origin
-    ways = [rebuilding]
+    writers = [rebuilding]
     if origin and origin.is_unchanged():
-        ways.insert(0, lambda net, literals: _replaying(net, origin, literals))
-    for way in ways:
+        writers.insert(0, lambda net, literals: _replaying(net, origin, literals))
+    for write in writers:
         try:
-            lines = way(net, literals)
+            lines = write(net, literals)
             break
         except (Unwritable, OpscopeError) as reason:
             why = " ".join(str(reason).split())

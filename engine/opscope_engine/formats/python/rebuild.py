@@ -35,8 +35,8 @@ def rebuilding(net: Net, literals: Literals) -> list[str]:
         or min(parts.opsets.values(), default=1) < 1
     ):
         raise Unwritable("this opset")
-    ends = (*net.inputs.values(), *net.outputs.values())
-    if parts.extras and any(info.dtype is None or is_container(info.dtype) for info in ends):
+    infos = (*net.inputs.values(), *net.outputs.values())
+    if parts.extras and any(info.dtype is None or is_container(info.dtype) for info in infos):
         raise Unwritable("an input or output that may be a sequence, map or optional")
     opset = parts.opsets[""] if parts.opsets.keys() == {""} else parts.opsets
     script = _Script(literals, inner_names(current_analysis(net)))
@@ -84,7 +84,7 @@ class _Script:
             for name in filter(None, node.outputs):
                 self._state(net, name, variable, variables, node)
         add_constants(parts.constants)
-        self._ends(net, variable, variables, analysis)
+        self._outputs(net, variable, variables, analysis)
 
     def _node(self, node: Node, net: str, variables: ChainMap[str, Code], analysis: Analysis | None) -> None:
         if node._overload or not node.op or not any(node.outputs) or not node.attrs.keys().isdisjoint(_OWN_KEYWORDS):
@@ -127,7 +127,7 @@ class _Script:
         if keywords:
             self._emit("", f"{variable}.set_tensor", [variables[name]], keywords)
 
-    def _ends(self, net: Net, variable: str, variables: ChainMap[str, Code], analysis: Analysis | None) -> None:
+    def _outputs(self, net: Net, variable: str, variables: ChainMap[str, Code], analysis: Analysis | None) -> None:
         parts = parts_of(net)
         for name in parts.outputs:
             arguments = [variables[name]] if name in variables else [None, name]
