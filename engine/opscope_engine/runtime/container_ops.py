@@ -1,4 +1,4 @@
-"""The ops on sequences and optionals. They only handle tensors, so they are the same on every backend."""
+"""The ops on sequences and optionals. They only handle tensors, and do so on the host for every backend."""
 
 from collections.abc import Callable
 from functools import partial

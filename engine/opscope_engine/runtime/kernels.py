@@ -33,16 +33,21 @@ class Kernels:
         self._backend_named = cache(lambda name: WithUserKernels(name, create_backend(name, threads)))
         self.fell_back: dict[str, None] = {}
         self._fallbacks = FALLBACKS.get(backend, ())
+        self._is_device = "cpu" in self._fallbacks
 
     def covers(self, declaration: Declaration, call: Call) -> bool:
         """Whether the chosen backend runs the whole call."""
-        if is_container_op(call) or self.backend.supports(call):
+        if is_container_op(call):
+            return not self._is_device
+        if self.backend.supports(call):
             return True
         inner = Expansion(call, declaration.expand).inner if declaration.expand else None
         return inner is not None and all(self.backend.supports(each.call) for each in inner)
 
     def bind(self, node: str, declaration: Declaration, call: Call, outputs: tuple[Value, ...]) -> Kernel:
         if is_container_op(call):
+            if self._is_device:
+                self.fell_back[node] = None
             return bind_container_op(call, outputs)
         if self.backend.supports(call):
             return self.backend.bind(call, outputs)

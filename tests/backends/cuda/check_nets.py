@@ -27,6 +27,15 @@ def test_a_small_cnn_matches_reference_without_a_fallback(warm):
     assert session.fallbacks == []
 
 
+def test_sequence_ops_are_listed_as_running_on_the_cpu():
+    net = opscope.Net()
+    parts = net.add("SplitToSequence", net.add("Neg", net.input("x", (2,))), name="split")
+    net.output(net.add("ConcatFromSequence", parts, axis=0, name="join"), "y")
+    session = opscope.Session(net, backend="cuda")
+    assert session.fallbacks == ["split", "join"]
+    assert session.run({"x": [1, 2]})["y"].tolist() == [-1, -2]
+
+
 def test_stepped_fused_and_keeping_runs_give_the_same_bits(warm):
     session, first = warm
     seen = {name: array for step in session.steps(FEEDS) for name, array in step.outputs.items()}

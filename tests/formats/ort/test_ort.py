@@ -27,6 +27,14 @@ def test_a_published_file_runs_and_steps_to_its_stored_outputs(mnist):
     np.testing.assert_equal({name: stepped[name] for name in outputs}, outputs)
 
 
+def test_a_published_file_gives_its_whole_stream():
+    path, feeds, right = load_case(WILD, "stream.npz")
+    session = opscope.Session(opscope.load(path.with_suffix(".ort")))
+    [(name, frames)] = feeds.items()
+    for run, frame in enumerate(frames):
+        assert_passes_check(WILD, session.run({name: frame}), {key: rows[run] for key, rows in right.items()})
+
+
 def test_it_is_saved_as_onnx_for_onnx_runtime_and_as_opsn_but_not_as_itself(mnist, tmp_path):
     path, feeds, right = mnist
     net = opscope.load(path)

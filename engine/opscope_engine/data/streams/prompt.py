@@ -99,7 +99,7 @@ class Prompt(Stream):
             try:
                 array = np.array(values[name], info.dtype)
             except OverflowError:
-                raise FeedError(f"input {name!r} is {info}, which cannot hold {max(values[name])}") from None
+                raise FeedError(f"input {name!r} is {info}, which cannot hold {max(*ids, len(ids))}") from None
             rank = 2 if info.shape is None else len(info.shape)
             feeds[name] = array.reshape(*[1] * (rank - 1), -1) if rank or array.size > 1 else array.reshape(())
         return self._others | feeds
