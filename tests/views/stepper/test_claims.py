@@ -132,6 +132,16 @@ def test_trouble_at_the_last_node_pauses_the_run_and_marks_its_end(bench_on, aft
     assert (stepper.status, stepper._panel["flaws"]) == ("finished", flaws)
 
 
+@pytest.mark.parametrize(("fed", "put", "flaws"), [(1, np.inf, ("Inf",)), (-1, 0, ())])
+def test_the_end_is_marked_by_an_output_as_it_was_replaced(bench_on, fed, put, flaws):
+    net = opscope.Net()
+    net.output(net.add("Sqrt", net.input("x", (1, 4))), "y")
+    stepper = bench_on(net, {"x": np.full((1, 4), fed, np.float32)}).stepper
+    stepper.run()
+    stepper.replace("y", put)
+    assert (stepper.status, stepper._panel["flaws"]) == ("finished", flaws)
+
+
 def test_closing_leaves_no_widget_registered():
     before = set(_instances)
     with closing(opscope.Workbench(chain(), backend="reference")) as bench:

@@ -4,6 +4,7 @@ from collections.abc import Container
 from dataclasses import dataclass
 from typing import Literal
 
+from opscope.state.statistics import glance_at
 from opscope.state.stepping.history import Decisions, History, Intervention, Moment
 
 Status = Literal["paused", "finished", "stopped", "failed"]
@@ -35,11 +36,12 @@ class Standing:
 
 def flaws_of(history: History, outputs: Container[str]) -> tuple[str, ...]:
     """Whether the net's outputs hold "NaN" or "Inf", and whether a callback raised."""
-    kinds, raised = set[str](), False
+    latest, raised = dict[str, tuple[str, ...]](), False
     for moment in history.moments:
-        report = history.decisions(moment.place).report
-        raised |= bool(report and report.raised)
-        for name, glance in moment.tensors.items():
-            if glance.nonfinite and not moment.place.path and name in outputs:
-                kinds.update(glance.nonfinite)
+        decided = history.decisions(moment.place)
+        raised |= bool(decided.report and decided.report.raised)
+        if not moment.place.path:
+            latest |= {name: glance.nonfinite for name, glance in moment.tensors.items() if name in outputs}
+            latest |= {name: glance_at(put).nonfinite for name, put in decided.replacements.items() if name in outputs}
+    kinds = {kind for found in latest.values() for kind in found}
     return (*sorted(kinds, reverse=True), *["a callback's error"] * raised)
