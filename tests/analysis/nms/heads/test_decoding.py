@@ -160,6 +160,11 @@ def test_what_is_no_detector_is_refused(shapes, seed):
         decode([noise.normal(size=shape) for shape in shapes])
 
 
+def test_infinite_values_are_no_class_ids():
+    with pytest.raises(opscope.OpscopeError, match="a whole class id"):
+        decode([np.column_stack([BOXES, SCORES, np.full(len(BOXES), np.inf)])[None]], head="table")
+
+
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [

@@ -114,7 +114,7 @@ def sums_to_one(rows: Array) -> bool:
 
 
 def is_whole(values: Array) -> bool:
-    return bool((values == np.rint(values)).all())
+    return bool((np.isfinite(values) & (values == np.rint(values))).all())
 
 
 def sigmoid(logits: Array) -> Array:
