@@ -71,12 +71,13 @@ def _reads_grouped_otherwise(node: Node) -> bool:
     return node.op in ("ArgMax", "ArgMin") or (node.op == "Reshape" and node.attrs.get("dimType") == CHANNELS_LAST)
 
 
-def agrees(node: Node, layouts: Mapping[str, str]) -> bool:
-    """Whether MNN would run the node as opscope does."""
+def agrees(node: Node, layouts: Mapping[str, str], in_file: Mapping[str, str]) -> bool:
+    """Whether MNN would run the node as opscope does. A node may keep the layout that it had `in_file`."""
     layout = layouts.get(node.inputs[0]) if node.inputs and node.domain == DOMAIN else None
     if layout is None:
         return True
-    if node.op in _ONLY_GROUPED and layout != GROUPED and not node._extras:
+    is_as_it_was = node._extras and layout in map(in_file.get, (node.inputs[0], *node.outputs))
+    if node.op in _ONLY_GROUPED and layout != GROUPED and not is_as_it_was:
         return False
     stated = {**layouts, node.inputs[0]: node.attrs.get("inputFormat", layout if node.op == "ConvertTensor" else PLAIN)}
     needed = layout_attrs(node, layouts)

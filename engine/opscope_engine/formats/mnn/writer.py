@@ -91,7 +91,7 @@ def _layouts(parts: Parts) -> dict[str, str]:
     old, wishes = remembered(parts), demanded(parts)
     for given in (wishes | old, old | wishes):
         layouts = propagated(parts, {name: given.get(name, PLAIN) for name in (*parts.inputs, *parts.constants)})
-        misled = [node for node in parts.nodes if not agrees(node, layouts)]
+        misled = [node for node in parts.nodes if not agrees(node, layouts, old)]
         if not misled:
             return layouts
     node = misled[0]

@@ -47,9 +47,19 @@ def reshape(call: Call) -> Value:
     elif shape.count(None) == 1 and count != 0:
         others = dims.product(size for size in shape if size is not None)
         shape = with_size(shape, shape.index(None), dims.floor_divide(count, others))
-    if differ(count, dims.product(shape)):
+    if differ(count, dims.product(shape)) or (not call.attrs.get("allowzero") and _cannot_fit(x.shape, asked)):
         raise ShapeError(f"input {described(call, 0)} has {count} elements, which do not fit {shape_text(asked)}")
     return reshaped(x, shape)
+
+
+def _cannot_fit(source: Shape | None, asked: Shape) -> bool:
+    """An open size that is copied cancels, so the others must agree whatever it turns out to be."""
+    if source is None or -1 in asked:
+        return False
+    copied = {axis for axis, size in enumerate(asked) if size == 0 and not isinstance(source[axis], int)}
+    given = [size for axis, size in enumerate(source) if axis not in copied]
+    made = [source[axis] if size == 0 else size for axis, size in enumerate(asked) if axis not in copied]
+    return differ(dims.product(given), dims.product(made))
 
 
 def _with_copied_sizes(call: Call, asked: Shape) -> Shape:

@@ -3,10 +3,14 @@
 from dataclasses import dataclass
 
 from opscope.views.editor.ports import input_ports
-from opscope.views.graph.scene import cause_of
-from opscope_engine.graph import Analysis, Net, scales
+from opscope.views.graph.scene import cause_of, info_of
+from opscope_engine.formats.mnn.int8_faults import int8_faults
+from opscope_engine.graph import Analysis, Net, Node, scales
 from opscope_engine.graph.editing import current_analysis
 from opscope_engine.graph.structure import Place, parts_of
+from opscope_engine.ops.dims import Formula
+
+_REGROUPING = ("reshape", "reshape2", "fully_connected", "fullyconnected")
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,17 @@ def hindrance(net: Net) -> str:
 def is_checked(analysis: Analysis) -> bool:
     """A node that reads a tensor of unknown rank shows only in a run whether it works."""
     values = (analysis.find(name) for node in analysis.net.nodes for name in node.inputs if name)
-    return all(value is not None and value.shape is not None for value in values)
+    are_ranked = all(value is not None and value.shape is not None for value in values)
+    return are_ranked and not any(_may_leave_a_rest(analysis, node) for node in analysis.net.nodes)
+
+
+def _may_leave_a_rest(analysis: Analysis, node: Node) -> bool:
+    """As `[batch, 3]` in rows of 2, which works only for some batches."""
+    if node.op.lower() not in _REGROUPING or node.name in analysis.problems or not node.outputs:
+        return False
+    source, result = (info_of(analysis, name).shape or () for name in (node.inputs[0], node.outputs[0]))
+    is_divided = any(isinstance(size, Formula) and "//" in size for size in result)
+    return is_divided and not any(isinstance(size, Formula) for size in source)
 
 
 def lacks_of(analysis: Analysis) -> list[Lack]:
@@ -41,7 +55,7 @@ def lacks_of(analysis: Analysis) -> list[Lack]:
         if cause := cause_of(analysis, node):
             needed = [port.name for port in input_ports(analysis, node) if port.state == "needed"]
             lacks.append(Lack(f"needs a connection to {', '.join(needed)}" if needed else cause, ("node", node.name)))
-    lacks += [Lack(cause, ("node", node.name)) for node, cause in scales.faults(analysis)]
+    lacks += [Lack(cause, ("node", node.name)) for node, cause in (*scales.faults(analysis), *int8_faults(analysis))]
     holders = {path[0][0] for path, inner in analysis.everywhere() if path and inner.problems}
     lacks += [Lack("a node inside it cannot work", ("node", name)) for name in sorted(holders - {*analysis.problems})]
     lacks += [Lack("needs a connection", ("output", name)) for name in outputs if analysis.find(name) is None]
