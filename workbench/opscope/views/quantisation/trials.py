@@ -62,7 +62,7 @@ class Trials:
     def repair(self, min_sqnr: float) -> None:
         """It starts from the file, and not from what has been tried."""
         repair, moves = self.study._repair(min_sqnr, None)
-        text = f"{min_sqnr:g} dB is {'reached' if repair.reached else 'out of reach'}"
+        text = f"{min_sqnr:g} dB is {repair._verdict}"
         self.steps.append(Trial(text, tuple(moves), repair.sqnr, repair.integer_share))
 
     def undo(self) -> None:

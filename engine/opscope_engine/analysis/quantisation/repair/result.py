@@ -37,16 +37,15 @@ class Repair:
     """Of its file, in bytes."""
     integer_share: float
     """Of the multiply-adds with weights, from 0 to 1."""
-    _remarks: tuple[str, ...] = ()
+    _verdict: str
+    _remarks: tuple[str, ...]
 
     def _page(self) -> Page:
-        verdict = (
-            "The budget is reached" if self.reached else "The budget is out of reach; this is the best that was found"
-        )
         short = short_names(each.layer for each in self.changes)
         rows = [(short(each.layer), each.text) for each in self.changes[:_ROWS]]
         table = Table(("layer", "change"), rows, len(self.changes) - len(rows))
-        return Page(f"{verdict}: {self.sqnr:.1f} dB, from {self.sqnr_before:.1f}", table, self._remarks)
+        headline = f"The budget is {self._verdict}: {self.sqnr:.1f} dB, from {self.sqnr_before:.1f}"
+        return Page(headline, table, self._remarks)
 
     def __repr__(self) -> str:
         return self._page().text()
@@ -56,28 +55,52 @@ class Repair:
 
 
 def repaired(bench: Bench, original: Net, search: Search, budget: Budget) -> tuple[Repair, list[Move]]:
-    """The held-back samples choose nothing. If they show a miss, the search only aims higher."""
-    model, margin, tried = bench.model, _MARGIN, list[list[Move]]()
-    before = bench.real(model.file, bench.held)
-    while len(tried) < _ATTEMPTS and (moves := search.cheapest(margin)) not in tried:
-        tried.append(moves)
-        net = net_of(model, plan_of(model, moves))
-        outputs = bench.real(net, bench.held)
-        if (shortfall := budget.shortfall(outputs, bench.held)) <= 0:
-            break
-        margin = max(margin, -search.shortfall(moves)) + shortfall + _MARGIN
-    plan = plan_of(model, tried[-1])
+    """The net is final before the held-back samples are run, so that its figures are those of unseen data."""
+    model = bench.model
+    moves, net, fits = _verified(bench, search, budget)
+    before, after = (bench.real(each, bench.held) for each in (model.file, net))
+    plan, reached = plan_of(model, moves), budget.shortfall(after, bench.held) <= 0
     size, share = len(file_of(model, net)[1]), integer_share(bench, plan)
     remarks = [
         f"The file takes {bytes_text(size)}, and {share:.0%} of the multiply-adds with weights are integer.",
-        f"Fitted on {counted(len(bench.fitted), 'sample')}, and judged on {len(bench.held)} more"
-        + (f", which made the search aim higher {counted(len(tried) - 1, 'time')}." if len(tried) > 1 else "."),
+        f"Fitted on {counted(len(bench.fitted), 'sample')}, and judged on {len(bench.held)} more.",
     ]
-    sqnrs = [judged(each, bench.held).sqnr for each in (outputs, before)]
-    excluded = _original_names(model, original, [name for name in model.nodes if name in plan.floats])
-    return Repair(
-        net, shortfall <= 0, changes_of(tried[-1]), excluded, sqnrs[0], sqnrs[1], size, share, tuple(remarks)
-    ), tried[-1]
+    if not reached:
+        remarks.append(
+            "It holds on the fitted samples. Give more samples, or ask for a little more."
+            if fits
+            else "This is the best that was found."
+        )
+    repair = Repair(
+        net=net,
+        reached=reached,
+        changes=changes_of(moves),
+        nodes_to_exclude=_original_names(model, original, [name for name in model.nodes if name in plan.floats]),
+        sqnr=judged(after, bench.held).sqnr,
+        sqnr_before=judged(before, bench.held).sqnr,
+        size=size,
+        integer_share=share,
+        _verdict="reached" if reached else "missed on the held-back samples" if fits else "out of reach",
+        _remarks=tuple(remarks),
+    )
+    return repair, moves
+
+
+def _verified(bench: Bench, search: Search, budget: Budget) -> tuple[list[Move], Net, bool]:
+    """The moves, their net, and whether that meets the budget on the fitted samples.
+
+    The search only simulates. Where the written net does worse on its own kernels, the search aims higher.
+    """
+    margin, tried = _MARGIN, list[tuple[float, list[Move], Net]]()
+    while len(tried) < _ATTEMPTS and (moves := search.cheapest(margin)) not in [each[1] for each in tried]:
+        net = net_of(bench.model, plan_of(bench.model, moves))
+        shortfall = budget.shortfall(bench.real(net, bench.fitted), bench.fitted)
+        tried.append((shortfall, moves, net))
+        if shortfall <= 0:
+            break
+        margin = max(margin, -search.shortfall(moves)) + shortfall + _MARGIN
+    shortfall, moves, net = min(tried, key=lambda each: each[0])
+    return moves, net, shortfall <= 0
 
 
 def _original_names(model: Model, original: Net, layers: Sequence[str]) -> list[str]:
