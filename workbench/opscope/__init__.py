@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from opscope.views.diff.widget import DiffView
     from opscope.views.graph.widget import GraphView
     from opscope.views.inspector.widget import TensorInspector
-    from opscope.views.quantisation.progress import sensitivity
+    from opscope.views.quantisation.sensitivity import sensitivity
     from opscope.views.reduction import reduce
     from opscope.views.round_trip.widget import RoundTrip
     from opscope.views.stepper.widget import Stepper
@@ -121,7 +121,7 @@ _LAZY_MODULES = {
     "reduce": "opscope.views.reduction",
     "register_kernel": "opscope_engine.analysis.arena",
     "register_op": "opscope_engine.analysis.arena",
-    "sensitivity": "opscope.views.quantisation.progress",
+    "sensitivity": "opscope.views.quantisation.sensitivity",
     "sweep": "opscope.views.sweep.progress",
     "unregister": "opscope_engine.analysis.arena",
 }

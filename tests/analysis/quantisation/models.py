@@ -73,8 +73,14 @@ def _photos():
     return [Image.open(path).convert("RGB").reduce(2) for path in sorted(shared_path("corpus/photos").glob("*.jpg"))]
 
 
-def resnet8():
-    return [opscope.load(shared_path(f"corpus/tflite/resnet8_{kind}/model.tflite")) for kind in ("int8", "float")]
+def mnist():
+    return opscope.load(shared_path("corpus/onnx/mnist/model.onnx"))
+
+
+def resnet8(softmax=True):
+    """With the softmax, the few samples that lie between two classes make nearly all the error."""
+    nets = [opscope.load(shared_path(f"corpus/tflite/resnet8_{kind}/model.tflite")) for kind in ("int8", "float")]
+    return nets if softmax else [net.cut(outputs=[net.nodes[-1].inputs[0]]) for net in nets]
 
 
 class Reader(quantization.CalibrationDataReader):
@@ -126,3 +132,45 @@ def onnxruntime_sqnr(net, original, samples):
     options.add_session_config_entry("session.x64quantprecision", "1")
     sessions = [onnxruntime.InferenceSession(opscope.serialize(each, "onnx"), options) for each in (net, original)]
     return sqnr(*([session.run(None, feeds)[0] for feeds in samples] for session in sessions))
+
+
+def dynamic_range(original):
+    """A float TFLite net with int8 weights under one scale, as the converter's `Optimize.DEFAULT` stores them."""
+    net = original.copy()
+    for node in (node for node in net.nodes if node.op in ("CONV_2D", "FULLY_CONNECTED")):
+        weights = net.constants[node.inputs[1]]
+        _store(net, node.inputs[1], weights, np.abs(weights).max() / 127, np.int8)
+    return net
+
+
+def int16(original, samples):
+    """A float TFLite net in the converter's 16x8 scheme: symmetric int16 activations, int8 weights, int64 biases."""
+    net, scales = opscope.Net(opset={"tflite": 1}), {}
+    every = [name for node in original.nodes for name in node.outputs]
+    runs = [opscope.Session(original.cut(outputs=every)).run(feeds) | feeds for feeds in samples]
+    for name in runs[0]:
+        scales[name] = max(np.abs(run[name]).max() for run in runs) / 32767
+    [(name, info)] = original.inputs.items()
+    net.input(name, info.shape, "int16")
+    net.set_tensor(name, quantization=opscope.Quantization(scales[name], 0))
+    names = {name: name}
+    for node in original.nodes:
+        inputs = [names.get(name, original.constants.get(name)) for name in node.inputs]
+        if node.op in ("CONV_2D", "FULLY_CONNECTED"):
+            step = np.abs(inputs[1]).max() / 127
+            for slot, scale, dtype in ((1, step, np.int8), (2, step * scales[node.inputs[0]], np.int64)):
+                values, inputs[slot] = inputs[slot], net.constant(node.inputs[slot], inputs[slot])
+                _store(net, inputs[slot], values, scale, dtype)
+        [result] = node.outputs
+        if node.op in ("RESHAPE", "AVERAGE_POOL_2D", "SOFTMAX"):
+            scales[result] = 2**-15 if node.op == "SOFTMAX" else scales[node.inputs[0]]
+        stated = opscope.Quantization(scales[result], 0)
+        names[result] = net.add(node.op, *inputs, domain="tflite", name=node.name, check=False, **node.attrs)
+        net.set_tensor(names[result], dtype="int16", quantization=stated)
+    net.output(names[result], *original.outputs)
+    return net
+
+
+def _store(net, name, values, scale, dtype):
+    net.set_constants({name: np.rint(values.astype(float) / scale).astype(dtype)})
+    net.set_tensor(name, quantization=opscope.Quantization(scale, 0))

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 import opscope
+from opscope_engine.analysis.quantisation.plan import Plan
+from opscope_engine.analysis.quantisation.simulation import Operation
 from tests.analysis.quantisation.models import cnn, crops, noise, onnxruntime_sqnr, quantised, resnet8, stream, study
 from tests.corpus import load_case, shared_path
 
@@ -129,6 +131,52 @@ def test_mnns_rounded_weights_are_ranked_but_not_repaired():
         found.repair(min_sqnr=30)
 
 
+def test_a_spoilt_scale_in_mnns_older_int8_ranks_first():
+    feeds = load_case("corpus/mnn/wild_ultraface_slim320")[1]
+    net, original = (
+        opscope.load(shared_path(f"corpus/mnn/wild_ultraface_slim320{kind}/model.mnn")) for kind in ("_quant", "")
+    )
+    # The net up to its first head.
+    back = next(node for node in net.nodes if node.op == "Int8ToFloat")
+    head = next(node.name for node in net.nodes if back.inputs[0] in node.outputs)
+    net, original = net.cut(outputs=back.outputs), original.cut(outputs=back.inputs[:1])
+    layer, after = (next(node for node in net.nodes if node.name == name) for name in ("194", "197"))
+    # The first writes steps that are 32 times as coarse, and the second reads them so.
+    factors = {layer.inputs[3]: 1 / 32, after.inputs[3]: 32, after.inputs[2]: 1 / 32}
+    net.set_constants(
+        {name: (net.constants[name] * by).astype(net.constants[name].dtype) for name, by in factors.items()}
+    )
+    ranking = study(net, [feeds], original).ranking
+    assert (ranking[0].layer, kinds(ranking[0])[0]) == ("194", "range too wide")
+    assert head in {cost.layer for cost in ranking}
+
+
+@pytest.mark.parametrize("spoilt", ["c1", "c2", "c3"])
+def test_a_spoilt_scale_in_mnns_newer_int8_ranks_first(spoilt):
+    original, samples = opscope.load(opscope.serialize(cnn(), "mnn")), noise(cnn(), 1, 1)
+    net = original.copy()
+    for node in (node for node in net.nodes if node.op == "Convolution"):
+        for name in (node.inputs[0], node.outputs[0]):
+            if not net.tensors[name].quantization:
+                is_spoilt = node.name == spoilt and name in node.outputs
+                net.set_tensor(name, quantization=opscope.Quantization(1 if is_spoilt else 0.05, 0))
+        net.set_attrs(node.name, int8Range=[-127, 127])
+    found = study(net, samples, original)
+    assert spoilt in found.ranking[0].nodes
+    assert "range too wide" in kinds(found.ranking[0])
+    [simulated] = found._bench.simulated(Plan(), found._bench.fitted)
+    np.testing.assert_allclose(simulated["y"], opscope.Session(net).run(samples[0])["y"], atol=0.01)
+
+
+def test_a_trial_resumes_from_the_layer_that_it_changes(monkeypatch):
+    original = cnn()
+    bench, ran = study(quantised(original), noise(original, 1, 1), original)._bench, []
+    run = Operation.run
+    monkeypatch.setattr(Operation, "run", lambda self, tensors: ran.append(self) or run(self, tensors))
+    bench.outputs("", [Plan(exact=frozenset(bench.model.weights_of(bench.model.nodes["fc"])))], bench.file)
+    assert len(ran) == 2  # The last layer, and the conversion of its result.
+
+
 def test_arm_nns_resnet8_is_ranked_as_tflites_is():
     net, original = resnet8()
     armnn = opscope.load(shared_path("corpus/armnn/resnet8_int8_v2308/model.armnn"))
@@ -140,12 +188,14 @@ def test_arm_nns_resnet8_is_ranked_as_tflites_is():
 
 
 def test_a_cluster_gives_the_same_ranking():
-    from distributed import Client
+    from distributed import Client, get_task_stream
 
     original = stream()
     net, samples = quantised(original), noise(original, 4, 1)
-    with Client(processes=False, n_workers=1, threads_per_worker=2, dashboard_address=None) as client:
+    cluster = Client(processes=False, n_workers=1, threads_per_worker=2, dashboard_address=None)
+    with cluster as client, get_task_stream(client) as tasks:
         spread = study(net, samples, original, client=client).ranking
+    assert tasks.data
     assert [replace(cost, causes=()) for cost in spread] == [
         replace(cost, causes=()) for cost in study(net, samples, original).ranking
     ]

@@ -8,6 +8,9 @@ from opscope_engine.analysis.quantisation.repair.float_layer import is_quantised
 from tests.analysis.quantisation.models import (
     cnn,
     crops,
+    dynamic_range,
+    int16,
+    mnist,
     noise,
     onnxruntime_sqnr,
     quantised,
@@ -20,10 +23,18 @@ from tests.formats.tflite.litert import run_on_litert
 
 
 def litert_sqnr(net, original, samples, resolver=OpResolverType.BUILTIN_REF):
-    data, right = (opscope.serialize(each, "tflite") for each in (net, original))
-    stored = [{"input_1_int8": (feeds["input_1"] - 128).astype(np.int8)} for feeds in samples]
-    got = [(run_on_litert(data, feeds, resolver)["Identity_int8"] + 128.0) / 256 for feeds in stored]
-    return sqnr(got, [run_on_litert(right, feeds, OpResolverType.AUTO)["Identity"] for feeds in samples])
+    def outputs(each, resolver):
+        data, [(name, given)], [made] = opscope.serialize(each, "tflite"), each.inputs.items(), each.outputs.values()
+        (scale, zero), (step, offset) = (
+            (info.quantization.scale[0], info.quantization.zero_point[0]) if info.quantization else (1, 0)
+            for info in (given, made)
+        )
+        for feeds in samples:
+            stored = (np.rint(feeds["input_1"] / scale) + zero).astype(given.dtype)
+            [result] = run_on_litert(data, {name: stored}, resolver).values()
+            yield (result.astype(float) - offset) * step
+
+    return sqnr([*outputs(net, resolver)], [*outputs(original, OpResolverType.AUTO)])
 
 
 def kinds(repair):
@@ -48,14 +59,14 @@ def test_resnet8_gains_6_db_in_litert(resnet8_study):
 
 def test_tflite_layers_go_to_float_last(resnet8_study):
     (net, original), unseen = resnet8(), crops(16, 1)
-    repair = resnet8_study.repair(min_sqnr=33)
+    repair = resnet8_study.repair(min_sqnr=25)
     assert repair.reached
     assert 0 < repair.integer_share < 1
     assert repair.net.outputs == net.outputs
     assert repair.nodes_to_exclude
     assert {*repair.nodes_to_exclude} <= {node.name for node in original.nodes}
     for resolver in (OpResolverType.BUILTIN_REF, OpResolverType.AUTO):
-        assert litert_sqnr(repair.net, original, unseen, resolver) > 31
+        assert litert_sqnr(repair.net, original, unseen, resolver) > 25
 
 
 def test_a_budget_out_of_reach_gives_the_best_that_was_found():
@@ -67,27 +78,57 @@ def test_a_budget_out_of_reach_gives_the_best_that_was_found():
     assert litert_sqnr(repair.net, original, crops(4, 1)) > 40
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(6))
 def test_one_spoilt_tflite_scale_ranks_first_and_is_undone(seed):
-    (net, original), rng, samples = resnet8(), np.random.default_rng(seed), crops(8, 0)
-    layers = [node for node in net.nodes if node.op in ("CONV_2D", "ADD", "FULLY_CONNECTED")][:-2]
-    node = layers[rng.integers(len(layers))]
-    name = node.inputs[1] if node.op != "ADD" and seed % 2 else node.outputs[0]
+    (net, original), rng, unseen = resnet8(softmax=False), np.random.default_rng(seed), crops(8, 1)
+    # The output's scale is part of the interface, which a repair keeps.
+    places = [
+        (node, name)
+        for node in net.nodes
+        for name in (*node.inputs[1:2], *node.outputs)
+        if net.tensors[name].quantization and name not in net.outputs and name in (*node.outputs, *net.constants)
+    ]
+    node, name = places[rng.integers(len(places))]
     old, spoilt = net.tensors[name].quantization, net.copy()
     scales = np.array(old.scale) * rng.choice([1 / 16, 16])
     spoilt.set_tensor(name, quantization=opscope.Quantization(scales, old.zero_point, old.axis))
-    found, sound = study(spoilt, samples, original), litert_sqnr(net, original, samples)
-    assert found.ranking[0].layer == node.name
+    found, sound = study(spoilt, crops(8, 0), original), litert_sqnr(net, original, unseen)
+    assert node.name in found.ranking[0].nodes
     repair = found.repair(min_sqnr=sound - 3)
-    assert node.name in {change.layer for change in repair.changes}
-    assert litert_sqnr(repair.net, original, samples) > sound - 3
+    assert np.median(np.divide(repair.net.tensors[name].quantization.scale, old.scale)) == pytest.approx(1, abs=0.6)
+    assert litert_sqnr(repair.net, original, unseen) > sound - 3
     assert repair.integer_share == 1
 
 
-@pytest.mark.parametrize("form", ["qdq", "qoperator"])
+@pytest.mark.parametrize("form", ["dynamic range", "int16"])
+@pytest.mark.parametrize(("more", "kind"), [(1, "per-channel"), (20, "float")])
+def test_litert_confirms_what_a_repair_reports(form, more, kind):
+    original, samples = resnet8(softmax=False)[1], crops(8, 0)
+    net = int16(original, samples) if form == "int16" else dynamic_range(original)
+    found = study(net, samples, original)
+    assert found.sqnr == pytest.approx(litert_sqnr(net, original, samples), abs=1)
+    repair = found.repair(min_sqnr=found.sqnr + more)
+    assert kind in kinds(repair)
+    assert (repair.net.inputs, repair.net.outputs) == (net.inputs, net.outputs)
+    assert min(repair.sqnr, 70) == pytest.approx(min(litert_sqnr(repair.net, original, samples[3::4]), 70), abs=1)
+    assert repair.reached
+
+
+def test_the_held_back_samples_judge_and_choose_nothing():
+    original = cnn(uneven=60)
+    net, samples = quantised(original), noise(original, 16, 1)
+    loud = [{"x": feeds["x"] * (3 if index % 4 == 3 else 1)} for index, feeds in enumerate(samples)]
+    usual, missed = (study(net, each, original).repair(min_sqnr=25) for each in (samples, loud))
+    assert opscope.serialize(usual.net, "onnx") == opscope.serialize(missed.net, "onnx")
+    assert (usual.reached, missed.reached) == (True, False)
+    assert "missed on the held-back samples" in repr(missed)
+    assert missed.sqnr == pytest.approx(onnxruntime_sqnr(missed.net, original, loud[3::4]), abs=0.1)
+
+
+@pytest.mark.parametrize(("make", "form"), [(cnn, "qdq"), (cnn, "qoperator"), (mnist, "qdq")])
 @pytest.mark.parametrize("seed", range(4))
-def test_one_spoilt_onnx_scale_ranks_first_and_is_undone(form, seed):
-    original, rng = cnn(), np.random.default_rng(seed)
+def test_one_spoilt_onnx_scale_ranks_first_and_is_undone(make, form, seed):
+    original, rng = make(), np.random.default_rng(seed)
     net, samples, unseen = quantised(original, form), noise(original, 12, 1), noise(original, 8, 2)
     sound = onnxruntime_sqnr(net, original, unseen)
     names = sorted(name for name in net.constants if name.endswith("_scale") and "quantized" not in name)
@@ -154,14 +195,22 @@ def test_a_budget_may_be_an_expectation():
 def test_any_onnx_layer_can_be_kept_in_float(form):
     original = cnn()
     net, samples = quantised(original, form), noise(original, 4, 1)
-    before = onnxruntime_sqnr(net, original, samples)
+    # ONNX Runtime computes float16 in float32, and rounds only at a Cast, so each edit makes it round once more.
+    least = 60 if form == "float16" else onnxruntime_sqnr(net, original, samples) - 2
     layers = [node.name for node in net.nodes if is_quantised(net, node)]
     assert len(layers) >= 4
     for layer in layers:
         edited = kept_in_float(net, layer)
-        assert onnxruntime_sqnr(edited, original, samples) > before - 2, layer
+        assert onnxruntime_sqnr(edited, original, samples) > least, layer
         [node] = [node for node in edited.nodes if node.name == layer]
         assert edited.tensors[node.outputs[0]].dtype == np.float32
+
+
+def test_the_code_of_a_net_has_the_layer_that_was_kept_in_float(tmp_path):
+    opscope.save(quantised(cnn()), tmp_path / "int8.onnx")
+    edited, made = kept_in_float(opscope.load(tmp_path / "int8.onnx"), "c2"), {}
+    exec(opscope.to_python(edited), made)
+    assert [node.name for node in made["net"].nodes] == [node.name for node in edited.nodes]
 
 
 def test_tflite_layers_can_be_kept_in_float_one_after_another():

@@ -18,9 +18,13 @@ class Grid:
     zero: Array
     dtype: DType
     axis: int | None = None
+    clamp: tuple[int, int] | None = None
+    """The least and the greatest integer, where the file allows fewer than the type holds."""
 
     @property
     def limits(self) -> tuple[int, int]:
+        if self.clamp:
+            return self.clamp
         bits = self.bits
         return (0, 2**bits - 1) if self.dtype.name.startswith("u") else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
 

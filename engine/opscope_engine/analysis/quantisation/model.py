@@ -13,6 +13,8 @@ from opscope_engine.tensors import Array
 QDQ, TFLITE, ONNX = "qdq", "tflite", "onnx"
 """The forms that can be written back. The last is ONNX with no fixed activation scales: dynamic, 4-bit, float16."""
 
+MNN = "MNN"
+
 _CHANNEL_AXES = {"Conv": 0, "CONV_2D": 0, "DEPTHWISE_CONV_2D": 3, "FULLY_CONNECTED": 0, "TRANSPOSE_CONV": 0}
 _OTHER_PRODUCTS = {
     *("MatMul", "Gemm", "ConvTranspose", "BATCH_MATMUL", "Convolution", "ConvolutionDepthwise", "Deconvolution"),

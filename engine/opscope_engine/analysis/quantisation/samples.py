@@ -73,8 +73,9 @@ def real_values(model: Model, tensors: Mapping[str, Array]) -> dict[str, Array]:
     """Of the quantised net's inputs or outputs."""
     found = dict(tensors)
     for name in tensors.keys() & model.activations.keys():
-        grid = model.activations[name].rounding
-        found[name] = grid.real(tensors[name]) if isinstance(grid, Grid) else tensors[name].astype(np.float32)
+        grid, array = model.activations[name].rounding, tensors[name]
+        is_stored = isinstance(grid, Grid) and not is_floating(array.dtype)
+        found[name] = grid.real(array) if is_stored and isinstance(grid, Grid) else array.astype(np.float32)
     return found
 
 

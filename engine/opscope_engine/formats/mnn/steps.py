@@ -10,7 +10,7 @@ from opscope_engine.graph.structure import Node, Parts
 from opscope_engine.ops.mnn.table import INT8_OPS
 from opscope_engine.tensors import Quantization
 
-_HANDING_ON = (
+HANDING_ON = (
     *("ConvertTensor", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "ExpandDims", "Permute", "Transpose", "Identity"),
     *("Concat", "Pack", "Unpack", "Slice", "SliceTf", "StridedSlice", "ReLU", "ReLU6", "Pooling", "Interp"),
 )
@@ -30,7 +30,7 @@ def _links(nodes: Sequence[Node]) -> list[tuple[Sequence[str], Sequence[str]]]:
     whole: set[str] = set()
     for node in nodes:
         data = node.inputs if node.op in ("Concat", "Pack") else node.inputs[:1]
-        hands_on = node.domain == DOMAIN and node.op in _HANDING_ON
+        hands_on = node.domain == DOMAIN and node.op in HANDING_ON
         if node.op in _GIVING_INT8 or (hands_on and whole.intersection(data)):
             whole.update(node.outputs)
         elif hands_on:

@@ -31,7 +31,7 @@ def plain_name(name: str) -> str:
 
 def with_originals(model: Model, original: Net) -> Model:
     by_size = defaultdict(list)
-    for name, array in _float_constants(original):
+    for name, array in float_constants(original):
         by_size[array.size].append((name, array))
     weights = {}
     for name, array in model.net.constants.items():
@@ -50,7 +50,7 @@ def with_originals(model: Model, original: Net) -> Model:
     return replace(model, weights=weights, activations=activations)
 
 
-def _float_constants(net: Net) -> Iterator[tuple[str, Array]]:
+def float_constants(net: Net) -> Iterator[tuple[str, Array]]:
     """Also each convolution's, with the batch norm after it folded in, as most quantisers do first."""
     constants, writers = constants_of(net), {name: node for node in net.nodes for name in node.outputs}
     for node in net.nodes:
@@ -76,7 +76,7 @@ def _paired(name: str, weight: Weight, candidates: list[tuple[str, Array]], is_u
     ours = weight.rounded.flat[places].astype(np.float64)
     best, least = weight, (True, math.inf)
     for source, array in candidates:
-        for laid_out in _layouts(array, shape):
+        for laid_out in layouts(array, shape):
             theirs, is_named = laid_out.flat[places].astype(np.float64), source == plain_name(name)
             with np.errstate(all="ignore"):
                 error = float(np.linalg.norm(ours - theirs) / (np.linalg.norm(theirs) or 1))
@@ -93,7 +93,7 @@ def _paired(name: str, weight: Weight, candidates: list[tuple[str, Array]], is_u
     return best if best.exact is None else replace(best, exact=np.asarray(best.exact, np.float32, order="C"))
 
 
-def _layouts(array: Array, shape: tuple[int, ...]) -> Iterator[Array]:
+def layouts(array: Array, shape: tuple[int, ...]) -> Iterator[Array]:
     squeezed, wanted = array.squeeze(), tuple(size for size in shape if size != 1)
     for order in permutations(range(squeezed.ndim)):
         if tuple(squeezed.shape[axis] for axis in order) == wanted:

@@ -1,4 +1,4 @@
-"""The roundings of TFLite, Arm NN and MNN, whose ops are the same in float and which state each tensor's scale."""
+"""The roundings of TFLite and Arm NN, whose ops are the same in float and which state each tensor's scale."""
 
 from dataclasses import replace
 
@@ -36,7 +36,7 @@ def lift_stated(net: Net) -> Model:
         if name not in constants
     }
     domain = next(node.domain for node in net.nodes if node.domain)
-    form = {"tflite": TFLITE, "mnn": "MNN", "armnn": "Arm NN"}.get(domain, domain)
+    form = {"tflite": TFLITE, "armnn": "Arm NN"}.get(domain, domain)
     nodes, copies, taken = [], set(), names_in_use(net)
     for node in net.nodes:
         _check(node, grids)
@@ -58,7 +58,7 @@ def lift_stated(net: Net) -> Model:
         elif node.op in _HYBRID and source not in grids and node.inputs[1] in grids:
             taken.add(rounded := unused_name(f"{node.name}/input", taken))
             nodes.append(Node(rounded, "Identity", (source,), (rounded,)))
-            activations[rounded] = Activation(_hybrid(node, constants[node.inputs[1]].shape))
+            activations[rounded] = Activation(_hybrid(node, constants[node.inputs[1]].shape, grids[node.inputs[1]]))
             node = replace(node, inputs=(rounded, *node.inputs[1:]))
         nodes.append(node)
         _as_added(node, weights, grids)
@@ -90,14 +90,12 @@ def _grid(net: Net, name: str) -> Grid | None:
 def _check(node: Node, grids: dict[str, Grid]) -> None:
     if subgraphs(node) and any(name in grids for name in (*node.inputs, *node.outputs)):
         raise refusal(node, "its subgraph is quantised")
-    if node.domain == "mnn" and ("Int8" in node.op or node.attrs.get("scaleOut")):
-        raise refusal(node, "MNN's int8 activations are not covered, only its rounded weights")
 
 
-def _hybrid(node: Node, weights: tuple[int, ...]) -> Dynamic:
+def _hybrid(node: Node, weights: tuple[int, ...], grid: Grid) -> Dynamic:
     if node.op == "FULLY_CONNECTED":
         return Dynamic(not node.attrs.get("asymmetric_quantize_inputs"), weights[-1])
-    return Dynamic()
+    return Dynamic(is_symmetric=node.op == "CONV_2D" and grid.axis is None)
 
 
 def _as_added(node: Node, weights: dict[str, Weight], grids: dict[str, Grid]) -> None:

@@ -1,6 +1,5 @@
 """Remedies that keep the arithmetic integer. Each is measured alone, and proposed only if it helps."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -27,6 +26,7 @@ _ROWS = 64
 
 _EQUALISED = ("Conv", "CONV_2D", "DEPTHWISE_CONV_2D")
 _MOST_GAIN = 16
+_HEADROOM = 1.5
 
 
 class IntegerRemedies:
@@ -45,23 +45,27 @@ class IntegerRemedies:
     def _observed(self) -> tuple[dict[str, Spread], dict[str, Array]]:
         """From all the fitted samples: each quantiser's values, and the sizes of channels that could be equalised."""
         bench, model = self._bench, self._model
-        spreads, sizes = defaultdict(list), dict[str, Array]()
+        # What a pool or a reshape passes on lies within what it got.
+        spreads: dict[str, list[Spread]] = {
+            name: []
+            for name in self._grids
+            if name in model.quantisers or name not in model.writers or model.writers[name].name not in model.copies
+        }
+        sizes = dict[str, Array]()
         pairs = [first for first in model.quantisers if _can_equalise(model, first)]
         for done, sample in enumerate(bench.fitted):
             bench.progress("Gathering ranges", done, len(bench.fitted))
             [tensors] = bench.simulator.run(bench.exact, [sample.real], whole=True)
-            for first, group in model.quantisers.items():
-                # What a pool or a reshape passes on lies within what it got.
-                sources = [
-                    name
-                    for name in group
-                    if name in self._grids and (name == first or model.writers[name].name not in model.copies)
-                ]
-                spreads[first] += [ranges.spread_of(tensors[name]) for name in sources]
+            for name, seen in spreads.items():
+                seen.append(ranges.spread_of(tensors[name]))
             for first in pairs:
                 size = channel_bounds(np.abs(tensors[first]), _result_axis(model.writers[first]))[1]
                 sizes[first] = np.maximum(size, sizes.get(first, 0))
-        return {first: ranges.joined(each) for first, each in spreads.items() if each}, sizes
+        groups = {
+            first: [ranges.with_tails(spreads[name]) for name in group if name in spreads]
+            for first, group in model.quantisers.items()
+        }
+        return {first: ranges.joined(each) for first, each in groups.items() if each}, sizes
 
     def spread(self, first: str) -> Spread:
         return self._observed[0][first]
@@ -182,8 +186,8 @@ class IntegerRemedies:
         assert old.grid is not None
         assert old.stored is not None
         source = self._grids.get(data_input(node))
-        # TFLite's uint8 kernels, and those that round their own input, take one scale.
-        allowed = model.form in (QDQ, ONNX) or (source is not None and old.grid.dtype == np.int8)
+        # TFLite's uint8 kernels take one scale.
+        allowed = model.form in (QDQ, ONNX) or old.grid.dtype == np.int8
         is_own = allowed and len(model.readers[name]) == 1 and name == (*node.inputs, "")[1]
         axis = model.channel_axis(node) if is_own and old.grid.axis is None else old.grid.axis
         low, high = (exact.min(), exact.max()) if axis is None else channel_bounds(exact, axis)
@@ -243,12 +247,9 @@ class IntegerRemedies:
             if bias and exact is not None:
                 weights[bias] = replace(model.weights[bias], rounded=exact, exact=exact, added=None)
         spread, old = self.spread(first), self._grids[first]
-        grid = spanning(
-            -float(sizes.max()) if spread.low < 0 else 0,
-            float(sizes.max()),
-            old.dtype,
-            self._is_symmetric or old.bits == 16,
-        )
+        # The largest channel stays as it is, and the file's calibration may have seen more of it than these samples.
+        peak = float(np.clip(np.abs(old.range).max(), sizes.max(), _HEADROOM * sizes.max()))
+        grid = spanning(-peak if spread.low < 0 else 0, peak, old.dtype, self._is_symmetric or old.bits == 16)
         text = f"channels scaled by up to {gains.max():.3g}, and back in {nodes[1].name!r}"
         return Move((Change(nodes[0].name, "equalise", text),), grids={first: grid}, weights=weights)
 

@@ -25,9 +25,9 @@ class Spread:
     """The median size."""
 
 
-def spread_of(array: Array, least: float = -np.inf) -> Spread:
+def spread_of(array: Array) -> Spread:
     flat = array.ravel("K")
-    flat = flat[(flat != 0) & np.isfinite(flat) & (flat > least)]
+    flat = flat[(flat != 0) & np.isfinite(flat)]
     low, high = float(flat.min(initial=0)), float(flat.max(initial=0))
     if flat.size <= _BINS:
         values, counts = flat.astype(np.float64), np.ones(flat.size)
@@ -49,6 +49,16 @@ def joined(spreads: Sequence[Spread]) -> Spread:
         max(each.high for each in spreads),
         min((each.usual for each in spreads if each.usual), default=0.0),
     )
+
+
+def with_tails(samples: Sequence[Spread]) -> Spread:
+    """One tensor's samples joined, and a value beyond each end, where those of other samples will come.
+
+    A range that is fitted to few values would else clip them. Among many values, two more change little.
+    """
+    lows, highs = np.array([(each.low, each.high) for each in samples]).T
+    ends = np.array([end + (end - np.median(each)) / 2 for end, each in ((lows.min(), lows), (highs.max(), highs))])
+    return joined([*samples, Spread(ends, np.ones(2), float(ends[0]), float(ends[1]), 0.0)])
 
 
 def squared_error(spread: Spread, grid: Grid) -> float:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from opscope_engine.analysis.quantisation.bench import Bench
 from opscope_engine.analysis.quantisation.grids import Dynamic, Grid
-from opscope_engine.analysis.quantisation.model import QDQ, Model, data_input
+from opscope_engine.analysis.quantisation.model import MNN, QDQ, Model, data_input
 from opscope_engine.analysis.quantisation.plan import Plan, all_exact, can_be_freed, operand
 from opscope_engine.analysis.quantisation.repair.integer import IntegerRemedies
 from opscope_engine.analysis.quantisation.repair.moves import Change, Move, float_move
@@ -23,7 +23,10 @@ def integer_share(bench: Bench, plan: Plan) -> float:
     model, count = bench.model, 0
     for name, node in model.products.items():
         weight = model.weights.get(node.inputs[1])
-        is_integer = weight and weight.grid and isinstance(operand(model, plan, node), Grid | Dynamic)
+        # MNN's reader unpacks the weights, so their grid is not known.
+        is_integer = (
+            weight and (weight.grid or model.form == MNN) and isinstance(operand(model, plan, node), Grid | Dynamic)
+        )
         # ONNX Runtime has no integer convolution that writes anything but 8 bits.
         is_unfused = model.form == QDQ and node.op == "Conv" and node.outputs[0] in plan.widened
         count += bench.multiply_adds[name] if is_integer and name not in plan.floats and not is_unfused else 0
