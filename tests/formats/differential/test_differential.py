@@ -60,6 +60,7 @@ TRAPS = {
     "start before the first row": (one_node("Slice", [ramp(5, 2)], [-9], [2**62]), ""),
     "the same of open rows": (one_node("Slice", [ramp(5, 2)], [-9], [2**62], is_open=True), "armnn"),
     "the same with steps": (one_node("Slice", [ramp(5, 2)], [-9], [2**62], [0], [2]), ""),
+    "the same backwards": (one_node("Slice", [ramp(5, 2)], [-9], [-(2**62)], [0], [-2], is_open=True), "mnn nb armnn"),
     "open sizes that broadcast": (one_node("Where", [ramp(64, 3) % 2, ramp(64, 3), ramp(1, 3)], is_open=True), "armnn"),
     "negatives compared across": (one_node("Greater", [ramp(1, 9) - 6, ramp(3, 1) - 4]), "armnn"),
     "nearest beside a tie": (one_node("Resize", [ramp(1, 1, 26, 2)], None, None, [1, 1, 22, 2], **FLOOR), ""),

@@ -77,7 +77,7 @@ def _nearest_sources(b: Builder, old: int, new: int, scale: float | None) -> Arr
     # Before opset 11 the rounding is not specified. This is what runtimes do.
     rounding = b.attrs.get("nearest_mode", "floor" if new >= old else "ceil")
     mapping = b.attrs.get("coordinate_transformation_mode", "asymmetric")
-    probe, target = Net(), (None, [new]) if scale is None else (np.float32([scale]),)
+    probe, target = Net(), (None, [new]) if scale is None else (np.array([scale], np.float32),)
     pixels = probe.input("pixels", (old,), "float32")
     probe.output(
         probe.add("Resize", pixels, None, *target, coordinate_transformation_mode=mapping, nearest_mode=rounding)

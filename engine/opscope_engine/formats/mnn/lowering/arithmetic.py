@@ -95,7 +95,7 @@ def binary(b: MnnBuilder) -> str:
     )
     b.expect(axis=None)
     is_alike = all(b.layout(name) == GROUPED for name in b.inputs) and are_alike(*map(b.shape, b.inputs))
-    operands = b.inputs if is_alike else b.all_plain()
+    operands: Sequence[str] = b.inputs if is_alike else b.all_plain()
     compares_floats = b.dtype().kind == "f" and b.dtype(b.y) == np.bool_
     if compares_floats and not any(_is_single(b.values[name].shape) for name in b.inputs):
         # While it broadcasts, MNN may compare floats wrongly.

@@ -89,7 +89,15 @@ def _slice(b: TfliteBuilder) -> str:
     axes, *along = slices(b)
     bounds = np.array([[0, FAR, 1]] * b.rank())
     bounds[list(axes)] = np.transpose(along)
-    return b.add("STRIDED_SLICE", b.x, *int32s(bounds.T))
+    starts, ends, steps = int32s(bounds.T)
+    # Backwards from before the first element, ONNX takes that one, and TFLite none.
+    if np.any((starts < -1) & (steps < 0)):
+        sizes = numbers(b.shape())
+        if sizes is None:
+            starts = b.add("MAXIMUM", starts, b.add("NEG", b.add("SHAPE", b.x, out_type="INT32")))
+        else:
+            starts = int32s(np.maximum(starts, np.negative(sizes)))
+    return b.add("STRIDED_SLICE", b.x, starts, ends, steps)
 
 
 @rule("Pad", dtypes=MOVABLE[:-1])
