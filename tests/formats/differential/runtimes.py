@@ -3,6 +3,7 @@
 `python -m tests.formats.differential.runtimes FORMAT FIRST COUNT` tries further seeds.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -17,6 +18,8 @@ from tests.formats.paddle import real_runtime as paddle
 
 AGREES, REFUSED, TOO_NEW = "agrees", "refused", "needs a newer release"
 _ROOT = Path(__file__).resolve().parents[3]
+_DIRTY_HEAP = {"MALLOC_PERTURB_": "165", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+"""With these, a runtime that reads memory which it never wrote fails every time, and not once in a while."""
 
 
 def _forked(format, jobs):
@@ -27,7 +30,7 @@ def _forked(format, jobs):
             opscope.save(net, folders[name] / f"model.{format}")
             np.savez(folders[name] / "feeds.npz", **feeds)
         command = [sys.executable, "-m", "tests.formats.differential.forked", format, *folders.values()]
-        subprocess.run(command, check=True, cwd=_ROOT)
+        subprocess.run(command, check=True, cwd=_ROOT, env=os.environ | _DIRTY_HEAP)
         return {name: paddle.result_in(folder) for name, folder in folders.items()}
 
 

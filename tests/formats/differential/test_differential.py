@@ -52,6 +52,13 @@ def one_node(op, fed, *constants, is_open=False, **attrs):
     return net, feeds
 
 
+def capped_dot_product():
+    net = opscope.Net()
+    x = net.input("x", (3,), "float32")
+    net.output(net.add("Min", net.add("MatMul", x, x), np.float32(9)), "y")
+    return net, {"x": ramp(3)}
+
+
 FLOOR = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
 COUNTING = {"kernel_shape": (3, 3), "pads": (0, 0, 1, 1), "count_include_pad": 1}
 
@@ -66,6 +73,7 @@ TRAPS = {
     "nearest beside a tie": (one_node("Resize", [ramp(1, 1, 26, 2)], None, None, [1, 1, 22, 2], **FLOOR), ""),
     "uneven padding that counts": (one_node("AveragePool", [ramp(1, 1, 4, 4)], **COUNTING), ""),
     "batches that broadcast": (one_node("MatMul", [ramp(2, 1, 3, 4), ramp(3, 4, 2)]), ""),
+    "dot product that is read": (capped_dot_product(), "armnn"),
     "fed index from the end": (one_node("Gather", [ramp(4, 3), np.int32([-1, 2, -4])]), ""),
     "reflection of four axes": (one_node("Pad", [ramp(3, 3, 3, 3)], [1] * 8, mode="reflect"), "nb"),
     "Pad of rank 6": (one_node("Pad", [ramp(*[2] * 6)], [1] * 12), "tflite armnn"),

@@ -50,7 +50,6 @@ rule.direct("Relu", "ReLU")
 rule.direct("LeakyRelu", "ReLU", slope=attribute("alpha"))
 rule.direct("Elu", "ELU", alpha=attribute("alpha"))
 rule.direct("Selu", "Selu", alpha=attribute("alpha"), scale=attribute("gamma"))
-rule.direct("MatMul", "MatMul", MnnBuilder.all_plain)
 rule.direct("Softmax", "Softmax", MnnBuilder.all_plain, axis=axis_of)
 
 
@@ -135,6 +134,14 @@ def cast(b: MnnBuilder) -> str:
     if dtype == np.bool_:
         return b.binary("NOTEQUAL", b.add("Cast", b.plain(), dstT="DT_FLOAT"), 0.0)
     return b.add("Cast", b.plain(), dstT="DT_INT32" if dtype == np.int64 else type_name(dtype, "its result"))
+
+
+@rule("MatMul")
+def matmul(b: MnnBuilder) -> str:
+    if b.values[b.y].shape == ():
+        # MNN may crash in the op that reads its product of two vectors.
+        return b.add("Reduction", b.binary("MUL", *b.all_plain()), operation="SUM", dim=[0], keepDims=0)
+    return b.add("MatMul", *b.all_plain())
 
 
 @rule("Gemm")
