@@ -38,14 +38,14 @@ def test_from_the_ranking_to_a_saved_file(open_notebook, tmp_path):
     expect(totals).to_have_text(before)
 
     view.get_by_label("Least SQNR").fill("25")
-    view.get_by_role("button", name="Repair:").click()
+    view.get_by_role("button", name="Repair to").click()
     expect(totals).to_contain_text("25 dB is reached", timeout=SLOW)
     with page.expect_download() as saving:
         view.get_by_role("button", name="Save").click()
     assert onnxruntime_sqnr(opscope.load(saving.value.path().read_bytes()), original, noise(original, 8, 2)) > 25
 
     notebook.evaluate("setattr(bench, 'editing', True)")
-    page.locator(".ops-form").get_by_role("button", name="Compute this layer in float32").click()
+    page.locator(".ops-form").get_by_role("button", name="Keep in float").click()
     expect(view.get_by_role("status")).to_contain_text("changed since")
     assert notebook.evaluate(
         "[node.inputs[1] in bench.net.constants for node in bench.net.nodes if node.name == 'c2']"

@@ -28,7 +28,7 @@ function figures({ before, now, share, changes, last, samples, heldBack }: Repor
   const quality = changes ? `${before.toFixed(1)} → ${now.toFixed(1)} dB` : `${now.toFixed(1)} dB`;
   return [
     figure(quality, `on ${samples} ${heldBack ? "held-back " : ""}sample${samples === 1 ? "" : "s"}`),
-    figure(`${Math.round(100 * share)}%`, "integer"),
+    figure(`${Math.floor(100 * share)}%`, "integer"),
     ...(last ? [figure(`${changes} change${changes === 1 ? "" : "s"}`, last)] : []),
   ];
 }
