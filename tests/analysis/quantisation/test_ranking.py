@@ -164,16 +164,18 @@ def test_a_spoilt_scale_in_mnns_newer_int8_ranks_first(spoilt):
     found = study(net, samples, original)
     assert spoilt in found.ranking[0].nodes
     assert "range too wide" in kinds(found.ranking[0])
-    [simulated] = found._bench.simulated(Plan(), found._bench.fitted)
+    [simulated] = found._evaluator.simulated(Plan(), found._evaluator.fitted)
     np.testing.assert_allclose(simulated["y"], opscope.Session(net).run(samples[0])["y"], atol=0.01)
 
 
 def test_a_trial_resumes_from_the_layer_that_it_changes(monkeypatch):
     original = cnn()
-    bench, ran = study(quantised(original), noise(original, 1, 1), original)._bench, []
+    evaluator, ran = study(quantised(original), noise(original, 1, 1), original)._evaluator, []
     run = Operation.run
     monkeypatch.setattr(Operation, "run", lambda self, tensors: ran.append(self) or run(self, tensors))
-    bench.outputs("", [Plan(exact=frozenset(bench.model.weights_of(bench.model.nodes["fc"])))], bench.file)
+    evaluator.outputs(
+        "", [Plan(exact=frozenset(evaluator.model.weights_of(evaluator.model.nodes["fc"])))], evaluator.file
+    )
     assert len(ran) == 2  # The last layer, and the conversion of its result.
 
 

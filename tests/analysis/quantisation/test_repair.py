@@ -1,3 +1,5 @@
+import threading
+
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import OpResolverType
@@ -187,6 +189,9 @@ def test_a_budget_may_be_an_expectation():
     for budget in ({}, {"min_sqnr": 1, "expect": opscope.Expect(min_sqnr=1)}, {"expect": opscope.Expect()}):
         with pytest.raises(opscope.OpscopeError, match=r"budget|expect must set"):
             found.repair(**budget)
+    for figure in (np.nan, "30"):
+        with pytest.raises(opscope.OpscopeError, match="min_sqnr"):
+            found.repair(min_sqnr=figure)
     with pytest.raises(opscope.OpscopeError, match="two samples"):
         study(quantised(original), samples[:1], original).repair(min_sqnr=30)
 
@@ -236,3 +241,27 @@ def test_the_command_ranks_repairs_and_saves(tmp_path, capsys, monkeypatch):
     assert main([*command, "--min-sqnr", "200"]) == 1
     assert main([*command, "--min-sqnr", "25", "--output", "float.onnx"]) == 2
     assert "would overwrite" in capsys.readouterr().err
+
+
+def test_a_cancelled_repair_leaves_the_study_as_it_was():
+    original, cancel = cnn(uneven=60), threading.Event()
+    net, samples = quantised(original), noise(original, 8, 1)
+
+    def progress(stage, done, total):
+        if stage == "Trying integer remedies" and done == 2:
+            cancel.set()
+
+    found = opscope.sensitivity(net, samples, original, progress=progress, threads=1)
+    with pytest.raises(opscope.RunStopped):
+        found.repair(min_sqnr=25, cancel=cancel)
+    assert found.repair(min_sqnr=25).changes == study(net, samples, original).repair(min_sqnr=25).changes
+
+
+def test_a_layers_name_stays_text():
+    original = cnn(uneven=60)
+    original.rename("c1", "<img src=x>\x1b[2J")
+    found = study(quantised(original), noise(original, 8, 1), original)
+    for each in (found, found.repair(min_sqnr=25)):
+        assert "&lt;img" in each._repr_html_()
+        assert "<img" not in each._repr_html_()
+        assert "\x1b" not in repr(each)

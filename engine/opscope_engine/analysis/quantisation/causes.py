@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opscope_engine.analysis.quantisation.bench import Bench
+from opscope_engine.analysis.quantisation.evaluator import Evaluator
 from opscope_engine.analysis.quantisation.grids import HALF_MAX, Grid, Half, channel_bounds
 from opscope_engine.analysis.quantisation.model import Model
 from opscope_engine.graph import Node
@@ -29,8 +29,8 @@ def _cause(kind: str, text: str, **figures: float) -> Cause:
     return Cause(kind, text, tuple((name, float(value)) for name, value in figures.items()))
 
 
-def float_values(bench: Bench, name: str) -> list[Array]:
-    return [each[name] for each in bench.tensors(bench.exact) if each[name].size]
+def float_values(evaluator: Evaluator, name: str) -> list[Array]:
+    return [each[name] for each in evaluator.tensors(evaluator.exact) if each[name].size]
 
 
 def pooled(arrays: Sequence[Array]) -> Array:
@@ -52,8 +52,8 @@ def channels_of(model: Model, name: str, arrays: Sequence[Array]) -> tuple[Array
     return np.min([low for low, _ in bounds], 0), np.max([high for _, high in bounds], 0)
 
 
-def activation_causes(bench: Bench, group: Sequence[str]) -> Iterator[Cause]:
-    model = bench.model
+def activation_causes(evaluator: Evaluator, group: Sequence[str]) -> Iterator[Cause]:
+    model = evaluator.model
     rounding = model.activations[group[0]].rounding
     for each in (model.activations[name] for name in group):
         if each.written_as and isinstance(each.rounding, Grid) and each.rounding.axis is None:
@@ -61,8 +61,8 @@ def activation_causes(bench: Bench, group: Sequence[str]) -> Iterator[Cause]:
             text = f"its integers are written with the scale {wrote:.3g} and read with {read:.3g}"
             yield _cause("scale mismatch", text, written=wrote, read=read)
             break
-    arrays = float_values(bench, group[0])
-    values = pooled([array for name in group for array in float_values(bench, name)])
+    arrays = float_values(evaluator, group[0])
+    values = pooled([array for name in group for array in float_values(evaluator, name)])
     peak = float(np.abs(values).max())
     if isinstance(rounding, Half):
         if peak > HALF_MAX:
@@ -71,7 +71,7 @@ def activation_causes(bench: Bench, group: Sequence[str]) -> Iterator[Cause]:
     low, high = rounding.range if isinstance(rounding, Grid) else (min(values.min(), 0), max(values.max(), 0))
     if isinstance(rounding, Grid) and arrays:
         yield from _clipping(rounding, arrays, values)
-        yield from _concatenated(bench, group, high - low)
+        yield from _concatenated(evaluator, group, high - low)
     least, most = np.percentile(values, [100 - _BULK, _BULK])
     whole, bulk = np.ptp(values), max(most, 0) - min(least, 0)
     if high - low > 2 * whole > 0:
@@ -98,11 +98,11 @@ def _clipping(grid: Grid, arrays: Sequence[Array], values: Array) -> Iterator[Ca
         yield _cause("clipping", f"{text}, and the range from {low:.3g} to {high:.3g}", share=share, low=low, high=high)
 
 
-def _concatenated(bench: Bench, group: Sequence[str], width: float) -> Iterator[Cause]:
-    model = bench.model
+def _concatenated(evaluator: Evaluator, group: Sequence[str], width: float) -> Iterator[Cause]:
+    model = evaluator.model
     for node in (model.writers[name] for name in group if name in model.writers):
         if node.op.lower().startswith("concat"):
-            spans = {name: float(np.ptp(pooled(float_values(bench, name)))) for name in node.inputs}
+            spans = {name: float(np.ptp(pooled(float_values(evaluator, name)))) for name in node.inputs}
             name = min(spans, key=spans.__getitem__)
             if max(spans.values()) > _UNEVEN * spans[name] > 0:
                 text = f"{node.name!r} puts its inputs under one scale: {name!r} spans {spans[name]:.3g} of {width:.3g}"
@@ -115,7 +115,7 @@ def _uneven(low: Array, high: Array, what: str) -> Iterator[Cause]:
     if sizes.max() > _UNEVEN * usual > 0:
         text = f"one scale serves all the {what}: channel {sizes.argmax()} reaches {sizes.max():.3g}"
         text += f", and the median one {usual:.3g}"
-        yield _cause("uneven channels", text, ratio=sizes.max() / usual, channel=sizes.argmax())
+        yield _cause("uneven channels", text, ratio=sizes.max() / usual, channel=int(sizes.argmax()))
 
 
 def weight_causes(model: Model, node: Node) -> Iterator[Cause]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from opscope_engine.analysis.quantisation.bench import Bench, judged
 from opscope_engine.analysis.quantisation.causes import (
     Cause,
     activation_causes,
@@ -13,6 +12,7 @@ from opscope_engine.analysis.quantisation.causes import (
     plain_rounding,
     weight_causes,
 )
+from opscope_engine.analysis.quantisation.evaluator import Evaluator, judged
 from opscope_engine.analysis.quantisation.model import Model
 from opscope_engine.analysis.quantisation.plan import Plan, all_exact
 from opscope_engine.analysis.quantisation.quality import Metric, Outputs, decibels, score_of
@@ -65,9 +65,9 @@ class Layer:
         return [*self.weights, *(name for first in self.quantisers for name in model.quantisers[first])]
 
 
-def measured_layers(bench: Bench) -> list[Layer]:
+def measured_layers(evaluator: Evaluator) -> list[Layer]:
     """Each rounding alone, in a net that is otherwise float: no other's noise or clipping can hide it there."""
-    model, layers = bench.model, dict[str, Layer]()
+    model, layers = evaluator.model, dict[str, Layer]()
     for name in model.weights:
         if readers := model.readers[name]:
             layers.setdefault(readers[0].name, Layer(readers[0].name)).weights.append(name)
@@ -81,7 +81,7 @@ def measured_layers(bench: Bench) -> list[Layer]:
     weighted = [layer for layer in layers.values() if layer.weights]
     plans = [all_exact(model, layer.weights) for layer in weighted]
     plans += [all_exact(model, group) for group in model.quantisers.values()]
-    noises = bench.noises("Rounding each layer alone", plans)
+    noises = evaluator.noises("Rounding each layer alone", plans)
     for layer, noise in zip(weighted, noises, strict=False):
         layer.weight_noise = noise
     by_quantiser = dict(zip(model.quantisers, noises[len(weighted) :], strict=True))
@@ -90,17 +90,17 @@ def measured_layers(bench: Bench) -> list[Layer]:
     return sorted(layers.values(), key=lambda layer: -layer.noise)
 
 
-def ranked(bench: Bench, layers: Sequence[Layer], metric: Metric | None) -> list[Cost]:
-    model, expected = bench.model, [each.expected for each in bench.probes]
+def ranked(evaluator: Evaluator, layers: Sequence[Layer], metric: Metric | None) -> list[Cost]:
+    model, expected = evaluator.model, [each.expected for each in evaluator.probes]
 
     def score(outputs: Outputs) -> float:
-        return score_of(metric, outputs, expected) if metric else decibels(judged(outputs, bench.probes).noise)
+        return score_of(metric, outputs, expected) if metric else decibels(judged(outputs, evaluator.probes).noise)
 
-    before = score([{name: each[name] for name in expected[0]} for each in bench.tensors(bench.file)])
+    before = score([{name: each[name] for name in expected[0]} for each in evaluator.tensors(evaluator.file)])
 
     def gains(stage: str, sets: Sequence[Sequence[Layer]]) -> list[float]:
         plans = [Plan(exact=frozenset(name for layer in each for name in layer.tensors(model))) for each in sets]
-        return [score(outputs) - before for outputs in bench.outputs(stage, plans, bench.file)]
+        return [score(outputs) - before for outputs in evaluator.outputs(stage, plans, evaluator.file)]
 
     suspects = _with_misread(model, layers, len(layers) if metric else _MEASURED)
     found = dict(
@@ -108,7 +108,9 @@ def ranked(bench: Bench, layers: Sequence[Layer], metric: Metric | None) -> list
     )
     total = sum(layer.noise for layer in layers)
     costs = {
-        layer.name: _cost(bench, layer, found.get(layer.name, decibels(1 - layer.noise / total)), layer.name in found)
+        layer.name: _cost(
+            evaluator, layer, found.get(layer.name, decibels(1 - layer.noise / total)), layer.name in found
+        )
         for layer in layers
     }
     peers = [layer for layer in layers if layer.noise >= _PEER * layers[0].noise]
@@ -118,7 +120,7 @@ def ranked(bench: Bench, layers: Sequence[Layer], metric: Metric | None) -> list
 
 def _with_misread(model: Model, layers: Sequence[Layer], count: int) -> list[Layer]:
     """Also those whose scale is not the one that the next layer's bias was made for, which shows only with both."""
-    stale = set()
+    stale = set[str | None]()
     for node in model.products.values():
         bias = model.weights.get(model.bias_of(node) or "")
         if bias and bias.added is not None:
@@ -156,8 +158,8 @@ def _together(
     return []
 
 
-def _cost(bench: Bench, layer: Layer, gain: float, is_measured: bool) -> Cost:
-    model = bench.model
+def _cost(evaluator: Evaluator, layer: Layer, gain: float, is_measured: bool) -> Cost:
+    model = evaluator.model
     groups = [model.quantisers[first] for first in layer.quantisers]
     names = [layer.name, *model.absorbed.get(layer.name, ())]
     names += [node for name in layer.weights for node in model.weights[name].nodes]
@@ -165,12 +167,12 @@ def _cost(bench: Bench, layer: Layer, gain: float, is_measured: bool) -> Cost:
         names += [model.writers[name].name] if name in model.writers else [node.name for node in model.readers[name]]
         names += model.activations[name].nodes
     of_weights = list(weight_causes(model, model.nodes[layer.name])) if layer.weights else []
-    of_results = [cause for group in groups for cause in activation_causes(bench, group)]
+    of_results = [cause for group in groups for cause in activation_causes(evaluator, group)]
     if layer.weight_noise > sum(layer.noises.values()):
         weight = max((model.weights[name] for name in layer.weights), key=lambda each: each.rounded.size)
         causes = (of_weights or [plain_rounding("weights", weight.best, weight.rounded)]) + of_results
     else:
-        exact = next(iter(float_values(bench, groups[0][0])), np.zeros(1, np.float32))
+        exact = next(iter(float_values(evaluator, groups[0][0])), np.zeros(1, np.float32))
         with np.errstate(all="ignore"):
             rounded = model.activations[groups[0][0]].rounding.round(exact)
         causes = (of_results or [plain_rounding("result", exact, rounded)]) + of_weights

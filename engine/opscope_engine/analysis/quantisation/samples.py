@@ -102,7 +102,7 @@ def _stored(model: Model, inputs: Mapping[str, str], item: Any) -> Any:
         return item
     ours, feeds = {other: name for name, other in inputs.items()}, {}
     for key, value in item.items():
-        name = ours.get(key, key)
+        name = ours.get(key) or key
         grid = model.activations[name].rounding if name in inputs and name in model.activations else None
         is_real = isinstance(grid, Grid) and isinstance(value, np.ndarray) and value.dtype.kind == "f"
         feeds[name] = grid.stored(value) if is_real and isinstance(grid, Grid) else value

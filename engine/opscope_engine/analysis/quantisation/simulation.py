@@ -162,7 +162,7 @@ class Simulator:
         """An operation keeps its weights alive, so their identities cannot recur while it is here."""
         key, known = tuple(map(id, weights.values())), self._operations[node.name]
         with self._lock:
-            known[key] = known.pop(key, None) or Operation(self.model.net, node, weights, self.threads)
+            known[key] = known.pop(key) if key in known else Operation(self.model.net, node, weights, self.threads)
             if len(known) > _VARIANTS:
                 del known[next(iter(known))]
             return known[key]

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from opscope_engine.analysis.compare import compare
 from opscope_engine.analysis.compare.expect import Expectations
 from opscope_engine.analysis.compare.report.names import listed, short_names
-from opscope_engine.analysis.quantisation.bench import Bench, Progress, judged
+from opscope_engine.analysis.quantisation.evaluator import Evaluator, Progress, judged
 from opscope_engine.analysis.quantisation.lifting import lift
 from opscope_engine.analysis.quantisation.model import Model
 from opscope_engine.analysis.quantisation.quality import Metric
@@ -46,39 +46,44 @@ class Study:
     """What `opscope.sensitivity` returns. `ranking` has the costliest layer first; `sqnr` is the worst output's."""
 
     def __init__(
-        self, bench: Bench, original: Net, metric: Metric | None, notes: Sequence[str], watching: Watching
+        self, evaluator: Evaluator, original: Net, metric: Metric | None, notes: Sequence[str], watching: Watching
     ) -> None:
-        self._bench, self._original, self._watching, self._has_metric = bench, original, watching, metric is not None
-        samples = [*bench.fitted, *bench.held]
-        self.sqnr = judged(bench.real(bench.model.file, samples), samples).sqnr
-        self._notes = [*notes, *_check_sameness(bench, original, self.sqnr)]
-        self._layers = measured_layers(bench)
-        self.ranking: list[Cost] = ranked(bench, self._layers, metric)
-        self._remedies = IntegerRemedies(bench, self._layers)
+        self._evaluator, self._original, self._watching, self._has_metric = (
+            evaluator,
+            original,
+            watching,
+            metric is not None,
+        )
+        samples = [*evaluator.fitted, *evaluator.held]
+        self.sqnr = judged(evaluator.real(evaluator.model.file, samples), samples).sqnr
+        self._notes = [*notes, *_check_sameness(evaluator, original, self.sqnr)]
+        self._layers = measured_layers(evaluator)
+        self.ranking: list[Cost] = ranked(evaluator, self._layers, metric)
+        self._remedies = IntegerRemedies(evaluator, self._layers)
 
     def repair(
         self, min_sqnr: float | None = None, *, expect: Expectations = None, cancel: threading.Event | None = None
     ) -> Repair:
         """A cheap set of changes with which every output has `min_sqnr` dB, or meets the budget in `expect`."""
         cancel = checked_event(cancel)
-        with self._watching(cancel) as progress, self._bench.watched(progress, cancel):
+        with self._watching(cancel) as progress, self._evaluator.watched(progress, cancel):
             return self._repair(min_sqnr, expect)[0]
 
     def _repair(self, min_sqnr: float | None, expect: Expectations) -> tuple[Repair, list[Move]]:
-        bench = self._bench
-        check_writable(bench.model)
-        budget = budget_of(min_sqnr, expect, bench.fitted[0])
-        if not bench.held:
+        evaluator = self._evaluator
+        check_writable(evaluator.model)
+        budget = budget_of(min_sqnr, expect, evaluator.fitted[0])
+        if not evaluator.held:
             raise InvalidError(
                 "a repair needs two samples at least, since it holds some back to judge by; give 32 or so"
             )
-        return repaired(bench, self._original, Search(bench, self._layers, self._remedies, budget), budget)
+        return repaired(evaluator, self._original, Search(evaluator, self._layers, self._remedies, budget), budget)
 
     def _page(self) -> Page:
         def figure(value: float | None) -> str:
             return "" if value is None else f"{value:.1f}"
 
-        bench, shown = self._bench, self.ranking[:_ROWS]
+        evaluator, shown = self._evaluator, self.ranking[:_ROWS]
         short = short_names(cost.layer for cost in self.ranking)
         rows = [
             (
@@ -93,10 +98,10 @@ class Study:
         table = Table(("layer", "gain", "weights", "activations", "cause"), rows, len(self.ranking) - len(rows))
         unit = "in the metric" if self._has_metric else "in dB"
         remarks = [
-            f"gain: {unit}, if this layer rounded nothing; measured on {counted(len(bench.probes), 'sample')}.",
+            f"gain: {unit}, if this layer rounded nothing; measured on {counted(len(evaluator.probes), 'sample')}.",
             "weights, activations: the outputs' SQNR if only these were rounded.",
         ]
-        samples = counted(len(bench.fitted) + len(bench.held), "sample")
+        samples = counted(len(evaluator.fitted) + len(evaluator.held), "sample")
         return Page(f"The outputs' SQNR is {self.sqnr:.1f} dB, on {samples}", table, [*remarks, *self._notes])
 
     def __repr__(self) -> str:
@@ -141,9 +146,9 @@ def run_study(
         model = lift(net, float_net)
         _check_weights(model)
         found, notes = read_samples(model, float_net, samples, settings_of(reading or {}), int(limit), cancel)
-        bench = Bench(model, found, threads or usable_cores(), client, thorough=metric is not None)
-        with bench.watched(progress, cancel):
-            return Study(bench, float_net, metric, notes, watching)
+        evaluator = Evaluator(model, found, threads or usable_cores(), client, thorough=metric is not None)
+        with evaluator.watched(progress, cancel):
+            return Study(evaluator, float_net, metric, notes, watching)
 
 
 def _unpaired(model: Model) -> list[str]:
@@ -166,15 +171,17 @@ def _check_weights(model: Model) -> None:
         )
 
 
-def _check_sameness(bench: Bench, original: Net, sqnr: float) -> list[str]:
+def _check_sameness(evaluator: Evaluator, original: Net, sqnr: float) -> list[str]:
     """Refuses what taking away all the rounding does not mend. Returns notes."""
-    lacking, outputs = _unpaired(bench.model), bench.probes[0].expected
-    floor = judged([{name: each[name] for name in outputs} for each in bench.tensors(bench.exact)], bench.probes).sqnr
+    lacking, outputs = _unpaired(evaluator.model), evaluator.probes[0].expected
+    floor = judged(
+        [{name: each[name] for name in outputs} for each in evaluator.tensors(evaluator.exact)], evaluator.probes
+    ).sqnr
     note = f"The original has no weights like {listed(lacking)}, so what their rounding costs is not known."
     if floor >= _SAME_DB or (lacking and floor >= max(sqnr + 3, 15)):
         return [note] if lacking else []
     try:
-        suspects = compare(bench.model.file, bench.probes[0].feeds, original).suspects
+        suspects = compare(evaluator.model.file, evaluator.probes[0].feeds, original).suspects
     except OpscopeError:
         suspects = []
     raise InvalidError(

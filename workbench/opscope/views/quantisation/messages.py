@@ -46,7 +46,7 @@ def report(trials: Trials) -> dict[str, Any]:
         "changes": len(changes),
         "last": now.text,
         "samples": len(trials.samples),
-        "heldBack": bool(trials.bench.held),
+        "heldBack": bool(trials.evaluator.held),
         "writable": is_writable(trials.model),
     }
 
@@ -55,7 +55,7 @@ def detail(trials: Trials, cost: Cost) -> dict[str, Any]:
     model, plan, layer = trials.model, trials.plan, trials.layers(cost)[0]
     plots = []
     for first in layer.quantisers[:1]:
-        arrays = float_values(trials.bench, first)
+        arrays = float_values(trials.evaluator, first)
         plots.append(_plots("Result", pooled(arrays), written(model, plan, first), channels_of(model, first, arrays)))
     if layer.weights:
         name = max(layer.weights, key=lambda each: model.weights[each].rounded.size)

@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from opscope.views.progress import progress_bar
-from opscope_engine.analysis.quantisation.bench import Progress
+from opscope_engine.analysis.quantisation.evaluator import Progress
 from opscope_engine.analysis.quantisation.quality import Metric
 from opscope_engine.analysis.quantisation.study import Study, checked_event, run_study
 from opscope_engine.errors import InvalidError

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from opscope_engine.analysis.quantisation.bench import judged
+from opscope_engine.analysis.quantisation.evaluator import judged
 from opscope_engine.analysis.quantisation.grids import Grid
 from opscope_engine.analysis.quantisation.model import QDQ
 from opscope_engine.analysis.quantisation.plan import Plan
@@ -28,8 +28,8 @@ class Trial:
 
 class Trials:
     def __init__(self, study: Study) -> None:
-        self.study, self.bench, self.model = study, study._bench, study._bench.model
-        self.samples = self.bench.held or self.bench.fitted
+        self.study, self.evaluator, self.model = study, study._evaluator, study._evaluator.model
+        self.samples = self.evaluator.held or self.evaluator.fitted
         self.steps = [self._trial("", ())]
 
     @property
@@ -82,5 +82,5 @@ class Trials:
 
     def _trial(self, text: str, moves: tuple[Move, ...]) -> Trial:
         plan = plan_of(self.model, moves)
-        outputs = self.bench.real(net_of(self.model, plan) if moves else self.model.file, self.samples)
-        return Trial(text, moves, judged(outputs, self.samples).sqnr, integer_share(self.bench, plan))
+        outputs = self.evaluator.real(net_of(self.model, plan) if moves else self.model.file, self.samples)
+        return Trial(text, moves, judged(outputs, self.samples).sqnr, integer_share(self.evaluator, plan))

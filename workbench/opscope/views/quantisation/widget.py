@@ -92,7 +92,7 @@ class QuantisationTab(RunTab):
         trials = self._studied()
 
         def work(cancel: threading.Event) -> None:
-            with trials.bench.watched(self._tell, cancel):
+            with trials.evaluator.watched(self._tell, cancel):
                 change(trials)
 
         self._begin(work)

@@ -80,7 +80,7 @@ def _paired(name: str, weight: Weight, candidates: list[tuple[str, Array]], is_u
             theirs, is_named = laid_out.flat[places].astype(np.float64), source == plain_name(name)
             with np.errstate(all="ignore"):
                 error = float(np.linalg.norm(ours - theirs) / (np.linalg.norm(theirs) or 1))
-                agrees = np.count_nonzero(ours * theirs < 0) <= 0.02 * np.count_nonzero(ours)
+                agrees = bool(np.count_nonzero(ours * theirs < 0) <= 0.02 * np.count_nonzero(ours))
             if is_unpacked:
                 fits = error < _ROUNDED
             elif weight.is_bias or ours.size < _FEW or not ours.any():

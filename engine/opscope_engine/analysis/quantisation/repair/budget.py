@@ -8,27 +8,27 @@ import numpy as np
 
 from opscope_engine.analysis.compare.expect import Expect, Expectations, by_output
 from opscope_engine.analysis.compare.verdict.results import compare_arrays
-from opscope_engine.analysis.quantisation.bench import judged
+from opscope_engine.analysis.quantisation.evaluator import judged
 from opscope_engine.analysis.quantisation.quality import Outputs, decibels
 from opscope_engine.analysis.quantisation.samples import Sample
 from opscope_engine.errors import InvalidError
 
-_DOUBT = 2.0
-"""Standard errors that are added to the mean noise, since other samples will give another mean."""
+_STANDARD_ERRORS = 2.0
+"""So many are added to the mean noise, since other samples will give another mean."""
 
 
 @dataclass(frozen=True)
 class Budget:
     expect: Mapping[str, Expect]
 
-    def shortfall(self, outputs: Outputs, samples: Sequence[Sample], is_wary: bool = False) -> float:
+    def shortfall(self, outputs: Outputs, samples: Sequence[Sample], upper_bound: bool = False) -> float:
         """In dB, of the figure that misses by most. At 0 or less, all hold."""
         quality, misses = judged(outputs, samples), [-math.inf]
         for name, expect in self.expect.items():
             if expect.min_sqnr is not None and name in quality.noises:
                 noises = quality.noises[name]
-                doubt = _DOUBT * noises.std() / math.sqrt(noises.size) if is_wary else 0
-                misses.append(expect.min_sqnr - decibels(float(noises.mean() + doubt)))
+                margin = _STANDARD_ERRORS * noises.std() / math.sqrt(noises.size) if upper_bound else 0
+                misses.append(expect.min_sqnr - decibels(float(noises.mean() + margin)))
             if expect.max_error is not None and name in quality.noises:
                 misses.append(20 * math.log10(max(quality.max_errors[name], 1e-30) / max(expect.max_error, 1e-30)))
             if expect.min_agreement is not None and self._agreement(name, outputs, samples) < expect.min_agreement:

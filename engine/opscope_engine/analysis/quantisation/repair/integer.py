@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from opscope_engine.analysis.quantisation.bench import Bench
+from opscope_engine.analysis.quantisation.evaluator import Evaluator
 from opscope_engine.analysis.quantisation.grids import Grid, channel_bounds, spanning
 from opscope_engine.analysis.quantisation.model import ONNX, QDQ, Model, Weight, data_input
 from opscope_engine.analysis.quantisation.plan import all_exact
@@ -30,8 +30,8 @@ _HEADROOM = 1.5
 
 
 class IntegerRemedies:
-    def __init__(self, bench: Bench, layers: Sequence[Layer]) -> None:
-        self._bench, self._model, self._layers = bench, bench.model, layers
+    def __init__(self, evaluator: Evaluator, layers: Sequence[Layer]) -> None:
+        self._evaluator, self._model, self._layers = evaluator, evaluator.model, layers
         self._grids = {
             name: each.rounding for name, each in self._model.activations.items() if isinstance(each.rounding, Grid)
         }
@@ -44,7 +44,7 @@ class IntegerRemedies:
     @cached_property
     def _observed(self) -> tuple[dict[str, Spread], dict[str, Array]]:
         """From all the fitted samples: each quantiser's values, and the sizes of channels that could be equalised."""
-        bench, model = self._bench, self._model
+        evaluator, model = self._evaluator, self._model
         # What a pool or a reshape passes on lies within what it got.
         spreads: dict[str, list[Spread]] = {
             name: []
@@ -53,9 +53,9 @@ class IntegerRemedies:
         }
         sizes = dict[str, Array]()
         pairs = [first for first in model.quantisers if _can_equalise(model, first)]
-        for done, sample in enumerate(bench.fitted):
-            bench.progress("Gathering ranges", done, len(bench.fitted))
-            [tensors] = bench.simulator.run(bench.exact, [sample.real], whole=True)
+        for done, sample in enumerate(evaluator.fitted):
+            evaluator.progress("Gathering ranges", done, len(evaluator.fitted))
+            [tensors] = evaluator.simulator.run(evaluator.exact, [sample.real], whole=True)
             for name, seen in spreads.items():
                 seen.append(ranges.spread_of(tensors[name]))
             for first in pairs:
@@ -87,7 +87,7 @@ class IntegerRemedies:
         flat = [trial for each in trials.values() for trial in each]
         plans = [all_exact(model, tensors, plan_of(model, [move])) for move, tensors in flat]
         noises = dict(
-            zip((move for move, _ in flat), self._bench.noises("Trying integer remedies", plans), strict=True)
+            zip((move for move, _ in flat), self._evaluator.noises("Trying integer remedies", plans), strict=True)
         )
         for key, each in trials.items():
             kind, _, name = key.partition(" of ")
@@ -122,7 +122,7 @@ class IntegerRemedies:
             for move, tensors in trials
             for each in (plan, plan_of(model, [*done, move]))
         ]
-        noises = self._bench.noises("Equalising channels", plans)
+        noises = self._evaluator.noises("Equalising channels", plans)
         pairs = zip(trials, noises[::2], noises[1::2], strict=True)
         found = [replace(move, worth=old - new) for (move, _), old, new in pairs if new < _BETTER**2 * old]
         return sorted(found, key=lambda move: -move.worth)
@@ -162,7 +162,7 @@ class IntegerRemedies:
             new = self._rounded(node, name, old.exact, model.weights[bias].best if bias else None)
             assert new.grid is not None
             is_finer = new.grid.axis is not None and old.grid.axis is None
-            is_same = np.array_equal(new.stored, old.stored) and np.allclose(new.grid.scale, old.grid.scale, rtol=1e-3)
+            is_same = np.allclose(new.rounded, old.rounded, rtol=1e-3, atol=0)
             change = Change(
                 node.name,
                 *(
@@ -212,17 +212,17 @@ class IntegerRemedies:
 
     def _mean_error(self, node: Node, error: Array) -> Array | None:
         """What an error in a product's weights adds to each channel of its result, on average."""
-        bench, model = self._bench, self._model
+        evaluator, model = self._evaluator, self._model
         if model.channel_axis(node) is None or node.attrs.get("beta", 1) != 1:
             return None
         attrs = {key: "NONE" if key == "fused_activation_function" else value for key, value in node.attrs.items()}
         weights = {node.inputs[1]: error} | {
             name: np.zeros_like(model.net.constants[name]) for name in [model.bias_of(node)] if name
         }
-        operation = Operation(model.net, replace(node, attrs=attrs), weights, bench.simulator.threads)
+        operation = Operation(model.net, replace(node, attrs=attrs), weights, evaluator.simulator.threads)
         results = [
             np.moveaxis(operation.run(each)[node.outputs[0]], _result_axis(node), -1)
-            for each in bench.tensors(bench.exact)
+            for each in evaluator.tensors(evaluator.exact)
         ]
         rows = sum(each.size // each.shape[-1] for each in results)
         total = np.sum([each.sum(tuple(range(each.ndim - 1)), np.float64) for each in results], 0)

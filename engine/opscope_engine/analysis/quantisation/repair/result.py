@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from opscope_engine.analysis.compare.report.names import short_names
-from opscope_engine.analysis.quantisation.bench import Bench, judged
+from opscope_engine.analysis.quantisation.evaluator import Evaluator, judged
 from opscope_engine.analysis.quantisation.model import Model
 from opscope_engine.analysis.quantisation.repair.budget import Budget
 from opscope_engine.analysis.quantisation.repair.moves import Change, Move, changes_of, plan_of
@@ -54,16 +54,16 @@ class Repair:
         return self._page().html()
 
 
-def repaired(bench: Bench, original: Net, search: Search, budget: Budget) -> tuple[Repair, list[Move]]:
+def repaired(evaluator: Evaluator, original: Net, search: Search, budget: Budget) -> tuple[Repair, list[Move]]:
     """The net is final before the held-back samples are run, so that its figures are those of unseen data."""
-    model = bench.model
-    moves, net, fits = _verified(bench, search, budget)
-    before, after = (bench.real(each, bench.held) for each in (model.file, net))
-    plan, reached = plan_of(model, moves), budget.shortfall(after, bench.held) <= 0
-    size, share = len(file_of(model, net)[1]), integer_share(bench, plan)
+    model = evaluator.model
+    moves, net, fits = _verified(evaluator, search, budget)
+    before, after = (evaluator.real(each, evaluator.held) for each in (model.file, net))
+    plan, reached = plan_of(model, moves), budget.shortfall(after, evaluator.held) <= 0
+    size, share = len(file_of(model, net)[1]), integer_share(evaluator, plan)
     remarks = [
-        f"The file takes {bytes_text(size)}, and {share:.0%} of the multiply-adds with weights are integer.",
-        f"Fitted on {counted(len(bench.fitted), 'sample')}, and judged on {len(bench.held)} more.",
+        f"The file takes {bytes_text(size)}, and {int(100 * share)}% of the multiply-adds with weights are integer.",
+        f"Fitted on {counted(len(evaluator.fitted), 'sample')}, and judged on {len(evaluator.held)} more.",
     ]
     if not reached:
         remarks.append(
@@ -76,8 +76,8 @@ def repaired(bench: Bench, original: Net, search: Search, budget: Budget) -> tup
         reached=reached,
         changes=changes_of(moves),
         nodes_to_exclude=_original_names(model, original, [name for name in model.nodes if name in plan.floats]),
-        sqnr=judged(after, bench.held).sqnr,
-        sqnr_before=judged(before, bench.held).sqnr,
+        sqnr=judged(after, evaluator.held).sqnr,
+        sqnr_before=judged(before, evaluator.held).sqnr,
         size=size,
         integer_share=share,
         _verdict="reached" if reached else "missed on the held-back samples" if fits else "out of reach",
@@ -86,15 +86,15 @@ def repaired(bench: Bench, original: Net, search: Search, budget: Budget) -> tup
     return repair, moves
 
 
-def _verified(bench: Bench, search: Search, budget: Budget) -> tuple[list[Move], Net, bool]:
+def _verified(evaluator: Evaluator, search: Search, budget: Budget) -> tuple[list[Move], Net, bool]:
     """The moves, their net, and whether that meets the budget on the fitted samples.
 
     The search only simulates. Where the written net does worse on its own kernels, the search aims higher.
     """
     margin, tried = _MARGIN, list[tuple[float, list[Move], Net]]()
     while len(tried) < _ATTEMPTS and (moves := search.cheapest(margin)) not in [each[1] for each in tried]:
-        net = net_of(bench.model, plan_of(bench.model, moves))
-        shortfall = budget.shortfall(bench.real(net, bench.fitted), bench.fitted)
+        net = net_of(evaluator.model, plan_of(evaluator.model, moves))
+        shortfall = budget.shortfall(evaluator.real(net, evaluator.fitted), evaluator.fitted)
         tried.append((shortfall, moves, net))
         if shortfall <= 0:
             break

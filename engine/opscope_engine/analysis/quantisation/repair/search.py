@@ -6,7 +6,7 @@ bisection finds the shortest that will do in a few runs.
 
 from collections.abc import Iterator, Sequence
 
-from opscope_engine.analysis.quantisation.bench import Bench
+from opscope_engine.analysis.quantisation.evaluator import Evaluator
 from opscope_engine.analysis.quantisation.ranking import Layer
 from opscope_engine.analysis.quantisation.repair.budget import Budget
 from opscope_engine.analysis.quantisation.repair.integer import IntegerRemedies
@@ -21,10 +21,12 @@ _AS_GOOD = 0.25
 
 
 class Search:
-    def __init__(self, bench: Bench, layers: Sequence[Layer], remedies: IntegerRemedies, budget: Budget) -> None:
-        self._bench, self._budget = bench, budget
+    def __init__(
+        self, evaluator: Evaluator, layers: Sequence[Layer], remedies: IntegerRemedies, budget: Budget
+    ) -> None:
+        self._evaluator, self._budget = evaluator, budget
         self._shortfalls: dict[tuple[Move, ...], float] = {}
-        self._wary: dict[tuple[Move, ...], float] = {}
+        self._upper_bounds: dict[tuple[Move, ...], float] = {}
         self._coming = self._proposals(layers, remedies)
         self._stages: list[list[Move]] = []
 
@@ -49,25 +51,25 @@ class Search:
         return list(min((moves for moves, miss in self._shortfalls.items() if miss <= bar), key=_expense))
 
     def _shortest(self, before: list[Move], moves: list[Move], after: list[Move], margin: float) -> list[Move]:
-        """Within a stage, doubt is worth a few more moves. It is not worth the next stage."""
+        """Within a stage, the upper confidence bound must hold. That is not worth going on to the next stage."""
         low, high = 0, len(moves)
         while low < high:
             middle = (low + high) // 2
             low, high = (
                 (low, middle)
-                if self.shortfall([*before, *moves[:middle], *after], is_wary=True) <= -margin
+                if self.shortfall([*before, *moves[:middle], *after], upper_bound=True) <= -margin
                 else (middle + 1, high)
             )
         return moves[:high]
 
-    def shortfall(self, moves: Sequence[Move], is_wary: bool = False) -> float:
-        bench, key = self._bench, tuple(moves)
+    def shortfall(self, moves: Sequence[Move], upper_bound: bool = False) -> float:
+        evaluator, key = self._evaluator, tuple(moves)
         if key not in self._shortfalls:
-            bench.progress("Searching", len(self._shortfalls), 0)
-            outputs = bench.simulated(plan_of(bench.model, moves), bench.fitted)
-            self._wary[key] = self._budget.shortfall(outputs, bench.fitted, is_wary=True)
-            self._shortfalls[key] = self._budget.shortfall(outputs, bench.fitted)
-        return (self._wary if is_wary else self._shortfalls)[key]
+            evaluator.progress("Searching", len(self._shortfalls), 0)
+            outputs = evaluator.simulated(plan_of(evaluator.model, moves), evaluator.fitted)
+            self._upper_bounds[key] = self._budget.shortfall(outputs, evaluator.fitted, upper_bound=True)
+            self._shortfalls[key] = self._budget.shortfall(outputs, evaluator.fitted)
+        return (self._upper_bounds if upper_bound else self._shortfalls)[key]
 
     def _each_stage(self) -> Iterator[list[Move]]:
         """A stage is worked out only when those before it have not been enough."""
@@ -77,7 +79,7 @@ class Search:
             yield stage
 
     def _proposals(self, layers: Sequence[Layer], remedies: IntegerRemedies) -> Iterator[list[Move]]:
-        bench, total = self._bench, sum(layer.noise for layer in layers)
+        evaluator, total = self._evaluator, sum(layer.noise for layer in layers)
         least = _NEGLIGIBLE * min(self._budget.least_noise or total / 100, total)
         integer = [*remedies.moves(layers, least), *remedies.stale_biases()]
         yield integer
@@ -87,8 +89,8 @@ class Search:
         )
         equalising = remedies.equalising(integer, noisy)
         yield equalising
-        yield wide_moves(bench, remedies)
-        yield float_moves(bench, remedies, plan_of(bench.model, integer))
+        yield wide_moves(evaluator, remedies)
+        yield float_moves(evaluator, remedies, plan_of(evaluator.model, integer))
 
 
 def _expense(moves: Sequence[Move]) -> tuple[int, int]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from opscope_engine.analysis.quantisation.bench import Bench
+from opscope_engine.analysis.quantisation.evaluator import Evaluator
 from opscope_engine.analysis.quantisation.grids import Dynamic, Grid
 from opscope_engine.analysis.quantisation.model import MNN, QDQ, Model, data_input
 from opscope_engine.analysis.quantisation.plan import Plan, all_exact, can_be_freed, operand
@@ -18,9 +18,9 @@ _SIZE_COST = 0.25
 """Of all the weights in float, on the same scale."""
 
 
-def integer_share(bench: Bench, plan: Plan) -> float:
+def integer_share(evaluator: Evaluator, plan: Plan) -> float:
     """Of the multiply-adds with weights: those whose two operands are integers."""
-    model, count = bench.model, 0
+    model, count = evaluator.model, 0
     for name, node in model.products.items():
         weight = model.weights.get(node.inputs[1])
         # MNN's reader unpacks the weights, so their grid is not known.
@@ -29,8 +29,8 @@ def integer_share(bench: Bench, plan: Plan) -> float:
         )
         # ONNX Runtime has no integer convolution that writes anything but 8 bits.
         is_unfused = model.form == QDQ and node.op == "Conv" and node.outputs[0] in plan.widened
-        count += bench.multiply_adds[name] if is_integer and name not in plan.floats and not is_unfused else 0
-    return count / (sum(bench.multiply_adds.values()) or 1)
+        count += evaluator.multiply_adds[name] if is_integer and name not in plan.floats and not is_unfused else 0
+    return count / (sum(evaluator.multiply_adds.values()) or 1)
 
 
 def wide_move(model: Model, remedies: IntegerRemedies, first: str) -> Move | None:
@@ -47,12 +47,14 @@ def wide_move(model: Model, remedies: IntegerRemedies, first: str) -> Move | Non
     return Move((change,), remedies.noises[first], widened=dict.fromkeys(group, grid))
 
 
-def wide_moves(bench: Bench, remedies: IntegerRemedies) -> list[Move]:
-    model, total = bench.model, sum(bench.multiply_adds.values()) or 1
+def wide_moves(evaluator: Evaluator, remedies: IntegerRemedies) -> list[Move]:
+    model, total = evaluator.model, sum(evaluator.multiply_adds.values()) or 1
 
     def cost(move: Move) -> float:
         writers = (model.writers[name] for name in move.widened)
-        return _FLAT_COST + sum(bench.multiply_adds.get(node.name, 0) for node in writers if node.op == "Conv") / total
+        return (
+            _FLAT_COST + sum(evaluator.multiply_adds.get(node.name, 0) for node in writers if node.op == "Conv") / total
+        )
 
     moves = filter(None, (wide_move(model, remedies, first) for first in model.quantisers))
     return sorted(moves, key=lambda move: -move.worth / cost(move))
@@ -66,9 +68,9 @@ def around(model: Model, first: str) -> list[str]:
     return list(dict.fromkeys(node.name for node in nodes if node.name in model.file._analysis.families))
 
 
-def float_moves(bench: Bench, remedies: IntegerRemedies, plan: Plan) -> list[Move]:
+def float_moves(evaluator: Evaluator, remedies: IntegerRemedies, plan: Plan) -> list[Move]:
     """After the last, nothing is rounded but the net's integer inputs and outputs. `plan` has the integer remedies."""
-    model = bench.model
+    model = evaluator.model
     worths: dict[tuple[str, ...], float] = {(name,): noise for name, noise in remedies.weight_noises.items() if noise}
     fed = [node for node in model.products.values() if can_be_freed(model, data_input(node))]
     plans = []
@@ -78,23 +80,26 @@ def float_moves(bench: Bench, remedies: IntegerRemedies, plan: Plan) -> list[Mov
         plans.append(
             replace(all_exact(model, [source, *model.weights_of(node)], plan), widened={source: None}, floats=others)
         )
-    worths |= zip(((node.name,) for node in fed), bench.noises("Trying layers in float", plans), strict=True)
+    worths |= zip(((node.name,) for node in fed), evaluator.noises("Trying layers in float", plans), strict=True)
     for first, noise in remedies.noises.items():
         if not can_be_freed(model, first) and first in model.writers:
             layers = tuple(around(model, first))
             worths[layers] = worths.get(layers, 0) + noise
-    moves = _greedy(worths, _costs(bench))
+    moves = _greedy(worths, _costs(evaluator))
     taken = {name for move in moves for name in move.floats}
     rest = [name for first in model.quantisers for name in around(model, first) if name not in taken]
     return [*moves, float_move(dict.fromkeys(rest))] if rest else moves
 
 
-def _costs(bench: Bench) -> dict[str, float]:
-    model = bench.model
-    work, size = sum(bench.multiply_adds.values()) or 1, sum(each.rounded.size for each in model.weights.values()) or 1
+def _costs(evaluator: Evaluator) -> dict[str, float]:
+    model = evaluator.model
+    work, size = (
+        sum(evaluator.multiply_adds.values()) or 1,
+        sum(each.rounded.size for each in model.weights.values()) or 1,
+    )
     return {
         name: _FLAT_COST
-        + bench.multiply_adds.get(name, 0) / work
+        + evaluator.multiply_adds.get(name, 0) / work
         + _SIZE_COST * sum(model.weights[each].rounded.size for each in model.weights_of(node)) / size
         for name, node in model.nodes.items()
     }

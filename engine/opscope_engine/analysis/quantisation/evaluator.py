@@ -26,7 +26,7 @@ _MEMORY = 2**30
 _CHUNK = 8
 
 
-class Bench:
+class Evaluator:
     """`probes`, a few of the `fitted` samples, are what each single rounding is tried on. `held` ones only judge."""
 
     def __init__(self, model: Model, samples: Sequence[Sample], threads: int, client: Any, thorough: bool) -> None:
