@@ -6,7 +6,7 @@ import pytest
 
 import opscope
 from opscope.cli import main
-from tests.corpus import load_case
+from tests.corpus import CORPUS, load_case
 
 DETECTOR = opscope.examples.detector()
 
@@ -37,7 +37,8 @@ def detector_files(tmp_path_factory):
     return folder / "detector.onnx", recorded(folder / "detector.onnx", dict(opscope.examples.feeds()), folder)
 
 
-@pytest.mark.parametrize("name", ["mnist", "yunet", "squeezenet_int8_qdq", "ultraface_slim_qlinear"])
+# The kernels inside an If are in the file twice. That model has a test of its own.
+@pytest.mark.parametrize("name", [name for name in CORPUS if name != "silero_vad_if"])
 def test_the_kernels_time_lands_on_nodes(name, tmp_path):
     model, feeds, _ = load_case(f"corpus/onnx/{name}")
     path = recorded(model, feeds, tmp_path)

@@ -109,3 +109,13 @@ HEADS = {"micro_speech_int8": 5968, "resnet8_int8": 49152, "vww_96_int8": 73728,
 def test_the_arena_is_as_large_as_tflite_micros(name, capsys):
     assert main(["profile", str(path_of(name)), "--arena"]) == 0
     assert f"an arena of {HEADS[name]:,} bytes" in capsys.readouterr().out
+
+
+def test_an_arena_without_the_tensors_that_only_a_run_sizes_is_a_lower_bound(tmp_path, capsys):
+    net = opscope.Net()
+    net.output(net.add("NonZero", net.add("Relu", net.input("x", (8,), "float32")), outputs=["found"]))
+    opscope.save(net, tmp_path / "net.onnx")
+    assert main(["profile", str(tmp_path / "net.onnx"), "--arena"]) == 0
+    printed = capsys.readouterr().out
+    assert f"an arena of {2 * 8 * 4} bytes" in printed
+    assert "a lower bound, without 1 tensor of a size that only a run tells, such as 'found'" in printed

@@ -146,3 +146,9 @@ def test_the_command_keeps_to_the_crash_of_the_whole_net(tmp_path):
         main(["reduce", str(tmp_path / "net.onnx"), "--test", test, "--backend=reference", f"--output={target}"]) == 0
     )
     assert names(opscope.load(target)) == ["block/tanh"]
+
+
+def test_the_command_refuses_a_runtimes_option_for_a_test(tmp_path, capsys):
+    opscope.save(classifier(), model := tmp_path / "net.onnx")
+    assert main(["reduce", str(model), "--test=false", "--runtime=level=basic", f"--output={tmp_path}/a.onnx"]) == 1
+    assert "the only --runtime option is timeout" in capsys.readouterr().err

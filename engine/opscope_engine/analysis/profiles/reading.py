@@ -19,6 +19,7 @@ from opscope_engine.files import as_path, read_file
 from opscope_engine.formats import save
 from opscope_engine.formats.tflite.signatures import as_first_subgraph
 from opscope_engine.graph import Analysis, Net, analyse
+from opscope_engine.graph.structure import Graph
 from opscope_engine.ops.tflite.options import DOMAIN as TFLITE
 from opscope_engine.optional import missing
 from opscope_engine.runtime import seeded_feeds
@@ -124,7 +125,7 @@ def run_profile(
     return placed_rows(rows, analysis_for(net, feeds), label)
 
 
-def runtime_of(net: Net) -> str | None:
+def runtime_of(net: Graph) -> str | None:
     """The runtime that runs these very nodes."""
     domains = {node.domain for node in net.nodes}
     if TFLITE in domains:

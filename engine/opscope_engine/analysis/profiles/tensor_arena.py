@@ -44,11 +44,14 @@ def plan_arena(analysis: Analysis) -> TensorArena:
     lives, nodes = lifetimes(analysis), analysis.net.nodes
     # A variable's handle lies in the tail.
     handles = {name for node in nodes if node.op == "VAR_HANDLE" for name in node.outputs}
-    sizes = {}
+    sizes, unknown = {}, []
     for name in lives:
-        if (size := 0 if name in handles else tensor_bytes(analysis, name)) is None:
-            raise UnsupportedError(f"no arena can be planned: the size of tensor {name!r} is not known before a run")
-        sizes[name] = -(-size // _ALIGNMENT) * _ALIGNMENT
+        if (size := 0 if name in handles else tensor_bytes(analysis, name)) is not None:
+            sizes[name] = -(-size // _ALIGNMENT) * _ALIGNMENT
+        elif name in analysis.net.inputs:
+            raise UnsupportedError(f"no arena can be planned: the size of input {name!r} is not known. Give it a feed")
+        else:
+            unknown.append(name)
     stored = _stored_order(analysis)
     buffers: list[Buffer] = []
     # Of equal sizes, its planner takes the one with the higher index first.
@@ -66,6 +69,9 @@ def plan_arena(analysis: Analysis) -> TensorArena:
 
     step = max(range(1, len(nodes) + 1), key=lambda step: sum(each.size for each in alive(step)), default=0)
     notes = [_LEFT_OUT]
+    if unknown:
+        tensors = f"{counted(len(unknown), 'tensor')} of a size that only a run tells, such as {unknown[0]!r}"
+        notes.insert(0, f"This is a lower bound, without {tensors}.")
     if not stored:
         notes.append("The net is planned as it stands. Converting it to TFLite changes its tensors.")
     if bodies := sum(bool(subgraphs(node)) or node.op in ("IF", "WHILE") for node in nodes):

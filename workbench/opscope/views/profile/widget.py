@@ -41,8 +41,8 @@ class Profiler(RunTab, FilePicking):
     _working = traitlets.Unicode().tag(sync=True)
     _selected = traitlets.Unicode(None, allow_none=True).tag(sync=True)
     _runtime = traitlets.Unicode(None, allow_none=True).tag(sync=True)
-    _kept = traitlets.Dict(default_value=None, allow_none=True).tag(sync=True)
-    _arena = traitlets.Dict(default_value=None, allow_none=True).tag(sync=True)
+    _kept: Any = traitlets.Dict(default_value=None, allow_none=True).tag(sync=True)
+    _arena: Any = traitlets.Dict(default_value=None, allow_none=True).tag(sync=True)
     _by_provider = traitlets.Bool().tag(sync=True)
 
     def __init__(self, debugger: Debugger) -> None:

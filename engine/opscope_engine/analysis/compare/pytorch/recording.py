@@ -83,7 +83,9 @@ class _Recorder(TorchFunctionMode):
 
     def _label(self, function: str) -> str:
         path, module = self._modules[-1] if self._modules else ("", None)
-        is_layer = path and type(module).__module__.startswith("torch.") and not list(module.children())
+        is_layer = (
+            module is not None and path and type(module).__module__.startswith("torch.") and not list(module.children())
+        )
         return path if is_layer else f"{path}.{function}()".lstrip(".")
 
     def _keep(self, label: str, tensor: Any, call: Call) -> str:

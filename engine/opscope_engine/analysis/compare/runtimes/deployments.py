@@ -57,8 +57,8 @@ class Refusal(OpscopeError):
 
     def is_like(self, other: "Refusal") -> bool:
         """A part of a net may be refused for a new reason. Paths, names and numbers differ for the same one."""
-        words = [re.sub(r"\S*/\S*|'[^']*'|\d+", "", str(each)).split() for each in (self, other)]
-        return SequenceMatcher(None, *words).ratio() >= 0.75
+        ours, theirs = (re.sub(r"\S*/\S*|'[^']*'|\d+", "", str(each)).split() for each in (self, other))
+        return SequenceMatcher(None, ours, theirs).ratio() >= 0.75
 
 
 class Saved(NamedTuple):
