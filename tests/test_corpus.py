@@ -48,6 +48,10 @@ def test_looking_and_thread_count_change_no_bit(folder):
     }
     assert_same_bits({name: stepped[name] for name in plain}, plain)
     assert_same_bits(opscope.Session(net, threads=3).run(feeds, keep=stepped), stepped)
+    # The fifth run replays what the fourth, on other values, has traced.
+    for _ in range(3):
+        session.run({name: np.flip(array) for name, array in feeds.items()})
+    assert_same_bits(session.run(feeds), plain)
 
 
 @pytest.mark.parametrize("folder", MODELS)

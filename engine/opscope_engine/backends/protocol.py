@@ -2,10 +2,10 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.tensors import Array, DType
@@ -46,6 +46,19 @@ def named(name: str, kernel: K) -> K:
     return kernel
 
 
+def traceable(kernel: K) -> K:
+    """Promise that what a function or a `partial` does follows from its inputs' shapes and strides alone.
+
+    Only compiled code may look at their values: a check of an index in Python would be left out of a replay.
+    """
+    kernel.is_traceable = True  # type: ignore[attr-defined]
+    return kernel
+
+
+def is_traceable(kernel: Kernel) -> bool:
+    return hasattr(kernel, "is_traceable")
+
+
 def on_host(tensor: Any) -> Any:
     return tensor.host() if isinstance(tensor, Resident) else tensor
 
@@ -71,6 +84,21 @@ class Fusion:
 
     length: int
     kernel: Kernel
+
+
+class Trace:
+    """All that a kernel does for inputs that lie in memory in one way."""
+
+    is_view = False
+    """Whether it only shows its inputs in another way."""
+    share = 0.0
+    """Of the most time and memory that one replay may take."""
+
+
+class Traced(NamedTuple):
+    trace: Trace
+    inputs: tuple[Hashable, ...]
+    outputs: tuple[Hashable, ...]
 
 
 class Timer:
@@ -101,6 +129,21 @@ class Backend(ABC):
         The backend supports each link, and each link after the first reads the result of the one before it.
         """
         return None
+
+    def trace(
+        self, kernel: Kernel, inputs: Sequence[Any], varying: Sequence[bool], results: Sequence[Any]
+    ) -> Trace | None:
+        """For a `traceable` kernel that has just given these results. An input that is not `varying` is a constant."""
+        return None
+
+    def replay(
+        self, parts: Sequence[Traced], inputs: Sequence[Hashable], outputs: Sequence[Hashable], plain: Kernel
+    ) -> Kernel:
+        """One kernel that does what the parts did, from the tensors with the keys `inputs` to those with `outputs`.
+
+        `plain` gives the same from the parts' own kernels. No output is a view of an input.
+        """
+        return plain
 
     def adopt(self, value: object) -> Resident | None:
         """A copy of a feed that already lies on this backend's device; `None` for any other value."""

@@ -1,13 +1,13 @@
 """Kernels that a user registers. They come before a backend's own, and what they give is checked."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
-from opscope_engine.backends.protocol import Backend, Fusion, Kernel, Link, Resident, Timer, named
+from opscope_engine.backends.protocol import Backend, Fusion, Kernel, Link, Resident, Timer, Trace, Traced, named
 from opscope_engine.errors import ShapeError
 from opscope_engine.graph.inference import compatible
 from opscope_engine.ops import Call, Value
@@ -46,6 +46,16 @@ class WithUserKernels(Backend):
     def fuse(self, chain: Sequence[Link]) -> Fusion | None:
         ours = list(takewhile(lambda link: self._find(link.call) is None, chain))
         return self._own.fuse(ours) if len(ours) > 1 else None
+
+    def trace(
+        self, kernel: Kernel, inputs: Sequence[Any], varying: Sequence[bool], results: Sequence[Any]
+    ) -> Trace | None:
+        return self._own.trace(kernel, inputs, varying, results)
+
+    def replay(
+        self, parts: Sequence[Traced], inputs: Sequence[Hashable], outputs: Sequence[Hashable], plain: Kernel
+    ) -> Kernel:
+        return self._own.replay(parts, inputs, outputs, plain)
 
     def adopt(self, value: object) -> Resident | None:
         return self._own.adopt(value)

@@ -41,6 +41,9 @@ class Binder:
             self._fixed.update((id(array), array) for array in plan.constants.values())
             self._plans.add(plan)
 
+    def is_fixed(self, tensor: Tensor) -> bool:
+        return id(tensor) in self._fixed
+
     def bind(self, instruction: Instruction, arrays: Sequence[Tensor | None]) -> Binding:
         steady, reads, names = instruction.steady, instruction.reads, instruction.node.inputs
         signature: list[Hashable] = []

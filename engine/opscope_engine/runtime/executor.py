@@ -4,7 +4,6 @@ import os
 import threading
 import time
 from collections.abc import Callable, Collection, Generator, Hashable, Mapping
-from contextlib import nullcontext
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -22,16 +21,13 @@ from opscope_engine.runtime.carry import Carry, State, Wish
 from opscope_engine.runtime.control import CONTROL_OPS
 from opscope_engine.runtime.feeds import borrowed, check_feeds
 from opscope_engine.runtime.frame import Frame
-from opscope_engine.runtime.loop import Loop, finished
+from opscope_engine.runtime.loop import Loop
 from opscope_engine.runtime.measuring import Scales, Stopwatch, node_profiles
 from opscope_engine.runtime.plan import Plan, variable_names
 from opscope_engine.runtime.profile import Profile
 from opscope_engine.runtime.schedule import Schedule
 from opscope_engine.runtime.step import Pause
 from opscope_engine.tensors import Array, TensorInfo, frozen_copy
-
-_SCHEDULES = 4
-"""Input sizes may differ in every run; the oldest schedule makes way."""
 
 _PROFILE_SECONDS = 0.5
 _FEWEST_PROFILED_RUNS, _MOST_PROFILED_RUNS = 3, 100
@@ -51,7 +47,7 @@ class Executor:
         self.net, self._backend = copied(net), backend
         self._binder = Binder(backend, int(threads or usable_cores()))
         self._plan = Plan(self.net, Scope.of(self.net), updates=carry is not False)
-        self._schedules: dict[Hashable, Schedule] = {}
+        self._schedules: dict[Plan, dict[Hashable, Schedule]] = {}
         self._sized: tuple[dict[str, TensorInfo], Analysis] | None = None
         self.carry: Carry | None = None
         if carry is not False:
@@ -99,8 +95,8 @@ class Executor:
         checked, state = self._start(feeds)
 
         def run() -> Generator[Pause, None, dict[str, Array]]:
-            frame = self._frame(self._plan.constants, checked, Variables(state.variables))
-            yield from Loop(self._binder, into, cancel).run(frame, True, frozenset(keep))
+            frame = self._frame(checked, Variables(state.variables))
+            yield from Loop(self._binder, self._schedules, into, cancel).run(frame, True, frozenset(keep))
             return self._end(frame, keep, state)
 
         return run()
@@ -118,8 +114,8 @@ class Executor:
         A net that is one part of a larger run works on that run's `variables`.
         """
         checked, state = self._start(feeds, frozen_copy if self.carry else borrowed)
-        loop = Loop(self._binder, False, cancel)
-        frame, _ = self._plain_run(loop, checked, frozenset(keep), variables or Variables(state.variables))
+        frame = self._frame(checked, variables or Variables(state.variables))
+        Loop(self._binder, self._schedules, False, cancel).run_plainly(frame, frozenset(keep))
         return self._end(frame, keep, state)
 
     def profile(
@@ -129,15 +125,15 @@ class Executor:
         if runs is not None and (not isinstance(runs, Integral) or runs < 1):
             raise InvalidError(f"runs must be a whole number from 1 up, not {runs!r}")
         checked, state = self._start(feeds)
-        loop = Loop(self._binder, False, cancel)
-        _, schedule = self._plain_run(loop, checked, frozenset(), Variables(state.variables))
+        loop = Loop(self._binder, self._schedules, False, cancel)
+        schedule = loop.run_plainly(self._frame(checked, Variables(state.variables)))
         scales, stopwatch = Scales(schedule), Stopwatch(self._binder.backend.timer())
-        loop.repeat(self._frame(schedule.fixed, checked, Variables(state.variables)), schedule, scales)
+        loop.repeat(self._frame(checked, Variables(state.variables)), schedule, scales)
         enough = time.monotonic() + _PROFILE_SECONDS
         for done in range(runs or _MOST_PROFILED_RUNS):
             if runs is None and done >= _FEWEST_PROFILED_RUNS and time.monotonic() > enough:
                 break
-            loop.repeat(self._frame(schedule.fixed, checked, Variables(state.variables)), schedule, stopwatch)
+            loop.repeat(self._frame(checked, Variables(state.variables)), schedule, stopwatch)
         return Profile(self.net.name, self._backend, tuple(node_profiles(schedule, stopwatch, scales)))
 
     def _start(
@@ -152,22 +148,6 @@ class Executor:
         held = {name: state.variables.get(name, self._plan.constants[name]) for name in self._plan.variables}
         return held | carry.completed(state, checked), state
 
-    def _plain_run(
-        self, loop: Loop, feeds: Mapping[str, Tensor], keep: frozenset[str], variables: Variables
-    ) -> tuple[Frame, Schedule]:
-        key = keep, frozenset((name, tensor.shape, tensor.dtype) for name, tensor in feeds.items())
-        if schedule := self._schedules.get(key):
-            loop.repeat(frame := self._frame(schedule.fixed, feeds, variables), schedule)
-            return frame, schedule
-        frame = self._frame(self._plan.constants, feeds, variables)
-        schedule = Schedule(self._plan, self._binder, feeds, keep)
-        # A loop may go on for long, so it is not left without the collector.
-        with nullcontext() if any(each.is_control for each in self._plan.instructions) else collector_paused():
-            finished(loop.run(frame, False, keep, schedule))
-        # In one step, since another thread may be running too.
-        self._schedules = dict([*self._schedules.items(), (key, schedule)][-_SCHEDULES:])
-        return frame, schedule
-
     def _end(self, frame: Frame, keep: Collection[str], begun_from: State) -> dict[str, Array]:
         names = [*self._plan.outputs, *keep]
         results = dict(zip(names, map(on_host, frame.results(names)), strict=True))
@@ -175,11 +155,11 @@ class Executor:
             self.carry.advance(begun_from, results, frame.variables.values | frame.overwritten())
         return results
 
-    def _frame(self, fixed: Mapping[str, Tensor], feeds: Mapping[str, Tensor], variables: Variables) -> Frame:
+    def _frame(self, feeds: Mapping[str, Tensor], variables: Variables) -> Frame:
         def analysis() -> Analysis:
             return self.analysis_at({name: TensorInfo(tensor.shape, tensor.dtype) for name, tensor in feeds.items()})
 
-        return Frame(self._plan, {**fixed, **feeds}, analysis, variables)
+        return Frame(self._plan, dict(feeds), analysis, variables)
 
 
 def usable_cores() -> int:

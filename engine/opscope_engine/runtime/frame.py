@@ -45,6 +45,8 @@ class Shown(MutableMapping[str, Array]):
 
 @dataclass(eq=False)
 class Frame:
+    """It begins with what the graph is given. The loop adds the constants."""
+
     plan: Plan
     tensors: dict[str, Tensor]
     analysis: Callable[[], Analysis]
@@ -58,7 +60,6 @@ class Frame:
         if len(inputs) != len(plan.inputs):
             raise InvalidError(f"its subgraph {key[1]!r} takes {len(plan.inputs)} inputs, not {len(inputs)}")
         tensors = {name: self.tensors[name] for name in plan.captured if name in self.tensors}
-        tensors.update(plan.constants)
         tensors.update(zip(plan.inputs, inputs, strict=True))
         path = (*self.path, key)
         return Frame(plan, tensors, self.analysis, self.variables, self, path, (*self.iterations, iteration))

@@ -6,7 +6,7 @@ from functools import cache, partial
 from typing import Any
 
 from opscope_engine.backends import FALLBACKS, create_backend
-from opscope_engine.backends.protocol import Backend, Kernel, named, on_host
+from opscope_engine.backends.protocol import Backend, Kernel, is_traceable, named, on_host, traceable
 from opscope_engine.backends.user_kernels import WithUserKernels
 from opscope_engine.errors import UnsupportedError
 from opscope_engine.memory import check_fits, check_room
@@ -81,15 +81,15 @@ class Kernels:
 
         names = [kernel_name(stage.kernel, stage.covers[0]) for stage in line if stage.covers[0] not in _VIEWS]
         name = ", ".join(dict.fromkeys(names)) or "view"
+        whole: Kernel = run
         # Most layers come to one kernel, and on small tensors `run` would take as long as that does.
         if len(line) == 1 and list(line[0].outputs) == results:
             [stage] = line
             if stage.inputs == expansion.inputs:
-                return named(name, partial(stage.kernel))
-            if varying == [(0, stage.inputs[0])] and stage.inputs[0] not in stage.inputs[1:]:
-                kernel, rest = stage.kernel, [start[key] for key in stage.inputs[1:]]
-                return named(name, lambda x, *constants: kernel(x, *rest))
-        return named(name, run)
+                whole = partial(stage.kernel)
+            elif varying == [(0, stage.inputs[0])] and stage.inputs[0] not in stage.inputs[1:]:
+                whole = _with_constants(stage.kernel, [start[key] for key in stage.inputs[1:]])
+        return named(name, traceable(whole) if all(is_traceable(stage.kernel) for stage in line) else whole)
 
     def _stage(self, node: str, inner: Inner, known: dict[Hashable, Value]) -> Stage | None:
         """`None` if its results are the same in every run. `known` gains them, or what is settled of them."""
@@ -140,6 +140,10 @@ def _checked(inner: Inner, values: Sequence[Value | None]) -> tuple[Call, tuple[
     read = sum(value.data.nbytes for value in values if value and value.data is not None)
     size = sum(check_fits(inner.outputs[0].name, value.shape, value.dtype, read) for value in outputs)
     return call, outputs, size
+
+
+def _with_constants(kernel: Kernel, rest: Sequence[Any]) -> Kernel:
+    return lambda x, *constants: kernel(x, *rest)
 
 
 def _constant(array: Array) -> Value:

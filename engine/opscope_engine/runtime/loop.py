@@ -1,13 +1,15 @@
 """The one loop, for first runs, callbacks, steps and widgets; and its repeat from a schedule, with the same bits."""
 
 import threading
-from collections.abc import Callable, Collection, Generator, Sequence
+from collections.abc import Callable, Collection, Generator, Hashable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from opscope_engine.backends.protocol import Tensor, on_host
+from opscope_engine.collector import collector_paused
 from opscope_engine.errors import OpscopeError, RunStopped, UnsupportedError, placed
 from opscope_engine.graph import Analysis
 from opscope_engine.graph.inference import value_of
@@ -19,13 +21,20 @@ from opscope_engine.ops.call import Value
 from opscope_engine.runtime.binding import Binder, kernel_failure
 from opscope_engine.runtime.control import CONTROL_OPS, Bodies, Running, zeros_for
 from opscope_engine.runtime.frame import Frame, Shown
-from opscope_engine.runtime.plan import Instruction
+from opscope_engine.runtime.plan import Instruction, Plan
+from opscope_engine.runtime.replays import Tracing
 from opscope_engine.runtime.schedule import Schedule
 from opscope_engine.runtime.stages import ABSENT, Stage, Tensors, read_only
 from opscope_engine.runtime.step import OperatorInfo, Pause, Step
 from opscope_engine.tensors import Array, is_integral
 
 T = TypeVar("T")
+
+_SCHEDULES = 4
+"""Input sizes may differ in every run; the oldest schedule makes way."""
+
+_REPEATS_BEFORE_TRACING = 2
+"""Tracing costs as much as a few runs of a small model, and most schedules are seldom repeated."""
 
 
 class Watcher(Protocol):
@@ -37,6 +46,7 @@ class Watcher(Protocol):
 @dataclass(frozen=True)
 class Loop:
     binder: Binder
+    schedules: dict[Plan, dict[Hashable, Schedule]]
     into: bool | Collection[str]
     """Whose subgraphs to pause in without being asked: all, none, or those of the nodes named."""
     cancel: threading.Event | None
@@ -46,7 +56,7 @@ class Loop:
     ) -> Generator[Pause, None, None]:
         """Run the frame's graph, telling `schedule` of each node. The frame then holds the outputs and `keep`."""
         self.binder.adopt_constants(frame.plan)
-        tensors = frame.tensors
+        tensors = frame.tensors = {**frame.plan.constants, **frame.tensors}
         for instruction in frame.plan.instructions:
             node, binding = instruction.node, None
             self._check_cancel(node.name)
@@ -78,12 +88,42 @@ class Loop:
                 if name not in keep:
                     tensors.pop(name, None)
 
-    def repeat(self, frame: Frame, schedule: Schedule, watcher: Watcher | None = None) -> None:
-        """Run the frame's graph as `schedule` saw it run. The frame holds the feeds and what is fixed."""
+    def run_plainly(self, frame: Frame, keep: frozenset[str] = frozenset()) -> Schedule:
+        """Run the graph of a new frame without pauses: from a schedule, if these shapes have come before."""
+        plan, fed = frame.plan, frame.tensors
+        given = {name: fed[name] for name in plan.steady if name in fed and self.binder.is_fixed(fed[name])}
+        key = keep, *[(name, id(x)) if name in given else (name, x.shape, x.dtype) for name, x in fed.items()]
+        if schedule := self.schedules.get(plan, {}).get(key):
+            self._repeat_quickly(frame, schedule)
+            return schedule
+        schedule = Schedule(plan, self.binder, fed.keys() - given.keys(), keep, given)
+        # A loop may go on for long, so it is not left without the collector.
+        with nullcontext() if any(each.is_control for each in plan.instructions) else collector_paused():
+            finished(self.run(frame, False, keep, schedule))
+        # In one step, since another thread may be running too.
+        self.schedules[plan] = dict([*self.schedules.get(plan, {}).items(), (key, schedule)][-_SCHEDULES:])
+        return schedule
+
+    def _repeat_quickly(self, frame: Frame, schedule: Schedule) -> None:
+        schedule.repeats += 1
+        if schedule.replays is not None or schedule.repeats <= _REPEATS_BEFORE_TRACING:
+            self._run_stages(frame, schedule, schedule.replays or schedule.stages, None)
+            return
+        tracing = Tracing(self.binder.backend, schedule.fixed)
+        with self.binder.running:
+            self.repeat(frame, schedule, tracing)
+            schedule.replays = tracing.joined(schedule.stages, schedule.needed)
+
+    def repeat(self, frame: Frame, schedule: Schedule, watcher: Watcher) -> None:
+        """Run the frame's graph as `schedule` saw it run, a stage at a time."""
+        self._run_stages(frame, schedule, schedule.stages, watcher)
+
+    def _run_stages(self, frame: Frame, schedule: Schedule, stages: Sequence[Stage], watcher: Watcher | None) -> None:
         tensors: Tensors = frame.tensors
+        tensors.update(schedule.fixed)
         tensors[ABSENT] = None
         with self.binder.running, np.errstate(all="ignore"):
-            for stage in schedule.stages:
+            for stage in stages:
                 first = stage.covers[0]
                 if self.cancel:
                     self._check_cancel(first.node.name)
@@ -137,8 +177,11 @@ class Loop:
             # A body without nodes can loop for ever too.
             self._check_cancel(node.name)
             inner = frame.child(instruction.bodies[name], inputs, (node.name, name), iteration)
-            inner.tensors.update(held.get(name, {}))
-            yield from self.run(inner, pausing)
+            inner.tensors.update(held.get(name) or {each: inner.plan.constants[each] for each in inner.plan.variables})
+            if pausing:
+                yield from self.run(inner, pausing)
+            else:
+                self.run_plainly(inner)
             held[name] = inner.overwritten()
             return inner.results(inner.plan.outputs)
 

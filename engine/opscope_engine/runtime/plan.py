@@ -72,7 +72,8 @@ class Plan:
         self.outputs = tuple(parts.outputs)
         self.constants = parts.constants
         self.captured = () if is_function else free_names(graph)
-        known = {*parts.constants, *(name for name in steady if is_function or name in self.captured)}
+        self.steady = tuple(name for name in steady if is_function or name in self.captured)
+        known = {*parts.constants, *self.steady}
         nodes = [_with_updates(node, scope, parts.constants) for node in parts.nodes] if updates else parts.nodes
         added = (name for old, new in zip(parts.nodes, nodes, strict=True) for name in new.outputs[len(old.outputs) :])
         self.variables = tuple(dict.fromkeys(filter(None, added)))

@@ -27,13 +27,20 @@ class Work:
 class Schedule:
     """The loop tells it of each node of one run, in order. After that, `stages` repeats the run."""
 
-    def __init__(self, plan: Plan, binder: Binder, fed: Collection[str], keep: Collection[str]) -> None:
-        self._binder, self._needed = binder, {*plan.outputs, *plan.variables, *keep}
+    def __init__(
+        self, plan: Plan, binder: Binder, fed: Collection[str], keep: Collection[str], given: Mapping[str, Tensor]
+    ) -> None:
+        """`given` are the constants that a subgraph gets from outside."""
+        self._binder, self.needed = binder, {*plan.outputs, *plan.variables, *keep}
         self.fixed: dict[str, Tensor] = {name: array for name, array in plan.constants.items() if name not in fed}
         """Constants, and what follows from them and from shapes."""
+        self.fixed.update(given)
         self.work: list[Work] = []
-        self._sized = {"", *fed, *plan.constants}
-        self._read = set(self._needed)
+        self.repeats = 0
+        self.replays: list[Stage] | None = None
+        """The stages, joined where the backend can replay them."""
+        self._sized = {"", *fed, *self.fixed}
+        self._read = set(self.needed)
         self._stages: list[Stage] = []
 
     def note(
@@ -64,7 +71,7 @@ class Schedule:
     @collector_paused()
     def stages(self) -> list[Stage]:
         """Each covers its instructions. They are fused only now, since most shapes never come a second time."""
-        return lined_up(self._stages, self._needed, self._binder.backend)
+        return lined_up(self._stages, self.needed, self._binder.backend)
 
     def _is_settled(self, instruction: Instruction) -> bool:
         names = instruction.node.inputs

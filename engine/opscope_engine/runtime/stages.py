@@ -69,9 +69,13 @@ def read_only(array: Any) -> Any:
 
 
 def lined_up(stages: Sequence[Stage], needed: Collection[Hashable], backend: Backend) -> list[Stage]:
-    """The stages, fused where the backend can, each freeing what nothing after it reads and is not `needed`."""
-    # Copies, so that the stages can be lined up again after an interrupt.
-    line = [replace(stage, last_uses=[]) for stage in _fused(stages, needed, backend)]
+    """The stages, fused where the backend can."""
+    return with_last_uses(_fused(stages, needed, backend), needed)
+
+
+def with_last_uses(stages: Sequence[Stage], needed: Collection[Hashable]) -> list[Stage]:
+    """Copies of the stages, each freeing what nothing after it reads and is not `needed`."""
+    line = [replace(stage, last_uses=[]) for stage in stages]
     made = {key for stage in line for key in stage.outputs}
     last_users = {key: stage for stage in line for key in (*stage.inputs, *stage.outputs) if key in made}
     for key, stage in last_users.items():

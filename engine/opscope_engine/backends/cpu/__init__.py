@@ -1,14 +1,16 @@
 """Our own kernels, compiled by Numba. Each file of an op family enters its kernels in `registry`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from typing import Any
 
 from numba.core.compiler_lock import global_compiler_lock
 
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.registry import FUSERS, KERNELS
+from opscope_engine.backends.cpu.replay import bind_replay
 from opscope_engine.backends.families import import_families
-from opscope_engine.backends.protocol import Backend, Fusion, Kernel, Link
+from opscope_engine.backends.protocol import Backend, Fusion, Kernel, Link, Trace, Traced
 from opscope_engine.ops.call import Call, Value
 
 if hasattr(os, "register_at_fork"):
@@ -34,3 +36,13 @@ class CpuBackend(Backend):
 
     def fuse(self, chain: Sequence[Link]) -> Fusion | None:
         return next(filter(None, (fuser(chain, self._context) for fuser in FUSERS)), None)
+
+    def trace(
+        self, kernel: Kernel, inputs: Sequence[Any], varying: Sequence[bool], results: Sequence[Any]
+    ) -> Trace | None:
+        return self._context.trace(kernel, inputs, varying, results)
+
+    def replay(
+        self, parts: Sequence[Traced], inputs: Sequence[Hashable], outputs: Sequence[Hashable], plain: Kernel
+    ) -> Kernel:
+        return bind_replay(self._context, parts, inputs, outputs, plain)

@@ -15,6 +15,7 @@ from collections.abc import Callable
 import numpy as np
 
 from opscope_engine.backends.cpu.layouts import Ints
+from opscope_engine.backends.cpu.tracing import Tracer
 from opscope_engine.tensors import Array, DType
 
 _SMALLEST, _LARGEST = 2 << 10, 64 << 20
@@ -50,22 +51,29 @@ def new_block(size: int) -> mmap.mmap:
 
 
 class Buffers:
-    def __init__(self) -> None:
+    def __init__(self, tracers: list[Tracer]) -> None:
+        self._tracers = tracers
         self._blocks: dict[int, list[mmap.mmap]] = defaultdict(list)
         self._offsets = itertools.cycle(_OFFSETS)
 
     def allocator(self, shape: Ints, dtype: DType, strides: Ints | None = None) -> Callable[[], Array]:
         """A function that gives an array with any contents, which is the caller's own. `strides` leave no gaps."""
-        size = math.prod(shape) * dtype.itemsize
-        if size < _SMALLEST or dtype.hasobject:
-            return lambda: np.ndarray(shape, dtype, None, 0, strides)
-        if size > _LARGEST:
-            return lambda: np.ndarray(shape, dtype, new_block(size), 0, strides)
+        size, tracers, array = math.prod(shape) * dtype.itemsize, self._tracers, np.ndarray
+
+        def allocate_anew() -> Array:
+            if tracers:
+                return tracers[0].allocate(shape, dtype, strides)
+            return array(shape, dtype, new_block(size) if is_large else None, 0, strides)
+
+        if (is_large := size > _LARGEST and not dtype.hasobject) or size < _SMALLEST or dtype.hasobject:
+            return allocate_anew
         rounded, offset = 1 << (size - 1).bit_length(), next(self._offsets)
         blocks, most = self._blocks[rounded], min(_BLOCKS_OF_A_SIZE, _BYTES_OF_A_SIZE // rounded)
-        count, array = sys.getrefcount, np.ndarray
+        count = sys.getrefcount
 
         def allocate() -> Array:
+            if tracers:
+                return allocate_anew()
             # The loop holds a block while it counts, so two threads cannot both find it free.
             for block in blocks:
                 if count(block) == _FREE:

@@ -1,5 +1,6 @@
 """What a session lends to its kernels: threads, memory for results, and a place for packed weights."""
 
+import os
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeAlias, TypeVar
@@ -9,6 +10,8 @@ from opscope_engine.backends.cpu.jit.pointers import Record, address
 from opscope_engine.backends.cpu.layouts import PLANS_KEPT, Ints, dense_strides, memory_order
 from opscope_engine.backends.cpu.parallel import work_stealing
 from opscope_engine.backends.cpu.parallel.thread_pool import POOL, run_split
+from opscope_engine.backends.cpu.tracing import CpuTrace, Tracer, Untraceable
+from opscope_engine.backends.protocol import Kernel
 from opscope_engine.ops.call import Value
 from opscope_engine.tensors import Array, DType
 
@@ -27,7 +30,9 @@ Launch: TypeAlias = Callable[..., None]
 class Context:
     def __init__(self, threads: int) -> None:
         self.threads = min(threads, work_stealing.MAX_WORKERS)
-        self.allocator = Buffers().allocator
+        self.tracers: list[Tracer] = []
+        """Holds one while a kernel is traced. A list, since launches and allocators test it at every call."""
+        self.allocator = Buffers(self.tracers).allocator
         self._plans: dict[Hashable, Any] = {}
         self._packed: dict[int, tuple[weakref.ref[Array], dict[Hashable, Any]]] = {}
 
@@ -36,6 +41,8 @@ class Context:
 
         `work` is a rough count of machine operations in all. A task's result must not depend on its range.
         """
+        if self.tracers:
+            raise Untraceable
         workers = min(self.threads, tasks, work // WORK_PER_THREAD)
         if workers > 1:
             run_split(kernel, tasks, workers, args)
@@ -55,14 +62,29 @@ class Context:
         job = Record(
             work_stealing.Job(entry, tasks, workers, Record(plan), address(work_stealing.SLOTS), work_stealing.YIELD)
         )
-        run = work_stealing.launcher()
+        run, tracers = work_stealing.launcher(), self.tracers
 
         def launch(*arrays: Array) -> None:
+            if tracers:
+                return tracers[0].launch(job, workers, cycles, arrays)
             if POOL.awake < workers:
                 POOL.wake(workers)
-            run(job.address, id(arrays))
+            return run(job.address, id(arrays))
 
         return launch
+
+    def trace(
+        self, kernel: Kernel, inputs: Sequence[Any], varying: Sequence[bool], results: Sequence[Any]
+    ) -> CpuTrace | None:
+        try:
+            _TRACING.add(self)
+            self.tracers.append(tracer := Tracer())
+            return tracer.trace(kernel, inputs, varying, results)
+        except (Untraceable, ValueError):  # NumPy refuses a write from Python with a ValueError.
+            return None
+        finally:
+            self.tracers.clear()
+            _TRACING.discard(self)
 
     def planned(self, plan: Callable[..., T], *args: Hashable) -> T:
         """`plan(context, *args)`, remembered. For code that learns its shapes or strides only in a run."""
@@ -109,6 +131,19 @@ class Context:
         if (pack, args) not in results:
             results[pack, args] = pack(constant, *args)
         return results[pack, args]
+
+
+_TRACING: set[Context] = set()
+
+
+def _end_tracing() -> None:
+    """A child process has not the thread that was tracing, and its launches would do nothing."""
+    while _TRACING:
+        _TRACING.pop().tracers.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_end_tracing)
 
 
 def _allocator(context: Context, shape: Ints, dtype: DType, strides: Ints | None) -> Callable[[], Array]:

@@ -1,6 +1,8 @@
 """The order in which a tensor's axes lie in memory, so that a result can keep the order of its input."""
 
 import functools
+import itertools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
@@ -45,6 +47,12 @@ def dense_strides(shape: Ints, order: Ints, itemsize: int) -> Ints:
 
 def lie_alike(shape: Ints, strides: Ints, others: Ints) -> bool:
     return all(size == 1 or step == other for size, step, other in zip(shape, strides, others, strict=True))
+
+
+def can_reshape(shape: Ints, strides: Ints, new_shape: Ints) -> bool:
+    """Whether strides can show the array in the new shape: each run of evenly spaced elements is a run of its axes."""
+    runs, _ = coalesce(shape, tuple(range(len(shape))), [strides])
+    return {*itertools.accumulate(runs, operator.mul)} <= {*itertools.accumulate(new_shape, operator.mul)}
 
 
 def sealed(array: Array, dtype: DType | type | None = None) -> Array:

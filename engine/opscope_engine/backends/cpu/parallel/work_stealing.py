@@ -118,17 +118,20 @@ def compile_spin() -> None:
     compiled(spin, *[types.intp] * 3)
 
 
-@jit
-def _launch(job_address: int, arguments: int) -> None:
+@scalar
+def _start_of(arguments: int, index: int) -> int:
     """`arguments` is the `id` of a tuple of arrays. Reading it here is ten times as quick as unboxing them."""
-    job, arrays = read(Job, job_address, 0), stack_space(arguments, MAX_ARRAYS)
-    for index in range(words(arguments + HEADER)[0]):
-        words(arrays)[index] = words(words(arguments + _TUPLE_ITEMS)[index] + HEADER)[0]
+    return words(words(arguments + _TUPLE_ITEMS)[index] + HEADER)[0]
+
+
+@scalar
+def _run(job_address: int, arrays: int) -> None:
+    job = read(Job, job_address, 0)
     if job.workers == 1:
         if job.tasks:
             call_at(job.entry, (0, job.tasks, 0, job.plan, arrays, 0))
         return
-    offer = stack_space(arguments, _OFFER_WORDS)
+    offer = stack_space(arrays, _OFFER_WORDS)
     words(offer)[0], words(offer)[1] = job_address, arrays
     for worker in range(job.workers):
         words(offer)[(worker + 1) * _LINE_WORDS] = job.tasks * worker // job.workers
@@ -141,6 +144,35 @@ def _launch(job_address: int, arguments: int) -> None:
         while acquire(slot) == offer + 1:
             turn += 1
             _wait(turn, job.yield_core)
+
+
+@jit
+def _launch(job: int, arguments: int) -> None:
+    arrays = stack_space(arguments, MAX_ARRAYS)
+    for index in range(words(arguments + HEADER)[0]):
+        words(arrays)[index] = _start_of(arguments, index)
+    _run(job, arrays)
+
+
+@jit
+def _replay(program: int, arguments: int) -> None:
+    """A program is the number of its launches, and for each its job, the number of its arrays, and their places.
+
+    A place is an index into `arguments` and an offset; or a negative number and an address.
+    """
+    arrays, at = stack_space(arguments, MAX_ARRAYS), 1
+    for _ in range(words(program)[0]):
+        job, count = words(program)[at], words(program)[at + 1]
+        for index in range(count):
+            source, offset = words(program)[at + 2 + 2 * index], words(program)[at + 3 + 2 * index]
+            words(arrays)[index] = offset + (_start_of(arguments, source) if source >= 0 else 0)
+        _run(job, arrays)
+        at += 2 + 2 * count
+
+
+@functools.cache
+def replayer() -> Callable[[int, int], None]:
+    return compiled(_replay, types.intp, types.intp)
 
 
 @functools.cache

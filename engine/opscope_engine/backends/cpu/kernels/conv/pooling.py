@@ -30,7 +30,7 @@ from opscope_engine.backends.cpu.layouts import Ints, along, sealed
 from opscope_engine.backends.cpu.operands import FLOAT64, shape_of
 from opscope_engine.backends.cpu.parallel.work_stealing import job_entry
 from opscope_engine.backends.cpu.registry import kernel
-from opscope_engine.backends.protocol import Kernel, named
+from opscope_engine.backends.protocol import Kernel, named, traceable
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.ops.windows import Window, window
 from opscope_engine.tensors import Array, DType
@@ -137,7 +137,7 @@ def bind_max_pool(call: Call, outputs: tuple[Value, ...], context: Context) -> K
             return y.astype(stored, copy=False)
         return y.astype(stored, copy=False), _indices(call, context, x, y) if call.wanted[1] else None
 
-    return named("max pool", pool)
+    return named("max pool", traceable(pool) if len(call.wanted) == 1 else pool)
 
 
 def _window_sizes(frame: Window, spatial: tuple[int, ...], with_padding: bool) -> Array:
@@ -160,7 +160,7 @@ def bind_average_pool(call: Call, outputs: tuple[Value, ...], context: Context) 
     def pool(x: Array) -> Array:
         return apply(context, operator.truediv, dtype, slide(x, stencil.NO_WEIGHTS), counts).astype(stored, copy=False)
 
-    return named("average pool", pool)
+    return named("average pool", traceable(pool))
 
 
 @kernel("LpPool")
@@ -222,4 +222,4 @@ def bind_global_pool(call: Call, outputs: tuple[Value, ...], context: Context) -
         launch(relay(x if p is None else np.abs(x, dtype=dtype) ** p), y)
         return (y if p is None else y ** (1 / p)).astype(stored, copy=False)
 
-    return named("global pool", pool)
+    return named("global pool", traceable(pool))

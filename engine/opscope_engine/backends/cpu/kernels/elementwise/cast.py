@@ -7,7 +7,7 @@ from opscope_engine.backends.cpu.kernels.elementwise import formulas
 from opscope_engine.backends.cpu.kernels.elementwise.mapping import apply
 from opscope_engine.backends.cpu.operands import FLOAT32, dtype_of, is_plain
 from opscope_engine.backends.cpu.registry import kernel
-from opscope_engine.backends.protocol import Kernel
+from opscope_engine.backends.protocol import Kernel, traceable
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.tensors import Array, DType
 
@@ -39,7 +39,7 @@ def _is_between_plain_types(call: Call) -> bool:
 @kernel("Cast", "CastLike", when=_is_between_plain_types)
 def bind_cast(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
     dtype = dtype_of(outputs[0])
-    return lambda x, model=None: convert(context, x, dtype)
+    return traceable(lambda x, model=None: convert(context, x, dtype))
 
 
 @kernel("BitCast", when=_is_between_plain_types)

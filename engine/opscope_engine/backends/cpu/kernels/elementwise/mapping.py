@@ -13,7 +13,7 @@ from opscope_engine.backends.cpu.kernels.elementwise.programs import Operand, St
 from opscope_engine.backends.cpu.kernels.elementwise.tile_walk import plan_walk
 from opscope_engine.backends.cpu.layouts import Ints, by_strides, dense_strides, memory_order
 from opscope_engine.backends.cpu.operands import dtype_of, numeric, shape_of
-from opscope_engine.backends.protocol import Kernel, named
+from opscope_engine.backends.protocol import Kernel, named, traceable
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.tensors import Array, DType
 
@@ -74,7 +74,7 @@ def expression_kernel(context: Context, root: Term, shape: Ints) -> Kernel:
         launch(out, *arrays)
         return out
 
-    return named(f"map {formula_names(steps)}", run)
+    return named(f"map {formula_names(steps)}", traceable(run))
 
 
 def formula_names(steps: Sequence[Step]) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from opscope_engine.backends.cpu.context import Launch
 from opscope_engine.backends.cpu.kernels.matmul.epilogue import Epilogue
 from opscope_engine.backends.cpu.layouts import Ints
-from opscope_engine.backends.protocol import Kernel
+from opscope_engine.backends.protocol import Kernel, traceable
 from opscope_engine.ops.call import Call
 from opscope_engine.tensors import Array, DType
 
@@ -36,7 +36,7 @@ def head_kernel(call: Call, head: Callable[..., Array], pack: Callable[[Array], 
         return head(inputs[0], pack(inputs[1]), *operands(inputs)).astype(stored, copy=False)
 
     if not isinstance(head, Head) or stored != head.dtype or w.data is None or epilogue.constants is None:
-        return run
+        return traceable(run)
     allocate, launch_for, packed, constants = head.allocate, head.launch_for, pack(w.data), epilogue.constants
 
     # The usual case. Each Python call saved is a microsecond, since the last kernel has swept it out of the cache.
@@ -45,4 +45,4 @@ def head_kernel(call: Call, head: Callable[..., Array], pack: Callable[[Array], 
         launch_for(x.strides)(x, packed, y, *constants)
         return y
 
-    return run_on_constants
+    return traceable(run_on_constants)

@@ -7,13 +7,13 @@ from collections.abc import Callable
 import numpy as np
 
 from opscope_engine.backends.cpu.context import Context, Launch
-from opscope_engine.backends.cpu.kernels.movement.copying import SMALL, Piece, can_copy, copy_into, plan_copy
+from opscope_engine.backends.cpu.kernels.movement.copying import Piece, can_copy, copy_into, is_small, plan_copy
 from opscope_engine.backends.cpu.kernels.movement.indices import check_range
 from opscope_engine.backends.cpu.layouts import Ints, by_strides, dense_strides, memory_order
 from opscope_engine.backends.cpu.operands import dtype_of, is_plain, shape_of
 from opscope_engine.backends.cpu.parallel.work_stealing import MAX_ARRAYS
 from opscope_engine.backends.cpu.registry import kernel
-from opscope_engine.backends.protocol import Kernel, named
+from opscope_engine.backends.protocol import Kernel, named, traceable
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.tensors import Array
 
@@ -23,10 +23,10 @@ def bind_concat(call: Call, outputs: tuple[Value, ...], context: Context) -> Ker
     shape = shape_of(outputs[0])
     axis = call.attrs["axis"] % len(shape)
     dtype, shapes = dtype_of(outputs[0]), [shape_of(piece) for piece in call.inputs]
-    if math.prod(shape) <= SMALL or len(shapes) >= MAX_ARRAYS or not can_copy(dtype):
+    if len(shapes) >= MAX_ARRAYS or not can_copy(dtype):
         return lambda *pieces: np.concatenate(pieces, axis)
     starts = list(itertools.accumulate((own[axis] for own in shapes[:-1]), initial=0))
-    largest = max(range(len(shapes)), key=lambda place: shapes[place][axis])
+    size, largest = math.prod(shape), max(range(len(shapes)), key=lambda place: shapes[place][axis])
 
     @by_strides
     def plan(*strides: Ints) -> tuple[Callable[[], Array], Launch]:
@@ -38,12 +38,14 @@ def bind_concat(call: Call, outputs: tuple[Value, ...], context: Context) -> Ker
         return context.allocator(shape, dtype, out_strides), plan_copy(context, pieces, dtype.itemsize)
 
     def run(*pieces: Array) -> Array:
+        if is_small(context, size):
+            return np.concatenate(pieces, axis)
         allocate, launch = plan(*[piece.strides for piece in pieces])
         out = allocate()
         launch(out, *pieces)
         return out
 
-    return named("copy", run)
+    return named("copy", traceable(run))
 
 
 @kernel("Tile")
@@ -60,7 +62,7 @@ def bind_tile(call: Call, outputs: tuple[Value, ...], context: Context) -> Kerne
         copy_into(context, out.reshape(split), np.broadcast_to(x.reshape(spread), split))
         return out
 
-    return run
+    return traceable(run)
 
 
 @kernel("DepthToSpace", "SpaceToDepth")
@@ -84,7 +86,7 @@ def bind_blocks(call: Call, outputs: tuple[Value, ...], context: Context) -> Ker
             copy_into(context, out.reshape(deep).transpose(order), x.reshape(spacious))
         return out
 
-    return run
+    return traceable(run)
 
 
 @kernel("Trilu", when=is_plain)

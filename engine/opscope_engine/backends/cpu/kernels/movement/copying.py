@@ -20,7 +20,7 @@ from opscope_engine.backends.cpu.simd.vector_code import VECTOR_BYTES, tile_kind
 from opscope_engine.tensors import Array, DType
 
 SMALL = 2048
-"""Up to this many elements NumPy is as quick, and needs nothing compiled."""
+"""Up to this many elements NumPy copies as quickly, and needs nothing compiled."""
 
 _TILE_BYTES = 8 << 10
 _RUN_BYTES = min(VECTOR_BYTES, 32)
@@ -169,6 +169,11 @@ def plan_copy(context: Context, pieces: Sequence[Piece], itemsize: int) -> Launc
     return context.job(job_entry(_copy, np.dtype(np.uint8)), tasks, size // 8, plan)
 
 
+def is_small(context: Context, elements: int) -> bool:
+    """Whether to leave a copy to NumPy, which has no place in a replay."""
+    return elements <= SMALL and not context.tracers
+
+
 def can_copy(dtype: DType) -> bool:
     return dtype.itemsize in (1, 2, 4, 8) and not dtype.hasobject
 
@@ -179,7 +184,7 @@ def _plan_whole(context: Context, shape: Ints, out_strides: Ints, strides: Ints,
 
 def copy_into(context: Context, out: Array, x: Array) -> None:
     """`out[...] = x`, for arrays that do not overlap."""
-    if x.size <= SMALL or x.shape != out.shape or x.dtype != out.dtype or not can_copy(x.dtype):
+    if is_small(context, x.size) or x.shape != out.shape or x.dtype != out.dtype or not can_copy(x.dtype):
         out[...] = x
     else:
         context.planned(_plan_whole, x.shape, out.strides, x.strides, x.itemsize)(out, x)

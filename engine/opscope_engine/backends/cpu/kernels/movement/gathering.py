@@ -11,7 +11,7 @@ from opscope_engine.backends.cpu.kernels.movement.indices import check_indices, 
 from opscope_engine.backends.cpu.layouts import along, inverse, memory_order
 from opscope_engine.backends.cpu.operands import is_plain, shape_of
 from opscope_engine.backends.cpu.registry import kernel
-from opscope_engine.backends.protocol import Kernel
+from opscope_engine.backends.protocol import Kernel, traceable
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.tensors import Array
 
@@ -46,7 +46,7 @@ def bind_gather(call: Call, outputs: tuple[Value, ...], context: Context) -> Ker
     if given and given.data is not None and given.data.ndim == 0 and -size <= given.data < size:
         # The ellipsis keeps a scalar an array.
         subscript: tuple[Any, ...] = (*[slice(None)] * axis, int(given.data), ...)
-        return lambda x, indices: x[subscript]
+        return traceable(lambda x, indices: x[subscript])
     return pick_one if math.prod(shape_of(given)) == 1 else pick_many
 
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from opscope_engine.backends.cpu.context import Context, Launch
-from opscope_engine.backends.cpu.kernels.movement.copying import SMALL, Piece, copy_into, plan_copy
+from opscope_engine.backends.cpu.kernels.movement.copying import Piece, copy_into, is_small, plan_copy
 from opscope_engine.backends.cpu.layouts import Ints, by_strides, dense_strides, memory_order
 from opscope_engine.backends.cpu.op_settings import pad_sources, pad_widths
 from opscope_engine.backends.cpu.operands import dtype_of, is_plain, shape_of
 from opscope_engine.backends.cpu.registry import kernel
-from opscope_engine.backends.protocol import Kernel, named
+from opscope_engine.backends.protocol import Kernel, named, traceable
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.tensors import Array, DType
 
@@ -29,17 +29,17 @@ def framed_pieces(sizes: Ints, strides: Ints, shape: Ints, out_strides: Ints, be
     return pieces
 
 
-def _framer(context: Context, shape: Ints, before: Ints, dtype: DType) -> Callable[[Array, Any], Array]:
+def _framer(context: Context, shape: Ints, before: Ints, dtype: DType) -> Callable[[Array, Array], Array]:
     @by_strides
     def plan(sizes: Ints, strides: Ints) -> tuple[Callable[[], Array], Launch]:
         own = dense_strides(shape, memory_order(sizes, strides), dtype.itemsize)
         pieces = framed_pieces(sizes, strides, shape, own, before)
         return context.allocator(shape, dtype, own), plan_copy(context, pieces, dtype.itemsize)
 
-    def frame(x: Array, fill: Any) -> Array:
+    def frame(x: Array, fill: Array) -> Array:
         allocate, launch = plan(x.shape, x.strides)
         out = allocate()
-        launch(out, x, np.full(1, fill, dtype))
+        launch(out, x, fill)
         return out
 
     return frame
@@ -71,10 +71,10 @@ def bind_pad(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel
             borders.append(((*done, slice(begin, end), *later), source))
     taken: tuple[Any, ...] = (*cropped, ...)
     placed: tuple[Any, ...] = (*core, ...)
-    default = call.attrs.get("value", 0)
+    default = np.full((), call.attrs.get("value", 0), dtype_of(outputs[0]))
 
-    def fill_of(value: Array | None) -> Any:
-        return default if value is None or value.size == 0 else value.flat[0]
+    def fill_of(value: Array | None) -> Array:
+        return default if value is None or value.size == 0 else value.reshape(-1)[:1].reshape(())
 
     def run(x: Array, pads: Array | None = None, value: Array | None = None, axes: Array | None = None) -> Array:
         out = context.empty_like(x, shape)
@@ -83,7 +83,12 @@ def bind_pad(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel
             out[border] = fill_of(value) if source is None else out[source]
         return out
 
-    if mode != "constant" or math.prod(shape) <= SMALL or any(part.start == part.stop for part in core):
+    if mode != "constant" or any(part.start == part.stop for part in core):
         return run
     frame = _framer(context, shape, tuple(part.start for part in core), dtype_of(outputs[0]))
-    return named("copy", lambda x, pads=None, value=None, axes=None: frame(x[taken], fill_of(value)))
+    size = math.prod(shape)
+
+    def pad(x: Array, pads: Array | None = None, value: Array | None = None, axes: Array | None = None) -> Array:
+        return run(x, pads, value) if is_small(context, size) else frame(x[taken], fill_of(value))
+
+    return named("copy", traceable(pad))

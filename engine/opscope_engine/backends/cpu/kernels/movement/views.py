@@ -6,18 +6,19 @@ from typing import Any
 import numpy as np
 
 from opscope_engine.backends.cpu.context import Context
-from opscope_engine.backends.cpu.layouts import along
+from opscope_engine.backends.cpu.kernels.movement.copying import contiguous
+from opscope_engine.backends.cpu.layouts import Ints, along, by_strides, can_reshape
 from opscope_engine.backends.cpu.op_settings import slice_ranges
 from opscope_engine.backends.cpu.operands import shape_of
 from opscope_engine.backends.cpu.registry import kernel
-from opscope_engine.backends.protocol import Kernel
+from opscope_engine.backends.protocol import Kernel, traceable
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.tensors import Array
 
 
 @kernel("Identity")
 def bind_identity(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
-    return lambda x: x
+    return traceable(lambda x: x)
 
 
 def _may_be_inference(call: Call) -> bool:
@@ -34,21 +35,29 @@ def bind_dropout(call: Call, outputs: tuple[Value, ...], context: Context) -> Ke
 @kernel("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 def bind_reshape(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
     shape = shape_of(outputs[0])
-    return lambda x, given=None: x.reshape(shape)
+
+    @by_strides
+    def is_view(strides: Ints) -> bool:
+        return can_reshape(shape_of(call.inputs[0]), strides, shape)
+
+    def reshape(x: Array, given: Array | None = None) -> Array:
+        return (x if is_view(x.strides) else contiguous(context, x)).reshape(shape)
+
+    return traceable(reshape)
 
 
 @kernel("Transpose")
 def bind_transpose(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
     order = call.attrs.get("perm")
-    return lambda x: x.transpose(order)
+    return traceable(lambda x: x.transpose(order))
 
 
 @kernel("Expand")
 def bind_expand(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
     shape = shape_of(outputs[0])
     if shape == shape_of(call.inputs[0]):
-        return lambda x, given: x
-    return lambda x, given: np.broadcast_to(x, shape)
+        return traceable(lambda x, given: x)
+    return traceable(lambda x, given: np.broadcast_to(x, shape))
 
 
 @kernel("Split")
@@ -56,7 +65,7 @@ def bind_split(call: Call, outputs: tuple[Value, ...], context: Context) -> Kern
     axis = call.attrs["axis"] % len(shape_of(call.inputs[0]))
     bounds = itertools.accumulate((shape_of(part)[axis] for part in outputs), initial=0)
     parts = [along(axis, slice(begin, end)) for begin, end in itertools.pairwise(bounds)]
-    return lambda x, given=None: [x[part] for part in parts]
+    return traceable(lambda x, given=None: [x[part] for part in parts])
 
 
 @kernel("Slice")
@@ -69,4 +78,4 @@ def bind_slice(call: Call, outputs: tuple[Value, ...], context: Context) -> Kern
     def run(x: Array, *bounds: Array | None) -> Array:
         return x[window]
 
-    return run
+    return traceable(run)

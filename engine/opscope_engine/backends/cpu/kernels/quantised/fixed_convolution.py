@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -18,20 +17,13 @@ from opscope_engine.backends.cpu.kernels.quantised.fixed_product import (
 from opscope_engine.backends.cpu.layouts import Ints
 from opscope_engine.backends.cpu.operands import dtype_of, shape_of
 from opscope_engine.backends.cpu.registry import kernel
-from opscope_engine.backends.protocol import Kernel
+from opscope_engine.backends.protocol import Kernel, traceable
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.ops.primitives import PRIMITIVE_DOMAIN
 from opscope_engine.ops.windows import Window, window
-from opscope_engine.tensors import Array, DType
+from opscope_engine.tensors import Array
 
-_HEAP_BYTES = 128 << 10
 _SHARED_STAGING = 1 << 18
-
-
-def _allocator(context: Context, shape: Ints, dtype: DType) -> Callable[[], Array]:
-    """Small arrays come sooner from the heap, and are then still in the cache from the layer before."""
-    small = math.prod(shape) * dtype.itemsize < _HEAP_BYTES
-    return partial(np.empty, shape, dtype) if small else context.allocator(shape, dtype)
 
 
 def _bind_product(
@@ -42,7 +34,7 @@ def _bind_product(
     assert w is not None
     x = Value(pictures, dtype_of(call.inputs[0]))
     launch, staging = plan_product(context, layout, x, placed, call.attrs["x_zero"], how, own)
-    allocate, scratch = _allocator(context, shape_of(y), dtype_of(y)), _allocator(context, staging, np.dtype(np.int16))
+    allocate, scratch = context.allocator(shape_of(y), dtype_of(y)), context.allocator(staging, np.dtype(np.int16))
     weights = context.prepared(w, pack_weights, call.attrs["w_zero"], layout)
     is_fed = bias is not None and bias.data is None
     channels = pack_channels(None if bias is None else bias.data, how, layout)
@@ -53,7 +45,7 @@ def _bind_product(
         return y
 
     if w.data is None or is_fed or math.prod(staging) > _SHARED_STAGING:
-        return run
+        return traceable(run)
     packed, staged, contiguous = weights(w.data), context.planned(_staging), np.ascontiguousarray
 
     def run_on_constants(x: Array, *constants: Array | None) -> Array:
@@ -62,7 +54,7 @@ def _bind_product(
         launch(contiguous(x), packed, channels, y, staged)
         return y
 
-    return run_on_constants
+    return traceable(run_on_constants)
 
 
 def _staging(context: Context) -> Array:

@@ -15,7 +15,7 @@ from opscope_engine.backends.cpu.kernels.reduce.rows import bind_rows, row_sum
 from opscope_engine.backends.cpu.layouts import Ints, sealed
 from opscope_engine.backends.cpu.operands import FLOAT64, dtype_of, numeric, shape_of
 from opscope_engine.backends.cpu.parallel.work_stealing import job_entry
-from opscope_engine.backends.protocol import Kernel, named
+from opscope_engine.backends.protocol import Kernel, named, traceable
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.tensors import Array, DType
 
@@ -70,8 +70,10 @@ def bind_layer_normalization(call: Call, outputs: tuple[Value, ...], context: Co
         for value, row in ((call.input(1), ones), (call.input(2), zeros))
     )
 
+    allocate_stats = context.allocator((2, rows), dtype)
+
     def run(x: Array, scale: Array, bias: Any = None) -> Array | list[Array]:
-        stats = np.empty((2, rows), dtype)
+        stats = allocate_stats()
         y, arrangement = normalize(x, scale_row(scale), bias_row(bias), stats)
         if not same_for_all_rows:
             y = apply(context, scale_shift, dtype, y, scale, np.zeros((), dtype) if bias is None else bias)
@@ -80,4 +82,4 @@ def bind_layer_normalization(call: Call, outputs: tuple[Value, ...], context: Co
         results = [y, *(arrangement.restore(stats[place], (1,) * len(axes)) for place in range(len(outputs) - 1))]
         return [result.astype(value.dtype, copy=False) for result, value in zip(results, outputs, strict=True)]
 
-    return named("normalisation by rows", run)
+    return named("normalisation by rows", traceable(run))

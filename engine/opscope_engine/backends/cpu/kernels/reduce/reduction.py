@@ -17,7 +17,7 @@ from opscope_engine.backends.cpu.layouts import Ints, along
 from opscope_engine.backends.cpu.op_settings import reduced_axes
 from opscope_engine.backends.cpu.operands import FLOAT64, dtype_of, numeric, shape_of
 from opscope_engine.backends.cpu.simd import transcendental
-from opscope_engine.backends.protocol import Kernel
+from opscope_engine.backends.protocol import Kernel, traceable
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.tensors import Array, DType
 
@@ -59,7 +59,7 @@ def bind_reduce(call: Call, outputs: tuple[Value, ...], context: Context) -> Ker
     count = math.prod(shape_of(call.inputs[0])[axis] for axis in axes)
     kept = tuple(1 if axis in axes else size for axis, size in enumerate(shape_of(call.inputs[0])))
     finish = _finisher(call.op, count, kept, dtype_of(outputs[0]), context)
-    return lambda x, given=None: finish(fold(context, how, x, axes)).reshape(shape)
+    return traceable(lambda x, given=None: finish(fold(context, how, x, axes)).reshape(shape))
 
 
 @scalar

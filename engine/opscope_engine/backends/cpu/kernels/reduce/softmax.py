@@ -12,7 +12,7 @@ from opscope_engine.backends.cpu.kernels.reduce.rows import as_rows, bind_rows, 
 from opscope_engine.backends.cpu.operands import dtype_of, numeric, shape_of
 from opscope_engine.backends.cpu.parallel.work_stealing import job_entry
 from opscope_engine.backends.cpu.simd.transcendental import exp_of_negative
-from opscope_engine.backends.protocol import Kernel, named
+from opscope_engine.backends.protocol import Kernel, named, traceable
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.tensors import Array, DType
 
@@ -81,4 +81,4 @@ def bind_softmax(call: Call, outputs: tuple[Value, ...], context: Context) -> Ke
     entry = job_entry(_softmax if call.op == "Softmax" else _log_softmax, dtype)
     launch = context.job(entry, math.prod(shape) // length, 3 * math.prod(shape), [length])
     run = bind_rows(context, shape, dtype, axes, launch)
-    return named("softmax by rows", lambda x: run(x)[0])
+    return named("softmax by rows", traceable(lambda x: run(x)[0]))

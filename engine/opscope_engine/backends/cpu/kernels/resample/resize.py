@@ -20,7 +20,7 @@ from opscope_engine.backends.cpu.kernels.resample.resize_tables import coordinat
 from opscope_engine.backends.cpu.layouts import Ints, along, by_strides, dense_strides, inverse, memory_order, sealed
 from opscope_engine.backends.cpu.op_settings import stretches_of
 from opscope_engine.backends.cpu.operands import FLOAT32, FLOAT64, dtype_of, numeric, shape_of
-from opscope_engine.backends.protocol import Kernel
+from opscope_engine.backends.protocol import Kernel, traceable
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.tensors import Array, DType
 
@@ -154,4 +154,4 @@ def bind_resize(call: Call, outputs: tuple[Value, ...], context: Context) -> Ker
             x = step(x)
         return x
 
-    return run
+    return run if crops else traceable(run)
