@@ -153,7 +153,9 @@ class DraftKeeper:
             self._on_close.callback(after_each_cell(self._check_file))
             self._on_close.callback(self._check_file)
         self._was_saved = self._is_saved()
-        self._autosave.note(None if self._was_saved else self._document.edition.net, _proposed(origin and origin.path))
+        unchanging = self._document.edition.net
+        assert isinstance(unchanging, Net)
+        self._autosave.note(None if self._was_saved else unchanging, _proposed(origin.path if origin else None))
 
 
 def _proposed(path: Path | None) -> Path | None:

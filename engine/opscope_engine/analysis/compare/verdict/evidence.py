@@ -100,7 +100,7 @@ class Evidence:
         """The few tensors with another scale, in two nets of one format that agree on the scales of the rest."""
         if self.other is None or self.other is self.wiring or self.other.domains != self.wiring.domains:
             return set()
-        agree = {}
+        agree: dict[str, bool] = {}
         for name in self.pairs:
             if name in self.wiring.quantizations and (array := self.second.computed(name)) is not None:
                 sides = self.wiring.values(name, array), self.theirs[name].values

@@ -116,4 +116,5 @@ def _is_blank(weights: Values) -> Array:
     if quantization is None or len(quantization.scale) == 1:
         return np.array(False)
     axis = (quantization.axis or 0) % len(weights.shape)
-    return ~weights.real().any(tuple(other for other in range(len(weights.shape)) if other != axis), keepdims=True)
+    others = tuple(other for other in range(len(weights.shape)) if other != axis)
+    return np.asarray(~weights.real().any(others, keepdims=True))
