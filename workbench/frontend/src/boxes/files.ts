@@ -72,6 +72,7 @@ export class FileBar {
   private showRoles(): void {
     const names: Options = (this.file?.columns ?? []).map((name) => [name, name]);
     this.columns.hidden = !names.length;
-    for (const { role, field } of this.roles) field.set([[["", "as found"], ...names], this.file?.assigned[role] ?? ""]);
+    for (const { role, field } of this.roles)
+      field.set([[["", "as found"], ...names], this.file?.assigned[role] ?? ""]);
   }
 }

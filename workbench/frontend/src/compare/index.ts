@@ -1,4 +1,5 @@
 import "../theme.css";
+import "../tab.css";
 import "./compare.css";
 import "./detail.css";
 import "./results.css";
@@ -76,10 +77,10 @@ function render({ model, el }: RenderContext<State>): () => void {
     html("div", { class: "ops-overview" }, summary, plot.element, table.element),
     html("section", { class: "ops-detail", "aria-label": "Selected node" }, node, outcome, buttons),
   );
-  const root = html("div", { class: "ops ops-compare", tabindex: -1 }, toolbar, errors.element, failure);
+  const root = html("div", { class: "ops ops-tab ops-compare", tabindex: -1 }, toolbar, errors.element, failure);
   root.append(chooser.element, results);
   chooser.element.hidden = true;
-  el.classList.add("ops-compare-host");
+  el.classList.add("ops-tab-host", "ops-compare-host");
   el.append(root);
 
   function showStatus(): void {

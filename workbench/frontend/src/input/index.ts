@@ -1,4 +1,5 @@
 import "../theme.css";
+import "../tab.css";
 import "./input.css";
 import { menu, type Options } from "../boxes/fields";
 import { assign, button, errorBanner, fill, html, icon } from "../dom";
@@ -102,9 +103,9 @@ function render({ model, el }: RenderContext<State>): () => void {
   const body = html("div", { class: "ops-draft" }, preview.element, form.element, assumed, code);
   const empty = html("div", { class: "ops-nothing" });
   const parts = [toolbar, files, errors.element, empty, folder.element, body];
-  const root = html("div", { class: "ops ops-inputs" }, ...parts);
+  const root = html("div", { class: "ops ops-tab ops-inputs" }, ...parts);
   root.addEventListener("pointerenter", () => line.send("check_files", {}));
-  el.classList.add("ops-inputs-host");
+  el.classList.add("ops-tab-host", "ops-inputs-host");
   el.append(root);
 
   function showStatus() {

@@ -1,4 +1,5 @@
 import "../theme.css";
+import "../tab.css";
 import "./profile.css";
 import { assign, button, errorBanner, fill, html, icon } from "../dom";
 import { download } from "../download";
@@ -107,10 +108,10 @@ function render({ model, el }: RenderContext<State>): () => void {
   const toolbar = html("div", { class: "ops-toolbar" }, source, start, cancel, status, trace);
   const views = html("div", { class: "ops-toolbar" }, grouping, providers, keep, plan);
   const parts = [toolbar, files, folder.element, views, errors.element, failure, empty, results, arena];
-  const root = html("div", { class: "ops ops-profile" }, ...parts);
+  const root = html("div", { class: "ops ops-tab ops-profile" }, ...parts);
   const releasePicker = picker.attach(root);
   chosen();
-  el.classList.add("ops-profile-host");
+  el.classList.add("ops-tab-host");
   el.append(root);
 
   const showStatus = () => {

@@ -1,4 +1,5 @@
 import "../theme.css";
+import "../tab.css";
 import "./quantisation.css";
 import { assign, button, errorBanner, fill, html, refill } from "../dom";
 import { download } from "../download";
@@ -95,8 +96,17 @@ function render({ model, el }: RenderContext<State>): () => void {
   const empty = html("div", { class: "ops-nothing" }, html("strong", {}, "No study yet"), ADVICE);
   const failure = html("div", { class: "ops-error", role: "alert" });
   const toolbar = html("div", { class: "ops-toolbar" }, original, samples, start, cancel);
-  const root = html("div", { class: "ops ops-quantisation" }, toolbar, errors.element, failure, empty, results, status);
-  el.classList.add("ops-quantisation-host");
+  const root = html(
+    "div",
+    { class: "ops ops-tab ops-quantisation" },
+    toolbar,
+    errors.element,
+    failure,
+    empty,
+    results,
+    status,
+  );
+  el.classList.add("ops-tab-host");
   el.append(root);
 
   const position = () => model.get("_report")?.rows.findIndex((row) => row.layer === model.get("_detail")?.layer) ?? -1;
