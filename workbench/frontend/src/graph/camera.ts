@@ -1,5 +1,5 @@
 /** Which part of the scene is on screen. */
-import { type Box, centreX, centreY, isNode, least, padded, type Rect, union } from "./scene";
+import { type Box, centreX, centreY, isNode, least, overlap, padded, type Rect, union } from "./scene";
 
 const MARGIN = 22;
 const LARGEST_SCALE = 2.5;
@@ -21,6 +21,15 @@ export class Camera {
   get view(): Rect {
     const [width, height] = [this.width / this.scale, this.height / this.scale];
     return { x: this.x - width / 2, y: this.y, width, height };
+  }
+
+  /** A `kept` box that was on screen is not cut off by a narrower one. */
+  resize(width: number, height: number, kept?: Rect): void {
+    const isAtRisk = kept && width < this.width && overlap(kept, this.view);
+    [this.width, this.height] = [width, height];
+    if (!isAtRisk) return;
+    const play = Math.max((this.view.width - kept.width) / 2 - MARGIN, 0);
+    this.x = Math.min(Math.max(this.x, centreX(kept) - play), centreX(kept) + play);
   }
 
   /** Pan by screen pixels. Says whether anything moved, which it does not at the graph's end. */

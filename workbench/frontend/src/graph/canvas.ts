@@ -121,8 +121,7 @@ export class Canvas {
     // A view has no size until it is in the page, nor while its tab is hidden.
     if (!clientWidth || !clientHeight) return;
     this.font = getComputedStyle(this.element).fontFamily;
-    this.camera.width = clientWidth;
-    this.camera.height = clientHeight;
+    this.camera.resize(clientWidth, clientHeight, this.scene.boxes[this.marks.focus ?? -1]);
     if (!this.placed) {
       this.placed = true;
       this.camera.home(this.scene.boxes);
