@@ -38,7 +38,7 @@ class Magnitudes:
 
     def _of(self, b: Builder, position: int) -> float:
         if (values := b.known(position)) is not None:
-            return float(np.abs(values.astype(np.float64)).max(initial=0))
+            return max(float(values.max(initial=0)), -float(values.min(initial=0)))
         name = b.inputs[position]
         dtype = b.dtype(name)
         limit = 1 if dtype.kind == "b" else min(np.iinfo(dtype).max, FAR) if dtype.kind in "iu" else math.inf
