@@ -63,7 +63,8 @@ def infer_kind(name: str, ours: Values, theirs: Values, origin: Origin, is_alone
     if is_sequence and origin.reads_tokens and origin.layer == "MatMul":
         return Guess(TOKENS, False)
     # `[N, anchors, 1]` has a score for each anchor, and logits are seldom all far above zero.
-    is_listing = (len(shape) == 3 and shape[-1] == 1) or sides[0].min() > sides[0].max() / 4 > 0
+    is_positive = sides[0].min() > sides[0].max() / 4 > 0 and "logit" not in name
+    is_listing = (len(shape) == 3 and shape[-1] == 1) or is_positive
     if is_row and shape[axis] > 1 and not is_listing:
         is_decoder = origin.reads_tokens and not is_alone and origin.layer == "MatMul"
         if is_decoder or _SCORES.search(name) or (is_alone and origin.layer in (*_HEADS, "Convolution", "")):
