@@ -35,7 +35,7 @@ from opscope.cli.starter_notebooks import shipped_notebooks
 for package in (opscope, opscope_engine):
     for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
         # These need their extras.
-        if ".backends.cuda." not in module.name and not module.name.endswith(".sweep.cluster"):
+        if ".backends.cuda." not in module.name and not module.name.endswith((".sweep.cluster", ".pytorch.recording")):
             importlib.import_module(module.name)
 try:
     opscope.Session(examples.detector(), "cuda")

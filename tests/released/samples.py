@@ -240,8 +240,13 @@ def explained(explanation):
     return members("kept fates suppressors ious scores")(explanation), [explanation.why(box) for box in range(3)]
 
 
+def is_itself(result):
+    """The first release passed a kernel that was its own baseline, which proves nothing."""
+    return result.outcome == "untested" and "this very kernel" in result.message
+
+
 def working_arena(arena):
-    return each(CASE)(arena.cases), [result.ok for result in arena.run(timed=False)]
+    return each(CASE)(arena.cases), [result.ok or is_itself(result) for result in arena.run(timed=False)]
 
 
 def error(error):

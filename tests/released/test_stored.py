@@ -13,6 +13,8 @@ import numpy as np
 import pytest
 
 import opscope
+from opscope_engine.formats.paddle.passthrough import NodePassthrough, checksum, packed, unpacked
+from opscope_engine.graph.structure import parts_of
 from opscope_engine.moved_modules import MOVED
 from tests.released.samples import FORMATS, SAMPLES, plain, small_net
 from tests.views.editor.hand import Hand
@@ -64,13 +66,24 @@ def test_no_object_in_a_pickle_lacks_a_field_that_its_class_has_today(path):
             assert [field.name for field in dataclasses.fields(part) if not hasattr(part, field.name)] == [], type(part)
 
 
+def as_the_release_read(data, format):
+    """The first release forgot which nodes of a .nb file had been given defaults, so its pickles cannot tell."""
+    net = opscope.load(data)
+    if format == "nb":
+        parts = parts_of(net)
+        for at, node in enumerate(parts.nodes):
+            fields = dataclasses.replace(unpacked(NodePassthrough, node._extras), checksum=checksum(node.attrs))
+            parts.nodes[at] = dataclasses.replace(node, _extras=packed(fields))
+    return net
+
+
 @pytest.mark.parametrize("format", FORMATS)
 @pytest.mark.parametrize("release", RELEASES, ids=label)
 def test_a_pickled_net_keeps_what_only_its_format_knows(release, format):
     data = (release / f"net.{format}").read_bytes()
     loaded, edited = (pickle.loads((release / f"{kind}_{format}.pickle").read_bytes()) for kind in ("loaded", "edited"))
     assert opscope.diff(loaded, opscope.load(data)) == []
-    assert opscope.serialize(loaded, format) == opscope.serialize(opscope.load(data), format)
+    assert opscope.serialize(loaded, format) == opscope.serialize(as_the_release_read(data, format), format)
     assert opscope.diff(edited, opscope.load(opscope.serialize(edited, format))) == []
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+import ml_dtypes
 import numpy as np
 from onnx import TensorProto
 
@@ -116,6 +117,12 @@ call("RFFT2D", (3, 5, 9), np.int32([4, 8]))
 call("IMAG", noise(3, 5, 2).view(np.complex64)[..., 0])
 call("UNIDIRECTIONAL_SEQUENCE_LSTM", (2, 7, 3), *[(5, 3)] * 4, *[(5, 5)] * 4, *[None] * 3, *[(5,)] * 4, None, None,
      *[np.zeros((2, 5), np.float32)] * 2)  # fmt: skip
+call("FULLY_CONNECTED", steps(3, 34), (steps(13, 34) // 19).astype(ml_dtypes.int4), BIAS, scales=LAYER)
+GATES = {f"x{at}": WEIGHT for at in range(1, 9)} | {f"x{at}": Quantization(1e-4) for at in range(12, 16)}
+call("UNIDIRECTIONAL_SEQUENCE_LSTM", steps(2, 7, 3), *[steps(5, 3)] * 4, *[steps(5, 5)] * 4, *[None] * 3,
+     *[BIAS[:5]] * 4, None, None, np.zeros((2, 5), np.int8), np.zeros((2, 5), np.int16),
+     scales={**GATES, "x0": IN, "x18": IN, "x19": Quantization(2**-11), "y0": IN},
+     intermediate_scales=[3e-4] * 4 + [0.02], intermediate_zero_points=[0] * 4 + [3])  # fmt: skip
 call("NON_MAX_SUPPRESSION_V5", boxes(37), unit(37), np.int32(9), *floats(0.5, 0.2, 0.25), outputs=3)
 call("TFLite_Detection_PostProcess", (1, 37, 4), (1, 37, 4), unit(37, 4), num_classes=3, max_detections=7, outputs=4,
      nms_iou_threshold=0.4, nms_score_threshold=0.25, y_scale=10, x_scale=9, h_scale=5, w_scale=4)  # fmt: skip

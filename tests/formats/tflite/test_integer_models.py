@@ -26,7 +26,7 @@ def filters(shape=(2, 1, 1, 3), quantization=UNIT):
         ("TANH", [PICTURE], {"quantization": Quantization(np.nan)}, "positive and finite"),
         ("TANH", [PICTURE], {"quantization": Quantization(1.0, 128)}, "does not fit int8"),
         ("SOFTMAX", [PICTURE], {"beta": -1.0}, "beta"),
-        ("CONV_2D", [PICTURE, np.ones((2, 1, 1, 3), np.float32)], {}, "must have 8 or 4 bits"),
+        ("CONV_2D", [PICTURE, np.ones((2, 1, 1, 3), np.float32)], {}, "must have 8, 4 or 2 bits"),
         ("CONV_2D", [PICTURE, filters((2, 1, 1, 2))], {}, "has 3 channels"),
         ("CONV_2D", [PICTURE, filters(), np.int32([1, 2, 3])], {}, "a bias for each"),
         ("CONV_2D", [PICTURE, filters(quantization=Quantization([1.0] * 3, 0, 3))], {}, "one for each index"),
