@@ -143,9 +143,6 @@ def test_what_a_device_gets_wrong_is_reduced_and_saved(open_notebook, lab):
     reduce.click()
     expect(view).to_contain_text("Reduced to 2 of 18 nodes: 'first3', 'second3'")
     assert (lab.folder / "reproductions" / "reduced.onnx").exists()
-    view.screenshot(path="/tmp/reduce_light.png")  # SHOT
-    notebook.set_theme("dark")  # SHOT
-    view.screenshot(path="/tmp/reduce_dark.png")  # SHOT
     notebook.evaluate("bench.compare(net.copy()).ok")
     expect(reduce).to_be_hidden()
     assert notebook.errors == []

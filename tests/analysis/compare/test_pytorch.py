@@ -170,3 +170,36 @@ def test_in_place_ops_are_seen_in_inference_mode():
         report = compare(net, feeds, changed(module, "", "align_corners", True))
     assert blamed(report) == ["interpolate()"]
     assert {"relu", "relu #2", "add()"} <= {each.partner for each in report.findings}
+
+
+class Tagger(nn.Module):
+    """Its export has each layer's values a node early: a batch of one is yet to be moved, or zeros to be added."""
+
+    def __init__(self):
+        super().__init__()
+        self.lstm, self.norm = nn.LSTM(16, 4, batch_first=True, bidirectional=True), nn.LayerNorm(8)
+        self.up, self.act, self.down = nn.Linear(8, 12), nn.GELU(), nn.Linear(12, 3)
+        nn.init.zeros_(self.up.bias)
+
+    def forward(self, x):
+        return self.down(self.act(self.up(self.norm(self.lstm(x)[0]))))
+
+
+SHAPES[Tagger] = (1, 6, 16)
+
+
+@pytest.mark.parametrize(
+    ("fault", "layer"), [(("norm", "eps", 1e-2), "/norm/"), (("act", "approximate", "tanh"), "/act/")]
+)
+def test_the_last_node_of_a_sound_layer_is_not_blamed_with_the_next(fault, layer):
+    module, net, feeds = exported(Tagger, False)
+    report = compare(net, feeds, changed(module, *fault))
+    assert report.suspects
+    assert [name for name in report.suspects if not name.startswith(layer)] == []
+
+
+def test_the_states_that_an_lstm_returns_are_no_further_calls():
+    module, net, feeds = exported(Tagger, False)
+    text = repr(compare(net, feeds, changed(module, "norm", "eps", 1e-2)))
+    assert "'lstm[1]', 'lstm[2]'" in text
+    assert "lstm #2" not in text

@@ -55,7 +55,7 @@ class CallMatcher(Matcher):
             if name in self.alignment.pairs:
                 return
         if name not in self.alignment.pairs and name not in self.ours.steady and is_telling(values):
-            partner = self._partner(name, values)
+            partner = self._partner(name, values) or self._finished(name, values)
             if partner and not (partner in self._trace.outputs and self._has_all_outputs):
                 self.add(name, Pair(partner, "structure"))
 
@@ -108,6 +108,21 @@ class CallMatcher(Matcher):
         return (
             "" if any(self.distance(best, each) < far * 0.9 for each, _ in self._ahead(name, values.stored)) else best
         )
+
+    def _finished(self, name: str, values: Values) -> str:
+        """A call whose values an earlier tensor had already: in another shape, or before a bias of zeros.
+
+        Without a partner, the nodes that finish that call would share the blame for a fault in the next.
+        """
+        ours, pairs = self.ours, self.alignment.pairs
+        for start in ours.stretch(name, pairs)[1]:
+            if start in pairs and start in ours.producers and (call := pairs[start].partner) in self._trace.calls:
+                theirs = self.given[call].values
+                is_bias = ours.producers[name].op.lower() == "add" and ours.is_weighted(ours.producers[start])
+                is_early = is_bias or self.alignment.theirs[start].values.shape != theirs.shape
+                if is_early and theirs.is_real and theirs.shape == values.shape and distance(theirs, values) <= EQUAL:
+                    return call
+        return ""
 
     def _nearest(self, values: Values, first: int) -> tuple[float, str]:
         """Among the free calls from the `first` on."""

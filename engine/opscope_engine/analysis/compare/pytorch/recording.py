@@ -67,11 +67,13 @@ class _Recorder(TorchFunctionMode):
         reads, versions = tuple(self._names[tensor] for tensor in read), list(map(_version, read))
         result = func(*args, **(kwargs or {}))
         name = getattr(func, "__name__", "call")
-        for tensor in _tensors(args[0] if name == "__setitem__" else result) if read else ():
+        label = ""
+        for place, tensor in enumerate(_tensors(args[0] if name == "__setitem__" else result) if read else ()):
             is_same = any(tensor is old and _version(old) == was for old, was in zip(read, versions, strict=True))
             is_unchanged = is_same and not (tensor.is_inference() and _writes(name, kwargs))
             if not is_unchanged and tensor.layout == torch.strided and not tensor.is_quantized:
-                self._keep(self._label(name.strip("_")), tensor, Call(reads, _source_line()))
+                label = label or self._numbered(self._label(name.strip("_")))
+                self._keep(f"{label}[{place}]" if place else label, tensor, Call(reads, _source_line()))
         return result
 
     def as_output(self, tensor: Any) -> str:
@@ -79,7 +81,7 @@ class _Recorder(TorchFunctionMode):
         if name in self.trace.calls and name not in self.trace.outputs:
             self.trace[name] = _copied(tensor)
             return str(name)
-        return self._keep("output", tensor, Call((name,) if name else (), ""))
+        return self._keep(self._numbered("output"), tensor, Call((name,) if name else (), ""))
 
     def _label(self, function: str) -> str:
         path, module = self._modules[-1] if self._modules else ("", None)
@@ -88,9 +90,11 @@ class _Recorder(TorchFunctionMode):
         )
         return path if is_layer else f"{path}.{function}()".lstrip(".")
 
-    def _keep(self, label: str, tensor: Any, call: Call) -> str:
+    def _numbered(self, label: str) -> str:
         self._counts[label] += 1
-        name = label if self._counts[label] == 1 else f"{label} #{self._counts[label]}"
+        return label if self._counts[label] == 1 else f"{label} #{self._counts[label]}"
+
+    def _keep(self, name: str, tensor: Any, call: Call) -> str:
         self.trace[name], self.trace.calls[name], self._names[tensor] = _copied(tensor), call, name
         return name
 
