@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import opscope
@@ -76,6 +77,57 @@ def test_a_row_that_adds_up_two_partitions_is_unplaced(tmp_path):
     assert milliseconds(profile) == [0, 1, 0]
     assert [node.provider for node in profile.nodes] == ["XNNPACK", "CPU", "XNNPACK"]
     assert profile.unplaced == (("Fully Connected (NC, QS8) GEMM:0", 0.004),)
+
+
+@pytest.mark.parametrize("is_sorted_as_text", [False, True])
+def test_a_partition_that_hides_in_earlier_rows_shifts_no_times(tmp_path, is_sorted_as_text):
+    net = opscope.Net()
+    x = net.input("x", (1, 2, 4, 4), "float32")
+    for layers in (3, 3, 3, 15):
+        for _ in range(layers):
+            x = net.add("Conv", x, np.ones((2, 2, 1, 1), np.float32))
+        x = net.add("Sin", x)
+    net.output(x)
+    net = opscope.load(opscope.serialize(net, "tflite"))
+    convolutions = [at for at, node in enumerate(net.nodes) if node.op == "CONV_2D"]
+    numbers = dict(zip(convolutions, [*range(3), *range(3), *range(3), *range(15)], strict=True))
+    rows = {}
+    for at in range(len(net.nodes)):
+        if at not in numbers:
+            rows[at] = builtin(net, at, 0)
+        elif at in convolutions[:3] or numbers[at] >= 3:
+            rows[at] = operator("Convolution (NHWC, F32) GEMM", numbers[at], at, calls=4 if numbers[at] < 3 else 1)
+    # Before it knew the last turn, TensorFlow's stats calculator sorted by this text.
+    order = sorted(rows, key=lambda at: f"{len(rows) - at:20}", reverse=True) if is_sorted_as_text else rows
+    profile = opscope.read_profile(benchmark(tmp_path, [rows[at] for at in order]), net)
+    assert milliseconds(profile) == [at if numbers.get(at, 0) >= 3 else 0 for at in range(len(net.nodes))]
+
+
+def test_a_table_that_went_through_a_spreadsheet_is_read_or_refused_for_its_columns(speech, tmp_path):
+    inside = [operator("Convolution (NHWC, QC8) IGEMM", 0, 2), operator("Fully Connected (NC, QS8) GEMM", 1, 3)]
+    rows = [builtin(speech, 0, 1), *inside, builtin(speech, 3, 4)]
+    cells = [["node type", "first", "avg_ms", "%", "cdf%", "mem KB", "times called", "name"]]
+    cells += [[f'"{kind}"', "9", str(ms), "25%", "50%", "0", "1", f'"{name}"'] for kind, ms, _, name in rows]
+
+    def read(pattern, separator):
+        lines = [pattern.format(separator.join(row)) for row in cells]
+        (path := tmp_path / "sheet.csv").write_text("\n".join(["== Run Order ==", *lines, "Top by Computation Time"]))
+        return opscope.read_profile(path, speech)
+
+    for pattern, separator in (("{}", "\t"), ("{},,", ","), ("{}, ,", ",")):
+        assert milliseconds(read(pattern, separator)) == [1, 2, 3, 4]
+    for pattern, separator in (("{},note", ","), ("7,{}", ","), ("{}", ";")):
+        with pytest.raises(opscope.OpscopeError, match="other columns than benchmark_model writes"):
+            read(pattern, separator)
+
+
+def test_litert_s_own_steps_are_unplaced(speech, tmp_path):
+    own = [
+        ("LiteRT::Run[Buffer sync]", 5, 1, "LiteRT::Run[Buffer sync]/0"),
+        ("AllocateTensors", 7, 0, "AllocateTensors/0"),
+    ]
+    profile = opscope.read_profile(benchmark(tmp_path, [*own, *(builtin(speech, at, 1) for at in range(4))]), speech)
+    assert (milliseconds(profile), profile.unplaced) == ([1] * 4, (("LiteRT::Run[Buffer sync]", 0.005),))
 
 
 def test_a_cut_off_table_is_refused(speech, tmp_path):

@@ -16,8 +16,9 @@ _TABLE = re.compile("=+ Run Order =+")
 _NUMBER = r"-?(?:\d[\d.]*(?:[eE][+-]?\d+)?|nan|inf)"
 _ROW = re.compile(
     rf"(?P<type>\S.*?)(?:[,\s]+{_NUMBER}){{1,2}}[,\s]+(?P<ms>{_NUMBER})(?:[,\s]+{_NUMBER}%){{2}}"
-    rf"[,\s]+{_NUMBER}[,\s]+(?P<calls>\d{{1,12}})[,\s]+(?P<name>.*?)(?::(?P<index>\d{{1,9}}))?,*"
+    rf"[,\s]+{_NUMBER}[,\s]+(?P<calls>\d{{1,12}})[,\s]+(?P<name>.*?)(?::(?P<index>\d{{1,9}}))?[,\s]*"
 )
+_COLUMNS = re.compile("node type (start )?first avg ms % cdf% mem kb times called name")
 _LOG_PREFIX = re.compile(r"^(?:INFO: |.*?\b[VDIWE][ /]tflite\s*(?:\(\s*\d+\))?: ?)", re.MULTILINE)
 """Its own, or that of Android's logcat."""
 _LONGEST_ROW = 20_000
@@ -54,12 +55,14 @@ def read_rows(text: str, label: str) -> list[Row]:
     found = []
     first = text.count("\n", 0, table.end()) + 1
     for number, line in enumerate(text[table.end() :].split("\n"), first):
-        line = line.strip().replace('"', "") if '",' in line or ',"' in line else line.strip()
+        line = line.strip().replace('"', "") if re.search('"[,\t]|[,\t]"', line) else line.strip()
         if "Top by Computation Time" in line or "Summary by node type" in line:
             break
         if match := len(line) < _LONGEST_ROW and "%" in line and _ROW.fullmatch(line):
             found.append((number, match))
-        elif "%" in line and "node type" not in line:
+        elif "node type" in line:
+            _check_columns(line, label)
+        elif "%" in line:
             raise FormatError(f"{label}, line {number:,}: this row is cut off or damaged: {line[:80]!r}")
     else:
         raise FormatError(f"{label} is cut off: it ends within its table 'Run Order', after {len(found):,} rows")
@@ -83,3 +86,13 @@ def read_rows(text: str, label: str) -> list[Row]:
     if not rows:
         raise FormatError(f"{label} has no rows in its table 'Run Order'")
     return rows
+
+
+def _check_columns(heading: str, label: str) -> None:
+    """A spreadsheet may have added some, which would be read as a part of the type or the name."""
+    columns = re.sub(r"[][\s,_]+", " ", heading).strip().lower()
+    if "name" in columns and not _COLUMNS.fullmatch(columns):
+        raise FormatError(
+            f"{label} has other columns than benchmark_model writes: {' '.join(heading.split())[:120]!r}. Expected "
+            "node type, first, avg_ms, %, cdf%, mem KB, times called and name, with commas or tabs between them"
+        )

@@ -5,6 +5,7 @@ order, so they are lined up with the nodes that are left.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -155,8 +156,8 @@ def _ops_of(operator: str) -> set[str]:
 
 
 def _line_up(placement: Placement, rows: dict[Kernel, Row]) -> None:
-    nodes = [node for part in placement.partitions() for node in part]
-    turns = _in_turn(rows)
+    parts = placement.partitions()
+    nodes, turns = [node for part in parts for node in part], _in_turn(rows, parts, placement.analysis)
     ops = [_ops_of(kernel.op) for kernel in turns]
     ours, theirs = sum(node.op in _HEAVY for node in nodes), sum(bool(each & _HEAVY) for each in ops)
     is_xnnpack = all(kernel.provider == _XNNPACK for kernel in rows)
@@ -189,19 +190,52 @@ def _line_up(placement: Placement, rows: dict[Kernel, Row]) -> None:
     placement.fuse_into_readers(lambda kernel, node: kernel in rows and node.op not in _HEAVY)
 
 
-def _in_turn(rows: dict[Kernel, Row]) -> list[Kernel]:
-    """Each partition counts from 0. A number that one lacks was added to an earlier row, which takes that turn too."""
-    spare = {kernel: row.calls - 1 for kernel, row in rows.items()}
-    turns: list[Kernel] = []
-    last = -1
+def _in_turn(rows: dict[Kernel, Row], parts: Sequence[Sequence[Node]], analysis: Analysis) -> list[Kernel]:
+    """Each partition counts from 0. An operator of an earlier row's type and number was added to that row.
+
+    A whole partition may hide so, and some versions then print the last rows early and in reverse. So each partition
+    is followed along its nodes, and takes for each number the row that fits.
+    """
+    if all(row.calls == 1 for row in rows.values()):
+        return list(rows)
+    left, ops = {kernel: row.calls for kernel, row in rows.items()}, {kernel: _ops_of(kernel.op) for kernel in rows}
+    numbered = defaultdict(list)
     for kernel, row in rows.items():
-        for index in range(last + 1 if row.index > last else 0, min(row.index, len(rows) * 2)):
-            if earlier := next((each for each in turns if rows[each].index == index and spare[each]), None):
-                spare[earlier] -= 1
-                turns.append(earlier)
-        turns.append(kernel)
-        last = row.index
-    return turns + [kernel for kernel, count in spare.items() for _ in range(min(count, len(rows)))]
+        numbered[row.index].append(kernel)
+    turns: list[Kernel] = []
+    for part in parts:
+        ahead = list(part)
+        for index in sorted(numbered):
+            options = [kernel for kernel in numbered[index] if left[kernel]]
+            # Light nodes may be fused away, but a convolution or a product is never passed over.
+            heavy = next((at for at, node in enumerate(ahead) if node.op in _HEAVY), None)
+            reach = ahead if heavy is None else ahead[: heavy + 1]
+            if fits := [(at, each) for at, node in enumerate(reach) for each in options if node.op in ops[each]]:
+                at, kernel = min(fits, key=lambda fit: (fit[0], not _is_its_method(fit[1], reach[fit[0]], analysis)))
+                del ahead[: at + 1]
+            elif serving := [each for each in options if not ops[each] & _HEAVY and _serves(each, turns, heavy)]:
+                kernel = serving[0]
+            elif heavy is None:
+                break
+            else:
+                continue
+            left[kernel] -= 1
+            turns.append(kernel)
+    return turns + [kernel for kernel, row in rows.items() if left[kernel] == row.calls]
+
+
+def _serves(kernel: Kernel, turns: Sequence[Kernel], heavy: int | None) -> bool:
+    """Whether an operator that is no node's may come next. After the last product, only another part of a copy may."""
+    return heavy is not None or (kernel.op.startswith("Copy") and [each.op for each in turns[-1:]] == [kernel.op])
+
+
+def _is_its_method(kernel: Kernel, node: Node, analysis: Analysis) -> bool:
+    """XNNPACK's usual one for such a convolution: a pointwise one is a plain product."""
+    if node.op != "CONV_2D":
+        return kernel.op.endswith("DWConv") == (node.op == "DEPTHWISE_CONV_2D")
+    weight = analysis.tensors.get("".join(node.inputs[1:2]))
+    is_pointwise = weight is not None and (weight.shape or ())[1:3] == (1, 1)
+    return kernel.op.endswith(" GEMM" if is_pointwise else " IGEMM")
 
 
 def _common_order(ops: Sequence[set[str]], nodes: Sequence[Node]) -> list[tuple[int, int]]:
