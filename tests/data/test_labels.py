@@ -42,6 +42,11 @@ PETS = ["cat", "dog", "bird"]
         ("index,mid,display_name\n0,/m/1,cat\n1,/m/2,dog\n2,/m/3,bird\n", PETS),
         ("name;id\nbird;2\ncat;0\ndog;1\n", PETS),
         ("bird,2\ncat,0\ndog,1\n", PETS),
+        ("[np.str_('cat'), np.str_('dog'), np.str_('bird')]", PETS),
+        ("- cat\n- dog\n- bird\n", PETS),
+        ('{"label2id": {"cat": 0, "dog": 1, "bird": 2}}', PETS),
+        ("{0: 'cat', 1: 'dog', 1: 'dog', 2: 'bird'}", PETS),
+        ("0\n1\nmany\n", ["0", "1", "many"]),
     ],
 )
 def test_each_class_keeps_its_name_and_its_number(text, names):
@@ -65,6 +70,14 @@ def test_each_class_keeps_its_name_and_its_number(text, names):
         ("id,name\n", "has no class names"),
         ("0 cat\n0 dog\n", "a number twice"),
         ('{"0": "cat", "0": "dog"}', "the key '0' twice"),
+        ("{0: 'cat', 1: 'dog', 1: 'bird'}", "the key 1 twice, for 'dog' and 'bird'"),
+        ("names:\n  0: cat\n  0: dog\n", "the key '0' twice"),
+        ('{"cat": 0, "dog": 0}', "the key 0 twice"),
+        ('{"1": "cat", "1.0": "dog"}', "the key 1 twice"),
+        ("item {id: 1 name: 'cat'}\nitem {id: 1 name: 'dog'}", "the key 1 twice"),
+        ('[{"id": 1, "name": "cat"}, {"id": 1, "name": "dog"}]', "the key 1 twice"),
+        ("OrderedDict([(0, 'cat'), (1, 'dog')])", "source code"),
+        ("0\ncat\ndog\n", "'0' may be a name or a heading"),
         ('["cat", "dog"', "no JSON"),
     ],
 )

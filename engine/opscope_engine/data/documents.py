@@ -3,7 +3,7 @@
 import ast
 import json
 import re
-from contextlib import suppress
+from collections.abc import Iterable
 from typing import Any
 
 from opscope_engine.errors import FormatError
@@ -21,11 +21,10 @@ def is_document(text: str) -> bool:
 
 def parse_document(text: str, label: str) -> Any:
     try:
-        return json.loads(text, object_pairs_hook=lambda pairs: _without_repeats(pairs, label))
+        return json.loads(text, object_pairs_hook=lambda pairs: without_repeats(pairs, label))
     except json.JSONDecodeError as error:
-        if len(text) <= _LONGEST_PYTHON:
-            with suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
-                return ast.literal_eval(text.strip())
+        if len(text) <= _LONGEST_PYTHON and (document := _python_literal(text, label)) is not None:
+            return document
         raise FormatError(f"{label}, line {error.lineno:,}, column {error.colno:,}: no JSON: {error.msg}") from None
     except FormatError:
         raise
@@ -39,10 +38,29 @@ def whole_number(value: Any) -> int | None:
     return int(found[1]) if found else None
 
 
-def _without_repeats(pairs: list[tuple[str, Any]], label: str) -> dict[str, Any]:
+def without_repeats(given: Iterable[tuple[Any, Any]], label: str) -> dict[Any, Any]:
+    """`dict` would keep a key's last value, and say nothing."""
+    pairs = list(given)
     found = dict(pairs)
     if len(found) < len(pairs):
         for key, value in pairs:
             if found[key] is not value and found[key] != value:
-                raise FormatError(f"{label} has the key {key!r:.60} twice in one object. Keep one of them")
+                raise FormatError(
+                    f"{label} has the key {key!r:.60} twice, for {value!r:.60} and {found[key]!r:.60}. Keep one of them"
+                )
     return found
+
+
+def _python_literal(text: str, label: str) -> Any:
+    """`None` if it is none."""
+    try:
+        tree = ast.parse(text.strip(), mode="eval")
+        document = ast.literal_eval(tree)
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        return None
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Dict):
+            keys = [ast.literal_eval(key) for key in node.keys if key]
+            if len(set(keys)) < len(keys):
+                without_repeats(zip(keys, map(ast.literal_eval, node.values), strict=True), label)
+    return document

@@ -113,7 +113,9 @@ def _listed(lines: list[str], label: str) -> list[str]:
     if hashed and 2 * len(hashed) <= len(lines):
         raise FormatError(f"{label} is ambiguous: {hashed[0][:40]!r} may be a name or a comment. {BE_PLAIN}")
     heading = header_key(lines[0]) if lines else ""
-    if heading in ("name", "label", "class", "category"):
+    # pandas heads a column that has no name with 0.
+    is_lone_zero = lines[:1] == ["0"] and not any(len(line) == 1 or line.isdecimal() for line in lines[1:])
+    if is_lone_zero or heading in ("name", "label", "class", "category"):
         raise FormatError(f"{label} is ambiguous: {lines[0]!r} may be a name or a heading. {BE_PLAIN}")
     return lines[heading in _HEADINGS :]
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from opscope_engine.data.boxes.coco import category_names
-from opscope_engine.data.documents import is_document, parse_document, whole_number
+from opscope_engine.data.documents import is_document, parse_document, whole_number, without_repeats
 from opscope_engine.data.label_lines import BE_PLAIN, names_on_lines
 from opscope_engine.errors import FormatError, InvalidError
 
@@ -16,11 +16,14 @@ _PREAMBLE = re.compile(r"(?:\s*+(?:#[ #!]|//|```).*\n)*+\s*+(?:[A-Za-z_][\w :*<>
 
 _QUOTED = r"""(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")"""
 _LIST_START = re.compile(rf"[\[{{(]\s*+(?:{_QUOTED}\s*+[,:]|\d+:\s*{_QUOTED})")
+_NUMPY_STRING = re.compile(rf"\bnp\.str_\(({_QUOTED})\)")
+_CALL = re.compile(rf"\s*[\w.]+\([\[{{(\s\d,:]*+{_QUOTED}")
+_YAML_LIST = re.compile(r"(?:\s*+- \S.*){2,}+\s*")
 _CLOSING = ("]", "}", ")")
 _BARE_LIST = re.compile(r"\s*(?:\[[^\[\]'\"{]*,[^\[\]]*\]|\{\s*\d+\s*:\s*[^\s'\"\[(][^{}]*\})\s*")
 """YAML's `[cat, dog]` and `{0: cat}`."""
 
-_KEYS = ("names", "id2label", "categories", "classes", "labels")
+_KEYS = ("names", "id2label", "categories", "classes", "labels", "label2id")
 _YAML_KEY = re.compile(r"^(?:names\s*:|(?:classes|labels)\s*:\s*(?:\[|- ))", re.MULTILINE)
 _MAP_ITEM = re.compile(r"^\s*item\s*\{([^{}]*)", re.MULTILINE)
 
@@ -36,19 +39,21 @@ def checked_class_names(given: Any) -> dict[int, str]:
 
 
 def parse_labels(text: str, label: str) -> dict[int, str]:
-    code = _bare_code(text)
-    if _BARE_LIST.fullmatch(code):
-        names = _names_in(_parse_yaml(code, label))
+    code = _bare_code(_NUMPY_STRING.sub(r"\1", text))
+    if _BARE_LIST.fullmatch(code) or _YAML_LIST.fullmatch(code):
+        names = _names_in(_parse_yaml(code, label), label)
     elif is_document(code) or _LIST_START.match(code.lstrip()):
         # NumPy prints no commas, and Python joins such strings into one.
         if re.search(r"\0\s*\0", re.sub(_QUOTED, "\0", code)):
             raise FormatError(f"{label} has names with no comma between them. {BE_PLAIN}")
-        names = _names_in(parse_document(code, label))
+        names = _names_in(parse_document(code, label), label)
     elif _YAML_KEY.search(text):
-        names = _names_in(_parse_yaml(text, label))
+        names = _names_in(_parse_yaml(text, label), label)
     elif items := _MAP_ITEM.findall(text):
-        names = dict(filter(None, map(_map_item, items)))
-    elif _LIST_START.search(text) and any(line.rstrip("; ").endswith(_CLOSING) for line in text.split("\n")):
+        names = without_repeats(filter(None, map(_map_item, items)), label)
+    elif _CALL.match(text) or (
+        _LIST_START.search(text) and any(line.rstrip("; ").endswith(_CLOSING) for line in text.split("\n"))
+    ):
         raise FormatError(f"{label} seems to be source code with more than a list of names. {BE_PLAIN}")
     else:
         names = names_on_lines(text, label)
@@ -71,14 +76,19 @@ def _bare_code(text: str) -> str:
 def _parse_yaml(text: str, label: str) -> Any:
     import yaml
 
+    # This loader leaves all as text, so a class may be called "no".
+    class Loader(yaml.BaseLoader):
+        def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
+            super().construct_mapping(node, deep)  # It refuses a list as a key.
+            return without_repeats(self.construct_pairs(node, deep), label)
+
     try:
-        # This loader leaves all as text, so a class may be called "no".
-        return yaml.load(text, yaml.BaseLoader)
+        return yaml.load(text, Loader)
     except (yaml.YAMLError, RecursionError) as error:
         raise FormatError(f"{label} is no sound YAML: {error}") from None
 
 
-def _names_in(document: Any) -> dict[int, str]:
+def _names_in(document: Any, label: str) -> dict[int, str]:
     if isinstance(document, dict):
         lists = (document[key] for key in _KEYS if isinstance(document.get(key), dict | list))
         listed = next(lists, document)
@@ -86,13 +96,13 @@ def _names_in(document: Any) -> dict[int, str]:
         listed = document
     if isinstance(listed, dict):
         if all(isinstance(name, str) and type(number) is int for name, number in listed.items()):
-            listed = {number: name for name, number in listed.items()}
+            return without_repeats(((number, name) for name, number in listed.items()), label)
         # Keras lists a WordNet id before each name.
-        names = {whole_number(key): name[-1] if name and type(name) is list else name for key, name in listed.items()}
-        return {number: name for number, name in names.items() if number is not None and isinstance(name, str)}
+        pairs = [(whole_number(key), name[-1] if name and type(name) is list else name) for key, name in listed.items()]
+        return without_repeats((pair for pair in pairs if pair[0] is not None and isinstance(pair[1], str)), label)
     if isinstance(listed, list | tuple) and all(isinstance(name, str) for name in listed):
         return dict(enumerate(listed))
-    return category_names(listed)
+    return category_names(listed, label)
 
 
 def _map_item(item: str) -> tuple[int, str] | None:

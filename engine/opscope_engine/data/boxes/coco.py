@@ -5,7 +5,7 @@ from typing import Any
 
 from opscope_engine.data.boxes.columns import USUAL_NAMES, Assigned, Columns, stated_format
 from opscope_engine.data.boxes.found import BoxFile, Entry, NoBoxes, is_class_number
-from opscope_engine.data.documents import parse_document, whole_number
+from opscope_engine.data.documents import parse_document, whole_number, without_repeats
 from opscope_engine.errors import FormatError
 
 _EXPECTED = 'expected COCO results, [{"image_id", "category_id", "bbox", "score"}, ...], or a file with "annotations"'
@@ -36,13 +36,13 @@ def read_coco(text: str, label: str, box_format: str | None, assigned: Assigned)
     file_names = {_image_id(image["id"]): str(image["file_name"]) for image in listed if "file_name" in image}
     is_coco = not records or (box == ["bbox"] and ("category_id" in names or "images" in whole))
     box_format, doubts = stated_format("xywh" if is_coco else ", ".join(box), box_format)
-    class_names |= category_names(whole.get("categories"))
+    class_names |= category_names(whole.get("categories"), label)
     return BoxFile(label, images or {"": []}, box_format, None, class_names, file_names, doubts, columns.ignored())
 
 
-def category_names(categories: Any) -> dict[int, str]:
+def category_names(categories: Any, label: str) -> dict[int, str]:
     named = [(whole_number(each.get("id")), str(each["name"])) for each in _objects(categories) if "name" in each]
-    return {number: name for number, name in named if number is not None}
+    return without_repeats(((number, name) for number, name in named if number is not None), label)
 
 
 def _objects(listed: Any) -> list[dict[Any, Any]]:
