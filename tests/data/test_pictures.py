@@ -220,3 +220,10 @@ def test_photo_becomes_the_input_that_the_corpus_recorded(model, photo, settings
     # JPEG decoders may differ by a level.
     np.testing.assert_allclose(array, right.astype(float), atol=1.01 * np.ptp(right) / 255)
     assert array.dtype == right.dtype
+
+
+@pytest.mark.parametrize(
+    ("data", "greys"), [(b"P5\n2 1\n65535\n\0\0\0\xc8", [0, 200 / 65535]), (b"P2\n2 1\n255\n0 51\n", [0, 0.2])]
+)
+def test_a_pgm_file_says_itself_what_white_is(data, greys):
+    np.testing.assert_allclose(read(data, (1, 1, "h", "w")).array.ravel(), greys, rtol=1e-6)

@@ -44,3 +44,38 @@ def test_a_sound_that_is_cut_off_is_refused(format):
 def test_raw_values_that_start_as_a_sound_does_stay_raw(start):
     data = start + TONE.astype("<f4").tobytes()
     assert read(data, ("n",)).array.tobytes() == data
+
+
+@pytest.mark.parametrize("length", [0x7FFF0000, 0x7FFFF000, 0x80000000, 0xFFFFFFFF])
+def test_a_wav_file_that_was_written_to_a_pipe_is_read_to_its_end(length):
+    data = recorded("WAV")
+    feed = read(data[:40] + length.to_bytes(4, "little") + data[44:], ("n",))
+    np.testing.assert_allclose(feed.array, TONE, atol=1e-4)
+
+
+def test_a_gsm_file_of_an_odd_length_is_whole():
+    data = recorded("WAV", subtype="GSM610")
+    assert read(data, ("n",)).array.size >= TONE.size
+    with pytest.raises(opscope.OpscopeError, match="cut off"):
+        read(data[:-100], ("n",))
+
+
+@pytest.mark.parametrize("format", ["FLAC", "MP3", "OGG"])
+def test_files_that_were_joined_are_not_read_as_the_first_alone(format):
+    with pytest.raises(opscope.OpscopeError, match="2 sound files"):
+        read(recorded(format) + recorded(format), ("n",))
+
+
+def test_pcm_that_was_saved_as_floats_is_not_said_to_end_at_1():
+    soundfile.write(file := io.BytesIO(), [0, -20000.0], 8000, "FLOAT", format="WAV")
+    notes = said(read(file.getvalue(), ("n",)))
+    assert ("reach 20,000" in notes, "−1 to 1" in notes) == (True, False)
+
+
+def test_bare_pcm_is_not_taken_for_floats():
+    data = (TONE * 32768).astype("<i2").tobytes()
+    with pytest.raises(opscope.OpscopeError, match="give the dtype"):
+        read(data, ("n",))
+    assert read(data, ("n",), dtype="int16").array.size == TONE.size
+    masked = np.float32([*np.exp(-np.arange(100.0)), *[-3e38] * 100])
+    assert read(masked.tobytes(), ("n",)).array.tolist() == masked.tolist()

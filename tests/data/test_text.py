@@ -138,3 +138,17 @@ def test_large_integers_and_truth_values_keep_their_value():
 def test_bad_text_is_refused_with_its_line(text, cause):
     with pytest.raises(opscope.OpscopeError, match=cause):
         read(text.encode(), ("N", 3))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [b"0,1.5,2.0\n1,3.0,4.5\n", b"index,a,b\n0,1.5,2.0\n1,3.0,4.5\n", b'"V1" "V2"\n"1" 1.5 2\n"2" 3 4.5\n'],
+)
+def test_a_column_that_counts_the_rows_is_skipped_if_the_input_has_no_room_for_it_and_else_pointed_out(text):
+    assert read(text, (2, 2)).array.tolist() == [[1.5, 2], [3, 4.5]]
+    kept = read(text, ("rows", "columns"))
+    assert (kept.array.shape, "though it counts the rows" in " ".join(kept.assumptions)) == ((2, 3), True)
+
+
+def test_row_numbers_that_went_through_pandas_twice_are_skipped():
+    assert read(b"Unnamed: 0,a,b\n4,1,2\n7,3,4\n", ("rows", "columns")).array.tolist() == [[1, 2], [3, 4]]

@@ -13,15 +13,25 @@ from opscope_engine.errors import FeedError, FormatError
 from opscope_engine.memory import check_fits, check_room
 from opscope_engine.tensors import Array, Shape, shape_text
 
-_UNKNOWN_LENGTHS = (0x7FFFFFFF, 0xFFFFFFFF)
-"""What a recorder writes if it cannot go back to the header."""
+_UNKNOWN_LENGTHS = (range(0x7FFF0000, 0x80000001), range(0xFFFF0000, 0x100000000))
+"""What FFmpeg, SoX, arecord and GStreamer write to a pipe, where they cannot go back to the header."""
 
 _UNFINISHED = b"RIFF\x08\0\0\0"
 """Only after this start does libsndfile take a length of 0 as unknown too."""
 
 _NO_COUNT = 2**62
 _LENGTHS = re.compile(r"^ *(?:data|SSND|BODY|riff|Data Size|Data length)[ :]+(\d+) \(?should be (\d+)", re.MULTILINE)
-_CUT_SHORT = re.compile(r"be (?:a )?truncated|does not match value from 'ds64'|(?i:last page lacks an end-of-stream)")
+_CUT_SHORT = re.compile(
+    r"(?<!data chunk seems to )be (?:a )?truncated|match value from 'ds64'|(?i:last page lacks an end-of-stream)"
+)
+"""It says so of the data chunk of a whole GSM file too, if that has an odd length."""
+
+_MP3_HEADER = rb"\0{7}(?:Xing|Info)\0\0\0"
+_HEADERS = {
+    "MP3": _MP3_HEADER,
+    "OGG": rb"OggS\0\x02.{22}(?:\x01vorbis|OpusHead)",
+    "FLAC": rb"fLaC[\0\x80]\0\0\x22",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +40,11 @@ class Sound:
     """`[frames, channels]`, from -1 to 1."""
     rate: int
 
+    @property
+    def is_overdriven(self) -> bool:
+        """As PCM is that was saved as floats. A lossy codec overshoots less."""
+        return bool(max(self.samples.max(), -self.samples.min()) > 2)
+
 
 def decode_sound(data: bytes, label: str) -> Sound:
     import soundfile
@@ -37,6 +52,9 @@ def decode_sound(data: bytes, label: str) -> Sound:
     try:
         with soundfile.SoundFile(io.BytesIO(_UNFINISHED + memoryview(data)[8:] if is_wav(data) else data)) as file:
             _check_log(file.extra_info, label)
+            # libsndfile would stop after the first.
+            if file.format in _HEADERS and (count := len(re.findall(_HEADERS[file.format], data, re.DOTALL))) > 1:
+                raise FormatError(f"{label} is {count:,} sound files, one after another. Join them in a sound editor")
             if not file.frames:
                 raise FormatError(f"{label} holds no sound, or is cut off")
             if file.frames >= _NO_COUNT:
@@ -56,7 +74,7 @@ def _check_log(log: str, label: str) -> None:
     """libsndfile reads what there is, and only its log tells that more was declared."""
     for lengths in _LENGTHS.findall(log):
         declared, held = map(int, lengths)
-        if declared > held and declared not in _UNKNOWN_LENGTHS:
+        if declared > held and not any(declared in unknown for unknown in _UNKNOWN_LENGTHS):
             raise FormatError(f"{label} is cut off: it declares {declared:,} bytes of sound, but holds {held:,}")
     if _CUT_SHORT.search(log):
         raise FormatError(f"{label} is cut off: it ends before its sound does")
@@ -66,12 +84,14 @@ def _declared_frames(data: bytes, format: str, frames: int) -> int:
     if format == "NIST" and (stated := re.search(rb"sample_count -i (\d{1,18})", data[:1024])):
         return int(stated[1])
     # Without such a header, the length of an MP3 file is an estimate.
-    return 0 if format == "MP3" and not re.search(rb"\0{7}(?:Xing|Info)\0\0\0", data) else frames
+    return 0 if format == "MP3" and not re.search(_MP3_HEADER, data) else frames
 
 
 def sound_array(sound: Sound, declared: Shape | None, settings: Settings, assumed: Assumptions) -> Array:
     """Real samples, mixed, cut or padded to fit."""
     samples = sound.samples
+    if sound.is_overdriven:
+        assumed.append(("", f"Its samples reach {np.abs(samples).max():,.6g}, where full scale is 1."))
     if settings.sample_rate is None:
         assumed.append(("sample_rate", f"The model works at the file's rate, {sound.rate:,} Hz."))
     elif settings.sample_rate != sound.rate:

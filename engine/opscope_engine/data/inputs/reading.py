@@ -143,7 +143,8 @@ def _numbers(source: Source, net: Graph, name: str, info: TensorInfo, given: Set
         array = sound_array(content, info.shape, given, assumed)
         if quantization is None and info.dtype is not None and info.dtype.kind in "iu":
             return _as_pcm(array, info, given, assumed)
-        assumed.append(("", "Samples run from −1 to 1."))
+        if not content.is_overdriven:
+            assumed.append(("", "Samples run from −1 to 1."))
     elif isinstance(content, bytes):
         array = bare_array(content, source.label, info, given, assumed)
         # Text has no dtype, and `numpy.savetxt` writes integers with a fraction.

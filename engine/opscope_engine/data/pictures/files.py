@@ -18,7 +18,7 @@ MOST_PIXELS = 120_000_000
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "GIF", "TIFF", "PPM")
 _MAGIC = re.compile(
     rb"\xff\xd8\xff[\xc0-\xfe]|\x89PNG|BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0|RIFF....WEBP|GIF8[79]a"
-    rb"|II\*\0|MM\0\*|P[56]\s+(?:#|\d+\s+\d+\s)",
+    rb"|II\*\0|MM\0\*|II\+\0\x08\0|P[2356]\s+(?:#|\d+\s+\d+\s)",
     re.DOTALL,
 )
 _PNG_DEPTH = 24
@@ -71,7 +71,7 @@ def as_plain_picture(image: Image.Image, label: str, remarks: tuple[str, ...] = 
             said.append("Only one of its frames is used.")
         if image.getexif().get(ExifTags.Base.Orientation) in range(2, 9):
             said.append("Turned upright, as its EXIF data says.")
-        plain = _in_plain_mode(ImageOps.exif_transpose(image), said)
+        plain = _in_plain_mode(ImageOps.exif_transpose(image), image.format, said)
     except (*_DAMAGE, AssertionError) as error:
         raise FormatError(f"{label} is a picture, but cut off or damaged: {error}") from error
     return Picture(plain, tuple(said))
@@ -83,12 +83,13 @@ def _too_large(label: str, pixels: str) -> UnsupportedError:
     )
 
 
-def _in_plain_mode(image: Image.Image, said: list[str]) -> Image.Image:
+def _in_plain_mode(image: Image.Image, format: str | None, said: list[str]) -> Image.Image:
     if image.mode.startswith("I") or image.mode == "F":
         # Pillow's own conversion would turn all but the darkest greys white.
         greys = np.nan_to_num(np.asarray(image, np.float32))
         brightest = greys.max()
-        white = 65535 if "16" in image.mode or brightest > 255 else 1 if image.mode == "F" and brightest <= 1 else 255
+        is_deep = "16" in image.mode or (format, image.mode) == ("PPM", "I")
+        white = 65535 if is_deep or brightest > 255 else 1 if image.mode == "F" and brightest <= 1 else 255
         said.append(f"Its greys are taken to run from 0 to {white:,}.")
         return Image.fromarray(greys / np.float32(white / 255))
     if image.mode == "CMYK":

@@ -90,6 +90,20 @@ def _from_bytes(data: bytes, info: TensorInfo, settings: Settings, assumed: Assu
             f"it is no picture, sound, tensor file or text, and as raw {dtype.name} its {len(data):,} bytes are not "
             f"{shaping.counted_for(info.shape)} values.{advice}"
         )
+    values = np.frombuffer(data, dtype)
     if settings.dtype is None:
+        if _is_noise(values):
+            raise FeedError(
+                f"it is no picture, sound, tensor file or text that opscope reads, and as raw {dtype.name} its values "
+                "are of all magnitudes, as other data's would be. If it is raw, give the dtype that it has"
+            )
         assumed.append(("dtype", f"It is raw {dtype.name}{', little-endian' if dtype.itemsize > 1 else ''}."))
-    return np.frombuffer(data, dtype)
+    return values
+
+
+def _is_noise(values: Array) -> bool:
+    """PCM or packed data, read as floats. A tensor may hold tiny values or huge ones, but not many kinds of both."""
+    if values.dtype not in (np.float32, np.float64):
+        return False
+    sizes = np.unique(np.abs(values[:: values.size // _SAMPLE + 1]))
+    return bool(min(np.sum(sizes < 1e-20), np.sum(sizes > 1e20)) > max(len(sizes) / 20, 8))

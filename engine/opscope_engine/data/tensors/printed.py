@@ -10,7 +10,7 @@ import numpy as np
 from opscope_engine.errors import FormatError
 from opscope_engine.tensors import Array
 
-_CALL = r"(?:<?[A-Za-z_][\w.]*\.)?(?:array|asarray|[tT]ensor|constant|(?:u?int|float|bool)\d*_?)\("
+_CALL = r"(?:<?[A-Za-z_][\w.]*\.)?(?:[aA]rray|asarray|[tT]ensor|constant|(?:u?int|float|bool)\d*_?)\("
 _START = re.compile(rf"\s*(?:[A-Za-z_]\w*\s*=\s*)?(?=(?:(?:{_CALL}|[\[({{])\s*)+(?:[-+.\d]|(?i:nan|inf|np\.)))")
 _HEX_START = re.compile(r"\s*[-+]?0[xX][0-9a-fA-F]")
 _C_ARRAY = re.compile(r"\w[ \t]*((?:\[[^\[\]\n]{0,200}\]){1,64})[^=;{}\[\]]{0,200}=\s*(\{[^;]*)")

@@ -91,7 +91,7 @@ def _table_words(table: Table) -> _Words:
     first = table.rows[0].cells
     # pandas numbers the rows in a column without a name, and the columns too if they have none.
     is_numbered = len(first) > 1 and first == ("", *map(str, range(len(first) - 1)))
-    start = 1 if is_numbered or (len(header) > 1 and not header[0]) else 0
+    start = 1 if is_numbered or (len(header) > 1 and header[0] in ("", "Unnamed: 0")) else 0
     # A title over a column of numbers has words, not columns.
     width = len(header) if max(len(row.cells) for row in table.rows) > 1 else 1
     return [
@@ -106,7 +106,7 @@ def _readings(words: _Words, has_commas: bool, may_be_numbered: bool, notes: tup
     if width > 1 and words[0] == list(map(str, range(width))) and _has_row_numbers(words[1:], width):
         return [Numbers(_array([row[1:] for row in words[1:]]), (*notes, _PRINTED_FRAME))]
     if len(words) < 2 or words[0] != list(map(str, range(width))) or any(len(row) != width for row in words):
-        return _by_commas(words, has_commas, notes)
+        return _by_first_column(words, notes) or _by_commas(words, has_commas, notes)
     skipped = (*notes, "The first row is skipped, since it numbers the columns.")
     # A program that writes 3.0 would have written 0.0 too.
     if width > 1 and all("." in word for word in words[1]):
@@ -121,6 +121,18 @@ def _readings(words: _Words, has_commas: bool, may_be_numbered: bool, notes: tup
 
 def _has_row_numbers(rows: _Words, width: int) -> bool:
     return len(rows) > 1 and all(len(row) == width + 1 and row[0] == str(at) for at, row in enumerate(rows))
+
+
+def _by_first_column(words: _Words, notes: tuple[str, ...]) -> list[Numbers]:
+    """pandas and R may number the rows and give that column no heading. Nothing, if it does not look so."""
+    if len(words) < 2 or len(set(map(len, words))) > 1 or not any("." in word for word in words[0][1:]):
+        return []
+    if not any(all(row[0] == str(at) for at, row in enumerate(words, start)) for start in (0, 1)):
+        return []
+    return [
+        Numbers(_array(words), (*notes, "The first column is taken for values, though it counts the rows.")),
+        Numbers(_array([row[1:] for row in words]), (*notes, "The first column is skipped, since it counts the rows.")),
+    ]
 
 
 def _by_commas(words: _Words, has_commas: bool, notes: tuple[str, ...]) -> list[Numbers]:
