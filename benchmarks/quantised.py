@@ -1,6 +1,6 @@
 """Quantised TFLite models on `cpu`, beside LiteRT's reference and XNNPACK kernels: `python -m benchmarks.quantised`.
 
-Each run is timed from the feeds to the outputs, on one thread. Our outputs must first equal the reference kernels'.
+Each run is timed from the feeds to the outputs. Our outputs must first equal the reference kernels'.
 """
 
 import sys
@@ -14,8 +14,10 @@ from benchmarks.timing import interleaved_medians
 from tests.corpus import SHARED
 
 MODELS = ("mobilenet_v1_025_uint8", "vww_96_int8", "resnet8_int8")
-TARGET = 10
+TARGET = 1.3
+"""Our time over XNNPACK's."""
 SECONDS = 5
+REST = 0.02
 
 
 @dataclass(frozen=True)
@@ -29,11 +31,11 @@ class Timing:
 
     @property
     def meets_target(self):
-        return self.reference >= TARGET * self.ours
+        return self.ours <= TARGET * self.xnnpack
 
 
-def _litert(path, feeds, resolver):
-    runner = Interpreter(str(path), experimental_op_resolver_type=resolver, num_threads=1)
+def _litert(path, feeds, resolver, threads=1):
+    runner = Interpreter(str(path), experimental_op_resolver_type=resolver, num_threads=threads)
     runner.allocate_tensors()
     inputs = {detail["index"]: feeds[detail["name"]] for detail in runner.get_input_details()}
     outputs = {detail["name"]: detail["index"] for detail in runner.get_output_details()}
@@ -47,25 +49,26 @@ def _litert(path, feeds, resolver):
     return run
 
 
-def time_model(model):
+def time_model(model, threads, seconds):
     folder = SHARED / "corpus/tflite" / model
     with np.load(folder / "case.npz") as case:
         feeds = {key.removeprefix("in:"): case[key] for key in case if key.startswith("in:")}
-    session = opscope.Session(opscope.load(folder / "model.tflite"), backend="cpu", threads=1)
+    session = opscope.Session(opscope.load(folder / "model.tflite"), backend="cpu", threads=threads)
     peers = (OpResolverType.BUILTIN_REF, OpResolverType.AUTO)
-    runs = [lambda: session.run(feeds), *(_litert(folder / "model.tflite", feeds, peer) for peer in peers)]
-    # The first run plans, and later ones repeat that plan.
-    for _ in range(3):
+    runs = [lambda: session.run(feeds), *(_litert(folder / "model.tflite", feeds, peer, threads) for peer in peers)]
+    # The first run plans, the next ones repeat that plan, and the last replay it.
+    for _ in range(6):
         for name, right in runs[1]().items():
             np.testing.assert_array_equal(runs[0]()[name], right, err_msg=f"{model}: {name}", strict=True)
-    return Timing(model, *interleaved_medians(runs, SECONDS))
+    return Timing(model, *interleaved_medians(runs, seconds, REST))
 
 
-def report(models=MODELS):
+def report(models=MODELS, threads=1, seconds=SECONDS):
     """Print a table, and give its timings."""
-    print(f"{'model':24} {'ours':>9} {'reference':>10} {'XNNPACK':>9} {'reference/ours':>15} {'ours/XNNPACK':>13}")
+    label = f"{threads} thread(s)"
+    print(f"\n{label:24} {'ours':>9} {'reference':>10} {'XNNPACK':>9} {'reference/ours':>15} {'ours/XNNPACK':>13}")
     timings = []
-    for timing in map(time_model, models):
+    for timing in (time_model(model, threads, seconds) for model in models):
         print(
             f"{timing.model:24} {timing.ours * 1e3:6.3f} ms {timing.reference * 1e3:7.3f} ms "
             f"{timing.xnnpack * 1e3:6.3f} ms {timing.reference / timing.ours:15.1f} "
@@ -77,4 +80,4 @@ def report(models=MODELS):
 
 if __name__ == "__main__":
     if not all(timing.meets_target for timing in report(sys.argv[1:] or MODELS)):
-        sys.exit(f"The target is {TARGET} times the speed of the reference kernels.")
+        sys.exit(f"The target is at most {TARGET} times XNNPACK's time.")

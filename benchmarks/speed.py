@@ -12,22 +12,21 @@ import numpy as np
 import onnxruntime
 
 import opscope
-from benchmarks import models, quantised
-from benchmarks.run_costs import FEEDS
+from benchmarks import quantised
+from benchmarks.speed_models import KINDS, USUAL
 from benchmarks.timing import interleaved_medians
-from tests.corpus import SHARED
 
 try:
     import openvino
 except ImportError:
     openvino = None
 
-LARGE = {"resnet18": models.resnet18, "minilm": models.minilm}
-MODELS = [*LARGE, "squeezenet", "ultraface_rfb320", "yunet", "fastestdet", "yolox_nano_nms", "ppocr_det"]
-MEAN_TARGET, WORST_TARGET = 1.0, 1.5
-TOLERANCE = 1e-4
+TARGETS = [("the usual models", USUAL, 0.85, 1.2), ("the other kinds", KINDS, 1.0, 1.5)]
+"""The mean and the worst of our time over ONNX Runtime's."""
 
 REST = 0.02
+SETTLING_RUNS = 5
+"""After so many, a session has fused and traced its kernels."""
 
 
 @dataclass(frozen=True)
@@ -39,15 +38,6 @@ class Timing:
     openvino: float | None = None
 
 
-def case(model):
-    """The model's path and its feeds."""
-    if model in LARGE:
-        return LARGE[model](), FEEDS[model]()
-    folder = SHARED / "corpus/onnx" / model
-    with np.load(folder / "case.npz") as stored:
-        return folder / "model.onnx", {key.removeprefix("in:"): stored[key] for key in stored if key.startswith("in:")}
-
-
 def our_runner(path, feeds, threads):
     session = opscope.Session(opscope.load(path), backend="cpu", threads=threads)
     session.run(feeds)
@@ -56,8 +46,10 @@ def our_runner(path, feeds, threads):
     return lambda: list(session.run(feeds).values())
 
 
-def onnxruntime_runner(path, feeds, threads):
+def onnxruntime_runner(path, feeds, threads, exact=False):
+    """Unless `exact`, its sums of uint8 × int8 saturate on x86 without VNNI."""
     options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.x64quantprecision", str(int(exact)))
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
@@ -82,24 +74,25 @@ def openvino_runner(path, feeds, threads):
     return lambda: request.infer(feeds).to_tuple()
 
 
-def check_outputs(name, got, right):
+def check_outputs(name, got, right, tolerance):
     for own, expected in zip(got, right, strict=True):
-        bound = TOLERANCE * np.abs(expected).max(initial=1) if expected.dtype.kind == "f" else 0
+        bound = tolerance * np.abs(expected).max(initial=1) if expected.dtype.kind == "f" else 0
         np.testing.assert_allclose(own, expected, rtol=0, atol=bound, err_msg=name)
 
 
 def time_model(model, threads, seconds):
-    path, feeds = case(model)
-    makers = [our_runner, onnxruntime_runner, *([openvino_runner] if openvino else [])]
+    path, feeds, tolerance = (USUAL | KINDS)[model]()
+    right = onnxruntime_runner(path, feeds, threads, exact=True)()
+    makers = [our_runner, onnxruntime_runner, *([openvino_runner] if openvino and model in USUAL else [])]
     runners = [make(path, feeds, threads) for make in makers]
-    right = runners[1]()
     for make, run in zip(makers, runners, strict=True):
-        check_outputs(f"{model}, from {make.__name__}", run(), right)
+        for _ in range(SETTLING_RUNS * (make is not onnxruntime_runner)):
+            check_outputs(f"{model}, from {make.__name__}", run(), right, tolerance)
     return Timing(*interleaved_medians(runners, seconds, REST))
 
 
 def report(names, threads, seconds):
-    """Print a table, and say whether it meets the targets."""
+    """Print a table, and give the ratios to ONNX Runtime."""
     print(f"\n{f'{threads} thread(s)':18} {'ours':>10} {'ONNX Runtime':>13} {'ratio':>6} {'OpenVINO':>10} {'ratio':>6}")
     timings = []
     for model in names:
@@ -112,29 +105,36 @@ def report(names, threads, seconds):
         timings.append(timing)
     ratios = [timing.ours / timing.onnxruntime for timing in timings]
     row = f"{'geometric mean':43} {statistics.geometric_mean(ratios):6.2f}"
-    if openvino:
+    if all(timing.openvino for timing in timings):
         row += f" {statistics.geometric_mean(timing.ours / timing.openvino for timing in timings):17.2f}"
     print(row)
-    return statistics.geometric_mean(ratios) <= MEAN_TARGET and max(ratios) <= WORST_TARGET
+    return ratios
 
 
 def main():
     parser = argparse.ArgumentParser(description="Time whole models beside ONNX Runtime, OpenVINO and LiteRT.")
-    parser.add_argument("models", nargs="*", help="float models to time; by default all, and then the quantised ones")
+    parser.add_argument("models", nargs="*", help=f"by default all: {', '.join([*USUAL, *KINDS, *quantised.MODELS])}")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--seconds", type=float, default=6, help="for each model, at each thread count")
-    given = parser.parse_args()
+    given, missed = parser.parse_args(), []
+    if unknown := set(given.models) - {*USUAL, *KINDS, *quantised.MODELS}:
+        parser.error(f"there is no model {unknown.pop()!r}")
     peer = f"OpenVINO {openvino.__version__}" if openvino else "OpenVINO is not installed"
     print(f"Medians of warm runs. ONNX Runtime {onnxruntime.__version__}; {peer}.")
-    met = [report(given.models or MODELS, threads, given.seconds) for threads in given.threads]
-    if not given.models:
-        print()
-        met += [timing.meets_target for timing in quantised.report()]
-    if not all(met):
-        sys.exit(
-            f"The targets are a mean ratio to ONNX Runtime of {MEAN_TARGET}, a worst of {WORST_TARGET}, "
-            f"and {quantised.TARGET} times the speed of LiteRT's reference kernels."
-        )
+
+    def chosen(names):
+        return [name for name in names if not given.models or name in given.models]
+
+    for threads in given.threads:
+        for label, group, mean, worst in TARGETS:
+            ratios = report(names, threads, given.seconds) if (names := chosen(group)) else []
+            if ratios and (statistics.geometric_mean(ratios) > mean or max(ratios) > worst):
+                missed.append(f"{label} on {threads} thread(s): a mean ratio of {mean}, and a worst of {worst}")
+        names = chosen(quantised.MODELS)
+        if names and not all(timing.meets_target for timing in quantised.report(names, threads, given.seconds)):
+            missed.append(f"the TFLite models on {threads} thread(s): {quantised.TARGET} times XNNPACK's time")
+    if missed:
+        sys.exit("These targets are missed:\n" + "\n".join(missed))
 
 
 if __name__ == "__main__":
