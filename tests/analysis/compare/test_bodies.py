@@ -75,7 +75,9 @@ def test_the_first_iteration_that_shows_a_fault_is_given():
     assert (line["subject"], where in line["text"]) == ("cap", True)
     assert [row["inner"] for row in csv.DictReader(io.StringIO(report.to_csv())) if row["node"]] == ["cap"]
     swept = opscope.sweep(faulty, [feeds], parsed(_SCAN.replace("LIMIT", "2.5")), backend="reference")
-    assert "All suspects: 'cap'" in repr(swept)
+    assert "the suspect inside is 'cap'" in repr(swept)
+    assert where in repr(swept)
+    assert where in swept.to_csv()
 
 
 @pytest.mark.parametrize("change", [lambda model: model, onnx.inliner.inline_local_functions])
@@ -98,3 +100,25 @@ def test_a_fault_that_reaches_two_outputs_of_its_body_is_told_once():
     faulty, sound = (parsed(text.replace("BEND", op)) for op in ("Sigmoid", "Tanh"))
     ticket = compare(faulty, {"start": random(4), "rows": random(5, 4)}, sound).to_markdown()
     assert (ticket.count("in body of 'scan'"), ticket.count("| bend | Sigmoid |")) == (1, 1)
+
+
+def test_a_body_that_rounds_excuses_no_fault_outside_it():
+    text = """
+    net (float[16] start, float[5, 16] rows) => (float[16] y) {
+        [scan] y = Scan <num_scan_inputs = 1, scan_input_directions = [BACK], body = step (state, row) => (next) {
+            [keep] kept = Constant <value = float {0.9}> ()
+            [fade] faded = Mul (state, kept)
+            [add] sum = Add (faded, row)
+            [narrow] narrow = Cast <to = TYPE> (sum)
+            [widen] next = Cast <to = 1> (narrow)
+        }> (start, rows)
+    }
+    """
+    exact, halved, backwards = (
+        parsed(text.replace("TYPE", to).replace("BACK", back)) for to, back in (("1", "0"), ("10", "0"), ("10", "1"))
+    )
+    feeds = {"start": random(16), "rows": 2 + random(5, 16)}
+    sound, faulty = compare(halved, feeds, exact), compare(backwards, feeds, exact)
+    assert (sound.ok, sound.finding("scan").precision) == (True, "float16")
+    assert faulty.finding("scan").own.sqnr > 20
+    assert faulty.suspects == ["scan"]

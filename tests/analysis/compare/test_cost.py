@@ -1,4 +1,4 @@
-"""Memory stays within its budget."""
+"""Memory stays within its budget, and the work for a tensor does not grow with the net."""
 
 import tracemalloc
 
@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 
 import opscope
+from opscope_engine.analysis.compare.alignment.readings import Given
+from opscope_engine.analysis.compare.alignment.shortlist import Shortlist
 from opscope_engine.analysis.compare.cache import BUDGET_VARIABLE
+from opscope_engine.analysis.compare.values import Values
 from tests.analysis.compare.nets import compare, random
 
 
@@ -34,3 +37,15 @@ def test_tensors_beyond_the_budget_are_computed_again(monkeypatch, against):
     assert report.suspects == (["n40"] if against == "net" else [])
     for side in report.tensors("n1").values():
         np.testing.assert_allclose(side, np.sin(np.sin(feeds["x"])), atol=1e-6)
+
+
+@pytest.mark.parametrize("stored", [np.float16, lambda array: np.rint(array * 20 + 128).astype(np.uint8)])
+def test_few_of_many_dumps_are_measured_and_the_partner_is_among_them(stored):
+    tensors = random(200, 300)
+    given = {f"dump{at}": Given(Values(stored(tensor))) for at, tensor in enumerate(tensors)}
+    shortlist = Shortlist(given, given, Values(tensors[0]), ())
+    listed = shortlist.nearest(Values(tensors[150]))
+    assert "dump150" in listed
+    assert len(listed) <= 16
+    shortlist.take("dump150")
+    assert "dump150" not in shortlist.nearest(Values(tensors[150]))

@@ -1,6 +1,5 @@
 """A comparison from start to end."""
 
-import math
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -21,10 +20,9 @@ from opscope_engine.analysis.compare.runs import Run
 from opscope_engine.analysis.compare.runtimes.deployed import with_deployed_run
 from opscope_engine.analysis.compare.runtimes.deployments import is_users_own, open_deployment
 from opscope_engine.analysis.compare.sides import OutputsOnly, Side, open_side
-from opscope_engine.analysis.compare.verdict.bodies import Entry, entries
+from opscope_engine.analysis.compare.verdict.bodies import Entry, entries, is_rounding, pass_error
 from opscope_engine.analysis.compare.verdict.evidence import Evidence
 from opscope_engine.analysis.compare.verdict.findings import OK, SUSPECT, UNSURE, Finding
-from opscope_engine.analysis.compare.verdict.limits import GROSS
 from opscope_engine.analysis.compare.verdict.losses import growth, weighed
 from opscope_engine.analysis.compare.verdict.mending import judged_with_faults
 from opscope_engine.analysis.compare.verdict.results import Result, standard_of
@@ -152,7 +150,7 @@ class Comparer:
     def _looked_into(self, evidence: Evidence, outer: Finding, watch: Watch) -> Finding:
         """With the suspects of the first pass through a body that has any."""
         comparers: dict[str, Comparer] = {}
-        precision, is_seen = "float32", True
+        precision, is_seen, rounding = "float32", True, 0.0
         try:
             for entry in entries(evidence, outer.tensor, watch):
                 if entry.body not in comparers:
@@ -165,6 +163,7 @@ class Comparer:
                     return replace(outer, inner=suspects)
                 is_seen = is_seen and not problems and all(each.verdict == OK for each in findings)
                 precision = max([precision, *(each.precision for each in findings)], key=PRECISIONS.index)
+                rounding += pass_error(findings, inside.wiring.outputs)
         except RunStopped:
             raise
         except OpscopeError as error:
@@ -173,7 +172,7 @@ class Comparer:
             for body in comparers.values():
                 body.close()
         # Rounding inside a body does not show from outside.
-        is_loss = is_seen and precision != "float32" and outer.own and outer.own.sqnr > -20 * math.log10(GROSS)
+        is_loss = is_seen and precision != "float32" and is_rounding(outer, rounding)
         return replace(outer, verdict=OK, severity=1.0, hints=(), precision=precision) if is_loss else outer
 
     def close(self) -> None:

@@ -93,7 +93,9 @@ def _document(report: SweepSummary, naming: Naming, most: int, plot: str = "", p
         return table_of(headings, rows[:most], words, len(rows[most:]))
 
     failing = [each for each in report.nodes if each.suspect or each.unsure]
-    hints = [f"{naming(each.node or each.tensor)!r}: {hint}" for each in failing for hint in each.hints][:most]
+    hints = [f"{naming(each.node or each.tensor)!r}: {hint}" for each in failing for hint in each.hints]
+    # A node has a row for each of its outputs, and one suspect in its body may spoil them all.
+    hints = list(dict.fromkeys(hints))[:most]
     if not {each.node for each in failing}.issuperset(report.suspects):
         every = ", ".join(map(repr, report.suspects)) if naming is str else listed(report.suspects, naming)
         hints.append(f"All suspects: {every}")

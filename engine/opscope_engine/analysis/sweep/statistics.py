@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 
+from opscope_engine.analysis.compare.report.conclusion import inner_text
 from opscope_engine.analysis.compare.report.layers import Group
 from opscope_engine.analysis.compare.verdict.findings import RANDOM, SUSPECT, UNSURE, Finding
 
@@ -36,7 +37,7 @@ class NodeStatistics:
     worst_sample: str = ""
     """The first with the lowest own SQNR, among those in which the node failed if there are any."""
     hints: tuple[str, ...] = ()
-    """Those of the worst sample."""
+    """Those of the worst sample; or the suspects in its body there, each with its path."""
     severity: Spread = field(default_factory=Spread)
     own_abs: Spread = field(default_factory=Spread)
     own_sqnr: Spread = field(default_factory=Spread)
@@ -91,7 +92,7 @@ def with_finding(
         nans=old.nans + any(any(difference.nans) for difference in (own, inherited) if difference),
         clipped=old.clipped + (own.clipped if own else 0),
         worst_sample=sample if is_worst else old.worst_sample,
-        hints=finding.hints if is_worst else old.hints,
+        hints=(tuple(map(inner_text, finding.inner)) or finding.hints) if is_worst else old.hints,
         severity=with_value(old.severity, finding.severity),
         own_abs=with_value(old.own_abs, own.max_abs if own else None),
         own_sqnr=with_value(old.own_sqnr, own.sqnr if own else None),

@@ -2,12 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from opscope_engine.analysis.compare.alignment.matching import EQUAL, NEAR, Matcher, is_telling
 from opscope_engine.analysis.compare.alignment.naming import Pair
 from opscope_engine.analysis.compare.alignment.pairs import Alignment
+from opscope_engine.analysis.compare.alignment.shortlist import Shortlist
 from opscope_engine.analysis.compare.runner import Watch
 from opscope_engine.analysis.compare.values import Values
 
@@ -27,6 +28,7 @@ class DumpMatcher(Matcher):
             if name not in named and name in alignment.ours.shapes:
                 self._later[math.prod(alignment.ours.shapes[name])][name] = None
         self.layouts = self._shown_layouts()
+        self._shortlists: dict[object, Shortlist] = {}
 
     def seek(self, name: str, values: Values) -> None:
         self._later[values.stored.size].pop(name, None)
@@ -34,7 +36,7 @@ class DumpMatcher(Matcher):
             self._follow_name(name, values, self.named[name])
             return
         distances = {}
-        for partner in self._free:
+        for partner in self._candidates(values):
             if (far := self.distance(partner, values)) < math.inf:
                 distances[partner] = far
             if far <= EQUAL or (self._series and len(distances) >= _SEARCHED):
@@ -56,9 +58,20 @@ class DumpMatcher(Matcher):
     def add(self, name: str, pair: Pair) -> None:
         super().add(name, pair)
         self._free.pop(pair.partner, None)
+        for shortlist in self._shortlists.values():
+            shortlist.take(pair.partner)
 
     def leftovers(self) -> list[str]:
         return list(self._free)
+
+    def _candidates(self, values: Values) -> Iterable[str]:
+        if self._series:
+            return self._free
+        if not is_telling(values):
+            return ()
+        if (key := (values.shape, values.stored.dtype)) not in self._shortlists:
+            self._shortlists[key] = Shortlist(self.given, self._free, values, self.layouts)
+        return self._shortlists[key].nearest(values)
 
     def _follow_name(self, name: str, values: Values, pair: Pair) -> None:
         """A device that fuses an activation dumps its result under the name of the layer before."""

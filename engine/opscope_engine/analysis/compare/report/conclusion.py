@@ -199,6 +199,12 @@ def _charge(finding: Finding, group: Group | None, naming: Naming) -> tuple[str,
     return naming(subject), "; ".join(parts)
 
 
+def inner_text(finding: Finding) -> str:
+    """For a suspect in a body, where only its outer node has a row."""
+    subject, charge = _charge(finding, None, str)
+    return f"the suspect inside is {subject!r}; {charge}"
+
+
 def _losses(report: Summary, groups: Sequence[Group]) -> list[Group]:
     """By their effect on the outputs. Those whose effect was not measured follow, by their own error."""
 

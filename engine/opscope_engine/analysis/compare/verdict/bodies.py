@@ -1,12 +1,14 @@
 """The bodies of a suspect `If`, `Loop`, `Scan` or function call, as nets that can be compared in their turn."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 
 from opscope_engine.analysis.compare.runner import Watch
 from opscope_engine.analysis.compare.verdict.evidence import Evidence
+from opscope_engine.analysis.compare.verdict.findings import Finding
+from opscope_engine.analysis.compare.verdict.limits import GROSS
 from opscope_engine.analysis.compare.wiring import Wiring
 from opscope_engine.graph import Net, Node
 from opscope_engine.graph.scope import Scope
@@ -14,6 +16,7 @@ from opscope_engine.graph.structure import Graph, Parts, free_names, from_parts,
 from opscope_engine.tensors import Array, TensorInfo
 
 _MOST_ITERATIONS = 1000
+_MARGIN = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +50,17 @@ def entries(evidence: Evidence, tensor: str, watch: Watch) -> Iterator[Entry]:
             return
         feeds = {name: tensors[name] for name in (*ours.carried, *ours.varying)}
         yield Entry(node.name, name, iteration, feeds, partial(_nets, evidence, ours, theirs, tensors))
+
+
+def pass_error(findings: Sequence[Finding], outputs: Sequence[str]) -> float:
+    """What one pass through a body leaves in its worst output, as a share of that output's RMS."""
+    ends = [each.inherited.sqnr for each in findings if each.tensor in outputs and each.inherited]
+    return max((10 ** (-sqnr / 20) for sqnr in ends), default=0.0)
+
+
+def is_rounding(outer: Finding, passes: float) -> bool:
+    """Whether the summed errors of sound passes account for a stretch's. If not, there is a fault outside the body."""
+    return outer.own is not None and 10 ** (-outer.own.sqnr / 20) < min(_MARGIN * passes, GROSS)
 
 
 @dataclass(frozen=True, eq=False)
