@@ -6,7 +6,7 @@ import pytest
 import opscope
 from benchmarks.verdict.subjects import crop
 from opscope_engine.analysis.compare import Comparer, Options
-from tests.analysis.compare.nets import FEEDS, classifier, compare, dumped, random, scaled
+from tests.analysis.compare.nets import FEEDS, classifier, compare, dumped, one_node, random, scaled
 from tests.corpus import load_case, shared_path
 from tests.formats.mnn.real_mnn import convert
 
@@ -120,3 +120,14 @@ def test_nodes_and_budgets_behind_other_draws_are_not_said_to_pass():
     held = compare(noisy(2, 1.0), feeds, dumps, expect=opscope.Expect(min_sqnr=40))
     assert (held.ok, held.results[0].changed) == (False, False)
     assert "random draws" in held.problems[0]
+
+
+def test_a_gelu_by_another_formula_passes_and_is_called_that():
+    x = 2 * random(256)
+    spelt = opscope.Net()
+    given = spelt.input("x", x.shape, x.dtype)
+    gate = spelt.add("Add", spelt.add("Erf", spelt.add("Div", given, np.float32(2**0.5))), np.float32(1))
+    spelt.output(spelt.add("Mul", spelt.add("Mul", given, gate), np.float32(0.5)), "y")
+    by_erf, by_tanh = (compare(one_node("Gelu", x, approximate=form), {"x": x}, spelt) for form in ("none", "tanh"))
+    assert (by_erf.ok, by_tanh.ok) == (True, True)
+    assert ("by tanh" in repr(by_erf), "by tanh" in repr(by_tanh)) == (False, True)

@@ -188,3 +188,39 @@ def test_four_logits_beside_a_probability_are_no_detection():
     weights = random(8, 4)
     results = compare(net(-weights), {"x": np.abs(random(1, 8, seed=1))}, net(weights)).results
     assert [(each.outputs, each.changed) for each in results] == [(("logits",), True), (("value",), False)]
+
+
+def test_a_node_that_a_fused_op_repeats_is_in_the_other_sides_stretch():
+    """MNN's converter writes `d * d` as a SquaredDifference of the operands, and keeps `d` for its other readers."""
+
+    def net(op, is_fused):
+        net = opscope.Net()
+        x = net.add("Sin", net.input("x", (32,), "float32"), name="sine", outputs=["s"])
+        d = net.add(op, x, random(32, seed=1), name="bias", outputs=["d"])
+        again = net.add(op, x, random(32, seed=1), name="again") if is_fused else d
+        square = net.add("Mul", again, again, name="square", outputs=["q"])
+        net.output(net.add("MatMul", net.add("Mul", d, square, outputs=["c"]), random(32, 8)), "y")
+        return net
+
+    report = compare(net("Sub", is_fused=True), {"x": random(32)}, net("Add", is_fused=False))
+    assert report.finding("square").verdict == "suspect"
+    assert report.finding("square").partner_stretch == ("bias", "square")
+
+
+def test_a_mended_result_is_held_to_the_limit_that_the_wrong_one_failed():
+    def net(gain, step):
+        net = opscope.Net()
+        x = net.add("Mul", net.input("x", (32, 16), "float32"), np.float32(gain), name="gain")
+        for seed in range(3):
+            x = net.add("MatMul", x, np.linalg.qr(random(16, 16, seed=seed))[0], name=f"layer{seed}")
+            if step:
+                scale = np.float32(step), np.int8(0)
+                x = net.add("DequantizeLinear", net.add("QuantizeLinear", x, *scale), *scale)
+        net.output(x, "y")
+        return net
+
+    report = compare(net(1.1, step=0.1), {"x": random(32, 16)}, net(1, step=0), expect=opscope.Expect("values"))
+    assert (report.suspects, report.results[0].changed) == (["gain"], True)
+    assert report.results[0].sqnr > 10
+    assert report.mend("gain").mended
+    assert not report.mend("x").mended

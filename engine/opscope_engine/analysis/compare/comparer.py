@@ -119,7 +119,8 @@ class Comparer:
         if weigh and all(each.verdict != SUSPECT for each in findings):
             findings = weighed(evidence, findings, watch)
         title = f"{wiring.net.name!r} on {self._options.backend}, against {side.label}"
-        results = judged_with_faults(evidence, [each.tensor for each in findings if each.verdict == SUSPECT], watch)
+        suspects = [each.tensor for each in findings if each.verdict == SUSPECT]
+        results = judged_with_faults(evidence, evidence.ours, suspects, watch)
         report = _report(title, evidence, findings, results, problems, list(side.notes))
         if self._deployment and side is self._side:
             return with_deployed_run(report, evidence, side, self._deployment, watch)

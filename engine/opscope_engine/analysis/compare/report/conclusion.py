@@ -236,8 +236,10 @@ def _rounding(report: Summary, losses: Sequence[Group], compared_any: bool, nami
         return Answer(ROUNDING, rounding_text(0), PLAIN, lines)
     first, own = losses[0], report.findings[losses[0].worst].own
     if first.effect is not None:
-        text = f"the costliest; alone, it leaves the outputs at {decibels(first.effect)}"
+        weighed = sum(group.effect is not None for group in losses)
+        among = f" of the {weighed:,} whose cost was measured" if weighed < len(losses) else ""
+        text = f"the costliest{among}; alone, it leaves the outputs at {decibels(first.effect)}"
     else:
         text = f"the largest own error, at {decibels(own.sqnr if own else None)}"
-    lines.insert(0, Line(naming(first.name), text, first.worst))
+    lines.insert(0, Line(naming(first.name), "; ".join([text, *report.findings[first.worst].hints]), first.worst))
     return Answer(ROUNDING, rounding_text(len(losses)), PLAIN, lines)

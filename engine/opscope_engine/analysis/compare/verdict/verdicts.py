@@ -1,7 +1,7 @@
 """From the evidence to a finding for each pair of tensors."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -76,7 +76,8 @@ def _finding(evidence: Evidence, tensor: str, case: Case | None, level: float, w
     wiring, pair, reading = evidence.wiring, evidence.pairs[tensor], evidence.theirs[tensor]
     nodes, starts = wiring.stretch(tensor, evidence.pairs)
     paired = [name for name in starts if name in evidence.pairs]
-    their_nodes, _ = evidence.their_stretch(tensor, paired, evidence.alignment.taken)
+    taken = evidence.alignment.taken if level <= 1 else _their_cut(evidence, tensor, paired)
+    their_nodes, _ = evidence.their_stretch(tensor, paired, taken)
     own = inherited = None
     if (array := evidence.ours.computed(tensor)) is not None:
         inherited = measure(wiring.values(tensor, array), reading.values)
@@ -85,7 +86,7 @@ def _finding(evidence: Evidence, tensor: str, case: Case | None, level: float, w
         verdict, reasons = UNSURE, tuple(failures[:1]) or ("an input could not be computed",)
     else:
         own = measure(case.result, case.theirs)
-        verdict, reasons = (OK, ()) if level <= 1 else _explained(evidence, case, own, watch)
+        verdict, reasons = (OK, _approximated(case)) if level <= 1 else _explained(evidence, case, own, watch)
         if tensor in evidence.causes:
             verdict, level, reasons = SUSPECT, max(level, 2.0), (evidence.causes[tensor],)
         if tensor in evidence.rescaled and nodes:
@@ -96,7 +97,7 @@ def _finding(evidence: Evidence, tensor: str, case: Case | None, level: float, w
             carriers = wiring.carriers(tensor, evidence.pairs)
             nodes = [node for node in nodes if node in carriers]
             if evidence.other and their_nodes:
-                carriers = evidence.other.carriers(pair.partner, evidence.alignment.taken)
+                carriers = evidence.other.carriers(pair.partner, taken)
                 their_nodes = [node for node in their_nodes if node in carriers]
     finding = Finding(
         node=nodes[-1].name if nodes else "",
@@ -118,6 +119,29 @@ def _finding(evidence: Evidence, tensor: str, case: Case | None, level: float, w
         return finding
     names = tuple(node.name for node in their_nodes if not only_changes_layout(node))
     return replace(finding, partner_stretch=names, partner_layer=evidence.other.layer(their_nodes))
+
+
+def _their_cut(evidence: Evidence, tensor: str, starts: Sequence[str]) -> Container[str]:
+    """Where the other net's stretch starts. A fused op of ours may repeat a node whose own result has a pair too."""
+    taken, other = evidence.alignment.taken, evidence.other
+    partners = {evidence.pairs[name].partner for name in starts}
+    _, theirs = evidence.their_stretch(tensor, starts, taken)
+    if other is None or not (missed := partners.difference(theirs)):
+        return taken
+    repeated = [name for name in theirs if name not in partners and missed.intersection(other.stretch(name, taken)[1])]
+    return taken.keys() - repeated if repeated else taken
+
+
+def _approximated(case: Case) -> tuple[str, ...]:
+    """For a stretch that passes only because its formula may be another."""
+    strict = replace(case.rule, slack=0.0)
+    if (
+        not case.rule.slack
+        or strict.precision != "float32"
+        or is_within(excess(case.result, case.theirs, strict), strict)
+    ):
+        return ()
+    return ("it is as far off as a GELU by tanh is from one by erf, and converters take one for the other",)
 
 
 def _scale_text(values: Values) -> str:
