@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import onnx
 import onnxruntime
 import pytest
@@ -114,3 +115,12 @@ def test_the_command_shows_a_file_beside_the_installed_runtime(detector_files, c
     printed = capsys.readouterr().out
     assert printed.count("on onnxruntime") == 2
     assert "Conv" in printed.partition("Differences by op")[2]
+
+
+def test_a_residual_counts_for_the_normalisation_that_adds_it():
+    net, weights = opscope.Net(), np.random.default_rng(0).standard_normal((11, 8), np.float32)
+    x = net.input("x", (1, 4, 8), "float32")
+    dense = net.add("Add", net.add("MatMul", x, weights[:8], name="product"), weights[8], name="bias")
+    net.output(net.add("LayerNormalization", net.add("Add", dense, x, name="skip"), *weights[9:], name="norm"))
+    profile = opscope.read_profile("onnxruntime", net, runs=1, threads=1)
+    assert [node.covers for node in profile.nodes] == [("product", "bias")] * 2 + [("skip", "norm")] * 2

@@ -100,7 +100,7 @@ def _say_side_by_side(profile: Profile, other: Profile, count: int) -> None:
 
     for line in ("", f"Beside {summary(other)}", *remarks(other)):
         say(line)
-    headings = "First", "Second", "Difference"
+    headings = "First", "Second", "First - second"
     say_table("Differences by op", [("Op", *headings), *side_by_side(profile, other, "op")[:count]])
     say_table("Differences by node", [("Node", *headings), *side_by_side(profile, other, "name")[:count]])
 

@@ -74,6 +74,9 @@ def _is_fusion(kernel: Kernel) -> bool:
 def _is_epilogue(kernel: Kernel, node: Node) -> bool:
     if node.op == "QuantizeLinear":
         return True
+    if node.op == "Add" and _kind(kernel.op) == "MatMul" and any(each.op == "Add" for each in kernel.nodes):
+        # A product takes one addend. The residual after its bias is the next normalisation's.
+        return False
     is_product = _kind(kernel.op) in _HEAVY and (kernel.op in ("Conv", "Gemm") or _is_fusion(kernel))
     return node.op in _EPILOGUE and (is_product or kernel.op.startswith("QLinear"))
 
