@@ -5,6 +5,7 @@ import sys
 import threading
 
 import numpy as np
+import onnxruntime
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
@@ -94,6 +95,31 @@ def test_each_fault_behind_a_function_is_found(format):
     assert sorted(report.stretches) == [("first3", "second3"), ("first9", "second9")]
     assert "<html" in report.to_html()
     assert compare(*stand_in.long_net(12, faulty=()), stand_in.run).ok
+
+
+def test_a_device_that_gives_flat_buffers_is_judged_by_their_values():
+    def device(path, feeds):
+        return [array.ravel() for array in onnxruntime.InferenceSession(path).run(None, feeds)]
+
+    def faulty(path, feeds):
+        has_tanh = any(node.op == "Tanh" for node in opscope.load(path).nodes)
+        return [array * np.float32(1 + has_tanh) for array in device(path, feeds)]
+
+    assert compare(classifier(), FEEDS, device).ok
+    assert compare(classifier(), FEEDS, faulty).suspects == ["block/tanh"]
+
+
+def test_a_device_that_computes_in_float16_is_told_from_a_faulty_one():
+    x = np.linspace(-2, 2, 12, dtype=np.float32)
+    net, advice = one_node("Tanh", x), "say so with precision='float16'"
+
+    def half(path, feeds):
+        return np.tanh(x.astype(np.float16)).astype(np.float32)
+
+    assert advice in repr(compare(net, {"x": x}, half))
+    assert compare(net, {"x": x}, half, precision="float16").ok
+    for wrong in (np.tanh(x * 2), x * 0):
+        assert advice not in repr(compare(net, {"x": x}, lambda path, feeds, wrong=wrong: wrong))
 
 
 def test_a_command_is_searched_like_a_runtime(tmp_path):

@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from opscope_engine.analysis.compare.alignment.naming import Pair
 from opscope_engine.analysis.compare.alignment.pairs import Alignment
 from opscope_engine.analysis.compare.alignment.readings import Given
@@ -30,6 +32,7 @@ _MOST_FUSED_LAYERS = 2
 """In coarse arithmetic, an error that takes more layers than this to show is rounding that has added up."""
 
 _FIRST_ONLY = "a run with the runtime's own settings cannot be given carried variables, so only the first is judged"
+_HALF = "{} gave only float16 values for the suspects. If it computes in float16, say so with precision='float16'"
 _EXACT_PRODUCTS = {"x64quantprecision": "1"}
 _SATURATES = (
     "on this CPU, onnxruntime's kernels for uint8 × int8 saturate at 16 bits, which is no fault of a node; "
@@ -72,6 +75,8 @@ def with_deployed_run(report: Report, evidence: Evidence, side: Side, deployment
     faults, is_complete = _faults(trials, failed, is_changed) if is_searched else ([], True)
     if not is_complete:
         notes.append(f"the search ended at {counted(len(faults), 'fault')}, and the rest of the net may have more")
+    if faults and all(_looks_half(trials, fault.trial) for fault in faults):
+        notes.append(_HALF.format(deployment.label))
     if faults or (is_changed and not any(each.changed for each in report.results)):
         report = replace(report, results=results)
     if not is_searched:
@@ -100,6 +105,18 @@ def with_deployed_run(report: Report, evidence: Evidence, side: Side, deployment
 
 def _alike(first: Mapping[str, Array], second: Mapping[str, Array]) -> list[tuple[str, Array]]:
     return [(name, array) for name, array in first.items() if name in second and second[name].shape == array.shape]
+
+
+def _looks_half(trials: Trials, trial: Trial) -> bool:
+    """Whether float16 holds its wrong values, and not the right ones, so that this is no chance."""
+
+    def fits(array: Array) -> bool:
+        with np.errstate(over="ignore"):
+            return array.dtype.kind == "f" and np.array_equal(array, array.astype(np.float16), equal_nan=True)
+
+    theirs = trial.outputs[trial.wrong]
+    is_fine = trial.precision == "float32" and not fits(trials.ours[trial.wrong])
+    return is_fine and fits(theirs) and bool((np.isfinite(theirs) & (theirs != np.trunc(theirs))).any())
 
 
 def _manner(deployment: Deployment) -> str:

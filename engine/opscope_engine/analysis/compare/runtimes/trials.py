@@ -10,7 +10,7 @@ import numpy as np
 from opscope_engine.analysis.compare.options import PRECISIONS, Options
 from opscope_engine.analysis.compare.runner import Watch
 from opscope_engine.analysis.compare.runs import Run
-from opscope_engine.analysis.compare.runtimes.deployments import RUNS_PARTS, Deployment, Refusal, Settings
+from opscope_engine.analysis.compare.runtimes.deployments import RUNS_PARTS, Deployment, Installed, Refusal, Settings
 from opscope_engine.analysis.compare.values import Values
 from opscope_engine.analysis.compare.verdict import cases
 from opscope_engine.analysis.compare.verdict.judging import severity
@@ -100,14 +100,16 @@ class Trials:
         """Whether an earlier output came again for a tensor of another shape. That would blame the first node."""
         return bool(trial.wrong) and any(
             array.shape == self.ours[name].shape != self.ours[trial.wrong].shape
-            and np.array_equal(array, trial.outputs[trial.wrong])
+            and np.array_equal(array.ravel(), trial.outputs[trial.wrong].ravel())
+            and not np.array_equal(self.ours[name].ravel(), self.ours[trial.wrong].ravel())
             for name, array in earlier.outputs.items()
         )
 
     def _as_ours(self, name: str, array: Array) -> Array:
-        """Formats differ in their scalars, and in the width of their indices and flags."""
+        """Formats differ in their scalars, and in the width of their indices and flags. A device may give buffers."""
         like = self.ours[name]
-        array = array.reshape(like.shape) if np.squeeze(array).shape == np.squeeze(like).shape else array
+        is_flat = array.shape == (like.size,) and not isinstance(self.deployment, Installed)
+        array = array.reshape(like.shape) if is_flat or np.squeeze(array).shape == np.squeeze(like).shape else array
         is_index = like.dtype.kind in "biu" and array.dtype.kind in "biu" and name not in self.wiring.quantizations
         return array.astype(like.dtype) if is_index and like.dtype.itemsize >= array.dtype.itemsize else array
 
