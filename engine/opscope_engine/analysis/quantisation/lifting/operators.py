@@ -16,6 +16,7 @@ from opscope_engine.tensors import Array, TensorInfo
 _STATIC = ("Conv", "MatMul", "Add", "Mul", "Sigmoid", "LeakyRelu", "Softmax", "AveragePool", "GlobalAveragePool")
 _FLOAT_OPS = {f"QLinear{op}": op for op in (*_STATIC, "Concat")} | {"QGemm": "Gemm"}
 _DYNAMIC_OPS = {"MatMulInteger": "MatMul", "ConvInteger": "Conv"}
+_QUANTISED_OPS = {*QUANTISED_SLOTS, *_DYNAMIC_OPS, "MatMulNBits", "MatMulBnb4"}
 _BIAS_SLOTS = {"QLinearConv": 8, "QGemm": 6}
 
 
@@ -74,8 +75,10 @@ def without_integer_ops(net: Net) -> Rewritten:
             found.activations[node.outputs[0]] = Activation(Dynamic())
         elif node.op in _DYNAMIC_OPS:
             replaced.update(_dynamic(found, net, node, writers))
-        elif node.op == "MatMulNBits":
-            _blocks(found, net, node)
+        elif node.op in ("MatMulNBits", "MatMulBnb4"):
+            _packed_product(found, net, node)
+        elif node.op == "GatherBlockQuantized":
+            _packed_table(found, net, node)
         elif node.op in QUANTISED_SLOTS and node.op not in ("QuantizeLinear", "DequantizeLinear"):
             raise refusal(node, "it is a fused op. Study the model as the quantiser wrote it, before it was optimised")
         elif _quantises_inside(node):
@@ -87,7 +90,7 @@ def without_integer_ops(net: Net) -> Rewritten:
 
 def _quantises_inside(node: Node) -> bool:
     inner = [each for body in subgraphs(node).values() for each in body.nodes]
-    return any(each.op in QUANTISED_SLOTS or each.op in _DYNAMIC_OPS or _quantises_inside(each) for each in inner)
+    return any(each.op in _QUANTISED_OPS or _quantises_inside(each) for each in inner)
 
 
 def _static(found: Rewritten, net: Net, node: Node) -> None:
@@ -148,11 +151,28 @@ def _dynamic(found: Rewritten, net: Net, node: Node, writers: dict[str, Node]) -
     return cast.name, scaling.name
 
 
-def _blocks(found: Rewritten, net: Net, node: Node) -> None:
+def _packed_product(found: Rewritten, net: Net, node: Node) -> None:
     """The product with a unit matrix unpacks the weights, whatever their bits and blocks."""
-    if any(node.inputs[5:]) or found.constants.get(node.inputs[2], np.empty(0)).dtype != np.float32:
-        raise refusal(node, "it has a bias, or works in float16")
-    exact = replace(node, attrs={**node.attrs, "accuracy_level": 0})
-    rounded = run_alone(net, exact, found.constants, {node.inputs[0]: np.eye(node.attrs["K"], dtype=np.float32)})
-    weights = found.weight(found.fresh(f"{node.inputs[1]}/real"), Weight(rounded))
+    if any(node.inputs[5:]):
+        raise refusal(node, "it has a bias. Study the model as the quantiser wrote it, before it was optimised")
+    exact = replace(node, attrs={key: value for key, value in node.attrs.items() if key != "accuracy_level"})
+    weights = _unpacked(found, net, exact, 0, np.eye(node.attrs["K"], dtype=np.float32))
     found.nodes.append(Node(node.name, "MatMul", (node.inputs[0], weights), node.outputs))
+
+
+def _packed_table(found: Rewritten, net: Net, node: Node) -> None:
+    """Gathering every row unpacks the table."""
+    axis, table = node.attrs.get("gather_axis", 0), found.constants.get(node.inputs[0])
+    weights = _unpacked(found, net, node, 1, np.arange(0 if table is None else table.shape[axis]))
+    found.nodes.append(Node(node.name, "Gather", (weights, node.inputs[1]), node.outputs, {"axis": axis}))
+
+
+def _unpacked(found: Rewritten, net: Net, node: Node, slot: int, probe: Array) -> str:
+    """The weights that a node gives when its input at `slot` is `probe`. Its scales are its third input."""
+    packed = [name for position, name in enumerate(node.inputs) if name and position != slot]
+    if not all(name in found.constants for name in packed) or found.constants[node.inputs[2]].dtype != np.float32:
+        raise refusal(node, "its packed weights are computed in the run, or have float16 scales")
+    fed = found.fresh("probe")
+    probed = replace(node, inputs=(*node.inputs[:slot], fed, *node.inputs[slot + 1 :]))
+    rounded = run_alone(net, probed, found.constants, {fed: probe})
+    return found.weight(found.fresh(f"{packed[0]}/real"), Weight(rounded))

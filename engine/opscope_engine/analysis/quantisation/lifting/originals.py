@@ -15,7 +15,7 @@ from opscope_engine.analysis.quantisation.model import Model, Weight
 from opscope_engine.graph import Net, Node
 from opscope_engine.tensors import Array, is_floating
 
-_SUFFIXES = re.compile(r"(_quantized|_(Deq|Q)uantizeLinear(_Input|_Output)?|_Q\d|/real(_\d+)?)+$")
+_SUFFIXES = re.compile(r"(_quantized|_(Deq|Q)uantizeLinear(_Input|_Output)?|_Q\d|_Bnb4|/real(_\d+)?)+$")
 _SAMPLES = 2048
 _FEW = 8
 """So few values may be alike by chance."""

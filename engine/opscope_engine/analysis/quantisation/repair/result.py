@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from opscope_engine.analysis.compare.report.names import short_names
 from opscope_engine.analysis.quantisation.evaluator import Evaluator, judged
+from opscope_engine.analysis.quantisation.lifting.originals import plain_name
 from opscope_engine.analysis.quantisation.model import Model
 from opscope_engine.analysis.quantisation.repair.budget import Budget
 from opscope_engine.analysis.quantisation.repair.moves import Change, Move, changes_of, plan_of
@@ -107,7 +108,7 @@ def _original_names(model: Model, original: Net, layers: Sequence[str]) -> list[
     """By name, or else by the weights that a node reads."""
     names, found = {node.name for node in original.nodes}, list[str]()
     for layer in layers:
-        named = [name for name in (layer, layer.removesuffix("_quant"), layer.removesuffix("_Q4")) if name in names]
+        named = [name for name in (layer, layer.removesuffix("_quant"), plain_name(layer)) if name in names]
         sources = [model.weights[name].source for name in model.weights_of(model.nodes[layer])][:1]
         found += named[:1] or [
             node.name for node in original.nodes if any(each and each in node.inputs for each in sources)
