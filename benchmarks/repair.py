@@ -1,6 +1,7 @@
 """Repairs what ONNX Runtime's quantiser does to ResNet-18 and DistilBERT, and judges the files in ONNX Runtime.
 
 Run it as `python -m benchmarks.repair [resnet18] [distilbert]`. It fails if a target is missed.
+The export of DistilBERT needs `pip install -e ".[dev,bench]"`.
 """
 
 import sys
@@ -17,13 +18,14 @@ CASES = {
     "resnet18": lambda: (resnet18_pair(), crops(24, 1), crops(32, 2), 33, 1.0),
     "distilbert": lambda: (distilbert_pair(), sentences(32, 64), sentences(64, 128), 20, 0.6),
 }
+MOST_SECONDS = 300
 
 
-def outputs(model, samples):
+def outputs(model, samples, exact=True):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     # Without VNNI, the default uint8 x int8 kernels saturate, which no scale can mend.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    options.add_session_config_entry("session.x64quantprecision", str(int(exact)))
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     return np.array([session.run(None, feeds)[0] for feeds in samples], np.float64)
 
@@ -40,10 +42,13 @@ def measure(name):
     repair = study.repair(min_sqnr=target)
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     print(repair, flush=True)
-    right = outputs(original, unseen)
-    before, after = (sqnr(outputs(each, unseen), right) for each in (quantised, opscope.serialize(repair.net, "onnx")))
+    right, files = outputs(original, unseen), (quantised, opscope.serialize(repair.net, "onnx"))
+    before, after = (sqnr(outputs(each, unseen), right) for each in files)
     print(f"{name}: {before:.1f} dB to {after:.1f}, {repair.integer_share:.1%} int8, {wall:.0f} s ({cpu:.0f} s of CPU)")
-    return after >= target and repair.integer_share >= share
+    before, default = (sqnr(outputs(each, unseen, exact=False), right) for each in files)
+    print(f"{name}, with this machine's default kernels: {before:.1f} dB to {default:.1f}", flush=True)
+    # On one thread, CPU time is what the study takes on a quiet machine.
+    return after >= target and repair.integer_share >= share and cpu <= MOST_SECONDS
 
 
 if __name__ == "__main__":

@@ -52,9 +52,22 @@ def stream(outlier=300.0):
     return net
 
 
+def embedding():
+    """Rows of a table, and a product."""
+    rng, net = np.random.default_rng(2), opscope.Net("embedding", opset=21)
+    table, weights = rng.normal(size=(20, 32)).astype("f"), rng.normal(size=(32, 16)).astype("f")
+    rows = net.add("Gather", table, net.input("ids", (1, 6), "int64"), name="table")
+    net.output(net.add("MatMul", rows, weights, name="head"), "y")
+    return net
+
+
 def noise(net, count, seed):
     rng = np.random.default_rng(seed)
-    return [{name: rng.normal(size=info.shape).astype("f") for name, info in net.inputs.items()} for _ in range(count)]
+
+    def drawn(info):
+        return rng.integers(20, size=info.shape) if info.dtype.kind == "i" else rng.normal(size=info.shape).astype("f")
+
+    return [{name: drawn(info) for name, info in net.inputs.items()} for _ in range(count)]
 
 
 def crops(count, seed):
@@ -97,10 +110,16 @@ def quantised(net, form="qdq", samples=None, **options):
         opscope.save(net, source)
         if form == "dynamic":
             quantization.quantize_dynamic(source, target, weight_type=quantization.QuantType.QUInt8, **options)
-        elif form == "4-bit":
+        elif form in ("4-bit", "nf4"):
+            from onnxruntime.quantization.matmul_bnb4_quantizer import MatMulBnb4Quantizer
             from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
-            quantiser = MatMulNBitsQuantizer(onnx.load(source), block_size=16)
+            if form == "nf4":
+                quantiser = MatMulBnb4Quantizer(onnx.load(source), MatMulBnb4Quantizer.NF4, 16)
+            else:
+                quantiser = MatMulNBitsQuantizer(
+                    onnx.load(source), block_size=16, op_types_to_quantize=("MatMul", "Gather")
+                )
             quantiser.process()
             onnx.save(quantiser.model.model, target)
         elif form == "float16":
@@ -122,7 +141,8 @@ def study(net, samples, original, **options):
 
 def sqnr(got, right):
     got, right = np.asarray(got, float), np.asarray(right, float)
-    return 10 * np.log10(np.square(right).sum() / np.square(got - right).sum())
+    with np.errstate(divide="ignore"):
+        return 10 * np.log10(np.square(right).sum() / np.square(got - right).sum())
 
 
 def onnxruntime_sqnr(net, original, samples):
@@ -139,38 +159,60 @@ def dynamic_range(original):
     net = original.copy()
     for node in (node for node in net.nodes if node.op in ("CONV_2D", "FULLY_CONNECTED")):
         weights = net.constants[node.inputs[1]]
-        _store(net, node.inputs[1], weights, np.abs(weights).max() / 127, np.int8)
+        _store(net, node.inputs[1], weights, np.abs(weights).max() / 127, 0, np.int8)
     return net
 
 
-def int16(original, samples):
-    """A float TFLite net in the converter's 16x8 scheme: symmetric int16 activations, int8 weights, int64 biases."""
-    net, scales = opscope.Net(opset={"tflite": 1}), {}
+def float16(original):
+    """A float TFLite net whose weights are float16, each behind a DEQUANTIZE, as the converter stores them."""
+    net, names = opscope.Net(opset={"tflite": 1}), {}
+    for name, info in original.inputs.items():
+        names[name] = net.input(name, info.shape, info.dtype)
+    for node in original.nodes:
+        inputs = [names.get(name, original.constants.get(name)) for name in node.inputs]
+        if node.op in ("CONV_2D", "FULLY_CONNECTED"):
+            inputs[1:] = [net.add("DEQUANTIZE", each.astype(np.float16), domain="tflite") for each in inputs[1:]]
+        names[node.outputs[0]] = net.add(node.op, *inputs, domain="tflite", name=node.name, **node.attrs)
+    net.output(names[node.outputs[0]], *original.outputs)
+    return net
+
+
+def static(original, samples, dtype):
+    """A float TFLite net in the converter's symmetric 16x8 scheme, or in its older uint8 one."""
+    net, is_wide = opscope.Net(opset={"tflite": 1}), dtype == "int16"
+
+    def grid(values, most):
+        low, high = min(np.min(values), 0), max(np.max(values), 0)
+        return (max(-low, high) / most, 0) if is_wide else ((high - low) / 255, round(-low * 255 / (high - low)))
+
     every = [name for node in original.nodes for name in node.outputs]
     runs = [opscope.Session(original.cut(outputs=every)).run(feeds) | feeds for feeds in samples]
-    for name in runs[0]:
-        scales[name] = max(np.abs(run[name]).max() for run in runs) / 32767
+    grids = {name: grid([run[name] for run in runs], 32767) for name in runs[0]}
     [(name, info)] = original.inputs.items()
-    net.input(name, info.shape, "int16")
-    net.set_tensor(name, quantization=opscope.Quantization(scales[name], 0))
+    net.input(name, info.shape, dtype)
+    net.set_tensor(name, quantization=opscope.Quantization(*grids[name]))
     names = {name: name}
     for node in original.nodes:
         inputs = [names.get(name, original.constants.get(name)) for name in node.inputs]
         if node.op in ("CONV_2D", "FULLY_CONNECTED"):
-            step = np.abs(inputs[1]).max() / 127
-            for slot, scale, dtype in ((1, step, np.int8), (2, step * scales[node.inputs[0]], np.int64)):
+            kernel = grid(inputs[1], 127)
+            stated = (
+                (*kernel, "int8" if is_wide else "uint8"),
+                (kernel[0] * grids[node.inputs[0]][0], 0, "int64" if is_wide else "int32"),
+            )
+            for slot, each in enumerate(stated, 1):
                 values, inputs[slot] = inputs[slot], net.constant(node.inputs[slot], inputs[slot])
-                _store(net, inputs[slot], values, scale, dtype)
+                _store(net, inputs[slot], values, *each)
         [result] = node.outputs
-        if node.op in ("RESHAPE", "AVERAGE_POOL_2D", "SOFTMAX"):
-            scales[result] = 2**-15 if node.op == "SOFTMAX" else scales[node.inputs[0]]
-        stated = opscope.Quantization(scales[result], 0)
+        if node.op in ("RESHAPE", "AVERAGE_POOL_2D"):
+            grids[result] = grids[node.inputs[0]]
         names[result] = net.add(node.op, *inputs, domain="tflite", name=node.name, check=False, **node.attrs)
-        net.set_tensor(names[result], dtype="int16", quantization=stated)
+        net.set_tensor(names[result], dtype=dtype, quantization=opscope.Quantization(*grids[result]))
     net.output(names[result], *original.outputs)
     return net
 
 
-def _store(net, name, values, scale, dtype):
-    net.set_constants({name: np.rint(values.astype(float) / scale).astype(dtype)})
-    net.set_tensor(name, quantization=opscope.Quantization(scale, 0))
+def _store(net, name, values, scale, zero, dtype):
+    steps = np.clip(np.rint(values.astype(float) / scale) + zero, np.iinfo(dtype).min, np.iinfo(dtype).max)
+    net.set_constants({name: steps.astype(dtype)})
+    net.set_tensor(name, quantization=opscope.Quantization(scale, zero))

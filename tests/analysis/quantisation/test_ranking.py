@@ -5,9 +5,19 @@ import numpy as np
 import pytest
 
 import opscope
-from opscope_engine.analysis.quantisation.plan import Plan
+from opscope_engine.analysis.quantisation.plan import Plan, with_floats
 from opscope_engine.analysis.quantisation.simulation import Operation
-from tests.analysis.quantisation.models import cnn, crops, noise, onnxruntime_sqnr, quantised, resnet8, stream, study
+from tests.analysis.quantisation.models import (
+    cnn,
+    crops,
+    embedding,
+    noise,
+    onnxruntime_sqnr,
+    quantised,
+    resnet8,
+    stream,
+    study,
+)
 from tests.corpus import load_case, shared_path
 
 
@@ -17,7 +27,9 @@ def kinds(cost):
 
 @pytest.mark.parametrize(
     ("make", "form"),
-    [(cnn, "qdq"), (cnn, "qoperator"), (cnn, "dynamic"), (stream, "dynamic"), (stream, "4-bit"), (stream, "float16")],
+    [(cnn, form) for form in ("qdq", "qoperator", "dynamic")]
+    + [(stream, form) for form in ("dynamic", "4-bit", "nf4", "float16")]
+    + [(embedding, "4-bit")],
 )
 def test_each_form_is_ranked_under_its_own_names(make, form):
     original = make()
@@ -164,7 +176,7 @@ def test_a_spoilt_scale_in_mnns_newer_int8_ranks_first(spoilt):
     found = study(net, samples, original)
     assert spoilt in found.ranking[0].nodes
     assert "range too wide" in kinds(found.ranking[0])
-    [simulated] = found._evaluator.simulated(Plan(), found._evaluator.fitted)
+    [simulated] = found._evaluator.resuming()(Plan())
     np.testing.assert_allclose(simulated["y"], opscope.Session(net).run(samples[0])["y"], atol=0.01)
 
 
@@ -177,6 +189,17 @@ def test_a_trial_resumes_from_the_layer_that_it_changes(monkeypatch):
         "", [Plan(exact=frozenset(evaluator.model.weights_of(evaluator.model.nodes["fc"])))], evaluator.file
     )
     assert len(ran) == 2  # The last layer, and the conversion of its result.
+
+
+def test_the_search_resumes_from_the_layer_that_differs_from_its_last_plan(monkeypatch):
+    original = cnn()
+    evaluator, ran = study(quantised(original), noise(original, 1, 1), original)._evaluator, []
+    first, second = (with_floats(evaluator.model, Plan(), layers) for layers in (["c1"], ["c1", "fc"]))
+    [afresh], resumed, run = evaluator.resuming()(second), evaluator.resuming(), Operation.run
+    resumed(first)
+    monkeypatch.setattr(Operation, "run", lambda self, tensors: ran.append(self) or run(self, tensors))
+    np.testing.assert_array_equal(resumed(second)[0]["y"], afresh["y"])
+    assert len(ran) == 3  # What feeds the last layer, that layer, and the conversion of its result.
 
 
 def test_arm_nns_resnet8_is_ranked_as_tflites_is():

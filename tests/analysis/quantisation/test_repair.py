@@ -11,13 +11,15 @@ from tests.analysis.quantisation.models import (
     cnn,
     crops,
     dynamic_range,
-    int16,
+    embedding,
+    float16,
     mnist,
     noise,
     onnxruntime_sqnr,
     quantised,
     resnet8,
     sqnr,
+    static,
     stream,
     study,
 )
@@ -102,11 +104,15 @@ def test_one_spoilt_tflite_scale_ranks_first_and_is_undone(seed):
     assert repair.integer_share == 1
 
 
-@pytest.mark.parametrize("form", ["dynamic range", "int16"])
-@pytest.mark.parametrize(("more", "kind"), [(1, "per-channel"), (20, "float")])
+@pytest.mark.parametrize(
+    ("form", "more", "kind"),
+    [(form, *case) for form in ("dynamic range", "int16") for case in ((1, "per-channel"), (20, "float"))]
+    + [("uint8", 1, "bias"), ("uint8", 12, "float"), ("float16", 3, "float")],
+)
 def test_litert_confirms_what_a_repair_reports(form, more, kind):
     original, samples = resnet8(softmax=False)[1], crops(8, 0)
-    net = int16(original, samples) if form == "int16" else dynamic_range(original)
+    makers = {"dynamic range": dynamic_range, "float16": float16}
+    net = makers[form](original) if form in makers else static(original, samples, form)
     found = study(net, samples, original)
     assert found.sqnr == pytest.approx(litert_sqnr(net, original, samples), abs=1)
     repair = found.repair(min_sqnr=found.sqnr + more)
@@ -163,7 +169,15 @@ def test_a_stream_with_outliers_gets_wider_activations_and_keeps_its_products():
 
 @pytest.mark.parametrize(
     ("make", "form", "more"),
-    [(cnn, "qdq", 12), (cnn, "qoperator", 30), (cnn, "dynamic", 4), (stream, "dynamic", 4), (stream, "4-bit", 4)],
+    [
+        (cnn, "qdq", 12),
+        (cnn, "qoperator", 30),
+        (cnn, "dynamic", 4),
+        (stream, "dynamic", 4),
+        (stream, "4-bit", 4),
+        (stream, "nf4", 4),
+        (embedding, "4-bit", 20),
+    ],
 )
 def test_onnx_runtime_confirms_what_a_repair_reports(make, form, more):
     original = make()

@@ -45,7 +45,8 @@ class Evaluator:
         values = sum(each.size for each in samples[0].expected.values())
         wanted = max(int(_WORK / (work or 1)), _FEWEST_PROBES, _FEWEST_VALUES // (values or 1))
         size = 2 * sum(array.nbytes for name, array in first.items() if name not in model.net.constants)
-        count = max(1, min(len(self.fitted), len(self.fitted) if thorough else wanted, _MEMORY // (size or 1)))
+        self._room = max(1, _MEMORY // (size or 1))
+        count = min(len(self.fitted), len(self.fitted) if thorough else wanted, self._room)
         self.probes = [self.fitted[index * len(self.fitted) // count] for index in range(count)]
 
     @contextmanager
@@ -79,8 +80,17 @@ class Evaluator:
         clean = [{name: each[name] for name in self.probes[0].expected} for each in self.tensors(self.exact)]
         return [quality_of(each, clean).noise for each in self.outputs(stage, plans, self.exact)]
 
-    def simulated(self, plan: Plan, samples: Sequence[Sample]) -> Outputs:
-        return self.simulator.run(plan, [each.real for each in samples])
+    def resuming(self) -> Callable[[Plan], Outputs]:
+        """Runs plans on the fitted samples, each from where it differs from the one before, as far as memory allows."""
+        simulator, feeds = self.simulator, [each.real for each in self.fitted]
+        latest: tuple[Plan, Sequence[Tensors]] | None = None
+
+        def run(plan: Plan) -> Outputs:
+            nonlocal latest
+            latest = plan, simulator.run(plan, feeds[: self._room], latest, whole=True)
+            return [simulator.outputs(plan, each) for each in latest[1]] + simulator.run(plan, feeds[self._room :])
+
+        return run
 
     def real(self, net: Net, samples: Sequence[Sample]) -> Outputs:
         """From a net with the file's inputs and outputs, on its own kernels."""

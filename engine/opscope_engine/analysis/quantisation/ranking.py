@@ -143,11 +143,10 @@ def _together(
 
     for size, gain in found.items():
         members = [costs[layer.name] for layer in peers[:size]]
+        # Independent errors add up, but for chance. Those that hide one another are far from that.
+        apart = sum(removed(each.gain) for each in members)
         margin = _SYNERGY if in_decibels else _SYNERGY * gain
-        if (
-            gain >= 0.8 * max(found.values())
-            and removed(gain) > sum(removed(each.gain) for each in members) + margin > 0
-        ):
+        if gain >= 0.8 * max(found.values()) and removed(gain) > max(apart + margin, 2 * apart) > 0:
             text = f"sparing any one of these {size} layers gains at most {max(each.gain for each in members):.3g}"
             cause = Cause(
                 "together", f"{text}{' dB' * in_decibels}, since the others lose the same", (("layers", size),)

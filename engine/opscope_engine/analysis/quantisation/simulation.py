@@ -113,7 +113,7 @@ class Simulator:
         whole: bool = False,
     ) -> list[dict[str, Array]]:
         """Each sample's outputs or, if `whole`, all its tensors. `base` is another plan, and all its tensors."""
-        model, outputs = self.model, parts_of(self.model.net).outputs
+        model = self.model
         before = self.steps(base[0]) if base else None
         changed = {
             name for name in model.net.inputs if not base or written(model, plan, name) != written(model, base[0], name)
@@ -130,10 +130,15 @@ class Simulator:
                 tensors |= {name: self._rounded(name, given[name], written(model, plan, name)) for name in fed}
                 for step in todo:
                     self._advance(step, tensors)
-                # An integer output stays one, whatever its writer computes in.
-                for name in (name for name in outputs if name in plan.widened and name not in plan.exact):
-                    tensors[name] = narrow(model, plan, name).round(tensors[name])
-            found.append(tensors if whole else {name: tensors[name] for name in outputs})
+            found.append(tensors if whole else self.outputs(plan, tensors))
+        return found
+
+    def outputs(self, plan: Plan, tensors: Tensors) -> dict[str, Array]:
+        """An integer output stays one, whatever its writer computes in."""
+        found = {name: tensors[name] for name in parts_of(self.model.net).outputs}
+        with np.errstate(all="ignore"):
+            for name in found.keys() & plan.widened.keys() - plan.exact:
+                found[name] = narrow(self.model, plan, name).round(found[name])
         return found
 
     def multiply_adds(self) -> dict[str, int]:

@@ -55,7 +55,8 @@ def detail(trials: Trials, cost: Cost) -> dict[str, Any]:
     model, plan, layer = trials.model, trials.plan, trials.layers(cost)[0]
     plots = []
     for first in layer.quantisers[:1]:
-        arrays = float_values(trials.evaluator, first)
+        gains = next((move.gains[first] for move in trials.steps[-1].moves if first in move.gains), None)
+        arrays = [each if gains is None else each * gains for each in float_values(trials.evaluator, first)]
         plots.append(_plots("Result", pooled(arrays), written(model, plan, first), channels_of(model, first, arrays)))
     if layer.weights:
         name = max(layer.weights, key=lambda each: model.weights[each].rounded.size)

@@ -7,7 +7,7 @@ from opscope_engine.analysis.quantisation.grids import Grid
 from opscope_engine.analysis.quantisation.model import QDQ
 from opscope_engine.analysis.quantisation.plan import Plan
 from opscope_engine.analysis.quantisation.ranking import Cost, Layer
-from opscope_engine.analysis.quantisation.repair.moves import Move, float_move, plan_of
+from opscope_engine.analysis.quantisation.repair.moves import Move, changes_of, float_move, plan_of
 from opscope_engine.analysis.quantisation.repair.widening import integer_share, wide_move
 from opscope_engine.analysis.quantisation.repair.writing import file_of, is_writable, net_of
 from opscope_engine.analysis.quantisation.study import Study
@@ -54,10 +54,12 @@ class Trials:
     def attempt(self, cost: Cost, remedy: str) -> None:
         if remedy not in self.offers(cost):
             raise InvalidError(f"there is no remedy {remedy!r} for {cost.layer!r}")
-        moves = self._moves(self.layers(cost), remedy)
+        done, moves = self.steps[-1].moves, self._moves(self.layers(cost), remedy)
         if not moves:
             raise InvalidError(f"“{REMEDIES[remedy]}” would not help {cost.layer!r}")
-        self.steps.append(self._trial(REMEDIES[remedy], (*self.steps[-1].moves, *moves)))
+        if changes_of((*done, *moves)) == changes_of(done):
+            raise InvalidError(f"“{REMEDIES[remedy]}” adds nothing to what has been done to {cost.layer!r}")
+        self.steps.append(self._trial(REMEDIES[remedy], (*done, *moves)))
 
     def repair(self, min_sqnr: float) -> None:
         """It starts from the file, and not from what has been tried."""

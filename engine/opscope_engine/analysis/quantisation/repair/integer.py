@@ -251,7 +251,9 @@ class IntegerRemedies:
         peak = float(np.clip(np.abs(old.range).max(), sizes.max(), _HEADROOM * sizes.max()))
         grid = spanning(-peak if spread.low < 0 else 0, peak, old.dtype, self._is_symmetric or old.bits == 16)
         text = f"channels scaled by up to {gains.max():.3g}, and back in {nodes[1].name!r}"
-        return Move((Change(nodes[0].name, "equalise", text),), grids={first: grid}, weights=weights)
+        spatial = model.weights[nodes[0].inputs[1]].rounded.ndim - 2 if _result_axis(nodes[0]) == 1 else 0
+        change, along = Change(nodes[0].name, "equalise", text), gains.reshape(-1, *[1] * spatial)
+        return Move((change,), grids={first: grid}, weights=weights, gains={first: along})
 
 
 def _result_axis(node: Node) -> int:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from opscope_engine.analysis.quantisation.grids import Grid
 from opscope_engine.analysis.quantisation.model import Model, Weight
 from opscope_engine.analysis.quantisation.plan import Plan, with_floats
+from opscope_engine.tensors import Array
 
 
 @dataclass(frozen=True)
@@ -25,17 +26,15 @@ class Move:
     weights: Mapping[str, Weight] = field(default_factory=dict)
     widened: Mapping[str, Grid | None] = field(default_factory=dict)
     floats: tuple[str, ...] = ()
-
-    @property
-    def equalises(self) -> bool:
-        return any(change.kind == "equalise" for change in self.changes)
+    gains: Mapping[str, Array] = field(default_factory=dict)
+    """What equalising multiplies an activation by."""
 
 
 def _standing(moves: Iterable[Move]) -> list[Move]:
     """Equalising changes what a tensor means, so it overrides whatever else was meant for it or its layers."""
     moves = list(moves)
-    taken = {name for move in moves if move.equalises for name in (*move.grids, *move.weights)}
-    return [move for move in moves if move.equalises or taken.isdisjoint((*move.grids, *move.weights))]
+    taken = {name for move in moves if move.gains for name in (*move.grids, *move.weights)}
+    return [move for move in moves if move.gains or taken.isdisjoint((*move.grids, *move.weights))]
 
 
 def plan_of(model: Model, moves: Iterable[Move]) -> Plan:

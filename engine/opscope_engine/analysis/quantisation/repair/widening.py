@@ -33,6 +33,11 @@ def integer_share(evaluator: Evaluator, plan: Plan) -> float:
     return count / (sum(evaluator.multiply_adds.values()) or 1)
 
 
+def leaves_integers(model: Model, move: Move) -> bool:
+    """Whether a layer that was integer is no longer."""
+    return bool(move.floats) or any(model.writers[name].op == "Conv" for name in move.widened)
+
+
 def wide_move(model: Model, remedies: IntegerRemedies, first: str) -> Move | None:
     """Products go on reading 8 bits, so it helps only where something else reads the tensor."""
     like = model.activations[first].rounding
