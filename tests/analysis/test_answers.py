@@ -42,6 +42,11 @@ def test_logits_get_their_softmax_and_their_place():
     assert answer_of("logits", logits * np.nan) is None
 
 
+def test_classes_with_no_probability_are_no_runners_up():
+    best, _ = answer_of("probabilities", np.float32([[0, 0.25, 0, 0.75, 0]])).top(0, {})
+    assert [each.label for each in best] == [3, 1]
+
+
 @pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 3, 1, 2)])
 def test_logits_at_the_pictures_size_are_a_mask_in_either_layout(order):
     labels = np.random.default_rng(0).integers(0, 21, (1, 32, 48))

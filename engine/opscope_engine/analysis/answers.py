@@ -65,9 +65,12 @@ class Classes:
         if self.are_logits:
             shares = np.exp(values - values.max())
             shares /= shares.sum()
+        order = np.argsort(-values, kind="stable")[:count].tolist()
+        # A quantised softmax gives most classes exactly 0, and their order would be that of their numbers.
         best = [
             Ranked(at, names.get(at, ""), values[at], shares[at], (*place[: self.axis], at, *place[self.axis :]))
-            for at in np.argsort(-values, kind="stable")[:count].tolist()
+            for at in order
+            if self.are_logits or values[at] or at == order[0]
         ]
         logits = "The values are taken for logits, and the scores are their softmax." * self.are_logits
         return best, [text for text in (logits, remark) if text]
