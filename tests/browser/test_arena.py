@@ -17,6 +17,10 @@ shapes, dtypes = [(3,), (7, 9), (2, 0)], ["float32", "int32"]
 opscope.ArenaView(opscope.Arena("Identity", shapes, dtypes=dtypes, baseline=same, data=ramp))
 """
 MENDED = 'opscope.register_kernel("Identity")(same);'
+UNREACHED = """
+opscope.register_kernel("Identity", dtypes=["float32"])(same)
+opscope.ArenaView(opscope.Arena("Identity", shapes, dtypes=dtypes, baseline=lambda x: x))
+"""
 ENDLESS = """
 def slow(x):
     time.sleep(0.02)
@@ -34,7 +38,7 @@ START_CELL = """(index) => {
 
 
 def test_a_failure_is_opened_shrunk_and_mended_and_a_long_run_is_cancelled(open_notebook):
-    notebook = open_notebook(FAULTY, MENDED, ENDLESS, run=False)
+    notebook = open_notebook(FAULTY, MENDED, ENDLESS, UNREACHED, run=False)
     page = notebook.page
     view = notebook.run(0).locator(RESULT)
     case, cells = view.get_by_label("Opened case"), view.get_by_role("gridcell")
@@ -69,4 +73,8 @@ def test_a_failure_is_opened_shrunk_and_mended_and_a_long_run_is_cancelled(open_
     expect(many.get_by_label("Opened case")).to_contain_text("[10000], float32not run")
     expect(many.locator('[aria-selected="true"]')).to_have_attribute("data-label", "[10000]")
     assert many.get_by_role("gridcell").count() < 500
+
+    unreached = notebook.run(3).locator(RESULT)
+    expect(unreached).to_contain_text("3 of 6 passed3 untested")
+    expect(unreached.get_by_role("gridcell").nth(1)).to_have_attribute("data-outcome", "untested")
     assert notebook.errors == []

@@ -87,6 +87,13 @@ def test_the_python_keeps_attributes_constants_and_scales(view_of):
         exec(view._code(), {})
 
 
+def test_untested_cases_do_not_hide_a_failure(view_of, identity_kernel):
+    opscope.register_kernel("Identity", dtypes=["float32"])(off_at_427)
+    view = view_of("Identity", [[RAMP.astype(np.int32)]] * 3 + [[RAMP]])
+    assert "should be 427.0" in repr(view).splitlines()[1]
+    assert (view._opened["index"], view._opened["outcome"]) == (3, "wrong")
+
+
 def test_closing_ends_a_run_and_its_thread(view_of):
     entered, views, threads = threading.Event(), [], []
 

@@ -32,8 +32,9 @@ function render({ model, el }: RenderContext<State>): () => void {
   const nextFailure = () => {
     const { outcomes } = model.get("_tally");
     const from = (cases.chosen ?? -1) + 1;
-    const ahead = outcomes.slice(from).search(/[^p]/);
-    const index = ahead < 0 ? outcomes.search(/[^p]/) : from + ahead;
+    const sought = /[^pu]/.test(outcomes) ? /[^pu]/ : /u/;
+    const ahead = outcomes.slice(from).search(sought);
+    const index = ahead < 0 ? outcomes.search(sought) : from + ahead;
     if (index >= 0) pick(index);
   };
   const stop = () => {
@@ -51,7 +52,12 @@ function render({ model, el }: RenderContext<State>): () => void {
   const again = () => line.send("start", {});
   const start = button("Run all cases with the kernels that are registered now", again, icon(AGAIN), "Run again");
   const cancel = button("Stop, and keep the results so far", stop, icon(STOP), "Cancel");
-  const next = button("Open the next case that did not pass (N)", nextFailure, icon(NEXT), "Next failure");
+  const next = button(
+    "Open the next case that failed, or else the next untested one (N)",
+    nextFailure,
+    icon(NEXT),
+    "Next failure",
+  );
   const result = button("Show whether each case passed", colourBy(false), "Result");
   const speed = button("Show the kernel's time over the baseline's", colourBy(true), "Speed");
   const title = html("span", { class: "ops-title" }, html("strong", {}, grid.title), grid.shared);

@@ -113,7 +113,7 @@ class ArenaView(View):
         try:
             self._collect(results, cancel)
             with self._lock:
-                first = next((at for at, result in enumerate(results) if not result.ok), None)
+                first = next(iter(_not_passed(results)), None)
                 index = first if self._chosen is None else self._chosen
                 opening = None if index is None or cancel.is_set() else self._open_case(index)
             if opening is not None:
@@ -216,7 +216,7 @@ class ArenaView(View):
         counts = Counter(result.outcome for result in results) + Counter({"not run": total - len(results)})
         others = "".join(f", {count:,} {outcome}" for outcome, count in counts.items() if outcome != "passed")
         lines = [f"{self._arena._title}: {counts['passed']:,} of {total:,} passed{others}"]
-        lines += [f"  {result.case}: {result.message}" for result in results if not result.ok][:_FAILURES_TOLD]
+        lines += [f"  {results[at].case}: {results[at].message}" for at in _not_passed(results)[:_FAILURES_TOLD]]
         if shown is not None and shown[0] is not shown[1]:
             lines.append(f"{shown[0].case} shrinks to {shown[1].case}: {shown[1].message}")
         return "\n".join(lines)
@@ -228,6 +228,12 @@ class ArenaView(View):
 
 def _without_tensors(result: Result) -> Result:
     return replace(result, inputs=(), got=(), right=())
+
+
+def _not_passed(results: list[Result]) -> list[int]:
+    """Their places. Failures come first, so that untested cases do not hide them."""
+    places = [at for at, result in enumerate(results) if not result.ok]
+    return sorted(places, key=lambda at: results[at].outcome == "untested")
 
 
 def _tally_of(results: list[Result]) -> dict[str, Any]:
