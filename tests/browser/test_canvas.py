@@ -179,11 +179,14 @@ def test_files_are_picked_and_a_double_click_acts_once(open_notebook, lab):
         net = opscope.Net(name)
         net.output(net.add("Relu", net.input("x", (2,)), name=name), "y")
         opscope.save(net, folder / f"{name}.onnx")
-    notebook = open_notebook(
-        "import opscope\nfor op in ('Abs', 'Neg'):\n    opscope.Builder('picked/first.onnx').net.insert('y', op)\n"
-        "bench = opscope.Workbench('picked/first.onnx')\nbench"
-    )
+    notebook = open_notebook("import opscope\nbench = opscope.Workbench('picked/first.onnx')\nbench")
     page = notebook.page
+    notebook.evaluate("opscope.Builder('picked/first.onnx').net.insert('y', 'Abs')")
+    notebook.evaluate("bench.net.insert('y', 'Neg')")
+    # The notebook is not saved, so it comes back without the workbench.
+    page.reload()
+    notebook.wait_until_ready()
+    notebook.run(0)
     expect(page.locator(".ops-graph .ops-left-work")).to_contain_text("first.onnx, 2 nodes")
     page.get_by_role("button", name="Review").click()
     canvas = Canvas(notebook)
@@ -191,6 +194,8 @@ def test_files_are_picked_and_a_double_click_acts_once(open_notebook, lab):
     canvas.root.get_by_role("button", name="Discard").dblclick(delay=150)
     canvas.root.get_by_role("button", name="Recover").click()
     expect(canvas.box("abs")).to_be_visible()
+    title = page.locator(".ops-title-bar strong")
+    expect(title).to_have_text("first.onnx")
 
     canvas.root.locator(".ops-toolbar").get_by_role("button", name="Export").click()
     bar.get_by_role("button", name="Export").dblclick(delay=150)
@@ -200,6 +205,7 @@ def test_files_are_picked_and_a_double_click_acts_once(open_notebook, lab):
     bar.get_by_title("second.onnx").click()
     bar.get_by_role("button", name="Open anyway").click()
     expect(canvas.box("second")).to_be_visible()
+    expect(title).to_have_text("second.onnx")
 
     notebook.evaluate("bench.net.insert('y', 'Neg')")
     canvas.keys("k")

@@ -5,6 +5,7 @@ import time
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, TypeAlias
 
 import traitlets
@@ -63,6 +64,7 @@ class Document(traitlets.HasTraits):
 
     - `edition`: the analysis of an unchanging copy of the net, made anew after each edit or move.
     - `editing`: whether a workbench shows its canvas. It is `None` where there is no canvas to show.
+    - `file`: the path that the canvas last opened, saved or recovered the net as, or `None`.
     - `selection`: what the user picked. Any view sets it.
     - `position`: where the run stands, or `None` outside a run. The stepper sets it, and the graph follows it.
     - `breakpoints`: a frozenset of node `Selection`s. The stepper sets it, and the graph marks them.
@@ -78,6 +80,7 @@ class Document(traitlets.HasTraits):
 
     edition = traitlets.Instance(Analysis)
     editing = traitlets.Bool(None, allow_none=True)
+    file = traitlets.Instance(Path, allow_none=True)
     selection = traitlets.Instance(Selection, allow_none=True)
     position = traitlets.Instance(Position, allow_none=True)
     breakpoints = traitlets.Instance(frozenset, args=())

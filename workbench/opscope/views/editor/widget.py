@@ -322,6 +322,7 @@ class EditCanvas(GraphView, FileCommands):
         root = self._viewpoint.root
         form = self._form_of(_net_of(root), self._document.selection)
         status = messages.status(root, self._editor.history, self._storage, self._cut)
+        self._document.file = self._editor.history.file
         with self.hold_sync():
             super()._draw()
             self._catalogue = catalogue(_net_of(root))

@@ -1,5 +1,6 @@
 """The model's name. In the browser it also serves the whole workbench: its focus, size and dropped files."""
 
+import os
 from collections.abc import Callable
 
 import traitlets
@@ -27,13 +28,15 @@ class TitleBar(FilePicking):
         self._document, self._take_file, self._upload_name = document, take_file, upload
         self._switch = switch
         self._subscribe(document, self._show, "edition")
+        self._subscribe(document, self._show, "file")
         self._show()
 
     def _show(self, _change: object = None) -> None:
         net = self._document.net
         self._signatures = {"keys": net.signatures, "opened": net.signature}
-        if origin := history_of(net).origin:
-            self._title = {"name": origin.path.name, "place": str(origin.path)}
+        origin = history_of(net).origin
+        if file := self._document.file or (origin.path if origin else None):
+            self._title = {"name": file.name, "place": str(file) if os.path.exists(file) else ""}
         else:
             self._title = {"name": self._upload_name or net.name or "Untitled", "place": ""}
 
