@@ -92,7 +92,7 @@ from tests.analysis.compare.nets import dynamically_quantised, scaled
 
 original, net, feeds = dynamically_quantised(layers=12)
 for node in original.nodes[:6]:
-    original = scaled(original, node.name, -1)
+    original = scaled(original, node.name, 2)
 bench = opscope.Workbench(net, feeds, backend="reference")
 bench.compare("reference")
 bench

@@ -72,6 +72,7 @@ def test_a_detector_that_finds_no_face_is_compared_mended_saved_and_then_finds_i
     expect(bench.locator(".ops-graph .ops-box.ops-selected")).to_contain_text("Softmax")
     last_tab, tabs = bench.get_by_role("tab").last.bounding_box(), bench.locator(".ops-workbench-tabs").bounding_box()
     assert last_tab["x"] + last_tab["width"] <= tabs["x"] + tabs["width"]
+    assert last_tab["y"] == bench.get_by_role("tab").first.bounding_box()["y"]
 
     bench.get_by_role("button", name="Edit", exact=True).click()
     canvas = Canvas(notebook)

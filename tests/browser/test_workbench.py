@@ -63,7 +63,7 @@ def test_a_breakpoint_a_selection_and_keys_stay_in_their_own_workbench(open_note
     first.locator(".ops-kind-op").first.click()
     page.keyboard.press("c")
     expect(first.locator(".ops-stepper .ops-status")).to_have_text("Breakpoint on Mul")
-    expect(second.locator(".ops-stepper .ops-count")).to_have_text("1 / 3")
+    expect(second.locator(".ops-where .ops-count")).to_have_text("1 / 3")
 
     second.locator(".ops-kind-op").first.click()
     page.keyboard.press("c")
@@ -94,7 +94,7 @@ def test_step_back_skip_replace_and_callbacks_show_on_the_page(open_notebook, tm
         page.get_by_title("Source of the new values").select_option(source)
         if source == "file":
             page.get_by_title("File of values").set_input_files(value)
-            page.locator(".ops-stepper .ops-primary").click()
+            page.get_by_role("button", name="Replace", exact=True).click()
         else:
             page.get_by_title("New value", exact=True).fill(value)
             page.keyboard.press("Enter")

@@ -32,7 +32,7 @@ def test_keys_dividers_and_dropped_files_serve_the_whole_workbench(open_notebook
     notebook = open_notebook(CELL, BUILDER, run=False, height=1300)
     page = notebook.page
     notebook.run(0)
-    bench, count = page.locator(".ops-workbench"), page.locator(".ops-stepper .ops-count")
+    bench, count = page.locator(".ops-workbench"), page.locator(".ops-where .ops-count")
     expect(page.locator(".ops-title-bar strong")).to_have_text("<shapes>.onnx")
     page.locator('[data-move="step"]').click()
     expect(page.locator('[data-half="after"] .ops-row')).to_have_count(1)

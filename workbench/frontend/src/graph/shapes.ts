@@ -122,7 +122,7 @@ export function boxElement(box: Box, index: number, font: string): SVGGElement {
     svg("title", {}, describe(box)),
     svg("rect", { class: "ops-ring", ...ring }),
     ...(isTensor ? tensorParts(box, font) : nodeParts(box, font)),
-    box.highlight && highlightTag(box, box.highlight.tag, font),
+    box.highlight?.tag ? highlightTag(box, box.highlight.tag, font) : null,
   );
   if (box.colour) element.style.setProperty("--tint", box.colour);
   return element;

@@ -65,7 +65,7 @@ export function runToForm(line: Line, { selection }: Panel, close: () => void): 
 }
 
 export function replaceForm(line: Line, panel: Panel, close: () => void): HTMLElement {
-  const names = new Set((panel.after ?? panel.before)?.tensors.map(({ name }) => name));
+  const names = new Set([panel.after, panel.before].flatMap((half) => half?.tensors.map(({ name }) => name) ?? []));
   const selected = panel.selection?.kind === "tensor" ? panel.selection.name : null;
   if (selected) names.add(selected);
   const tensor = choice(
