@@ -40,7 +40,7 @@ def test_a_profile_is_sorted_linked_to_the_graph_and_exported(open_notebook):
     assert notebook.errors == []
 
 
-RECORD = """import onnxruntime, opscope
+RECORD = """import onnxruntime, opscope, shutil
 net, feeds = opscope.examples.detector(), opscope.examples.feeds()
 opscope.save(net, "profiled.onnx")
 options = onnxruntime.SessionOptions()
@@ -48,7 +48,8 @@ options.enable_profiling = True
 session = onnxruntime.InferenceSession("profiled.onnx", options)
 session.run(None, dict(feeds))
 recorded = session.end_profiling()
-opscope.Workbench(net, feeds)"""
+bench = opscope.Workbench(net, feeds)
+bench"""
 
 
 def test_a_runtimes_profile_opens_beside_ours(open_notebook):
@@ -66,6 +67,9 @@ def test_a_runtimes_profile_opens_beside_ours(open_notebook):
     view.get_by_role("button", name="Providers").click()
     expect(page.locator(".ops-graph .ops-legend")).to_have_text("CPU")
 
+    view.get_by_label("Whose times").select_option("ours")
+    notebook.evaluate("bench.profile(shutil.copy(recorded, 'copy.json')) and None")
+    expect(view.get_by_label("Whose times")).to_have_value("file")
     view.locator("input[type=file]").set_input_files({"name": "a.json", "mimeType": "text/plain", "buffer": b'[{"c'})
     expect(view.get_by_role("alert")).to_contain_text("'a.json' is cut off")
     view.get_by_role("button", name="Arena").click()

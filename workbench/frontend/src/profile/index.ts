@@ -142,8 +142,9 @@ function render({ model, el }: RenderContext<State>): () => void {
   }
   for (const key of ["_report", "_kept", "_arena"] as const) line.watch(key, show);
   line.watch("_report", (report) => {
-    if (!report || report.title) return;
-    source.value = Object.values(RUNTIMES).includes(report.backend) ? "real" : "ours";
+    if (!report) return;
+    const isReal = Object.values(RUNTIMES).includes(report.backend);
+    source.value = isReal ? (report.title ? "file" : "real") : "ours";
     chosen();
   });
   line.watch("_by_provider", (on) => assign(providers, { "aria-pressed": `${on}` }));

@@ -125,6 +125,7 @@ export class ProfileTable extends RowWindow<Entry> {
     this.columns = isBeside ? BESIDE : COLUMNS;
     if (!this.columns.some((column) => column.key === this.key)) this.key = "seconds";
     this.element.classList.toggle("ops-beside", isBeside);
+    this.element.classList.toggle("ops-by-op", byOp);
     this.sort();
   }
 
