@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from difflib import SequenceMatcher
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from opscope_engine.analysis.child_process import ChildProcess
 from opscope_engine.analysis.compare.pytorch.side import is_module
 from opscope_engine.analysis.compare.runner import Watch
 from opscope_engine.analysis.compare.runtimes.peers import RUNTIMES
+from opscope_engine.containers import as_given, is_container
 from opscope_engine.data.tensors.numpy_files import read_tensors, write_tensors
 from opscope_engine.errors import FormatError, InvalidError, OpscopeError, RunStopped, UnsupportedError
 from opscope_engine.formats import load, save
@@ -101,7 +103,11 @@ class Deployment:
                 f"{self.label} must give the outputs {saved.outputs} by name or in order, "
                 f"not {list(answer) if isinstance(answer, Mapping) else found}. {RUNS_PARTS}"
             )
-        return {name: np.array(array) for name, array in zip(net.outputs, arrays, strict=True) if array is not None}
+        return {
+            name: np.array(array)
+            for (name, info), array in zip(net.outputs.items(), arrays, strict=True)
+            if array is not None and not is_container(info.dtype)
+        }
 
     def _call(self, saved: Saved, feeds: dict[str, Array], watch: Watch, changes: Settings) -> Any:
         raise NotImplementedError
@@ -145,8 +151,9 @@ class Installed(Deployment):
         settings = {**self.settings, **changes}
         if settings.get("delegate", "none") not in ("none", "xnnpack") and os.path.exists(settings["delegate"]):
             settings["delegate"] = os.path.abspath(settings["delegate"])
+        given = {name: as_given(array) for name, array in feeds.items()}
         try:
-            answer = self._child.ask([(self.label, str(saved.path), *self._file_order, settings, feeds)], watch.check)
+            answer = self._child.ask([(self.label, str(saved.path), *self._file_order, settings, given)], watch.check)
         except RunStopped:
             raise
         except OpscopeError as error:
@@ -163,8 +170,9 @@ class Function(Deployment):
         self._function = function
 
     def _call(self, saved: Saved, feeds: dict[str, Array], watch: Watch, changes: Settings) -> Any:
+        given = {name: as_given(array, partial(np.array, order="C")) for name, array in feeds.items()}
         try:
-            return self._function(str(saved.path), {name: np.array(array, order="C") for name, array in feeds.items()})
+            return self._function(str(saved.path), given)
         except RunStopped:
             raise
         except Exception as error:
