@@ -131,3 +131,31 @@ def test_a_gelu_by_another_formula_passes_and_is_called_that():
     by_erf, by_tanh = (compare(one_node("Gelu", x, approximate=form), {"x": x}, spelt) for form in ("none", "tanh"))
     assert (by_erf.ok, by_tanh.ok) == (True, True)
     assert ("by tanh" in repr(by_erf), "by tanh" in repr(by_tanh)) == (False, True)
+
+
+def test_an_outlier_that_coarsens_a_dynamic_scale_is_a_loss_and_hides_no_fault():
+    """As in DistilBERT's feed-forward layers, where one unit of one token is hundreds of times the rest."""
+
+    def net(weights, is_quantised):
+        net = opscope.Net()
+        x = net.input("x", (16, 64), "float32")
+        if is_quantised:
+            step = np.abs(weights).max() / np.float32(127)
+            x, scale, zero = net.add("DynamicQuantizeLinear", x, outputs=3)
+            x = net.add("MatMulInteger", x, np.rint(weights / step).astype(np.int8), zero, name="dense")
+            net.output(net.add("Mul", net.add("Cast", x, to="float32"), net.add("Mul", scale, step)), "y")
+        else:
+            net.output(net.add("MatMul", x, weights, name="dense"), "y")
+        return net
+
+    x, weights = random(16, 64), random(64, 32, seed=1) / 8
+    x[:, 0], weights[0] = 0, 0
+    x[0, 0], weights[0, 0] = 400, 1
+    original = net(weights, is_quantised=False)
+    sound = compare(net(weights, is_quantised=True), {"x": x}, original)
+    assert (sound.suspects, sound.losses[0].layer) == ([], "dense")
+    own, theirs = (sound.tensors("y")[side][:, 1:] for side in ("own", "theirs"))
+    assert np.std(own - theirs) > np.std(theirs) / 3
+    weights = weights.copy()
+    weights[1:] *= -1
+    assert "dense" in compare(net(weights, is_quantised=True), {"x": x}, original).suspects

@@ -14,6 +14,7 @@ from opscope_engine.analysis.compare.verdict.cases import Case
 from opscope_engine.analysis.compare.verdict.limits import GROSS, Excess, excess, is_within, quantisation_loss
 from opscope_engine.analysis.compare.verdict.metrics import finite_parts, is_identical
 from opscope_engine.analysis.compare.verdict.probes import probe
+from opscope_engine.tensors import Array
 
 _PROBES = 6
 _MARGIN = Excess(worst=3.0, bulk=2.0)
@@ -39,11 +40,16 @@ def _of_quantisation(case: Case, watch: Watch) -> float | None:
     if loss is None:
         return None
     noises = [Excess(0.0, 0.0), Excess(0.0, 0.0)]
+    # An outlier in a layer's input coarsens the scale for all of its sums. Only noise in the same places excuses that.
+    small_error, small_noises = 0.0, [0.0, 0.0]
+    if loss.drowned is not None:
+        small_error = rms(_change(case.result, case.theirs)[loss.drowned])
 
     def level() -> float:
         spread = map(math.hypot, *noises)
         terms = zip(loss.error, loss.limit, _LOSS_MARGIN, spread, strict=True)
-        return max(loss.gross, *(error / (limit + margin * noise) for error, limit, margin, noise in terms))
+        small = small_error and small_error / max(_LOSS_MARGIN.bulk * math.hypot(*small_noises), small_error / 100)
+        return max(loss.gross, small, *(error / (limit + margin * noise) for error, limit, margin, noise in terms))
 
     # The error of a few values is a matter of luck, so it takes more draws to see how large it can be.
     for number in range(0, 16 if case.result.stored.size < _FEW_VALUES else 4, 2):
@@ -52,10 +58,16 @@ def _of_quantisation(case: Case, watch: Watch) -> float | None:
         for side, (part, plain) in enumerate(((case.ours, case.result), (case.other, case.theirs))):
             moved = probe(case, part, number, watch) if part else None
             if moved is not None and moved.shape == plain.shape:
-                with np.errstate(all="ignore"):
-                    change = finite(np.subtract(*reals(moved, plain)))
+                change = _change(moved, plain)
                 noises[side] = Excess(*map(max, noises[side], (peak(change), rms(change))))
+                if loss.drowned is not None:
+                    small_noises[side] = max(small_noises[side], rms(change[loss.drowned]))
     return level()
+
+
+def _change(a: Values, b: Values) -> Array:
+    with np.errstate(all="ignore"):
+        return finite(np.subtract(*reals(a, b)))
 
 
 def _of_noise(case: Case, found: Excess, watch: Watch) -> float:

@@ -60,6 +60,8 @@ class Loss(NamedTuple):
     limit: Excess
     gross: float
     """Above 1, the error has the size of the signal, so that nothing excuses it."""
+    drowned: Array | None = None
+    """Where small values beside large ones are lost, though not to the result's own scale. They are judged apart."""
 
 
 def is_rounded(result: Values, families: frozenset[str]) -> bool:
@@ -78,9 +80,8 @@ def excess(ours: Values, theirs: Values, rule: Rule) -> Excess:
         if not ours.is_real and not rule.rounds:
             return _of_exact(differing(ours, theirs))
         if rule.precision == "int8" and (loss := quantisation_loss(ours, theirs, rule)):
-            return Excess(
-                *(max(error / limit, loss.gross) for error, limit in zip(loss.error, loss.limit, strict=True))
-            )
+            least = loss.gross if loss.drowned is None else math.inf
+            return Excess(*(max(error / limit, least) for error, limit in zip(loss.error, loss.limit, strict=True)))
         if rule.rounds:
             return _of_rounding(np.abs(a - b) / (ours.step or 1), rule)
         return _of_floats(a, b, 0.0 if ours.resolution else theirs.resolution, rule)
@@ -88,19 +89,24 @@ def excess(ours: Values, theirs: Values, rule: Rule) -> Excess:
 
 def lost_values(a: Array, b: Array) -> float:
     """The size of a kind of value that has drowned in the rounding of much larger ones beside it, or else 0."""
+    return _lost(a, b)[0]
+
+
+def _lost(a: Array, b: Array) -> tuple[float, Array | None]:
+    """With a mask of those values."""
     for fine in (a, b):
         for axis in range(fine.ndim):
-            peaks = _slice_peaks(np.abs(fine), axis).ravel()
-            ordered = np.sort(peaks)
+            peaks = _slice_peaks(np.abs(fine), axis)
+            ordered = np.sort(peaks, None)
             gaps = np.flatnonzero((ordered[:-1] >= _MEANINGFUL) & (ordered[1:] > _GAP * ordered[:-1]))
             if not gaps.size:
                 continue
             small = peaks <= ordered[gaps[0]]
-            values, errors = fine.compress(small, axis), (a - b).compress(small, axis)
+            values, errors = fine.compress(small.ravel(), axis), (a - b).compress(small.ravel(), axis)
             # A channel that a ReLU has all but silenced is small too, but mostly zeros.
             if np.count_nonzero(values) > values.size / 2 and rms(errors) > rms(values) / 3:
-                return float(ordered[gaps[0]])
-    return 0.0
+                return float(ordered[gaps[0]]), np.broadcast_to(small, fine.shape)
+    return 0.0, None
 
 
 def _of_exact(differs: Array) -> Excess:
@@ -144,13 +150,14 @@ def quantisation_loss(ours: Values, theirs: Values, rule: Rule) -> Loss | None:
     if a.size >= _ENOUGH_VALUES and not (largest <= 1 and step <= _PROBABILITY_STEP):
         # A scale that leaves the tensor only a level or two is itself the fault.
         gross = max(gross, rms(error) / (2 * GROSS * signal + tiny))
-    if lost_values(a, b):
+    _, drowned = _lost(a, b)
+    if drowned is not None and (step or rule.is_hidden):
         gross = math.inf
     beyond = np.maximum(np.abs(_clipped(a, theirs) - _clipped(b, ours)) - half, 0)
     share = rule.tolerance if rule.is_hidden and rule.families & WEIGHTED else rule.tolerance / 5
     # Fixed-point kernels round twice, so some values are a step off.
     limit = Excess(4 * share * largest + step + tiny, share * signal + step / 5 + tiny)
-    return Loss(Excess(peak(beyond), rms(beyond)), limit, gross)
+    return Loss(Excess(peak(beyond), rms(beyond)), limit, gross, drowned)
 
 
 def _clipped(numbers: Array, into: Values) -> Array:
