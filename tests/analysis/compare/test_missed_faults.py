@@ -5,6 +5,7 @@ import pytest
 
 import opscope
 from benchmarks.verdict.subjects import crop
+from benchmarks.verdict.tools import TOOLS
 from opscope.views.compare.messages import mending_message
 from opscope_engine.analysis.compare import Comparer, Options
 from tests.analysis.compare.nets import FEEDS, classifier, compare, dumped, random, scaled
@@ -224,3 +225,23 @@ def test_a_mended_result_is_held_to_the_limit_that_the_wrong_one_failed():
     assert report.results[0].sqnr > 10
     assert report.mend("gain").mended
     assert not report.mend("x").mended
+
+
+@pytest.mark.parametrize("faulty", ["front", "mix"])
+def test_a_fault_among_dynamically_quantised_layers_with_a_residual_names_one_layer(tmp_path, faulty):
+    def saved(name, negated=None):
+        net = opscope.Net()
+
+        def conv(name, x, seed):
+            weights = random(8, 8, 3, seed=seed) / (-5 if name == negated else 5)
+            return net.add("Conv", x, weights, random(8, seed=seed), name=name, pads=[1, 1])
+
+        x = conv("front", net.input("x", (1, 8, 64), "float32"), 1)
+        x = net.add("Add", x, conv("mix", net.add("Tanh", conv("dilated", x, 2)), 3))
+        net.output(conv("head", net.add("Relu", x), 4), "y")
+        opscope.save(net, tmp_path / name)
+        return tmp_path / name
+
+    TOOLS["dynamic"](source=saved("faulty.onnx", faulty), target=tmp_path / "int8.onnx", samples=())
+    report = compare(tmp_path / "int8.onnx", {"x": random(1, 8, 64)}, saved("float.onnx"))
+    assert [each.partner_stretch for each in report.findings if each.verdict == "suspect"] == [(faulty,)]

@@ -113,9 +113,12 @@ class Wiring:
             node = waiting.pop()
             if node not in nodes:
                 nodes.add(node)
-                read = node.inputs[:1] if self.families[node.name] == "Shape" else reads(node)
+                read = self.carried_by(node)
                 waiting += [self.producers[name] for name in read if name in self.producers and name not in known]
         return nodes
+
+    def carried_by(self, node: Node) -> Sequence[str]:
+        return node.inputs[:1] if self.families[node.name] == "Shape" else list(reads(node))
 
     def tail(self, tensor: str, also: Collection[str] = ()) -> list[Node]:
         """The elementwise nodes, and those of the families `also`, that follow in single file: what may be fused."""
@@ -130,6 +133,17 @@ class Wiring:
             nodes.append(node)
             [tensor] = self.results(node)
         return nodes
+
+    def rescaling(self, tensor: str) -> list[Node]:
+        """For the integer sums of a dynamically quantised layer: the nodes that make real numbers of them."""
+        nodes: list[Node] = []
+        is_sums = tensor in self.producers and self.producers[tensor].op in ("ConvInteger", "MatMulInteger")
+        while is_sums and len(self.readers[tensor]) == 1 and self.readers[tensor][0].op in ("Add", "Cast", "Mul"):
+            nodes += self.readers[tensor]
+            if nodes[-1].op == "Mul":
+                return nodes
+            tensor = nodes[-1].outputs[0]
+        return []
 
     def quantised_form(self, tensor: str) -> str | None:
         """The result of the QuantizeLinear that alone reads a tensor. Its clipping may stand for an activation."""

@@ -7,7 +7,7 @@ partner is put in, and not before; or if a like op in the same place leaves no o
 import heapq
 import math
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -62,6 +62,8 @@ class NetMatcher(Matcher):
         self._hinted = {pair.partner for pair in named.values()}
         self._reserved = {pair.partner for pair in named.values() if pair.is_firm}
         self._has_all_outputs = len(self._theirs.outputs) == len(self.ours.outputs)
+        self._unscaled = {node.outputs[0] for name in self.ours.producers for node in self.ours.rescaling(name)[:-1]}
+        """Floats that still hold a layer's integer sums. Only a name can tell their partner."""
         self._rounds = self.ours.rounds or self._theirs.rounds
 
     def seek(self, name: str, values: Values) -> None:
@@ -121,7 +123,7 @@ class NetMatcher(Matcher):
             if self._is_more_than_chance(name, values, best, hint):
                 self._settle(name, values, best)
             return
-        if not (place.has_work or hint):
+        if not (hint or (place.has_work and name not in self._unscaled)):
             return
         in_place = [other for other in distances if other == hint or depths.get(other) == place.layers]
         in_place = [other for other in in_place if self._is_free(other, name)]
@@ -139,6 +141,7 @@ class NetMatcher(Matcher):
     def _seek_faulty(self, name: str, values: Values, place: _Place, hint: str, in_place: list[str]) -> None:
         # If the other side has dropped our op, its input is the partner.
         is_dropped = place.anchor and not place.layers and self.distance(place.anchor, values) < math.inf
+        in_place = self._before_joins(name, in_place, hint)
         tried = [*in_place[:_TRIED], *([place.anchor] if is_dropped else [])]
         if not (tried or hint):
             return
@@ -163,6 +166,14 @@ class NetMatcher(Matcher):
             alike = [other for other in dict.fromkeys([hint, *in_place]) if other and self._is_alike(name, other)]
             if hint in alike or len(alike) == 1:
                 self._settle(name, values, alike[0])
+
+    def _before_joins(self, name: str, partners: list[str], hint: str) -> list[str]:
+        """Leaves out those that join more branches than ours does, as a residual sum, if there are others."""
+        counts = {partner: _branches(self._theirs, partner, self.alignment.taken) for partner in partners}
+        if len(set(counts.values())) < 2:
+            return partners
+        most = max(_branches(self.ours, name, self.alignment.pairs), min(counts.values()))
+        return [partner for partner in partners if counts[partner] <= most or partner == hint]
 
     def _settle(self, name: str, values: Values, partner: str) -> None:
         """Where one side quantises the tensor at once, the pair is after that, unless its clipping is an activation."""
@@ -247,6 +258,8 @@ class _Witness:
         self._matcher, self._name = matcher, name
         ours, second = matcher.ours, matcher.second
         end, way = self._way(ours, name)
+        if way and (rescaling := ours.rescaling(end)):
+            end, way = rescaling[-1].outputs[0], way + rescaling
         self._ends = (
             {end, *(result for node in ours.tail(end, also=["Shape"]) for result in node.outputs)} if way else set()
         )
@@ -304,6 +317,12 @@ class _Witness:
                     waiting += found
         last = next(reversed(ways))
         return last, ways[last]
+
+
+def _branches(wiring: Wiring, tensor: str, paired: Container[str]) -> int:
+    """From how many paired tensors values flow into one."""
+    read = {name for node in wiring.carriers(tensor, paired) for name in wiring.carried_by(node)}
+    return sum(name in paired and name not in wiring.steady for name in read)
 
 
 def _kind(wiring: Wiring, node: Node | None) -> str:
