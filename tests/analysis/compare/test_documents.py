@@ -213,3 +213,9 @@ def test_a_loss_is_shown_with_its_cost_and_the_other_sides_name():
     assert all(f"alone, it leaves the outputs at {cost}" in form for form in forms_of(report))
     layer = report_message(report)["layers"][-1]
     assert (layer["theirs"], layer["effect"][0]) == ("dense", cost)
+
+
+def test_a_model_that_is_given_as_a_file_goes_by_the_files_name(tmp_path):
+    opscope.save(classifier(), path := tmp_path / "int8.onnx")
+    assert compare(path, FEEDS, "reference").title == "'int8.onnx' on reference, against reference"
+    assert opscope.sweep(path, [FEEDS], "reference", backend="reference").title.startswith("'int8.onnx' on")

@@ -13,6 +13,7 @@ from opscope_engine.analysis.compare.alignment.readings import LAYOUTS
 from opscope_engine.analysis.compare.expect import KINDS, by_output
 from opscope_engine.analysis.compare.options import PRECISIONS
 from opscope_engine.analysis.compare.report.tables import WRITERS
+from opscope_engine.analysis.compare.sides import named_after
 from opscope_engine.analysis.sweep import SweepReport
 from opscope_engine.errors import FormatError, InvalidError
 from opscope_engine.formats import load
@@ -80,11 +81,12 @@ def execute(arguments: argparse.Namespace) -> int:
         if getattr(arguments, "--min-agreement"):
             raise InvalidError("--min-agreement is a share of samples, so it needs --samples")
         net, _, feeds, notes = prepared_run(arguments)
-        report = compare(net, feeds, against, **_options(arguments, net))
+        report = compare(named_after(net, arguments.model), feeds, against, **_options(arguments, net))
     elif arguments.input:
         raise InvalidError("--samples gives the inputs, so leave --input out")
     else:
         net, notes, reading = load(arguments.model, arguments.signature), [], given_settings(arguments)
+        net = named_after(net, arguments.model)
         report = sweep(net, arguments.samples, against, reading=reading, **_options(arguments, net))
     # Saved first, so that a reader who closes the pipe early still gets the files.
     for path in arguments.output:

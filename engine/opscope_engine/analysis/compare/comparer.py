@@ -19,7 +19,7 @@ from opscope_engine.analysis.compare.runner import Runner, Watch
 from opscope_engine.analysis.compare.runs import Run
 from opscope_engine.analysis.compare.runtimes.deployed import with_deployed_run
 from opscope_engine.analysis.compare.runtimes.deployments import is_users_own, open_deployment
-from opscope_engine.analysis.compare.sides import OutputsOnly, Side, open_side
+from opscope_engine.analysis.compare.sides import OutputsOnly, Side, named_after, open_side
 from opscope_engine.analysis.compare.verdict.bodies import Entry, entries, is_rounding, pass_error
 from opscope_engine.analysis.compare.verdict.evidence import Evidence
 from opscope_engine.analysis.compare.verdict.findings import OK, SUSPECT, UNSURE, Finding
@@ -75,7 +75,8 @@ class Comparer:
 
     def __init__(self, net: Net | Source, against: Any, options: Options | None = None) -> None:
         self._options = options = options or Options()
-        self._runner = Runner(Wiring(net if isinstance(net, Net) else load(net)), options.backend, options.threads)
+        net = net if isinstance(net, Net) else named_after(load(net), net)
+        self._runner = Runner(Wiring(net), options.backend, options.threads)
         by_output(options.expect, self._runner.wiring.outputs)
         wiring = self._runner.wiring
         self._deployment = deployment = open_deployment(wiring.net, against, options.runtime)

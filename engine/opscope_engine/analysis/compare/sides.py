@@ -22,7 +22,7 @@ from opscope_engine.backends import BACKENDS
 from opscope_engine.containers import is_container
 from opscope_engine.errors import FeedError, InvalidError
 from opscope_engine.formats import load, with_signature
-from opscope_engine.formats.content import local_path
+from opscope_engine.formats.content import Source, local_path
 from opscope_engine.graph import Net
 from opscope_engine.graph.inference import compatible
 from opscope_engine.graph.structure import parts_of
@@ -145,6 +145,14 @@ class Model:
     @property
     def _is_foreign(self) -> bool:
         return self._ours.domains != self.wiring.domains
+
+
+def named_after(net: Net, source: Net | Source) -> Net:
+    """A copy with its file's name, if it has one. Exporters give all nets one name, such as "main_graph"."""
+    net = net.copy()
+    if isinstance(source, str | os.PathLike):
+        parts_of(net).name = local_path(source).name or net.name
+    return net
 
 
 def open_side(ours: Wiring, against: Any, options: Options) -> Side:

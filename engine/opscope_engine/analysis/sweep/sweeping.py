@@ -16,6 +16,7 @@ from opscope_engine.analysis.compare.expect import by_output
 from opscope_engine.analysis.compare.pytorch.side import is_module, module_label
 from opscope_engine.analysis.compare.runtimes.deployments import is_users_own, label_of
 from opscope_engine.analysis.compare.runtimes.peers import RUNTIMES
+from opscope_engine.analysis.compare.sides import named_after
 from opscope_engine.analysis.sweep.carrying import Carrying
 from opscope_engine.analysis.sweep.examining import Outcomes, Sides, SweepEnded, examine_here
 from opscope_engine.analysis.sweep.folders import DumpFolder
@@ -57,7 +58,7 @@ def run_sweep(
     carry = isinstance(samples, Stream) if carry is None else carry
     if carry is not False and client is not None:
         raise InvalidError("with carry, each sample waits for the one before it, so leave client out")
-    net = source.copy() if isinstance(source, Net) else load(source)
+    net = source.copy() if isinstance(source, Net) else named_after(load(source), source)
     other, label = _other_side(against)
     dumps = other if isinstance(other, DumpFolder) else None
     sides = Sides(net, None if dumps else other, options)

@@ -61,7 +61,10 @@ def line_texts(lines: Sequence[Line], most: int) -> list[str]:
 def table_of(headings: Sequence[str], rows: Sequence[Sequence[str | Cell]], words: int, hidden: int) -> list[Table]:
     """No table without rows, and no column without a cell. The first `words` columns are words, the rest figures."""
     kept = [at for at in range(len(headings)) if any(row[at] for row in rows)]
-    styles = [LEFT if at < words else f"{RIGHT};white-space:nowrap" for at in kept]
+    styles = [
+        LEFT if at < words and headings[at] != "op" else f"{LEFT if at < words else RIGHT};white-space:nowrap"
+        for at in kept
+    ]
     cells = [[row[at] for at in kept] for row in rows]
     return [Table([headings[at] for at in kept], cells, hidden, styles)] if rows else []
 
