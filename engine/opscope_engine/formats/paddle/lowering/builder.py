@@ -11,6 +11,7 @@ from opscope_engine.ops.paddle.table import DOMAIN, OPSET
 from opscope_engine.ops.paddle.terms import DTYPE_NUMBERS
 from opscope_engine.tensors import DType
 
+FLOAT32 = np.dtype(np.float32)
 _DTYPES = ("float32", "int32", "int64", "bool")
 
 rule = Rules()
@@ -38,7 +39,9 @@ class PaddleBuilder(Builder):
         return self.add("squeeze2", y, axes=[0]) if self.values[self.y].shape == () else y
 
     def cast(self, name: str, old: DType, new: DType) -> str:
+        if old == new:
+            return name
         if old.kind == "i" and new.kind == "b":
             # Paddle-Lite has no such cast.
-            name, old = self.cast(name, old, np.dtype(np.float32)), np.dtype(np.float32)
+            name, old = self.cast(name, old, FLOAT32), FLOAT32
         return self.add("cast", name, in_dtype=DTYPE_NUMBERS[old], out_dtype=DTYPE_NUMBERS[new])

@@ -20,7 +20,7 @@ from opscope_engine.formats.lowering.operands import (
     split_sizes,
 )
 from opscope_engine.formats.lowering.resizing import gathered_if_astray, resize_target, sampling
-from opscope_engine.formats.paddle.lowering.builder import PaddleBuilder, rule
+from opscope_engine.formats.paddle.lowering.builder import FLOAT32, PaddleBuilder, rule
 from opscope_engine.ops.paddle.resampling import nearest_places
 from opscope_engine.ops.paddle.terms import DTYPE_NUMBERS
 from opscope_engine.tensors import Dim
@@ -70,6 +70,8 @@ def shape(b: PaddleBuilder) -> str:
 @rule("Split", dtypes=ANY)
 def split(b: PaddleBuilder) -> tuple[str, ...]:
     sections, count = split_sizes(b) or b.setting("split", 1), len(b.outputs)
+    b.require(0 not in (sections or ()), "split with an empty part")
+    b.require(sections or "num_outputs" not in b.attrs, "split of an open size into parts that may be unequal")
     return b.add_many("split", count, b.x, axis=axis_of(b), **{"sections": sections} if sections else {"num": count})
 
 
@@ -115,7 +117,9 @@ def gather(b: PaddleBuilder) -> str:
         b.require_dtype(FLOATS)
         return b.add("lookup_table_v2", b.x, places)
     b.require_rank(1, b.inputs[1])
-    return b.add("gather", b.x, places, axis=axis)
+    # It gathers no truth values.
+    held = FLOAT32 if b.dtype() == np.bool_ else b.dtype()
+    return b.cast(b.add("gather", b.cast(b.x, b.dtype(), held), places, axis=axis), held, b.dtype())
 
 
 @rule("Expand", dtypes=ANY)
@@ -165,6 +169,10 @@ def resize(b: PaddleBuilder) -> str:
     shrinks_to_one = 1 in target if has_sizes else min(factors) < 1
     if (way := sampling(b.attrs, factors, shrinks_to_one)) not in _SAMPLINGS:
         raise FormatError(f"Paddle-Lite has no way to resize that is {', '.join(way)}")
+    if way == ("linear", "half_pixel") and any(
+        new == 1 != old for new, old in zip(b.shape(b.y)[2:], sizes, strict=True)
+    ):
+        raise FormatError("Paddle-Lite takes the first pixel, not the middle, where it shrinks an axis to one")
     if not has_sizes and not all(_scales_evenly(*axis) for axis in zip(sizes, target, strict=True)):
         raise FormatError("Paddle-Lite samples differently where a size times its scale is no whole number")
     if gathered := gathered_if_astray(b, partial(nearest_places, aligned="align_corners" in way)):
