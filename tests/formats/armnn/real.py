@@ -15,6 +15,9 @@ from tests.formats.armnn.layer_cases import CASES, feeds_for
 RECORDED = Path(__file__).with_name("recorded.npz")
 RELEASE_23_08 = 33
 _NOT_IN_20_08 = ("BatchMatMul", "Cast", "ElementwiseBinary", "ElementwiseUnary", "LogicalBinary", "Reduce", "Tile")
+_WITH_WEIGHTS = (
+    *("BatchNormalization", "Convolution2d", "DepthwiseConvolution2d", "FullyConnected", "TransposeConvolution2d"),
+)
 
 
 class RefusedError(Exception):
@@ -50,9 +53,13 @@ def is_too_new(net):
     mirrors = any(node.attrs.get("paddingMode", "Constant") != "Constant" for node in net.nodes)
     has_gelu = any(node.attrs.get("activationFunction") == "Gelu" for node in net.nodes)
     gathers_across = any(node.op == "Gather" and node.attrs.get("axis") for node in net.nodes)
-    return has_gelu or (
-        major_version() < RELEASE_23_08 and (mirrors or gathers_across or not ops.isdisjoint(_NOT_IN_20_08))
+    has_int64 = any(info.dtype == np.int64 for info in net.tensors.values())
+    # A convolution keeps its weights within its layer.
+    has_constant_layer = any(
+        name in net.constants for node in net.nodes for name in node.inputs[: 1 if node.op in _WITH_WEIGHTS else None]
     )
+    is_new = mirrors or gathers_across or has_int64 or ("DepthwiseConvolution2d" in ops and has_constant_layer)
+    return has_gelu or (major_version() < RELEASE_23_08 and (is_new or not ops.isdisjoint(_NOT_IN_20_08)))
 
 
 def _ids(ends):

@@ -56,8 +56,8 @@ def _ours(net, feeds):
 def _difference(got, right, tolerance):
     if (got.shape, got.dtype) != (right.shape, right.dtype):
         return f"{got.dtype} {got.shape}, not {right.dtype} {right.shape}"
-    bound = tolerance * np.abs(right).max(initial=1) if right.dtype.kind == "f" else 0
-    error = np.abs(got.astype(float) - right).max(initial=0)
+    bound = tolerance * np.abs(right[np.isfinite(right)]).max(initial=1) if right.dtype.kind == "f" else 0
+    error = np.abs(got[got != right].astype(float) - right[got != right]).max(initial=0)
     return None if error <= bound else f"values that are off by {error:.3g}"
 
 

@@ -24,7 +24,7 @@ class ArmnnBuilder(Builder):
 
     def check(self) -> None:
         """The sizes of the input and the result must be fixed."""
-        self.sizes()
+        self.require(len(self.sizes()) <= _MOST_DIMENSIONS, "tensor of more than 5 dimensions")
         fits = 0 < len(self.result_shape) <= _MOST_DIMENSIONS
         self.require(fits, f"result of the shape {shape_text(self.result_shape)}: a layer gives 1 to 5 dimensions")
 

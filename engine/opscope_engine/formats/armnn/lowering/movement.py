@@ -29,8 +29,9 @@ def split(b: ArmnnBuilder) -> tuple[str, ...]:
     return b.add_many("Splitter", len(shapes), b.x, concatAxis=axis, **views)
 
 
-@rule("Slice", dtypes=ANY)
+@rule("Slice", dtypes=_EXACT)
 def slice_op(b: ArmnnBuilder) -> str:
+    b.require(b.rank() <= 4, "slice of more than 4 dimensions")
     sizes, (axes, starts, _, steps) = b.sizes(), slices(b)
     begin, stride = np.zeros(len(sizes), np.int64), np.ones(len(sizes), np.int64)
     for axis, start, step in zip(axes, starts, steps, strict=True):
@@ -45,6 +46,7 @@ def slice_op(b: ArmnnBuilder) -> str:
 
 @rule("Pad", dtypes=_EXACT)
 def pad(b: ArmnnBuilder) -> str:
+    b.require(b.rank() <= 4, "padding of more than 4 dimensions")
     amounts, value = padding(b)
     mode = {"constant": "Constant", "reflect": "Reflect", "edge": "Symmetric"}.get(b.attrs["mode"])
     b.require(mode and (mode != "Symmetric" or amounts.max() <= 1), f"such padding in the mode {b.attrs['mode']!r}")
