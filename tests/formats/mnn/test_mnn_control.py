@@ -155,3 +155,31 @@ def test_damaged_subgraphs_are_refused_or_run(models):
         if turn % 5 == 1 and outcome != "refused":
             assert_saved_or_refused(opscope.load(data))
     assert min(fates["refused"], fates["ran"]) > 10
+
+
+TENSOR_ARRAY_OPS = {f"TensorArray{kind}" for kind in ("", "Size", "Insert", "Read", "Concat")}
+APPENDING = """
+g (float[2,3] x) => (float[2,N,3] all, float[2,3] last) <int64 count = {3}, bool go = {1}, int64 end = {-1}> {
+    none = SequenceEmpty()
+    y, list = Loop(count, go, x, none) <body =
+    step (int64 i, bool going, float[2,3] h, seq(float[2,3]) old) => (bool on, float[2,3] new, seq(float[2,3]) more) {
+        on = Identity(going)
+        new = Add(h, h)
+        more = SequenceInsert(old, new)
+    }>
+    all = ConcatFromSequence<axis = 1, new_axis = 1>(list)
+    last = SequenceAt(list, end)
+}
+"""
+
+
+def test_loop_that_appends_to_a_list(tmp_path):
+    (path := tmp_path / "appending.onnx").write_bytes(model_bytes(APPENDING, 14, 8))
+    [(net, feeds, right)] = converted({"it": (path, {"x": noise(2, 3)}, [])}, tmp_path).values()
+    [body] = [node.attrs["body_graph"] for node in net.nodes if node.op == "While"]
+    assert {node.op for node in (*net.nodes, *body.nodes)} >= TENSOR_ARRAY_OPS
+    np.testing.assert_array_equal(right["all"], np.stack([feeds["x"] * factor for factor in (2, 4, 8)], 1))
+    for backend in ("reference", "cpu"):
+        assert_same_bits(opscope.Session(net, backend).run(feeds), right)
+    assert opscope.diff(net, reloaded(net)) == []
+    assert opscope.compare(net, feeds, opscope.load(path)).ok

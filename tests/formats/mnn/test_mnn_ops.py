@@ -7,6 +7,7 @@ import opscope
 from opscope_engine.ops.mnn import OPS
 from tests.formats.mnn.peers import assert_agree, ints, noise, real_outputs, reloaded, run, whole
 from tests.formats.mnn.test_mnn_control import MODELS as CONVERTED
+from tests.formats.mnn.test_mnn_control import TENSOR_ARRAY_OPS
 
 X, Y, CUBE = noise(2, 5, 7, 6), noise(2, 5, 7, 6, seed=1), noise(3, 4, 5)
 UNIT, WHOLE, STEPS = np.tanh(CUBE) * 0.9, whole(3, 4), whole(1, 8, 6, 5, low=-100, high=100, dtype=np.int8)
@@ -233,6 +234,5 @@ def test_op_agrees_with_mnn_and_survives_a_save(name, real):
 
 def test_every_op_that_mnn_runs_has_a_case():
     removed_by_its_converter = {"Dropout"}
-    assert (
-        OPS.declarations.keys() - {name.split()[0] for name in (*CASES, *CONVERTED, "If")} == removed_by_its_converter
-    )
+    tested = {name.split()[0] for name in (*CASES, *CONVERTED, "If", *TENSOR_ARRAY_OPS)}
+    assert OPS.declarations.keys() - tested == removed_by_its_converter
