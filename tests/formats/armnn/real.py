@@ -58,7 +58,11 @@ def is_too_new(net):
     has_constant_layer = any(
         name in net.constants for node in net.nodes for name in node.inputs[: 1 if node.op in _WITH_WEIGHTS else None]
     )
-    is_new = mirrors or gathers_across or has_int64 or ("DepthwiseConvolution2d" in ops and has_constant_layer)
+    # 20.08 works out this layer's channels as if the batch were 1.
+    is_batched = any(net.tensors[n.inputs[0]].shape[0] > 1 for n in net.nodes if n.op == "TransposeConvolution2d")
+    is_new = (
+        mirrors or gathers_across or has_int64 or is_batched or ("DepthwiseConvolution2d" in ops and has_constant_layer)
+    )
     return has_gelu or (major_version() < RELEASE_23_08 and (is_new or not ops.isdisjoint(_NOT_IN_20_08)))
 
 
@@ -71,6 +75,9 @@ def _ids(ends):
 def run_really(net, feeds):
     """Save the net, and run that file. Feeds and results go by name."""
     inputs, outputs = _ids(net.inputs), _ids(net.outputs)
+    # Arm NN drops an input that nothing reads.
+    read = {*outputs, *(name for node in net.nodes for name in node.inputs)}
+    inputs = {name: number for name, number in inputs.items() if name in read}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         opscope.save(net, folder / "model.armnn")

@@ -74,6 +74,7 @@ TRAPS = {
     "compared with a longer row": (one_node("Less", [ramp(3) * 4, ramp(4, 3)]), "armnn"),
     "slope above 1": (one_node("LeakyRelu", [ramp(6) - 3], alpha=1.5), ""),
     "steps through integers": (one_node("Slice", [ramp(5, 2, dtype="int32")], [0], [5], [0], [2]), "armnn"),
+    "transposed integers": (one_node("Transpose", [ramp(2, 3, dtype="int32")]), "armnn"),
     "nearest beside a tie": (one_node("Resize", [ramp(1, 1, 26, 2)], None, None, [1, 1, 22, 2], **FLOOR), ""),
     "linear down to one row": (one_node("Resize", [ramp(1, 1, 2, 3)], None, None, [1, 1, 1, 3], mode="linear"), "nb"),
     "uneven padding that counts": (one_node("AveragePool", [ramp(1, 1, 4, 4)], **COUNTING), ""),

@@ -11,7 +11,7 @@ from opscope_engine.ops.armnn.movement import origins_along
 _EXACT = (*FLOATS, "uint8", "int8", "int16")
 """Some layers move values by way of float32, which would round a large int32."""
 
-rule.direct("Transpose", "Transpose", dtypes=ANY, dimMappings=permutation)
+rule.direct("Transpose", "Transpose", dtypes=_EXACT, dimMappings=permutation)
 rule.direct("Concat", "Concat", all_inputs, dtypes=_EXACT, concatAxis=axis_of)
 
 

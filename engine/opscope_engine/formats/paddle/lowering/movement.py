@@ -125,6 +125,8 @@ def gather(b: PaddleBuilder) -> str:
 @rule("Expand", dtypes=ANY)
 def expand(b: PaddleBuilder) -> str:
     sizes, rank = b.fixed(1).tolist(), b.rank()
+    if not sizes:
+        return b.x
     sizes = [1] * (rank - len(sizes)) + sizes
     return b.add(
         "expand_v2",
