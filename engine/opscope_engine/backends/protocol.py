@@ -133,7 +133,10 @@ class Backend(ABC):
     def trace(
         self, kernel: Kernel, inputs: Sequence[Any], varying: Sequence[bool], results: Sequence[Any]
     ) -> Trace | None:
-        """For a `traceable` kernel that has just given these results. An input that is not `varying` is a constant."""
+        """For a `traceable` kernel that has just given these results, with `None` for those that nothing reads.
+
+        An input that is not `varying` is a constant.
+        """
         return None
 
     def replay(

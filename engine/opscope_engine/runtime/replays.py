@@ -22,7 +22,7 @@ class Tracing:
     def after(self, stage: Stage, tensors: Tensors) -> None:
         inputs, self._inputs = self._inputs, []
         results = [tensors.get(key) for key in stage.outputs]
-        if not is_traceable(stage.kernel) or stage.size >= WORTH_ASKING or any(each is None for each in results):
+        if not is_traceable(stage.kernel) or stage.size >= WORTH_ASKING:
             return
         varying = [key not in self._fixed for key in stage.inputs]
         if trace := self._backend.trace(stage.kernel, inputs, varying, results):
@@ -33,7 +33,7 @@ class Tracing:
         last_readers = {key: group for group in groups for stage in group for key in stage.inputs}
         line = []
         for group in groups:
-            made = [key for stage in group for key in stage.outputs]
+            made = [key for stage in group for key in stage.outputs if key != ABSENT]
             outputs = [key for key in made if key in needed or last_readers.get(key, group) is not group]
             line.append(self._replayed(group, outputs) if len(group) > 1 else group[0])
         return with_last_uses(line, needed)
@@ -56,12 +56,12 @@ class Tracing:
                 group, made, share = [], set(), 0.0
             else:
                 group.append(stage)
-                made.update(stage.outputs)
+                made.update(key for key in stage.outputs if key != ABSENT)
                 share += trace.share
         return [*groups, group] if group else groups
 
     def _replayed(self, group: Sequence[Stage], outputs: Sequence[Hashable]) -> Stage:
-        made = {key for stage in group for key in stage.outputs}
+        made = {key for stage in group for key in stage.outputs if key != ABSENT}
         read = dict.fromkeys(key for stage in group for key in stage.inputs if key not in made)
         inputs = [key for key in read if key not in self._fixed]
         parts = with_last_uses(group, outputs)

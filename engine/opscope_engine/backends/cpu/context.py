@@ -53,15 +53,19 @@ class Context:
         """Among how many threads a compiled job of this length is shared."""
         return max(min(self.threads, cycles // CYCLES_PER_THREAD), 1)
 
-    def job(self, entry: int, tasks: int, cycles: int, plan: Sequence[Any]) -> Launch:
+    def job_record(self, entry: int, tasks: int, cycles: int, plan: Sequence[Any]) -> Record:
+        """For `run_job`, from within another job."""
+        workers = max(min(self.workers(cycles), tasks), 1)
+        slots = address(work_stealing.SLOTS)
+        return Record(work_stealing.Job(entry, tasks, workers, Record(plan), slots, work_stealing.YIELD))
+
+    def job(self, entry: int, tasks: int, cycles: int, plan: Sequence[Any], inner_workers: int = 1) -> Launch:
         """Like `parallel`, for a kernel from `job_entry`. A launch takes a microsecond, on any thread count.
 
-        The kernel reads `plan`, a named tuple, as a `Record`. It must not raise.
+        The kernel reads `plan`, a named tuple, as a `Record`. It must not raise. If it runs jobs of its own,
+        `inner_workers` is how many threads those share.
         """
-        workers = max(min(self.workers(cycles), tasks), 1)
-        job = Record(
-            work_stealing.Job(entry, tasks, workers, Record(plan), address(work_stealing.SLOTS), work_stealing.YIELD)
-        )
+        job, workers = self.job_record(entry, tasks, cycles, plan), max(min(self.workers(cycles), tasks), inner_workers)
         run, tracers = work_stealing.launcher(), self.tracers
 
         def launch(*arrays: Array) -> None:

@@ -44,8 +44,8 @@ def _joined(parts: Sequence[Traced], inputs: Sequence[Hashable], outputs: Sequen
             sources[at] = Place(len(inputs) + len(sizes), 0)
             sizes[sources[at].source] = size
         launches += [_relocated(launch, sources) for launch in trace.launches]
-        for key, (place, layout) in zip(writes, trace.results, strict=False):
-            places[key], layouts[key] = _moved(place, sources), layout
+        for position, (place, layout) in trace.results.items():
+            places[writes[position]], layouts[writes[position]] = _moved(place, sources), layout
     return _Joined([strides[key] for key in inputs], sizes, launches, [(places[key], layouts[key]) for key in outputs])
 
 

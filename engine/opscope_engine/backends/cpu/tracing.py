@@ -52,7 +52,8 @@ class CpuTrace(Trace):
     sizes: list[int] = field(default_factory=list)
     """Of the arrays that it allocates, in bytes."""
     launches: list[Launched] = field(default_factory=list)
-    results: list[tuple[Place, Layout]] = field(default_factory=list)
+    results: dict[int, tuple[Place, Layout]] = field(default_factory=dict)
+    """By position, those that are read."""
     constants: list[Array] = field(default_factory=list)
 
 
@@ -89,8 +90,8 @@ class Tracer:
         trace.strides = [x.strides if varies else None for x, varies in zip(inputs, varying, strict=True)]
         self._note_results(kernel(*blanks), results)
         trace.constants = [array for other in self._others if (array := other()) is not None]
-        views = [0 <= place.source < len(inputs) for place, _ in trace.results]
-        trace.is_view = all(views)
+        views = [0 <= place.source < len(inputs) for place, _ in trace.results.values()]
+        trace.is_view = bool(views) and all(views)
         if len(trace.constants) < len(self._others) or (any(views) and (trace.launches or not trace.is_view)):
             raise Untraceable
         trace.share = max(self._cycles / _LONGEST_CYCLES, sum(trace.sizes) / _MOST_BYTES)
@@ -107,14 +108,18 @@ class Tracer:
         return blank
 
     def _note_results(self, given: Any, real: Sequence[Any]) -> None:
-        for array, model in zip(given if isinstance(given, tuple | list) else [given], real, strict=True):
+        arrays = given if isinstance(given, tuple | list) else [given]
+        for position, model in enumerate(real):
+            if model is None:
+                continue
+            array = arrays[position]
             if type(array) is not np.ndarray or not array.size or (place := self._place(array)).source == CONSTANT:
                 raise Untraceable
             if (array.shape, array.dtype) != (model.shape, model.dtype):
                 raise Untraceable
             if not lie_alike(array.shape, array.strides, model.strides):
                 raise Untraceable
-            self._trace.results.append((place, Layout(model.shape, model.dtype, model.strides)))
+            self._trace.results[position] = place, Layout(model.shape, model.dtype, model.strides)
 
     def _place(self, array: Array) -> Place:
         owner = array

@@ -125,7 +125,8 @@ def _start_of(arguments: int, index: int) -> int:
 
 
 @scalar
-def _run(job_address: int, arrays: int) -> None:
+def run_job(job_address: int, arrays: int) -> None:
+    """A task may call this too."""
     job = read(Job, job_address, 0)
     if job.workers == 1:
         if job.tasks:
@@ -151,7 +152,7 @@ def _launch(job: int, arguments: int) -> None:
     arrays = stack_space(arguments, MAX_ARRAYS)
     for index in range(words(arguments + HEADER)[0]):
         words(arrays)[index] = _start_of(arguments, index)
-    _run(job, arrays)
+    run_job(job, arrays)
 
 
 @jit
@@ -166,7 +167,7 @@ def _replay(program: int, arguments: int) -> None:
         for index in range(count):
             source, offset = words(program)[at + 2 + 2 * index], words(program)[at + 3 + 2 * index]
             words(arrays)[index] = offset + (_start_of(arguments, source) if source >= 0 else 0)
-        _run(job, arrays)
+        run_job(job, arrays)
         at += 2 + 2 * count
 
 

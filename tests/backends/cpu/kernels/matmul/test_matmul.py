@@ -107,3 +107,11 @@ def test_einsum_matches_numpy(equation, shapes):
     got = run("Einsum", inputs, equation=equation)
     np.testing.assert_allclose(got, np.einsum(equation, *inputs), rtol=1e-5, atol=2e-5, strict=True)
     assert_same_bits_in_any_layout("Einsum", inputs, equation=equation)
+
+
+@pytest.mark.parametrize(("terms", "columns"), [(5, 3), (33, 64), (70, 105), (2100, 290)])
+def test_a_single_row_has_the_bits_that_it_has_among_others(terms, columns):
+    a, b, c = noise(7, terms), noise(terms, columns), noise(columns)
+    alone, among = (run("Gemm", [rows, b, c], constants=(1, 2)) for rows in (a[:1], a))
+    np.testing.assert_array_equal(alone, among[:1])
+    check("Gemm", a[:1], b, c, constants=(1, 2), tolerance=1e-4)

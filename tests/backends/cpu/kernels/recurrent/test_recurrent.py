@@ -79,3 +79,14 @@ def test_a_length_outside_the_input_is_refused(lengths):
 def test_no_steps_give_an_empty_sequence():
     inputs, options = case("LSTM", steps=0)
     assert run("LSTM", inputs, **options)[0].shape == (0, 1, BATCH, HIDDEN)
+
+
+@pytest.mark.parametrize(("op", "attrs"), [("GRU", {}), ("GRU", {"linear_before_reset": 1}), ("LSTM", {})])
+@pytest.mark.parametrize("direction", ["forward", "bidirectional"])
+@pytest.mark.parametrize("batch", [1, 7])
+def test_threads_share_the_products_of_a_wide_cell(op, attrs, direction, batch):
+    count, units = 1 + (direction == "bidirectional"), 300
+    weights = noise(count, GATES[op] * units, FEATURES) / 6, noise(count, GATES[op] * units, units) / 60
+    check(
+        op, noise(STEPS, batch, FEATURES), *weights, constants=(1, 2), hidden_size=units, direction=direction, **attrs
+    )

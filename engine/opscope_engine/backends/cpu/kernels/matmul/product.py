@@ -134,6 +134,42 @@ def _multiply(start: int, stop: int, worker: int, record: int, arrays: int, kind
                 call_at(finish.entry, (first, first + size, worker, finish.program, arrays, 0))
 
 
+@jit
+def _multiply_row(start: int, stop: int, worker: int, record: int, arrays: int, kind: DType) -> None:
+    """The same for a single row. Four panels at a time keep the multipliers busy, as the rows of a tile would."""
+    plan, (_, width, item) = read(_Plan, record, 0), vectors.measures(kind)
+    finish, line = located(plan.finish, arrays), width * item
+    for index in range(start, stop):
+        task = read(_Task, plan.tasks, index)
+        x, last, size = words(arrays)[X] + task.x, (task.columns - 1) // width, plan.terms * line
+        for first in range(0, last + 1, 4):
+            w = words(arrays)[W] + task.w + first * size
+            # Past the last panel, that one is read again.
+            more = last - first
+            w1, w2, w3 = w + min(1, more) * size, w + min(2, more) * size, w + min(3, more) * size
+            sum0 = sum1 = sum2 = sum3 = vectors.zeros(kind)
+            for first_term in range(0, plan.terms, plan.pass_terms):
+                part0 = part1 = part2 = part3 = vectors.zeros(kind)
+                for term in range(first_term, min(first_term + plan.pass_terms, plan.terms)):
+                    value, at = vectors.repeat(kind, x + words(plan.offsets)[term]), term * line
+                    part0 = vectors.multiply_add(part0, value, vectors.load_row(kind, w + at))
+                    part1 = vectors.multiply_add(part1, value, vectors.load_row(kind, w1 + at))
+                    part2 = vectors.multiply_add(part2, value, vectors.load_row(kind, w2 + at))
+                    part3 = vectors.multiply_add(part3, value, vectors.load_row(kind, w3 + at))
+                sum0, sum1 = vectors.add(sum0, part0), vectors.add(sum1, part1)
+                sum2, sum3 = vectors.add(sum2, part2), vectors.add(sum3, part3)
+            for panel in range(first, min(first + 4, last + 1)):
+                at, columns = task.y + panel * line, task.columns - panel * width
+                tile = finished(kind, sum0, finish, task.channel + panel * line, at, task.targets, columns)
+                sum0, sum1, sum2 = sum1, sum2, sum3
+                if columns >= width:
+                    vectors.store(tile, words(arrays)[Y] + at, task.targets)
+                else:
+                    vectors.store_part(tile, words(arrays)[Y] + at, task.targets, columns)
+        if finish.entry:
+            call_at(finish.entry, (task.y, task.y + task.columns * item, worker, finish.program, arrays, 0))
+
+
 @dataclass(frozen=True)
 class Product:
     """`items` has a row for each independent product: its start in `x`, the index of its weights, its start in `y`,
@@ -214,16 +250,23 @@ def product_job(product: Product, epilogue: Epilogue, workers: int) -> tuple[int
     in_runs = terms % vectors.RUN == 0 and bool((np.diff(product.offsets.reshape(-1, vectors.RUN)) == item).all())
     offsets = product.offsets.astype(np.int64)
     plan = _Plan(tasks, tables, offsets, terms, pass_terms, in_runs, product.row_step, epilogue.record)
-    return job_entry(_multiply, vector_code.tile_kind(product.dtype, height, width)), tasks[..., 0].size, plan
+    multiply, height = (_multiply_row, 1) if rows == 1 else (_multiply, height)
+    return job_entry(multiply, vector_code.tile_kind(product.dtype, height, width)), tasks[..., 0].size, plan
+
+
+def product_cycles(product: Product, epilogue: Epilogue) -> int:
+    height, width = tile_size(product.dtype, product.columns)
+    # A single row waits for its weights instead of for the multipliers.
+    rows = 3 if len(product.sources) == 1 else max(len(product.sources), height)
+    columns = -(-product.columns // width) * width
+    results = len(product.items) * rows * columns * product.dtype.itemsize // vector_code.VECTOR_BYTES
+    return results * (len(product.offsets) // 2 + 4 + epilogue.cycles)
 
 
 def plan_product(context: Context, product: Product, epilogue: Epilogue) -> Launch:
     """The launch takes `x`, `w` from `pack_weights`, `y`, and the epilogue's operands."""
     if not (len(product.items) and len(product.sources) and product.columns):
         return lambda *arrays: None
-    height, width = tile_size(product.dtype, product.columns)
-    rows, columns = max(len(product.sources), height), -(-product.columns // width) * width
-    results = len(product.items) * rows * columns * product.dtype.itemsize // vector_code.VECTOR_BYTES
-    cycles = results * (len(product.offsets) // 2 + 4 + epilogue.cycles)
+    cycles = product_cycles(product, epilogue)
     entry, tasks, plan = product_job(product, epilogue, context.workers(cycles))
     return context.job(entry, tasks, cycles, plan)

@@ -1,19 +1,23 @@
-"""One step of an LSTM, a GRU or a plain RNN, once its matrix products are made.
+"""One step of one sequence in an LSTM, a GRU or a plain RNN of `n` units, once its matrix products are made.
 
-`gates [batch, gates × hidden]` holds the input's share with the bias, and is overwritten; `recurrent` holds the
+`gates [gates × n]` holds the input's share with the bias, and is overwritten; `recurrent` holds the
 state's share. `functions` has a row for each activation, from `activation_table`. States are updated in place.
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from opscope_engine.backends.cpu.jit import jit
-from opscope_engine.backends.cpu.jit.scalars import like
+from opscope_engine.backends.cpu.jit.pointers import ahead
+from opscope_engine.backends.cpu.jit.scalars import like, scalar
 from opscope_engine.backends.cpu.simd.transcendental import exp_of_negative, expm1, log1p_to_one, sigmoid, tanh
 from opscope_engine.tensors import Array, DType
 
+Pointer: TypeAlias = Any
+
+_FIELDS = 4
 _SIGMOID, _TANH, _RELU, _AFFINE, _LEAKY, _THRESHOLDED, _SCALED_TANH, _HARD_SIGMOID, _ELU, _SOFTSIGN, _SOFTPLUS = range(
     11
 )
@@ -40,32 +44,32 @@ def activation_table(op: str, attrs: Mapping[str, Any], directions: int, dtype: 
     """`[direction, function, (code, alpha, beta, clip)]`. Only functions that take an alpha or a beta use one up."""
     names = (attrs.get("activations") or _USUAL[op] * directions)[: len(_USUAL[op]) * directions]
     given = iter(attrs.get("activation_alpha", ())), iter(attrs.get("activation_beta", ()))
-    table: Array = np.zeros((len(names), 4), dtype)
+    table: Array = np.zeros((len(names), _FIELDS), dtype)
     for row, name in zip(table, names, strict=True):
         row[0], defaults = _ACTIVATIONS[name.lower()]
         row[1 : 1 + len(defaults)] = [next(values, default) for values, default in zip(given, defaults, strict=False)]
         row[3] = attrs.get("clip", np.inf)
-    table = table.reshape(directions, -1, 4)
+    table = table.reshape(directions, -1, _FIELDS)
     # ONNX Runtime clips the gates, but not an LSTM's cell on its way out.
     table[:, 2:, 3] = np.inf
     return table
 
 
 @jit
-def _activate(values: Array, function: Array) -> None:
+def _activate(values: Pointer, count: int, function: Pointer) -> None:
     code, alpha, beta, clip = function[0], function[1], function[2], function[3]
     zero, one = like(alpha, 0), like(alpha, 1)
-    for i in range(len(values)):
+    for i in range(count if clip < np.inf else 0):
         values[i] = clip if values[i] > clip else -clip if values[i] < -clip else values[i]
     # The usual two have loops of their own, which LLVM can vectorise.
     if code == _SIGMOID:
-        for i in range(len(values)):
+        for i in range(count):
             values[i] = sigmoid(values[i])
     elif code == _TANH:
-        for i in range(len(values)):
+        for i in range(count):
             values[i] = tanh(values[i])
     else:
-        for i in range(len(values)):
+        for i in range(count):
             x = values[i]
             if code == _RELU:
                 values[i] = zero if x < zero else x
@@ -88,74 +92,70 @@ def _activate(values: Array, function: Array) -> None:
                 values[i] = (x if x > zero else zero) + log1p_to_one(exp_of_negative(-abs(x)))
 
 
-@jit
-def _add(total: Array, addend: Array) -> None:
-    for i in range(len(total)):
+@scalar
+def _add(total: Pointer, addend: Pointer, count: int) -> None:
+    for i in range(count):
         total[i] += addend[i]
 
 
-@jit
-def _add_product(total: Array, a: Array, b: Array) -> None:
-    """Adds nothing if `a` is empty."""
-    for i in range(len(a)):
+@scalar
+def _add_product(total: Pointer, a: Pointer, b: Pointer, count: int) -> None:
+    for i in range(count):
         total[i] += a[i] * b[i]
 
 
-@jit
-def rnn_step(live: Array, gates: Array, recurrent: Array, functions: Array, h: Array) -> None:
-    """`h = f(gates + recurrent)`, for the sequences that are `live`."""
-    for row in range(len(h)):
-        if live[row]:
-            for i in range(h.shape[1]):
-                h[row, i] = gates[row, i] + recurrent[row, i]
-            _activate(h[row], functions[0])
+@scalar
+def rnn_step(n: int, gates: Pointer, recurrent: Pointer, functions: Pointer, h: Pointer) -> None:
+    """`h = f(gates + recurrent)`."""
+    for i in range(n):
+        h[i] = gates[i] + recurrent[i]
+    _activate(h, n, functions)
 
 
-@jit
+@scalar
 def lstm_step(
-    live: Array, gates: Array, recurrent: Array, functions: Array, peepholes: Array, coupled: bool, h: Array, c: Array
+    n: int,
+    gates: Pointer,
+    recurrent: Pointer,
+    functions: Pointer,
+    peepholes: Pointer,
+    has_peepholes: bool,
+    coupled: bool,
+    h: Pointer,
+    c: Pointer,
 ) -> None:
-    """The gates are input, output, forget and candidate. `peepholes` is `[3, hidden]`, or `[3, 0]` for none."""
-    n = h.shape[1]
-    for row in range(len(h)):
-        if not live[row]:
-            continue
-        own, cell = gates[row], c[row]
-        enter, leave, forget, candidate = own[:n], own[n : 2 * n], own[2 * n : 3 * n], own[3 * n :]
-        _add(own, recurrent[row])
-        _add_product(enter, peepholes[0], cell)
-        _add_product(forget, peepholes[2], cell)
-        _activate(enter, functions[0])
-        _activate(forget, functions[0])
-        _activate(candidate, functions[1])
-        for i in range(n):
-            keep = like(cell[i], 1) - enter[i] if coupled else forget[i]
-            cell[i] = keep * cell[i] + enter[i] * candidate[i]
-            candidate[i] = cell[i]
-        _add_product(leave, peepholes[1], cell)
-        _activate(leave, functions[0])
-        _activate(candidate, functions[2])
-        for i in range(n):
-            h[row, i] = leave[i] * candidate[i]
+    """The gates are input, output, forget and candidate. `peepholes` is `[3, n]`."""
+    leave, forget, candidate = ahead(gates, n), ahead(gates, 2 * n), ahead(gates, 3 * n)
+    _add(gates, recurrent, 4 * n)
+    if has_peepholes:
+        _add_product(gates, peepholes, c, n)
+        _add_product(forget, ahead(peepholes, 2 * n), c, n)
+        _activate(forget, n, functions)
+    _activate(gates, n if has_peepholes else 3 * n, functions)
+    _activate(candidate, n, ahead(functions, _FIELDS))
+    for i in range(n):
+        keep = like(c[i], 1) - gates[i] if coupled else forget[i]
+        c[i] = candidate[i] = keep * c[i] + gates[i] * candidate[i]
+    if has_peepholes:
+        _add_product(leave, ahead(peepholes, n), c, n)
+        _activate(leave, n, functions)
+    _activate(candidate, n, ahead(functions, 2 * _FIELDS))
+    for i in range(n):
+        h[i] = leave[i] * candidate[i]
 
 
-@jit
-def gru_gates(gates: Array, recurrent: Array, functions: Array) -> None:
-    """Finishes the first two of update, reset and candidate. `recurrent` covers only those two."""
-    for row in range(len(gates)):
-        both = gates[row, : recurrent.shape[1]]
-        _add(both, recurrent[row])
-        _activate(both, functions[0])
+@scalar
+def gru_gates(n: int, gates: Pointer, recurrent: Pointer, functions: Pointer) -> None:
+    """Finishes the first two of update, reset and candidate."""
+    _add(gates, recurrent, 2 * n)
+    _activate(gates, 2 * n, functions)
 
 
-@jit
-def gru_step(live: Array, gates: Array, recurrent: Array, functions: Array, h: Array) -> None:
+@scalar
+def gru_step(n: int, gates: Pointer, recurrent: Pointer, functions: Pointer, h: Pointer) -> None:
     """After `gru_gates`. `recurrent` is the state's share of the candidate, already through the reset gate."""
-    n = h.shape[1]
-    for row in range(len(h)):
-        if live[row]:
-            update, candidate = gates[row, :n], gates[row, 2 * n :]
-            _add(candidate, recurrent[row])
-            _activate(candidate, functions[1])
-            for i in range(n):
-                h[row, i] = (like(update[i], 1) - update[i]) * candidate[i] + update[i] * h[row, i]
+    candidate = ahead(gates, 2 * n)
+    _add(candidate, recurrent, n)
+    _activate(candidate, n, ahead(functions, _FIELDS))
+    for i in range(n):
+        h[i] = (like(gates[i], 1) - gates[i]) * candidate[i] + gates[i] * h[i]
