@@ -37,12 +37,13 @@ class Kernels:
 
     def covers(self, declaration: Declaration, call: Call) -> bool:
         """Whether the chosen backend runs the whole call."""
-        if is_container_op(call):
-            return not self._is_device
-        if self.backend.supports(call):
+        if self._has_kernel(call):
             return True
         inner = Expansion(call, declaration.expand).inner if declaration.expand else None
-        return inner is not None and all(self.backend.supports(each.call) for each in inner)
+        return inner is not None and all(self._has_kernel(each.call) for each in inner)
+
+    def _has_kernel(self, call: Call) -> bool:
+        return not self._is_device if is_container_op(call) else self.backend.supports(call)
 
     def bind(self, node: str, declaration: Declaration, call: Call, outputs: tuple[Value, ...]) -> Kernel:
         if is_container_op(call):

@@ -180,6 +180,8 @@ def test_loop_that_appends_to_a_list(tmp_path):
     assert {node.op for node in (*net.nodes, *body.nodes)} >= TENSOR_ARRAY_OPS
     np.testing.assert_array_equal(right["all"], np.stack([feeds["x"] * factor for factor in (2, 4, 8)], 1))
     for backend in ("reference", "cpu"):
-        assert_same_bits(opscope.Session(net, backend).run(feeds), right)
+        assert_same_bits((session := opscope.Session(net, backend)).run(feeds), right)
+        assert session.fallbacks == []
     assert opscope.diff(net, reloaded(net)) == []
     assert opscope.compare(net, feeds, opscope.load(path)).ok
+    assert (report := opscope.compare(net, feeds, "mnn")).ok, report

@@ -14,7 +14,7 @@ from opscope_engine.analysis.child_process import ChildProcess
 from opscope_engine.analysis.compare.cache import Lazy, budget
 from opscope_engine.analysis.compare.runner import Watch
 from opscope_engine.analysis.compare.wiring import Wiring
-from opscope_engine.containers import NOTHING, as_given, sequence
+from opscope_engine.containers import NOTHING, as_given, is_container, sequence
 from opscope_engine.errors import FormatError, OpscopeError, UnsupportedError
 from opscope_engine.formats import load, save
 from opscope_engine.formats.tflite import as_first_subgraph
@@ -72,7 +72,10 @@ class Peer:
         requests: list[object] = [(given, budget() // 2, str(overflow.path), anew)]
         if not self._child.is_started:
             self._child.start(str(_SCRIPT), cwd=self._child.folder)
-            outputs = [list(node.outputs) for node in self.wiring.nodes]
+            # Asking MNN for a tensor array fails the run.
+            held = {name for name, info in self.wiring.net.tensors.items() if is_container(info.dtype)}
+            held -= set(self.wiring.outputs)
+            outputs = [["" if name in held else name for name in node.outputs] for node in self.wiring.nodes]
             requests.insert(0, (self._name, str(self._model), list(self.wiring.net.inputs), outputs))
         answer = self._child.ask(requests, watch.check)
         if isinstance(answer, str):
