@@ -61,6 +61,8 @@ def capped_dot_product():
 
 FLOOR = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
 COUNTING = {"kernel_shape": (3, 3), "pads": (0, 0, 1, 1), "count_include_pad": 1}
+ODD = np.resize(np.float32([np.nan, 0, np.inf, -np.nan, -np.inf, 1.5, -0.0]), (3, 13))
+PLACES = np.int64([[[1, -1]], [[-3, 0]]])
 
 # Each with the formats that refuse it.
 TRAPS = {
@@ -81,6 +83,13 @@ TRAPS = {
     "batches that broadcast": (one_node("MatMul", [ramp(2, 1, 3, 4), ramp(3, 4, 2)]), ""),
     "dot product that is read": (capped_dot_product(), "armnn"),
     "fed index from the end": (one_node("Gather", [ramp(4, 3), np.int32([-1, 2, -4])]), ""),
+    "NaN among infinities": (one_node("IsNaN", [ODD]), "nb armnn"),
+    "a single NaN": (one_node("IsNaN", [ODD[0, :1]]), "nb armnn"),
+    "GatherND of rows": (one_node("GatherND", [ramp(3, 4, 2)], PLACES), "nb armnn"),
+    "GatherND in batches": (one_node("GatherND", [ramp(2, 3, 4)], PLACES, batch_dims=1), "nb armnn"),
+    "GatherND of integers": (one_node("GatherND", [ramp(3, 4, dtype="int32")], PLACES), "nb armnn"),
+    "GatherND at fed places": (one_node("GatherND", [ramp(3, 4, 2), PLACES]), "tflite mnn nb armnn"),
+    "GatherElements of a part": (one_node("GatherElements", [ramp(3, 4, 2)], PLACES, axis=-2), "nb armnn"),
     "reflection of four axes": (one_node("Pad", [ramp(3, 3, 3, 3)], [1] * 8, mode="reflect"), "nb"),
     "Pad of rank 5": (one_node("Pad", [ramp(*[2] * 5)], [1] * 10), "armnn"),
     "Flatten of rank 6": (one_node("Flatten", [ramp(*[2] * 6)]), "armnn"),

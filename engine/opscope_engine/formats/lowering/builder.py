@@ -55,9 +55,9 @@ class Rules:
             values = {name: value(b) if callable(value) else value for name, value in attrs.items()}
             return b.add(counterpart, *inputs(b), **values)
 
-    def decompose(self, **decompositions: Expand) -> None:
+    def decompose(self, dtypes: Sequence[str] | None = None, **decompositions: Expand) -> None:
         for op, decomposition in decompositions.items():
-            self(op)(lambda b, expand=decomposition: b.decomposed(expand))
+            self(op, dtypes=dtypes)(lambda b, expand=decomposition: b.decomposed(expand))
 
 
 class Builder:

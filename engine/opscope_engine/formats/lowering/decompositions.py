@@ -68,6 +68,36 @@ def reciprocal(g: Expansion, x: Term) -> Term:
     return g.add("Div", 1, x)
 
 
+def is_nan(g: Expansion, x: Term) -> Term:
+    """Not by Equal, since for MNN a NaN equals itself."""
+    return g.add("Not", g.add("GreaterOrEqual", x, x))
+
+
+def gather_nd(g: Expansion, x: Term, indices: Term) -> Term:
+    places, batch = _contents(indices), g.attrs.get("batch_dims", 0)
+    grid = np.indices(places.shape[:-1], sparse=True)
+    return _gathered(g, x, [*grid[:batch], *np.moveaxis(places, -1, 0)])
+
+
+def gather_elements(g: Expansion, x: Term, indices: Term) -> Term:
+    places = _contents(indices)
+    grid: list[Array] = list(np.indices(places.shape, sparse=True))
+    grid[g.attrs["axis"]] = places
+    return _gathered(g, x, grid)
+
+
+def _gathered(g: Expansion, x: Term, places: list[Array]) -> Term:
+    """x[*places], as one Gather along the first axes merged."""
+    shape = [size for size in x.shape or () if isinstance(size, int)]
+    if len(shape) != _rank(x):
+        raise FormatError(f"the sizes of {x.name!r} must be fixed")
+    sizes, rest = shape[: len(places)], shape[len(places) :]
+    if any(((at < -size) | (at >= size)).any() for at, size in zip(places, sizes, strict=True)):
+        raise FormatError(f"an index lies outside {x.name!r}")
+    rows = np.asarray(np.ravel_multi_index(tuple(places), sizes, mode="wrap"))
+    return g.add("Gather", g.add("Reshape", x, [-1, *rest]), rows)
+
+
 def prelu(g: Expansion, x: Term, slope: Term) -> Term:
     return g.add("Add", g.add("Relu", x), g.add("Mul", g.add("Min", x, 0), slope))
 

@@ -42,7 +42,7 @@ _REDUCTIONS = {
     "ReduceProd": "PROD",
 }
 
-rule.decompose(LogSoftmax=decompositions.log_softmax)
+rule.decompose(LogSoftmax=decompositions.log_softmax, IsNaN=decompositions.is_nan)
 
 rule.direct("Tanh", "TanH")
 rule.direct("Sigmoid", "Sigmoid")

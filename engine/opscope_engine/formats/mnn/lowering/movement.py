@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from opscope_engine.formats.lowering import decompositions
 from opscope_engine.formats.lowering.builder import ANY
 from opscope_engine.formats.lowering.operands import (
     attribute,
@@ -86,6 +87,9 @@ def take_slice(b: MnnBuilder) -> str:
         b.require(isinstance(size, int), "steps along an axis whose size is not fixed")
         y = b.add("GatherV2", y, np.arange(*slice(*along).indices(size)), axis)
     return y
+
+
+rule.decompose(ANY, GatherND=decompositions.gather_nd, GatherElements=decompositions.gather_elements)
 
 
 @rule("Gather", dtypes=ANY)

@@ -52,7 +52,7 @@ _in_any_layout("Add", "Sub", "Mul", "Max", "Min", dtypes=NUMBERS)(_binary)
 _in_any_layout("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", dtypes=NUMBERS)(_binary)
 _in_any_layout("Div", dtypes=(*FLOATS, "int32"))(_binary)
 _in_any_layout("And", "Or", dtypes=("bool",))(_binary)
-rule.decompose(Reciprocal=decompositions.reciprocal, Softplus=decompositions.softplus)
+rule.decompose(Reciprocal=decompositions.reciprocal, Softplus=decompositions.softplus, IsNaN=decompositions.is_nan)
 
 
 @_in_any_layout("Pow")

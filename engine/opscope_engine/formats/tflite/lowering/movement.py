@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from opscope_engine.errors import FormatError
+from opscope_engine.formats.lowering import decompositions
 from opscope_engine.formats.lowering.operands import (
     FAR,
     all_inputs,
@@ -112,6 +113,9 @@ def _pad(b: TfliteBuilder) -> str:
         )
         y = b.add("MIRROR_PAD", x, amounts, mode="REFLECT" if mode == "reflect" else "SYMMETRIC")
     return b.channels_first(y) if is_last else y
+
+
+rule.decompose(MOVABLE, GatherND=decompositions.gather_nd, GatherElements=decompositions.gather_elements)
 
 
 @rule("Gather", dtypes=MOVABLE)
