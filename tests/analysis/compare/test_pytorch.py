@@ -203,3 +203,78 @@ def test_the_states_that_an_lstm_returns_are_no_further_calls():
     text = repr(compare(net, feeds, changed(module, "norm", "eps", 1e-2)))
     assert "'lstm[1]', 'lstm[2]'" in text
     assert "lstm #2" not in text
+
+
+class Attention(nn.Module):
+    scale = None
+
+    def __init__(self):
+        super().__init__()
+        self.query, self.key, self.value = nn.Linear(8, 8), nn.Linear(8, 8), nn.Linear(8, 8)
+
+    def forward(self, x, mask):
+        return functional.scaled_dot_product_attention(
+            self.query(x), self.key(x), self.value(x), mask, scale=self.scale
+        )
+
+
+class Masked(nn.Module):
+    """Like BERT, it builds one mask for all layers, and does without it if that hides nothing."""
+
+    least = 0
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = Attention(), Attention()
+
+    def mask(self, kept):
+        mask = ~(kept <= self.least)[:, None, None, :].expand(1, 1, 6, 6)
+        return mask if torch.jit.is_tracing() or not mask.all() else None
+
+    def forward(self, x, kept):
+        mask = self.mask(kept)
+        return self.second(x + self.first(x, mask), mask)
+
+
+class Causal(Masked):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("ones", torch.ones(6, 6))
+
+    def mask(self, kept):
+        return self.ones.tril(self.least) > 0
+
+
+@cache
+def masked(kind):
+    torch.manual_seed(0)
+    module, x, file = kind().eval(), torch.randn(1, 2, 6, 8), io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        inputs = (x, torch.ones(1, 6, dtype=torch.int64))
+        torch.onnx.export(module, inputs, file, input_names=["x", "kept"], dynamo=False, do_constant_folding=False)
+    net = opscope.load(file.getvalue())
+    if "kept" not in net.inputs:
+        net.input("kept", (1, 6), "int64")
+    return module, net, x.numpy()
+
+
+@pytest.mark.parametrize(
+    ("kind", "padding", "layers"),
+    [(Masked, 0, ["first", "second"]), (Causal, 0, ["first", "second"]), (Masked, 1, ["second"])],
+    ids=["the call got the mask", "the call got a constant mask", "a sound layer reads the mask"],
+)
+def test_the_nodes_that_build_a_mask_are_not_blamed_with_the_attention(kind, padding, layers):
+    module, net, x = masked(kind)
+    for layer in layers:
+        module = changed(module, layer, "scale", 1.0)
+    report = compare(net, {"x": x, "kept": np.int64([[1, 1, 1, 1, padding, padding]])}, module)
+    assert {name.split("/")[1] for name in report.suspects} == set(layers), report.suspects
+    assert {f"/{layer}/Mul" for layer in layers} <= set(report.suspects)
+
+
+@pytest.mark.parametrize(("kind", "node"), [(Masked, "/LessOrEqual"), (Causal, "/Trilu")])
+def test_a_wrong_mask_is_still_blamed(kind, node):
+    module, net, x = masked(kind)
+    report = compare(net, {"x": x, "kept": np.int64([[2, 2, 2, 2, 1, 1]])}, changed(module, "", "least", 1))
+    assert node in report.suspects

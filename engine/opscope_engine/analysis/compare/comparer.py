@@ -11,6 +11,7 @@ from opscope_engine.analysis.compare.alignment.pairs import Alignment
 from opscope_engine.analysis.compare.cache import Cache, budget
 from opscope_engine.analysis.compare.expect import Expect, by_output
 from opscope_engine.analysis.compare.options import PRECISIONS, Options
+from opscope_engine.analysis.compare.pytorch.narrowing import narrowed
 from opscope_engine.analysis.compare.pytorch.side import with_source
 from opscope_engine.analysis.compare.pytorch.trace import Trace
 from opscope_engine.analysis.compare.report.layers import layers_of
@@ -144,7 +145,7 @@ class Comparer:
             for each in findings_of(evidence, watch)
         ]
         if isinstance(given, Trace):
-            findings = [with_source(each, given) for each in findings]
+            findings = [with_source(each, given) for each in narrowed(findings, alignment, given)]
         # The report computes tensors again long after this job.
         alignment.second.watch = Watch()
         return evidence, findings, [*ours.failures.values(), *their_failures]

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import fields, is_dataclass
+from hashlib import sha256
 from types import FrameType
 from typing import Any
 
@@ -23,6 +24,7 @@ from opscope_engine.analysis.compare.values import Values
 from opscope_engine.tensors import Array
 
 _OUR_FOLDER, _TORCH_FOLDER = (os.path.dirname(path) + os.sep for path in (__file__, torch.__file__))
+_CONSTANT_DTYPES = (torch.bool, torch.uint8, torch.int32, torch.int64, torch.half, torch.bfloat16, torch.float)
 
 
 def record(module: Any, arrays: Mapping[str, Array], watch: Watch) -> Trace:
@@ -54,6 +56,7 @@ class _Recorder(TorchFunctionMode):
         self._names = WeakIdKeyDictionary({tensor: name for name, tensor in inputs.items()})
         self._counts = Counter(inputs.keys())
         self._modules: list[tuple[str, Any]] = []
+        self._constants: dict[object, Given] = {}
 
     def entering(self, path: str) -> Any:
         return lambda module, _: self._modules.append((path, module))
@@ -65,6 +68,8 @@ class _Recorder(TorchFunctionMode):
         self._watch.check()
         read = [tensor for tensor in _tensors((args, kwargs)) if tensor in self._names]
         reads, versions = tuple(self._names[tensor] for tensor in read), list(map(_version, read))
+        others = [tensor for tensor in _tensors((args, kwargs)) if read and tensor not in self._names]
+        constants = tuple(self._constant(tensor) for tensor in others if _is_plain_constant(tensor))
         result = func(*args, **(kwargs or {}))
         name = getattr(func, "__name__", "call")
         label = ""
@@ -73,7 +78,7 @@ class _Recorder(TorchFunctionMode):
             is_unchanged = is_same and not (tensor.is_inference() and _writes(name, kwargs))
             if not is_unchanged and tensor.layout == torch.strided and not tensor.is_quantized:
                 label = label or self._numbered(self._label(name.strip("_")))
-                self._keep(f"{label}[{place}]" if place else label, tensor, Call(reads, _source_line()))
+                self._keep(f"{label}[{place}]" if place else label, tensor, Call(reads, _source_line(), constants))
         return result
 
     def as_output(self, tensor: Any) -> str:
@@ -82,6 +87,12 @@ class _Recorder(TorchFunctionMode):
             self.trace[name] = _copied(tensor)
             return str(name)
         return self._keep(self._numbered("output"), tensor, Call((name,) if name else (), ""))
+
+    def _constant(self, tensor: Any) -> Given:
+        """One copy serves all the layers, or all the steps of a loop, that get the same values."""
+        given = _copied(tensor)
+        array = given.values.stored
+        return self._constants.setdefault((array.shape, array.dtype, sha256(array.tobytes()).digest()), given)
 
     def _label(self, function: str) -> str:
         path, module = self._modules[-1] if self._modules else ("", None)
@@ -130,6 +141,12 @@ def _left_as_it_was(module: Any) -> Iterator[None]:
                 tensor.data = before
             elif not torch.equal(tensor, before):
                 tensor.data.copy_(before)
+
+
+def _is_plain_constant(tensor: Any) -> bool:
+    """Whether it is no parameter, and NumPy can hold it."""
+    is_dense = type(tensor) is torch.Tensor and tensor.layout == torch.strided
+    return is_dense and not (tensor.is_meta or tensor.is_nested) and tensor.dtype in _CONSTANT_DTYPES
 
 
 def _version(tensor: Any) -> int:

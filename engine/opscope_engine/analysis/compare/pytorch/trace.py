@@ -11,6 +11,8 @@ class Call:
     """The calls and inputs whose results it got."""
     source: str
     """The file and line in the user's code, if any."""
+    constants: tuple[Given, ...] = ()
+    """Its other tensor arguments, such as a causal mask. Parameters are left out."""
 
 
 class Trace(dict[str, Given]):
