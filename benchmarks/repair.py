@@ -16,7 +16,7 @@ from benchmarks.int8_models import crops, distilbert_pair, resnet18_pair, senten
 # The files, the samples for the study, those that it never sees, and the least SQNR and integer share.
 CASES = {
     "resnet18": lambda: (resnet18_pair(), crops(24, 1), crops(32, 2), 33, 1.0),
-    "distilbert": lambda: (distilbert_pair(), sentences(32, 64), sentences(64, 128), 20, 0.6),
+    "distilbert": lambda: (distilbert_pair(), sentences(32, 96), sentences(96, 352), 20, 0.6),
 }
 MOST_SECONDS = 300
 

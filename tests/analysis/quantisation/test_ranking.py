@@ -268,3 +268,29 @@ def test_a_real_fault_is_handed_to_compare():
     net.set_attrs("c3", pads=[2, 2, 0, 0])
     with pytest.raises(opscope.OpscopeError, match=r"rounding is not what is wrong.*suspects .*'c3'"):
         study(net, noise(original, 2, 1), original)
+
+
+def test_a_file_of_a_folder_that_is_no_sample_is_left_out_and_named(tmp_path):
+    original = cnn()
+    net = quantised(original)
+    (tmp_path / "labels.json").write_text('{"0": "cat"}')
+    with pytest.raises(opscope.OpscopeError, match=r"labels\.json cannot be read"):
+        study(net, tmp_path, original)
+    for index, feeds in enumerate(samples := noise(original, 2, 1)):
+        np.save(tmp_path / f"{index}.npy", feeds["x"])
+    found = study(net, tmp_path, original)
+    assert found.sqnr == study(net, samples, original).sqnr
+    assert "Left out 1 of 3 samples; sample labels.json" in repr(found)
+
+
+def test_a_dynamic_quantiser_counts_with_the_product_that_it_feeds():
+    original = stream()
+    ranking = study(quantised(original, "dynamic"), noise(original, 2, 1), original).ranking
+    assert all(cost.weights and cost.activations for cost in ranking if not cost.together)
+
+
+def test_errors_that_only_add_up_are_not_said_to_hide_one_another():
+    original = stream(outlier=0)
+    assert not any(
+        cost.together for cost in study(quantised(original, "4-bit"), noise(original, 4, 1), original).ranking
+    )

@@ -6,7 +6,10 @@ from ai_edge_litert.interpreter import OpResolverType
 
 import opscope
 from opscope.cli import main
+from opscope.views.quantisation.messages import detail
+from opscope.views.quantisation.trials import Trials
 from opscope_engine.analysis.quantisation.repair.float_layer import is_quantised, kept_in_float
+from opscope_engine.analysis.quantisation.repair.search import _fewest
 from tests.analysis.quantisation.models import (
     cnn,
     crops,
@@ -61,7 +64,7 @@ def test_resnet8_gains_6_db_in_litert(resnet8_study):
     assert repair.size == len(opscope.serialize(repair.net, "tflite"))
 
 
-def test_tflite_layers_go_to_float_last(resnet8_study):
+def test_tflite_layers_in_float_meet_the_budget_on_both_sets_of_litert_kernels(resnet8_study):
     (net, original), unseen = resnet8(), crops(16, 1)
     repair = resnet8_study.repair(min_sqnr=25)
     assert repair.reached
@@ -117,6 +120,8 @@ def test_litert_confirms_what_a_repair_reports(form, more, kind):
     assert found.sqnr == pytest.approx(litert_sqnr(net, original, samples), abs=1)
     repair = found.repair(min_sqnr=found.sqnr + more)
     assert kind in kinds(repair)
+    # Float comes last: it is not used for what integer remedies can reach.
+    assert bool(repair.nodes_to_exclude) == (kind == "float")
     assert (repair.net.inputs, repair.net.outputs) == (net.inputs, net.outputs)
     assert min(repair.sqnr, 70) == pytest.approx(min(litert_sqnr(repair.net, original, samples[3::4]), 70), abs=1)
     assert repair.reached
@@ -155,6 +160,7 @@ def test_integer_remedies_come_first():
     repair = study(net, noise(original, 24, 1), original).repair(min_sqnr=25)
     assert {"per-channel", "equalise"} & kinds(repair)
     assert (repair.reached, repair.integer_share, repair.nodes_to_exclude) == (True, 1, [])
+    assert "session.x64quantprecision" in repr(repair)
     assert onnxruntime_sqnr(net, original, noise(original, 8, 2)) < 18
     assert onnxruntime_sqnr(repair.net, original, noise(original, 8, 2)) > 25
 
@@ -192,6 +198,49 @@ def test_onnx_runtime_confirms_what_a_repair_reports(make, form, more):
     assert min(judged, 100) == pytest.approx(min(repair.sqnr, 100), abs=1)
 
 
+@pytest.mark.parametrize("value", [None, 1.5])
+def test_a_pad_of_integers_keeps_its_value(value):
+    original, rng = opscope.Net(opset=17), np.random.default_rng(0)
+    x = original.add("Conv", original.input("x", (1, 3, 6, 6), "float32"), rng.normal(size=(4, 3, 1, 1)).astype("f"))
+    x = original.add("Pad", x, np.array([0, 0, 1, 1] * 2), *([np.float32(value)] if value else []), name="pad")
+    original.output(original.add("Conv", x, rng.normal(size=(4, 4, 3, 3)).astype("f")), "y")
+    net, samples = quantised(original, "qoperator"), noise(original, 8, 1)
+    assert net.tensors[next(node for node in net.nodes if node.op == "Pad").outputs[0]].dtype == np.uint8
+    repair = study(net, samples, original).repair(min_sqnr=45)
+    assert onnxruntime_sqnr(repair.net, original, samples) > 45
+
+
+def test_a_needless_change_is_dropped_wherever_it_stands():
+    assert _fewest([*"abcdef"], lambda kept: {"b", "d"} <= {*kept}) == ["b", "d"]
+
+
+def test_the_tab_draws_an_equalised_result_as_it_is_scaled():
+    original = cnn(uneven=60)
+    trials = Trials(study(quantised(original), noise(original, 16, 1), original))
+    trials.repair(28)
+    [cost] = [cost for cost in trials.study.ranking if cost.layer == "c1"]
+    drawn = np.array(detail(trials, cost)["plots"][0]["channels"])[:, 1]
+    net = opscope.load(trials.file()[1])
+    [made] = [node.outputs[0] for node in net.nodes if node.name == "c1"]
+    results = [opscope.Session(net.cut(outputs=[made])).run(each.feeds)[made] for each in trials.evaluator.probes]
+    assert any(move.gains for move in trials.steps[-1].moves)
+    np.testing.assert_allclose(drawn, np.max(results, (0, 1, 3, 4)), rtol=0.1)
+
+
+def test_the_tab_keeps_all_the_products_of_a_shared_dynamic_quantiser_in_float():
+    original, rng = opscope.Net(opset=17), np.random.default_rng(0)
+    x = original.input("x", (4, 16), "float32")
+    original.output(
+        original.add("Add", *(original.add("MatMul", x, rng.normal(size=(16, 8)).astype("f")) for _ in "qk"))
+    )
+    trials = Trials(study(quantised(original, "dynamic"), noise(original, 4, 1), original))
+    [shared] = [cost for cost in trials.study.ranking if cost.activations]
+    trials.attempt(shared, "float")
+    assert onnxruntime_sqnr(opscope.load(trials.file()[1]), original, noise(original, 2, 2)) > 100
+    with pytest.raises(opscope.OpscopeError, match="adds nothing"):
+        trials.attempt(shared, "float")
+
+
 def test_a_budget_may_be_an_expectation():
     original = cnn()
     found = study(quantised(original), samples := noise(original, 8, 1), original)
@@ -222,7 +271,7 @@ def test_any_onnx_layer_can_be_kept_in_float(form):
         edited = kept_in_float(net, layer)
         assert onnxruntime_sqnr(edited, original, samples) > least, layer
         [node] = [node for node in edited.nodes if node.name == layer]
-        assert edited.tensors[node.outputs[0]].dtype == np.float32
+        assert {edited.tensors[name].dtype.name for name in (*node.inputs, *node.outputs)} == {"float32"}
 
 
 def test_the_code_of_a_net_has_the_layer_that_was_kept_in_float(tmp_path):

@@ -13,6 +13,7 @@ from opscope_engine.analysis.quantisation.causes import (
     weight_causes,
 )
 from opscope_engine.analysis.quantisation.evaluator import Evaluator, judged
+from opscope_engine.analysis.quantisation.grids import Dynamic
 from opscope_engine.analysis.quantisation.model import Model
 from opscope_engine.analysis.quantisation.plan import Plan, all_exact
 from opscope_engine.analysis.quantisation.quality import Metric, Outputs, decibels, score_of
@@ -73,7 +74,8 @@ def measured_layers(evaluator: Evaluator) -> list[Layer]:
             layers.setdefault(readers[0].name, Layer(readers[0].name)).weights.append(name)
     for first in model.quantisers:
         writer = model.writers.get(first)
-        if writer and writer.name not in model.file._analysis.families:
+        is_own = isinstance(model.activations[first].rounding, Dynamic) and len(model.readers[first]) == 1
+        if writer and (is_own or writer.name not in model.file._analysis.families):
             # The rounding that a kernel does to its own input.
             writer = model.readers[first][0]
         name = writer.name if writer else first

@@ -17,6 +17,7 @@ from opscope_engine.errors import InvalidError, OpscopeError
 from opscope_engine.graph import Net
 from opscope_engine.runtime import Executor
 from opscope_engine.tensors import Array, is_floating, shape_text
+from opscope_engine.units import counted
 
 _LAYOUTS = ((0, 3, 1, 2), (0, 2, 3, 1))
 
@@ -43,10 +44,14 @@ def read_samples(
     )
     if isinstance(samples, Iterable) and not isinstance(samples, str | os.PathLike | Mapping):
         samples = (_stored(model, inputs, item) for item in samples)
-    found, notes, executor = [], dict[str, None](), Executor(original)
+    found, unread, notes, executor = [], [], dict[str, None](), Executor(original)
     for sample in islice(DataSet(model.file, samples, settings, None, False), limit):
         if sample.error:
-            raise InvalidError(f"sample {sample.name} cannot be read: {sample.error}")
+            unread.append(f"sample {sample.name} cannot be read: {sample.error}")
+            # A folder often holds labels or a description too.
+            if isinstance(samples, str | os.PathLike):
+                continue
+            raise InvalidError(unread[0])
         real = real_values(model, sample.feeds)
         theirs = {inputs[name]: _as_taken(real[name], original, inputs[name]) for name in inputs}
         try:
@@ -65,7 +70,9 @@ def read_samples(
         found.append(Sample(sample.feeds, real, expected))
         notes |= dict.fromkeys(sample.notes)
     if not found:
-        raise InvalidError("there are no samples. Give a folder of inputs, or a list of feeds")
+        raise InvalidError(next(iter(unread), "there are no samples. Give a folder of inputs, or a list of feeds"))
+    if unread:
+        notes[f"Left out {len(unread)} of {counted(len(unread) + len(found), 'sample')}; {unread[0]}"] = None
     return found, list(notes)
 
 

@@ -120,7 +120,8 @@ function render({ model, el }: RenderContext<State>): () => void {
   };
   const showStatus = () => {
     const working = model.get("_working");
-    status.textContent = working || (model.get("_outdated") ? "The net has changed since." : "");
+    const remark = model.get("_outdated") ? "The net has changed since." : model.get("_report")?.caveat;
+    status.textContent = working || remark || "";
     [start.hidden, cancel.hidden, status.hidden] = [Boolean(working), !working, !status.textContent];
     assign(root, { "aria-busy": `${Boolean(working)}` });
   };
@@ -137,6 +138,7 @@ function render({ model, el }: RenderContext<State>): () => void {
     if (shown) refill(detail, ...details(shown, line));
     mark();
   });
+  line.watch("_report", showStatus);
   line.watch("_working", showStatus);
   line.watch("_outdated", showStatus);
   line.watch("_failure", (text) => fill(assign(failure, { hidden: !text }), text));

@@ -25,6 +25,7 @@ export interface Report {
   last: string;
   samples: number;
   heldBack: boolean;
+  caveat: string;
   writable: boolean;
 }
 

@@ -8,11 +8,11 @@ from opscope.state.document import Highlight, Selection
 from opscope.views.quantisation.trials import REMEDIES, Trials
 from opscope_engine.analysis.compare.report.names import short_names
 from opscope_engine.analysis.quantisation.causes import channels_of, float_values, pooled
-from opscope_engine.analysis.quantisation.grids import Grid, Rounding, channel_bounds
+from opscope_engine.analysis.quantisation.grids import Dynamic, Grid, Rounding, channel_bounds
 from opscope_engine.analysis.quantisation.plan import written
 from opscope_engine.analysis.quantisation.ranking import Cost
 from opscope_engine.analysis.quantisation.repair.moves import changes_of
-from opscope_engine.analysis.quantisation.repair.writing import is_writable
+from opscope_engine.analysis.quantisation.repair.writing import caveat, is_writable
 from opscope_engine.tensors import Array
 
 _BINS, _MOST_CHANNELS, _MOST_ROWS = 64, 128, 200
@@ -47,6 +47,7 @@ def report(trials: Trials) -> dict[str, Any]:
         "last": now.text,
         "samples": len(trials.samples),
         "heldBack": bool(trials.evaluator.held),
+        "caveat": caveat(trials.model, trials.plan),
         "writable": is_writable(trials.model),
     }
 
@@ -57,7 +58,8 @@ def detail(trials: Trials, cost: Cost) -> dict[str, Any]:
     for first in layer.quantisers[:1]:
         gains = next((move.gains[first] for move in trials.steps[-1].moves if first in move.gains), None)
         arrays = [each if gains is None else each * gains for each in float_values(trials.evaluator, first)]
-        plots.append(_plots("Result", pooled(arrays), written(model, plan, first), channels_of(model, first, arrays)))
+        title = "Input" if isinstance(model.activations[first].rounding, Dynamic) else "Result"
+        plots.append(_plots(title, pooled(arrays), written(model, plan, first), channels_of(model, first, arrays)))
     if layer.weights:
         name = max(layer.weights, key=lambda each: model.weights[each].rounded.size)
         weight, axis = plan.weights.get(name) or model.weights[name], model.channel_axis(model.nodes[layer.name])

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from opscope_engine.analysis.quantisation.evaluator import judged
-from opscope_engine.analysis.quantisation.grids import Grid
+from opscope_engine.analysis.quantisation.grids import Dynamic, Grid
 from opscope_engine.analysis.quantisation.model import QDQ
 from opscope_engine.analysis.quantisation.plan import Plan
 from opscope_engine.analysis.quantisation.ranking import Cost, Layer
@@ -76,11 +76,18 @@ class Trials:
     def _moves(self, layers: list[Layer], remedy: str) -> list[Move]:
         remedies = self.study._remedies
         if remedy == "float":
-            return [float_move(layer.name for layer in layers if layer.name in self.model.nodes)]
+            return [float_move(dict.fromkeys(name for layer in layers for name in self._computing(layer)))]
         if remedy == "wide":
             firsts = (first for layer in layers for first in layer.quantisers)
             return [move for first in firsts if (move := wide_move(self.model, remedies, first))]
         return [move for move in remedies.moves(layers) if bool(move.grids) == (remedy == "range")]
+
+    def _computing(self, layer: Layer) -> list[str]:
+        """A dynamic quantiser goes only if all the products that it feeds are float."""
+        model = self.model
+        dynamic = [first for first in layer.quantisers if isinstance(model.activations[first].rounding, Dynamic)]
+        readers = [node.name for first in dynamic for node in model.readers[first]]
+        return readers or ([layer.name] if layer.name in model.nodes else [])
 
     def _trial(self, text: str, moves: tuple[Move, ...]) -> Trial:
         plan = plan_of(self.model, moves)

@@ -124,7 +124,23 @@ def _without_pairs(net: Net, found: Rewritten) -> tuple[list[Node], set[str]]:
                 activations[result] = Activation(known_source.rounding)
                 unread.add(result)
                 copies.add(node.name)
+                if node.op == "Pad":
+                    nodes[-1] = _with_real_padding(node, known_source.rounding, found)
     return nodes, copies
+
+
+def _with_real_padding(node: Node, grid: Grid, found: Rewritten) -> Node:
+    """A Pad of integers states its value as an integer, which is mostly the zero point."""
+    value = (*node.inputs, "", "")[2]
+    if node.attrs.get("mode", "constant") == "constant" and len(node.inputs) > 1:
+        if value and value not in found.constants:
+            raise refusal(node, "the value that it pads with is computed in the run")
+        stored = found.constants[value] if value else np.zeros((), grid.dtype)
+        found.constants[value := found.fresh(f"{node.name}/value")] = real = grid.real(stored)
+        if real.any():
+            found.weight(value, Weight(real, grid, stored))
+        return replace(node, inputs=(*node.inputs[:2], value, *node.inputs[3:]))
+    return replace(node, inputs=tuple("" if slot == 2 else name for slot, name in enumerate(node.inputs)))
 
 
 def _weight(net: Net, node: Node, found: Rewritten) -> Weight:

@@ -14,7 +14,10 @@ from opscope_engine.analysis.quantisation.samples import Sample
 from opscope_engine.errors import InvalidError
 
 _STANDARD_ERRORS = 2.0
-"""So many are added to the mean noise, since other samples will give another mean."""
+"""So many are added to the mean noise, since other samples will give another mean.
+
+They are added in dB: where a few samples make most of the noise, the mean is unsure by a factor.
+"""
 
 
 @dataclass(frozen=True)
@@ -26,9 +29,9 @@ class Budget:
         quality, misses = judged(outputs, samples), [-math.inf]
         for name, expect in self.expect.items():
             if expect.min_sqnr is not None and name in quality.noises:
-                noises = quality.noises[name]
-                margin = _STANDARD_ERRORS * noises.std() / math.sqrt(noises.size) if upper_bound else 0
-                misses.append(expect.min_sqnr - decibels(float(noises.mean() + margin)))
+                noises, mean = quality.noises[name], float(quality.noises[name].mean())
+                doubt = noises.std() / mean / math.sqrt(noises.size) if upper_bound and mean else 0
+                misses.append(expect.min_sqnr - decibels(mean * math.exp(_STANDARD_ERRORS * doubt)))
             if expect.max_error is not None and name in quality.noises:
                 misses.append(20 * math.log10(max(quality.max_errors[name], 1e-30) / max(expect.max_error, 1e-30)))
             if expect.min_agreement is not None and self._agreement(name, outputs, samples) < expect.min_agreement:

@@ -7,7 +7,7 @@ from opscope_engine.errors import InvalidError
 from opscope_engine.graph import Net, Node
 
 _CONVERSIONS = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "QUANTIZE", "DEQUANTIZE", "Cast")
-_INTEGER_OPS = ("QLinear", "QGemm", "MatMulInteger", "ConvInteger", "MatMulNBits")
+_INTEGER_OPS = ("QLinear", "QGemm", "MatMulInteger", "ConvInteger", "MatMulNBits", "MatMulBnb4", "GatherBlockQuantized")
 
 
 def is_quantised(net: Net, node: Node) -> bool:

@@ -11,7 +11,7 @@ from opscope_engine.analysis.quantisation.repair.budget import Budget
 from opscope_engine.analysis.quantisation.repair.moves import Change, Move, changes_of, plan_of
 from opscope_engine.analysis.quantisation.repair.search import Search
 from opscope_engine.analysis.quantisation.repair.widening import integer_share
-from opscope_engine.analysis.quantisation.repair.writing import file_of, net_of
+from opscope_engine.analysis.quantisation.repair.writing import caveat, file_of, net_of
 from opscope_engine.analysis.quantisation.text import Page
 from opscope_engine.graph import Net
 from opscope_engine.render import Table
@@ -82,7 +82,7 @@ def repaired(evaluator: Evaluator, original: Net, search: Search, budget: Budget
         size=size,
         integer_share=share,
         _verdict="reached" if reached else "missed on the held-back samples" if fits else "out of reach",
-        _remarks=tuple(remarks),
+        _remarks=tuple(filter(None, [*remarks, caveat(model, plan)])),
     )
     return repair, moves
 

@@ -25,6 +25,19 @@ def net_of(model: Model, plan: Plan) -> Net:
     return write_qdq(model, plan) if model.form == QDQ else splice(model, plan)
 
 
+def caveat(model: Model, plan: Plan) -> str:
+    """With a scale for each channel, far more weights are near ±127, and two products of those overflow 16 bits."""
+    stored = (each.stored for each in plan.weights.values() if each.grid and each.grid.axis is not None)
+    if model.form == TFLITE or not any(
+        each is not None and each.dtype == "int8" and each.max() > 64 for each in stored
+    ):
+        return ""
+    return (
+        "On x86 without VNNI, set ONNX Runtime's session option session.x64quantprecision to 1: "
+        "its default kernels saturate on these weights."
+    )
+
+
 def file_of(model: Model, net: Net) -> tuple[str, bytes]:
     """The suffix, and the contents."""
     suffix = "tflite" if model.form == TFLITE else "onnx"
