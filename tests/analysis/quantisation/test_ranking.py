@@ -294,3 +294,11 @@ def test_errors_that_only_add_up_are_not_said_to_hide_one_another():
     assert not any(
         cost.together for cost in study(quantised(original, "4-bit"), noise(original, 4, 1), original).ranking
     )
+
+
+def test_gains_that_rest_on_one_sample_are_called_chance():
+    original = cnn()
+    net, samples = quantised(original), noise(original, 4, 1)
+    assert "chance" not in repr(study(net, samples, original))
+    samples[0]["x"] *= 4
+    assert "so the gains may be chance" in repr(study(net, samples, original))

@@ -177,12 +177,14 @@ def _cost(evaluator: Evaluator, layer: Layer, gain: float, is_measured: bool) ->
         with np.errstate(all="ignore"):
             rounded = model.activations[groups[0][0]].rounding.round(exact)
         causes = (of_results or [plain_rounding("result", exact, rounded)]) + of_weights
+    # An integer input is rounded for both models, so it has no figure.
+    is_rounded = any(name not in model.file.inputs or not model.activations[name].is_fixed for name in layer.quantisers)
     return Cost(
         layer.name,
         tuple(name for name in dict.fromkeys(names) if name in model.file._analysis.families),
         gain,
         decibels(layer.weight_noise) if layer.weights else None,
-        decibels(sum(layer.noises.values())) if groups else None,
+        decibels(sum(layer.noises.values())) if is_rounded else None,
         tuple(causes),
         is_measured,
     )

@@ -72,7 +72,7 @@ def read_samples(
     if not found:
         raise InvalidError(next(iter(unread), "there are no samples. Give a folder of inputs, or a list of feeds"))
     if unread:
-        notes[f"Left out {len(unread)} of {counted(len(unread) + len(found), 'sample')}; {unread[0]}"] = None
+        notes[f"Left out {len(unread)} of {counted(len(unread) + len(found), 'sample')}; {unread[0]}."] = None
     return found, list(notes)
 
 

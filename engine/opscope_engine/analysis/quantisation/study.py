@@ -7,6 +7,8 @@ from contextlib import AbstractContextManager
 from numbers import Integral
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from opscope_engine.analysis.compare import compare
 from opscope_engine.analysis.compare.expect import Expectations
 from opscope_engine.analysis.compare.report.names import listed, short_names
@@ -39,6 +41,7 @@ Watching: TypeAlias = Callable[[threading.Event], AbstractContextManager[Progres
 _SAME_DB = 35.0
 """With no rounding left, a sound net is this near its original, if its biases are coarse, and else much nearer."""
 
+_DOMINANT = 0.8
 _ROWS = 10
 
 
@@ -56,7 +59,7 @@ class Study:
         )
         samples = [*evaluator.fitted, *evaluator.held]
         self.sqnr = judged(evaluator.real(evaluator.model.file, samples), samples).sqnr
-        self._notes = [*notes, *_check_sameness(evaluator, original, self.sqnr)]
+        self._notes = [*notes, *_check_sameness(evaluator, original, self.sqnr), *_chance(evaluator)]
         self._layers = measured_layers(evaluator)
         self.ranking: list[Cost] = ranked(evaluator, self._layers, metric)
         self._remedies = IntegerRemedies(evaluator, self._layers)
@@ -149,6 +152,14 @@ def run_study(
         evaluator = Evaluator(model, found, threads or usable_cores(), client, thorough=metric is not None)
         with evaluator.watched(progress, cancel):
             return Study(evaluator, float_net, metric, notes, watching)
+
+
+def _chance(evaluator: Evaluator) -> list[str]:
+    """A note, if the gains rest on one sample, as on one that lies between two classes."""
+    noises = np.sum([*judged(evaluator.tensors(evaluator.file), evaluator.probes).noises.values()], 0)
+    if len(noises) < 3 or noises.max() <= _DOMINANT * noises.sum():
+        return []
+    return [f"One sample makes {noises.max() / noises.sum():.0%} of the error, so the gains may be chance."]
 
 
 def _unpaired(model: Model) -> list[str]:

@@ -120,7 +120,7 @@ function render({ model, el }: RenderContext<State>): () => void {
   };
   const showStatus = () => {
     const working = model.get("_working");
-    const remark = model.get("_outdated") ? "The net has changed since." : model.get("_report")?.caveat;
+    const remark = model.get("_outdated") ? "The net has changed since." : model.get("_report")?.notes.join(" ");
     status.textContent = working || remark || "";
     [start.hidden, cancel.hidden, status.hidden] = [Boolean(working), !working, !status.textContent];
     assign(root, { "aria-busy": `${Boolean(working)}` });

@@ -25,7 +25,7 @@ export interface Report {
   last: string;
   samples: number;
   heldBack: boolean;
-  caveat: string;
+  notes: string[];
   writable: boolean;
 }
 

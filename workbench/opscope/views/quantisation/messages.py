@@ -47,7 +47,8 @@ def report(trials: Trials) -> dict[str, Any]:
         "last": now.text,
         "samples": len(trials.samples),
         "heldBack": bool(trials.evaluator.held),
-        "caveat": caveat(trials.model, trials.plan),
+        # What was assumed to read the samples goes last, since only two lines show.
+        "notes": list(filter(None, [caveat(trials.model, trials.plan), *reversed(trials.study._notes)])),
         "writable": is_writable(trials.model),
     }
 
