@@ -59,12 +59,28 @@ def run_once(name, path):
     print(first, peak_megabytes() - bare)
 
 
-def new_process(name, path, cache):
-    """Seconds to the first result, and megabytes."""
+def new_process(name, path, cache, source=()):
+    """Seconds to the first result, and megabytes. `source` is where another opscope than this one lies."""
+    paths = [*source, *filter(None, [os.environ.get("PYTHONPATH")])]
+    environment = os.environ | {"NUMBA_CACHE_DIR": cache, "PYTHONPATH": os.pathsep.join(paths)}
     command = [sys.executable, "-m", "benchmarks.run_costs", "--once", name, path]
     start = time.time()
-    first, megabytes = map(float, subprocess.check_output(command, env=os.environ | {"NUMBA_CACHE_DIR": cache}).split())
+    first, megabytes = map(float, subprocess.check_output(command, env=environment).split())
     return first - start, megabytes
+
+
+def cold_start(path):
+    """Our time over the release's, each with an empty cache. The first of its turns leaves the release its bytecode."""
+    from benchmarks.release import released_paths
+
+    def seconds(source):
+        with tempfile.TemporaryDirectory() as cache:
+            return new_process("resnet18", path, cache, source)[0]
+
+    with released_paths() as released:
+        seconds(released)
+        ours, theirs = np.median([(seconds(()), seconds(released)) for _ in range(3)], 0)
+    return f"Empty cache: {ours:.1f} s, over the release's {theirs:.1f} s", ours / theirs
 
 
 def chain(blocks):
@@ -96,11 +112,12 @@ def rows():
     paths = {"resnet18": models.resnet18(), "minilm": models.minilm()}
     resnet = paths["resnet18"]
     yield "A stepped run of ResNet-18, over a plain one", stepping(resnet), 1.5, "×"
+    yield *cold_start(resnet), 0.6, "×"
     with tempfile.TemporaryDirectory() as cache:
-        yield "New process to ResNet-18's result, empty cache", new_process("resnet18", resnet, cache)[0], 20, " s"
+        new_process("resnet18", resnet, cache)
         new_process("minilm", paths["minilm"], cache)
         warm = {name: np.median([new_process(name, path, cache) for _ in range(3)], 0) for name, path in paths.items()}
-    yield "The same, warm cache", warm["resnet18"][0], 3, " s"
+    yield "New process to ResNet-18's result, warm cache", warm["resnet18"][0], 3, " s"
     for name, path in paths.items():
         weights = sum(array.nbytes for array in opscope.load(path).constants.values()) / 1e6
         yield f"Peak memory above the import, {name}", warm[name][1], 3 * weights + 200, " MB"

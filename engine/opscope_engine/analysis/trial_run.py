@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from contextlib import closing, redirect_stdout, suppress
 from pathlib import Path
 
-from opscope_engine.analysis.child_process import ChildProcess
+from opscope_engine.child_process import ChildProcess
 from opscope_engine.errors import OpscopeError, RunStopped
 from opscope_engine.formats import load
 from opscope_engine.runtime import Session

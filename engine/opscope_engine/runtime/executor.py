@@ -29,6 +29,9 @@ from opscope_engine.runtime.schedule import Schedule
 from opscope_engine.runtime.step import Pause
 from opscope_engine.tensors import Array, TensorInfo, frozen_copy
 
+_FEWEST_NODES_AHEAD = 20
+"""A smaller net has compiled its kernels before a second process could help."""
+
 _PROFILE_SECONDS = 0.5
 _FEWEST_PROFILED_RUNS, _MOST_PROFILED_RUNS = 3, 100
 
@@ -45,9 +48,11 @@ class Executor:
         if not isinstance(carry, bool | Mapping):
             raise InvalidError(f"carry must be True, False or a mapping from outputs to inputs, not {carry!r}")
         self.net, self._backend = copied(net), backend
-        self._binder = Binder(backend, int(threads or usable_cores()))
+        self._binder = Binder(backend, threads := int(threads or usable_cores()))
         self._plan = Plan(self.net, Scope.of(self.net), updates=carry is not False)
         self._schedules: dict[Plan, dict[Hashable, Schedule]] = {}
+        is_worthwhile = len(self._plan.instructions) >= _FEWEST_NODES_AHEAD and min(threads, usable_cores()) > 1
+        self._compiles_ahead = backend == "cpu" and is_worthwhile
         self._sized: tuple[dict[str, TensorInfo], Analysis] | None = None
         self.carry: Carry | None = None
         if carry is not False:
@@ -159,6 +164,12 @@ class Executor:
         def analysis() -> Analysis:
             return self.analysis_at({name: TensorInfo(tensor.shape, tensor.dtype) for name, tensor in feeds.items()})
 
+        if self._compiles_ahead:
+            # Only here, since it imports Numba.
+            from opscope_engine.runtime.compile_ahead import compile_ahead
+
+            self._compiles_ahead = False
+            compile_ahead(analysis)
         return Frame(self._plan, dict(feeds), analysis, variables)
 
 

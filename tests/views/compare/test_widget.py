@@ -16,9 +16,9 @@ import opscope
 from opscope.state.document import Selection
 from opscope.views import notebook_variables
 from opscope.views.compare import choices
-from opscope_engine.analysis.child_process import ChildProcess
 from opscope_engine.analysis.compare.report.grades import FAULTY, SOUND
 from opscope_engine.analysis.compare.runtimes import peers
+from opscope_engine.child_process import ChildProcess
 from opscope_engine.errors import InvalidError, RunStopped
 from tests.analysis.compare.nets import FEEDS, classifier, dumped, one_node, random, scaled
 

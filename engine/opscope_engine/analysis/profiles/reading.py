@@ -9,10 +9,10 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from opscope_engine.analysis.child_process import ChildProcess
 from opscope_engine.analysis.profiles import ort_file, ort_matching, tflite_file
 from opscope_engine.analysis.profiles.placement import Kernel, Placement
 from opscope_engine.analysis.profiles.tflite_matching import placed_rows
+from opscope_engine.child_process import ChildProcess
 from opscope_engine.data.tables import decode_text
 from opscope_engine.errors import FormatError, InvalidError, OpscopeError, RunStopped, UnsupportedError
 from opscope_engine.files import as_path, read_file

@@ -16,10 +16,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opscope_engine.analysis.child_process import ChildProcess
 from opscope_engine.analysis.compare.pytorch.side import is_module
 from opscope_engine.analysis.compare.runner import Watch
 from opscope_engine.analysis.compare.runtimes.peers import RUNTIMES
+from opscope_engine.child_process import ChildProcess
 from opscope_engine.containers import as_given, is_container
 from opscope_engine.data.tensors.numpy_files import read_tensors, write_tensors
 from opscope_engine.errors import FormatError, InvalidError, OpscopeError, RunStopped, UnsupportedError

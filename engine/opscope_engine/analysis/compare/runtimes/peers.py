@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from opscope_engine.analysis.child_process import ChildProcess
 from opscope_engine.analysis.compare.cache import Lazy, budget
 from opscope_engine.analysis.compare.runner import Watch
 from opscope_engine.analysis.compare.wiring import Wiring
+from opscope_engine.child_process import ChildProcess
 from opscope_engine.containers import NOTHING, as_given, is_container, sequence
 from opscope_engine.errors import FormatError, OpscopeError, UnsupportedError
 from opscope_engine.formats import load, save

@@ -113,6 +113,9 @@ class KernelCache(caching.FunctionCache):
             raise RuntimeError(f"the source of {function.__name__} cannot be read")
         self._cache_file = _Files(Path(self.cache_path, self._impl.filename_base), source_digest(source))
 
+    def holds(self, signature: object, target: Any) -> bool:
+        return self._cache_file.load(self._index_key(signature, target.codegen())) is not None
+
     def load_overload(self, signature: object, target: Any) -> object:
         # Numba would first import all that it needs to compile, which takes a sixth of a warm start.
         rtsys.initialize(target)

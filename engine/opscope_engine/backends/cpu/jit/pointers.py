@@ -80,12 +80,6 @@ def elements(typing: Any, dtype: Any, start: Any) -> tuple[Any, Callable[..., An
     return pointer(dtype, types.intp), generate
 
 
-def entry_point(function: Any, *argument_types: Any) -> int:
-    """Compile a `@jit` function that returns nothing, and give the address at which `call_at` can call it."""
-    compiled = function.get_compile_result(types.none(*argument_types))
-    return int(types.CompileResultWAP(compiled).__wrapper_address__())
-
-
 @intrinsic
 def call_at(typing: Any, entry: Any, arguments: Any) -> tuple[Any, Callable[..., Any]]:
     """Call an `entry_point` with a tuple of machine words: integers and addresses."""

@@ -15,14 +15,14 @@ import numba
 import numpy as np
 from numba import types
 
-from opscope_engine.backends.cpu.jit import compiled, jit
+from opscope_engine.backends.cpu.jit import compiled, entry_point, jit
+from opscope_engine.backends.cpu.jit.cache import KernelCache
 from opscope_engine.backends.cpu.jit.pointers import (
     HEADER,
     WORD,
     Address,
     address,
     call_at,
-    entry_point,
     read,
     stack_space,
     words,
@@ -169,6 +169,12 @@ def _replay(program: int, arguments: int) -> None:
             words(arrays)[index] = offset + (_start_of(arguments, source) if source >= 0 else 0)
         run_job(job, arrays)
         at += 2 + 2 * count
+
+
+def is_cache_empty() -> bool:
+    """Every job needs the launcher. Where nothing can be cached, the answer is no."""
+    launch: Any = _launch
+    return isinstance(launch._cache, KernelCache) and not launch._cache.holds((types.intp,) * 2, launch.targetctx)
 
 
 @functools.cache

@@ -16,13 +16,12 @@ from numba import types
 
 from opscope_engine.backends.cpu.channels_last import aligned_empty, channels_last_order
 from opscope_engine.backends.cpu.context import Context
-from opscope_engine.backends.cpu.jit import jit
+from opscope_engine.backends.cpu.jit import entry_point, jit
 from opscope_engine.backends.cpu.jit.pointers import (
     WORD,
     Address,
     Record,
     call_at,
-    entry_point,
     read,
     stack_space,
     words,

@@ -14,9 +14,9 @@ import numba
 import numpy as np
 from numba import types
 
-from opscope_engine.backends.cpu.jit import jit
+from opscope_engine.backends.cpu.jit import entry_point, jit
 from opscope_engine.backends.cpu.jit.cache import source_digest
-from opscope_engine.backends.cpu.jit.pointers import call_at, entry_point, read, words
+from opscope_engine.backends.cpu.jit.pointers import call_at, read, words
 from opscope_engine.backends.cpu.jit.scalars import Formula, map_run, scalar
 from opscope_engine.backends.cpu.layouts import Ints
 from opscope_engine.tensors import Array, DType

@@ -11,8 +11,8 @@ import numpy as np
 from numba import types
 
 from opscope_engine.backends.cpu.context import Context, Launch
-from opscope_engine.backends.cpu.jit import jit
-from opscope_engine.backends.cpu.jit.pointers import Address, call_at, elements, entry_point, read, words
+from opscope_engine.backends.cpu.jit import entry_point, jit
+from opscope_engine.backends.cpu.jit.pointers import Address, call_at, elements, read, words
 from opscope_engine.backends.cpu.layouts import Ints, by_strides, coalesce, dense_strides, lie_alike, memory_order
 from opscope_engine.backends.cpu.parallel.work_stealing import job_entry
 from opscope_engine.backends.cpu.simd import vectors

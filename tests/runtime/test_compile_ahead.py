@@ -1,0 +1,52 @@
+"""The second process must ask for the kernels that the run needs, or its work is lost."""
+
+import pickle
+import subprocess
+import sys
+
+import pytest
+
+import opscope
+from opscope_engine.graph import analyse
+from opscope_engine.runtime import compile_ahead
+
+NAMES = """
+import pickle, sys
+from numba.core import dispatcher
+import opscope
+from opscope_engine.runtime.compile_ahead import kernels_for
+
+if sys.argv[1] == "ahead":
+    wanted = [each.args[0] for each in kernels_for(pickle.load(sys.stdin.buffer))]
+    assert not any(each.overloads for each in wanted)
+else:
+    wanted, get = [], dispatcher.Dispatcher.get_compile_result
+    dispatcher.Dispatcher.get_compile_result = lambda self, signature: (wanted.append(self), get(self, signature))[1]
+    opscope.Session(opscope.examples.detector(), threads=1).run(opscope.examples.feeds(0))
+print(*{each.py_func.__qualname__ for each in wanted})
+"""
+
+
+def test_it_finds_the_kernels_of_a_run_without_weights_and_without_compiling_them():
+    net = opscope.examples.detector()
+    request = pickle.dumps(compile_ahead.distinct_calls(analyse(net)))
+    assert len(request) < sum(array.nbytes for array in net.constants.values()) / 2
+    ahead, run = (
+        set(subprocess.check_output([sys.executable, "-c", NAMES, how], input=request).split())
+        for how in ("ahead", "run")
+    )
+    assert b"_multiply" in run
+    assert run <= ahead
+
+
+@pytest.mark.parametrize(("is_empty", "threads", "starts"), [(True, 2, 1), (False, 2, 0), (True, 1, 0)])
+def test_it_starts_once_and_only_for_an_empty_cache_and_a_second_thread(monkeypatch, is_empty, threads, starts):
+    asked = []
+    monkeypatch.setattr("opscope_engine.runtime.executor.usable_cores", lambda: 2)
+    monkeypatch.setattr(compile_ahead, "_ONCE", compile_ahead.threading.Lock())
+    monkeypatch.setattr(compile_ahead, "is_cache_empty", lambda: is_empty)
+    monkeypatch.setattr(compile_ahead, "distinct_calls", asked.append)
+    monkeypatch.setattr(compile_ahead, "_ask", lambda request: None)
+    for _ in range(2):
+        opscope.Session(opscope.examples.detector(), threads=threads).run(opscope.examples.feeds(0))
+    assert len(asked) == starts
