@@ -1,5 +1,8 @@
 """Fused kernels against ONNX Runtime, and against the bits of a stepped run, which fuses nothing."""
 
+import itertools
+
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -99,3 +102,35 @@ def test_a_net_of_every_dense_kernel_fuses_and_keeps_its_bits():
         "depthwise convolution + silu",
         "max pool",
     ]
+
+
+def half_kernels_of(body, feeds, weights, dtype):
+    """The same in a narrow type. ONNX Runtime does not round between ops, so each step is judged by `reference`."""
+    inputs = ", ".join(f"{dtype.name}{list(array.shape)} {name}" for name, array in feeds.items())
+    model = onnx.load_from_string(model_bytes(f"net ({inputs}) => ({dtype.name}[] y) {{ {body} }}", opset=22))
+    arrays = {name: np.asarray(value, np.float32).astype(dtype) for name, value in weights.items()}
+    model.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in arrays.items())
+    net, feeds = opscope.load(model.SerializeToString()), {name: x.astype(dtype) for name, x in feeds.items()}
+    *_, last = opscope.Session(net, threads=1).steps(feeds)
+    right = opscope.Session(net, backend="reference").run(feeds)["y"].astype(np.float32)
+    step = float(ml_dtypes.finfo(dtype).eps) * np.abs(right).max()
+    np.testing.assert_allclose(last.outputs["y"].astype(np.float32), right, rtol=0, atol=2 * step)
+    session = opscope.Session(net, threads=3)
+    # Plain, fused, traced and replayed.
+    for _ in range(5):
+        assert session.run(feeds)["y"].tobytes() == last.outputs["y"].tobytes()
+    return [node.kernel for node in session.profile(feeds, runs=1).nodes if node.name == node.covers[0]]
+
+
+HALVES = np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16)
+
+
+@pytest.mark.parametrize(("head", "tail"), list(zip(HEADS, itertools.cycle(TAILS))))
+@pytest.mark.parametrize("dtype", HALVES, ids=str)
+def test_each_op_of_a_tail_of_halves_rounds_as_it_would_alone(head, tail, dtype):
+    call, x_shape, w_shape, shape = HEADS[head]
+    per_channel = (shape[1], *[1] * (len(shape) - 2)) if call.startswith("Conv") else shape[-1:]
+    feeds = {"x": noise(*x_shape), "r": noise(*shape, seed=1), "fed": noise(*per_channel, seed=2)}
+    weights = {"w": noise(*w_shape) / 9, "v": noise(shape[1]), "positive": noise(shape[1], low=1)}
+    weights |= {"c": noise(*per_channel, seed=3), "zero": 0, "half": 0.5, "three": 3, "six": 6}
+    assert len(half_kernels_of(f"h = {call} {TAILS[tail]}", feeds, weights, dtype)) == 1

@@ -7,17 +7,17 @@ from typing import cast
 import numpy as np
 
 from opscope_engine.backends.cpu.context import Context
+from opscope_engine.backends.cpu.kernels.elementwise.halves import HALVES, recast
 from opscope_engine.backends.cpu.layouts import Ints
 from opscope_engine.backends.cpu.registry import Binder, kernel
-from opscope_engine.backends.protocol import Kernel
+from opscope_engine.backends.protocol import Kernel, is_traceable, named, traceable
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.tensors import Array, DType
 
 BOOL, INT64, FLOAT32, FLOAT64 = (np.dtype(name) for name in ("bool", "int64", "float32", "float64"))
 
-_HALVES = {"float16", "bfloat16"}
 _INTEGERS = {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
-FLOATS = {"float32", "float64", *_HALVES}
+FLOATS = {"float32", "float64", *HALVES}
 PLAIN = {"bool", *_INTEGERS, *FLOATS}
 """The names of the dtypes that we compute in. Strings and the types of under a byte or float8 are not among them."""
 
@@ -51,29 +51,42 @@ def is_plain(call: Call) -> bool:
 
 
 def _is_half(value: Value | None) -> bool:
-    return value is not None and value.dtype is not None and value.dtype.name in _HALVES
+    return value is not None and value.dtype is not None and value.dtype.name in HALVES
 
 
-def _widened(value: Value) -> Value:
+def widened_value(value: Value) -> Value:
     if not _is_half(value):
         return value
     return Value(value.shape, FLOAT32, None if value.data is None else value.data.astype(FLOAT32))
 
 
-def _through_float32(binder: Binder) -> Binder:
+def through_float32(binder: Binder, packs_weights: bool = False) -> Binder:
+    """The binder sees float16 and bfloat16 as float32, and its results are rounded.
+
+    One that `packs_weights` gets the constants after its first input as they are, which saves a wide copy of each.
+    """
+
     def bind(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
         if not any(map(_is_half, call.inputs + outputs)):
             return binder(call, outputs, context)
-        wide_call = dataclasses.replace(call, inputs=tuple(value and _widened(value) for value in call.inputs))
-        wide = binder(wide_call, tuple(map(_widened, outputs)), context)
-        halves = list(map(_is_half, call.inputs))
+        values = tuple(
+            value if value is None or (packs_weights and at and value.data is not None) else widened_value(value)
+            for at, value in enumerate(call.inputs)
+        )
+        wide = binder(dataclasses.replace(call, inputs=values), tuple(map(widened_value, outputs)), context)
+        changed = [(at, value.data) for at, value in enumerate(values) if value and value is not call.inputs[at]]
+        halves = [value.dtype if _is_half(value) else None for value in outputs]
 
-        def run(*inputs: Array) -> Sequence[Array | None]:
-            results = wide(*[x.astype(FLOAT32) if half else x for x, half in zip(inputs, halves, strict=False)])
-            pairs = zip([results] if isinstance(results, np.ndarray) else results, outputs, strict=False)
-            return [y.astype(dtype_of(value)) if y is not None and _is_half(value) else y for y, value in pairs]
+        def run(*inputs: Array) -> Array | Sequence[Array | None] | None:
+            arrays = list(inputs)
+            for at, constant in changed:
+                arrays[at] = recast(context, inputs[at], FLOAT32) if constant is None else constant
+            given = wide(*arrays)
+            pairs = zip(given if isinstance(given, tuple | list) else [np.asarray(given)], halves, strict=False)
+            results = [y if y is None or half is None else recast(context, y, half) for y, half in pairs]
+            return results[0] if len(outputs) == 1 else results
 
-        return run
+        return named(getattr(wide, "kernel_name", call.op), traceable(run) if is_traceable(wide) else run)
 
     return bind
 
@@ -82,7 +95,7 @@ def numeric(*ops: str, when: Callable[[Call], bool] = lambda call: True) -> Call
     """Register a binder for the plain types. It sees float16 and bfloat16 as float32, and the result is rounded."""
 
     def register(binder: Binder) -> Binder:
-        kernel(*ops, when=lambda call: is_plain(call) and when(call))(_through_float32(binder))
+        kernel(*ops, when=lambda call: is_plain(call) and when(call))(through_float32(binder))
         return binder
 
     return register

@@ -14,13 +14,12 @@ from opscope_engine.backends.cpu.kernels.conv import stencil, winograd
 from opscope_engine.backends.cpu.kernels.conv.stencil_plan import transposed_reaches, window_reaches
 from opscope_engine.backends.cpu.kernels.elementwise.mapping import operand_of
 from opscope_engine.backends.cpu.kernels.matmul.epilogue import BARE, Epilogue, Result, Tail, plan_epilogue
-from opscope_engine.backends.cpu.kernels.matmul.heads import Head, head_kernel
+from opscope_engine.backends.cpu.kernels.matmul.heads import Head, head_kernel, weighted
 from opscope_engine.backends.cpu.kernels.matmul.product import Product, pack_weights, plan_product
 from opscope_engine.backends.cpu.kernels.movement.copying import plan_copy
 from opscope_engine.backends.cpu.kernels.movement.padding import framed_pieces
 from opscope_engine.backends.cpu.layouts import Ints, by_strides, dense_strides, memory_order
 from opscope_engine.backends.cpu.operands import shape_of
-from opscope_engine.backends.cpu.registry import kernel
 from opscope_engine.backends.protocol import Kernel, named
 from opscope_engine.memory import check_fits, check_room
 from opscope_engine.ops.call import Call, Value
@@ -158,7 +157,7 @@ def _bind_plain(call: Call, context: Context, epilogue: Epilogue) -> Kernel:
 def _bind_winograd(call: Call, context: Context, epilogue: Epilogue, frame: Window, side: int) -> Kernel:
     x, w = call.inputs[:2]
     assert w is not None
-    stored, dtype = dtypes(x)
+    dtype = dtypes(x)[1]
     run = winograd.plan_winograd(context, dtype, shape_of(x), shape_of(w)[0], frame, side, epilogue)
     filters = context.prepared(w, winograd.pack_filters, dtype, side)
     plain = functools.cache(lambda: _bind_plain(call, context, epilogue))
@@ -166,12 +165,12 @@ def _bind_winograd(call: Call, context: Context, epilogue: Epilogue, frame: Wind
     def convolve(*inputs: Array) -> Array:
         y = run(inputs[0], filters(inputs[1]), *epilogue.operands(inputs))
         # An infinity or a NaN would have spread to outputs that do not read it.
-        return plain()(*inputs) if y is None else y.astype(stored, copy=False)
+        return plain()(*inputs) if y is None else y
 
     return named(f"Winograd F({side}×{side}, 3×3){epilogue.name}", convolve)
 
 
-@kernel("Conv", "ConvTranspose")
+@weighted("Conv", "ConvTranspose")
 def bind_convolution(call: Call, outputs: tuple[Value, ...], context: Context, tail: Tail | None = None) -> Kernel:
     x_shape, w_shape, b = shape_of(call.inputs[0]), shape_of(call.inputs[1]), call.input(2)
     dtype = dtypes(call.inputs[0])[1]

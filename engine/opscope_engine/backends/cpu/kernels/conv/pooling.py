@@ -12,7 +12,6 @@ import numpy as np
 from opscope_engine.backends.cpu.channels_last import (
     channels_last_order,
     channels_last_view,
-    dtypes,
     element_strides,
     grid,
     to_channels_first,
@@ -27,9 +26,8 @@ from opscope_engine.backends.cpu.kernels.elementwise.formulas import maximum
 from opscope_engine.backends.cpu.kernels.elementwise.mapping import apply
 from opscope_engine.backends.cpu.kernels.movement.copying import copy_into, relayer
 from opscope_engine.backends.cpu.layouts import Ints, along, sealed
-from opscope_engine.backends.cpu.operands import FLOAT64, shape_of
+from opscope_engine.backends.cpu.operands import FLOAT64, dtype_of, numeric, shape_of
 from opscope_engine.backends.cpu.parallel.work_stealing import job_entry
-from opscope_engine.backends.cpu.registry import kernel
 from opscope_engine.backends.protocol import Kernel, named, traceable
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.ops.windows import Window, window
@@ -115,16 +113,16 @@ def _maximum_passes(context: Context, dtype: DType, shape: Ints, frame: Window) 
     return passes
 
 
-@kernel("MaxPool")
+@numeric("MaxPool")
 def bind_max_pool(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
-    (stored, dtype), shape, frame = dtypes(call.inputs[0]), shape_of(call.inputs[0]), _frame(call)
+    dtype, shape, frame = dtype_of(call.inputs[0]), shape_of(call.inputs[0]), _frame(call)
     pads_little = all(
         taps * dilation <= size for taps, dilation, size in zip(frame.kernel, frame.dilations, shape[2:], strict=True)
     )
-    if shape[1] <= _FEW_CHANNELS and pads_little and stored == np.float32 and len(call.wanted) == 1:
+    if shape[1] <= _FEW_CHANNELS and pads_little and dtype == np.float32 and len(call.wanted) == 1:
         return named("max pool by rows", functools.partial(_maxima_axis_by_axis, context, frame))
-    if stored.kind in "iu":
-        dtype, lowest = stored, np.full(2, np.iinfo(stored).min, stored)
+    if dtype.kind in "iu":
+        lowest = np.full(2, np.iinfo(dtype).min, dtype)
     else:
         lowest = np.array([-np.inf, np.finfo(dtype).min], dtype)
     passes = _maximum_passes(context, dtype, shape, frame)
@@ -134,8 +132,8 @@ def bind_max_pool(call: Call, outputs: tuple[Value, ...], context: Context) -> K
         for slide in passes:
             y = slide(y, lowest)
         if len(call.wanted) == 1:
-            return y.astype(stored, copy=False)
-        return y.astype(stored, copy=False), _indices(call, context, x, y) if call.wanted[1] else None
+            return y
+        return y, _indices(call, context, x, y) if call.wanted[1] else None
 
     return named("max pool", traceable(pool) if len(call.wanted) == 1 else pool)
 
@@ -149,28 +147,28 @@ def _window_sizes(frame: Window, spatial: tuple[int, ...], with_padding: bool) -
     return np.maximum(counts, 1)
 
 
-@kernel("AveragePool")
+@numeric("AveragePool")
 def bind_average_pool(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
-    stored, dtype = dtypes(call.inputs[0])
+    dtype = dtype_of(call.inputs[0])
     slide, with_padding = _slider(call, context, stencil.SUMS, dtype), call.attrs.get("count_include_pad", 0)
     counts = _window_sizes(_frame(call), shape_of(call.inputs[0])[2:], with_padding).astype(dtype)
     if (counts == counts.flat[0]).all():
         counts = np.array(counts.flat[0])
 
     def pool(x: Array) -> Array:
-        return apply(context, operator.truediv, dtype, slide(x, stencil.NO_WEIGHTS), counts).astype(stored, copy=False)
+        return apply(context, operator.truediv, dtype, slide(x, stencil.NO_WEIGHTS), counts)
 
     return named("average pool", traceable(pool))
 
 
-@kernel("LpPool")
+@numeric("LpPool")
 def bind_lp_pool(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
-    stored, dtype = dtypes(call.inputs[0])
+    dtype = dtype_of(call.inputs[0])
     slide, p = _slider(call, context, stencil.SUMS, dtype), call.attrs["p"]
 
     def pool(x: Array) -> Array:
         y = slide(np.abs(x, dtype=dtype) ** p, stencil.NO_WEIGHTS)
-        return (y ** (1 / p)).astype(stored, copy=False)
+        return y ** (1 / p)
 
     return pool
 
@@ -207,9 +205,9 @@ def _reduce_pixels(start: int, stop: int, worker: int, record: int, arrays: int,
             y[image * channels + first + i] = totals[i] / plan.divisor
 
 
-@kernel("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")
+@numeric("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")
 def bind_global_pool(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
-    (stored, dtype), shape, p = dtypes(call.inputs[0]), shape_of(call.inputs[0]), call.attrs.get("p")
+    dtype, shape, p = dtype_of(call.inputs[0]), shape_of(call.inputs[0]), call.attrs.get("p")
     pixels, cycles = math.prod(shape[2:]), math.prod(shape) // 4
     block = min(max(-(-shape[1] // (32 * context.workers(cycles))), 1) * 32, _CHANNELS_PER_TASK)
     plan = _Images(pixels, shape[1], block, call.op == "GlobalMaxPool", pixels if call.op == "GlobalAveragePool" else 1)
@@ -220,6 +218,6 @@ def bind_global_pool(call: Call, outputs: tuple[Value, ...], context: Context) -
     def pool(x: Array) -> Array:
         y = allocate()
         launch(relay(x if p is None else np.abs(x, dtype=dtype) ** p), y)
-        return (y if p is None else y ** (1 / p)).astype(stored, copy=False)
+        return y if p is None else y ** (1 / p)
 
     return named("global pool", traceable(pool))

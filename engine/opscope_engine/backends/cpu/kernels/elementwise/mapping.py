@@ -9,6 +9,7 @@ import numpy as np
 
 from opscope_engine.backends.cpu.context import Context, Launch
 from opscope_engine.backends.cpu.jit.scalars import Formula
+from opscope_engine.backends.cpu.kernels.elementwise.halves import is_conversion
 from opscope_engine.backends.cpu.kernels.elementwise.programs import Operand, Step, Term, terms_under
 from opscope_engine.backends.cpu.kernels.elementwise.tile_walk import plan_walk
 from opscope_engine.backends.cpu.layouts import Ints, by_strides, dense_strides, memory_order
@@ -78,7 +79,7 @@ def expression_kernel(context: Context, root: Term, shape: Ints) -> Kernel:
 
 
 def formula_names(steps: Sequence[Step]) -> str:
-    return " + ".join(step.formula.__name__.strip("_") for step in steps)
+    return " + ".join(step.formula.__name__.strip("_") for step in steps if not is_conversion(step)) or "cast"
 
 
 def operand_of(value: Value | None, position: int) -> Operand | None:

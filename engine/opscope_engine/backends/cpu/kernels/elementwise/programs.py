@@ -90,10 +90,14 @@ def _flat_loop(formula: Formula, operands: int) -> Any:
 
 @functools.cache
 def _entry(formula: Formula, *arrays: tuple[DType, bool]) -> int:
-    """For the result and each operand, its dtype and whether it is one number. A formula sees a bool as a uint8."""
+    """For the result and each operand, its dtype and whether it is one number.
+
+    A formula sees a bool, a float16 or a bfloat16 as an unsigned integer.
+    """
     pointers = []
     for dtype, single in arrays:
-        element = types.uint8 if dtype.kind == "b" else numba.from_dtype(dtype)
+        is_bits = dtype.kind not in "iu" and dtype.itemsize <= 2
+        element = numba.from_dtype(np.dtype(f"u{dtype.itemsize}") if is_bits else dtype)
         pointers.append(types.CPointer(types.UniTuple(element, 1) if single else element))
     unused = [types.intp] * (_MAX_READS + 1 - len(arrays))
     return entry_point(_flat_loop(formula, len(arrays) - 1), types.intp, *pointers, *unused)
@@ -124,7 +128,7 @@ def assemble(steps: Sequence[Step], operands: Sequence[Term], singles: Sequence[
         if step is steps[-1]:
             slots[step] = 0
         else:
-            # A flat loop may write over what it reads, since all results of a chain have one size.
+            # A flat loop may write over what it reads, since all but the last result of a chain have one size.
             done = [held for held in buffers if steps.index(last_readers[held]) <= steps.index(step)]
             place = buffers.index(done[0]) if done else len(buffers)
             buffers[place : place + 1] = [step]

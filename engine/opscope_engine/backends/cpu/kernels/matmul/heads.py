@@ -2,13 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 from opscope_engine.backends.cpu.context import Launch
 from opscope_engine.backends.cpu.kernels.matmul.epilogue import Epilogue
 from opscope_engine.backends.cpu.layouts import Ints
+from opscope_engine.backends.cpu.operands import through_float32
+from opscope_engine.backends.cpu.registry import Binder, kernel
 from opscope_engine.backends.protocol import Kernel, traceable
 from opscope_engine.ops.call import Call
 from opscope_engine.tensors import Array, DType
+
+B = TypeVar("B", bound=Binder)
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,16 @@ class Head:
         y, x = self.allocate(), x.astype(self.dtype, copy=False)
         self.launch_for(x.strides)(x, w, y, *operands)
         return y
+
+
+def weighted(*ops: str, when: Callable[[Call], bool] = lambda call: True) -> Callable[[B], B]:
+    """Register a binder that packs its weights. It sees its other float16 and bfloat16 inputs as float32."""
+
+    def register(binder: B) -> B:
+        kernel(*ops, when=when)(through_float32(binder, packs_weights=True))
+        return binder
+
+    return register
 
 
 def head_kernel(call: Call, head: Callable[..., Array], pack: Callable[[Array], Array], epilogue: Epilogue) -> Kernel:

@@ -10,12 +10,11 @@ from opscope_engine.backends.cpu.channels_last import dtypes, grid
 from opscope_engine.backends.cpu.context import Context, Launch
 from opscope_engine.backends.cpu.kernels.elementwise.mapping import operand_of
 from opscope_engine.backends.cpu.kernels.matmul.epilogue import BARE, BIASED, Epilogue, Result, Tail, plan_epilogue
-from opscope_engine.backends.cpu.kernels.matmul.heads import Head, head_kernel
+from opscope_engine.backends.cpu.kernels.matmul.heads import Head, head_kernel, weighted
 from opscope_engine.backends.cpu.kernels.matmul.product import Product, pack_weights, plan_product
 from opscope_engine.backends.cpu.kernels.movement.copying import contiguous
 from opscope_engine.backends.cpu.layouts import Ints, by_strides, dense_strides
 from opscope_engine.backends.cpu.operands import shape_of
-from opscope_engine.backends.cpu.registry import kernel
 from opscope_engine.backends.protocol import Kernel, named
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.tensors import Array, DType
@@ -89,7 +88,7 @@ def _packer(context: Context, b: Value | None, dtype: DType, transposed: bool) -
     return context.prepared(b, pack_matrices, dtype, transposed)
 
 
-@kernel("MatMul")
+@weighted("MatMul")
 def bind_matmul(call: Call, outputs: tuple[Value, ...], context: Context, tail: Tail | None = None) -> Kernel:
     dtype = dtypes(call.inputs[0])[1]
     epilogue = plan_epilogue(context, product_result(outputs[0], dtype), None, tail)
@@ -111,7 +110,7 @@ def is_linear_layer(call: Call, output: Value) -> bool:
     return call.attrs["alpha"] == 1 and has_plain_bias
 
 
-@kernel("Gemm", when=_is_matrix)
+@weighted("Gemm", when=_is_matrix)
 def bind_gemm(call: Call, outputs: tuple[Value, ...], context: Context, tail: Tail | None = None) -> Kernel:
     """`alpha × A B + beta × C`. As in BLAS, `C` is not read where `beta` is 0. Only a linear layer takes a tail."""
     a, b, c = call.input(0), call.input(1), call.input(2)
