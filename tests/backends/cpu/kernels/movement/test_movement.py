@@ -60,6 +60,13 @@ def test_pads_may_be_wider_than_the_tensor(mode):
     np.testing.assert_array_equal(run("Pad", [x, ints(7, 2, 8, 3)], mode=mode), np.pad(x, [(7, 8), (2, 3)], mode))
 
 
+@pytest.mark.parametrize("mode", ["edge", "reflect", "wrap"])
+@pytest.mark.parametrize("widths", [(0, 0, 0, 64), (1, 1, 1, 1), (7, 3, 0, 2500), (0, 200, 1, 0)])
+def test_a_large_pad_repeats_its_input_as_numpy_does(mode, widths):
+    x, pairs = noise(3, 1000), [widths[:2], widths[2:]]
+    np.testing.assert_array_equal(run("Pad", [x, ints(*np.transpose(pairs).flat)], mode=mode), np.pad(x, pairs, mode))
+
+
 def test_pad_in_the_old_form_and_of_nothing():
     check("Pad", X, pads=[0, 0, 1, 2, 0, 0, 0, 1], value=1.5, opset=7)
     check("Pad", noise(0, 2), ints(1, 0, 1, 1))

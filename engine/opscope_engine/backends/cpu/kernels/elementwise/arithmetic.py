@@ -20,7 +20,7 @@ from opscope_engine.backends.cpu.kernels.elementwise.mapping import (
 )
 from opscope_engine.backends.cpu.kernels.elementwise.programs import Operand, Step, Term, constant
 from opscope_engine.backends.cpu.operands import FLOAT64, dtype_of, numeric, shape_of
-from opscope_engine.backends.protocol import Kernel
+from opscope_engine.backends.protocol import Kernel, traceable
 from opscope_engine.errors import InvalidError
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.tensors import Array, DType
@@ -153,7 +153,7 @@ def bind_bit_shift(call: Call, outputs: tuple[Value, ...], context: Context) -> 
 def bind_where(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
     if _is_shape_arithmetic(call.inputs[1], outputs[0]):
         return np.where
-    return functools.partial(apply, context, formulas.select, dtype_of(outputs[0]))
+    return traceable(functools.partial(apply, context, formulas.select, dtype_of(outputs[0])))
 
 
 @elementwise("PRelu")

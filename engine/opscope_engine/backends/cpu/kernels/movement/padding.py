@@ -1,7 +1,9 @@
 """Pad."""
 
+import itertools
 import math
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from opscope_engine.backends.cpu.kernels.movement.copying import Piece, copy_int
 from opscope_engine.backends.cpu.layouts import Ints, by_strides, dense_strides, memory_order
 from opscope_engine.backends.cpu.op_settings import pad_sources, pad_widths
 from opscope_engine.backends.cpu.operands import dtype_of, is_plain, shape_of
+from opscope_engine.backends.cpu.parallel.work_stealing import MAX_ARRAYS
 from opscope_engine.backends.cpu.registry import kernel
 from opscope_engine.backends.protocol import Kernel, named, traceable
 from opscope_engine.ops.call import Call, Value
@@ -43,6 +46,44 @@ def _framer(context: Context, shape: Ints, before: Ints, dtype: DType) -> Callab
         return out
 
     return frame
+
+
+def _runs(picks: Array) -> list[tuple[int, int, int, int]]:
+    """Evenly spaced stretches of `picks`, each as its start, its length, its first pick and its step."""
+    steps, runs, start = np.diff(picks, append=picks[-1]), [], 0
+    turns = np.flatnonzero(np.diff(steps, append=steps[-1] + 1)) + 1
+    while start < len(picks) and len(runs) < MAX_ARRAYS:
+        stop = min(int(turns[np.searchsorted(turns, start, "right")]) + 1, len(picks))
+        stop = stop if abs(steps[start]) <= 1 else start + 1
+        runs.append((start, stop - start, int(picks[start]), int(steps[start])))
+        start = stop
+    return runs
+
+
+def _repeater(context: Context, shape: Ints, picks: Sequence[Array], dtype: DType) -> Callable[[Array], Array] | None:
+    """`x[np.ix_(*picks)]` as one copy of boxes; `None` if there would be too many of those."""
+    runs = [_runs(own) for own in picks]
+    if math.prod(map(len, runs)) >= MAX_ARRAYS:
+        return None
+    boxes = [tuple(zip(*box, strict=True)) for box in itertools.product(*runs)]
+    corners = [tuple(slice(first, None) for first in firsts) for _, _, firsts, _ in boxes]
+
+    @by_strides
+    def plan(sizes: Ints, strides: Ints) -> tuple[Callable[[], Array], Launch]:
+        own = dense_strides(shape, memory_order(sizes, strides), dtype.itemsize)
+        pieces = [
+            Piece(lengths, own, tuple(map(operator.mul, steps, strides)), source, sum(map(operator.mul, starts, own)))
+            for source, (starts, lengths, _, steps) in enumerate(boxes, 1)
+        ]
+        return context.allocator(shape, dtype, own), plan_copy(context, pieces, dtype.itemsize)
+
+    def repeat(x: Array) -> Array:
+        allocate, launch = plan(x.shape, x.strides)
+        out = allocate()
+        launch(out, *[x[corner] for corner in corners])
+        return out
+
+    return repeat
 
 
 @kernel("Pad", when=is_plain)
@@ -83,10 +124,17 @@ def bind_pad(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel
             out[border] = fill_of(value) if source is None else out[source]
         return out
 
-    if mode != "constant" or any(part.start == part.stop for part in core):
+    if not shape or any(part.start == part.stop for part in core):
         return run
-    frame = _framer(context, shape, tuple(part.start for part in core), dtype_of(outputs[0]))
-    size = math.prod(shape)
+    size, dtype = math.prod(shape), dtype_of(outputs[0])
+    if mode != "constant":
+        spans = [
+            (np.arange(total) - part.start, part.stop - part.start) for total, part in zip(shape, core, strict=True)
+        ]
+        if not (repeat := _repeater(context, shape, [pad_sources(mode, *span) for span in spans], dtype)):
+            return run
+        return named("copy", traceable(lambda x, *settings: run(x) if is_small(context, size) else repeat(x[taken])))
+    frame = _framer(context, shape, tuple(part.start for part in core), dtype)
 
     def pad(x: Array, pads: Array | None = None, value: Array | None = None, axes: Array | None = None) -> Array:
         return run(x, pads, value) if is_small(context, size) else frame(x[taken], fill_of(value))

@@ -29,7 +29,7 @@ def _may_be_inference(call: Call) -> bool:
 @kernel("Dropout", when=_may_be_inference)
 def bind_dropout(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
     masks = [np.broadcast_to(np.ones((), mask.dtype), shape_of(outputs[0])) for mask in outputs[1:]]
-    return lambda x, *settings: [x, *masks]
+    return traceable(lambda x, *settings: [x, *masks])
 
 
 @kernel("Reshape", "Flatten", "Squeeze", "Unsqueeze")
