@@ -1,10 +1,13 @@
-"""All explicit vector code of the integer products: exact sums of int16 pairs, and their rescaling to bytes.
+"""All explicit vector code of the integer products: exact sums of int16 pairs or of byte quads, and their rescaling.
 
-Both work on a block of output channels, whose `width` is one of `WIDTHS`. Nothing checks a bound.
+Each works on a block of output channels, whose `width` is one of `WIDTHS`. Offsets count bytes, arrays are given by
+their addresses, and nothing checks a bound.
 """
 
-from collections.abc import Callable
-from typing import Any
+import contextlib
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import types
@@ -16,9 +19,18 @@ from opscope_engine.backends.cpu.simd.vector_code import FEATURES, keep_rolled
 _LANES = 16 if "+avx512bw" in FEATURES else 8 if "+avx2" in FEATURES else 4
 WIDTHS = tuple(width for width in (8, 16, 32) if width <= 2 * _LANES)
 
-# Where the CPU has VNNI, LLVM fuses one of these and the addition that follows into `vpdpwssd`.
+TILE_ROWS = 8 if _LANES == 16 else 6
+HAS_VNNI = "+avx512vnni" in FEATURES or (_LANES == 8 and "+avxvnni" in FEATURES)
+RUN = 4
+"""The terms that one turn of a loop takes, where they are neighbours."""
+
 _PAIR_PRODUCTS = {4: "llvm.x86.sse2.pmadd.wd", 8: "llvm.x86.avx2.pmadd.wd", 16: "llvm.x86.avx512.pmaddw.d.512"}
 _BYTE, _SHORT, _INT, _LONG = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+_CACHE_LINE = 64
+_NEAR = 4096
+"""How far ahead a few rows call their weights into the cache."""
+_WHOLE = 1.5 * 2**23
+"""Added to a small float32, this rounds it half to even, and leaves that integer in the lowest bits."""
 
 
 class _Code:
@@ -28,10 +40,36 @@ class _Code:
         self.builder, self.width = builder, width
         self.lanes = min(width, _LANES)
         self.starts = range(0, width, self.lanes)
-        self.ints = ir.VectorType(_INT, self.lanes)
+        self.ints, self.floats = ir.VectorType(_INT, self.lanes), ir.VectorType(ir.FloatType(), self.lanes)
 
     def at(self, pointer: Any, offset: Any) -> Any:
-        return self.builder.gep(pointer, [_LONG(offset) if isinstance(offset, int) else offset])
+        start = self.builder.inttoptr(pointer, _BYTE.as_pointer()) if pointer.type == _LONG else pointer
+        return self.builder.gep(start, [_LONG(offset) if isinstance(offset, int) else offset])
+
+    def row(self, pointer: Any, index: Any, step: Any) -> Any:
+        return self.at(pointer, self.builder.mul(index, _LONG(step) if isinstance(step, int) else step))
+
+    def load_block(self, kind: Any, pointer: Any, offset: int = 0) -> list[Any]:
+        """Four bytes for each channel."""
+        return [self.load(kind, pointer, offset + 4 * start) for start in self.starts]
+
+    def store_block(self, vectors: Iterable[Any], pointer: Any, offset: int = 0) -> None:
+        for start, vector in zip(self.starts, vectors, strict=True):
+            self.store(vector, pointer, offset + 4 * start)
+
+    def joined(self, vectors: list[Any]) -> Any:
+        return self.pick(vectors[0], vectors[-1], range(self.width))
+
+    @contextlib.contextmanager
+    def each(self, count: Any) -> Iterator[Any]:
+        with cgutils.for_range(self.builder, count) as loop:
+            yield loop.index
+            last_block = self.builder.block
+        keep_rolled(last_block)
+
+    def prefetch(self, pointer: Any) -> None:
+        read, second_level, data = _INT(0), _INT(2), _INT(1)
+        self.call("llvm.prefetch.p0", ir.VoidType(), pointer, read, second_level, data)
 
     def load(self, kind: Any, pointer: Any, offset: Any = 0) -> Any:
         return self.builder.load(self.builder.bitcast(self.at(pointer, offset), kind.as_pointer()), align=1)
@@ -82,13 +120,13 @@ class _Code:
         return builder.sub(builder.ashr(x, count), builder.sext(above, self.ints))
 
 
-def _for_each_width(emit: Callable[..., None]) -> Any:
+def _for_each_width(emit: Callable[..., None], widths: tuple[int, ...] = WIDTHS) -> Any:
     """An intrinsic whose first argument, the width, chooses among versions at run time: a kernel compiles once."""
 
     def typed(typing_context: Any, *given: Any) -> Any:
         def lower(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
             width, *args = cgutils.unpack_tuple(builder, packed[0])
-            for option in WIDTHS:
+            for option in widths:
                 with builder.if_then(builder.icmp_signed("==", width, _LONG(option))):
                     emit(_Code(builder, option), *args)
             return context.get_dummy_value()
@@ -99,28 +137,52 @@ def _for_each_width(emit: Callable[..., None]) -> Any:
     return intrinsic(typed)
 
 
-class _Dense:
-    """How a term meets its weights: one pair of inputs goes to every channel."""
+class _Pairs:
+    """How a term meets its weights: one pair of int16 goes to every channel."""
 
-    weights_per_channel = 2
+    weight_bytes = 4
+    """Of a term, for each channel."""
 
     def __init__(self, code: _Code) -> None:
         self.code = code
+        self.heights = (8 if len(code.starts) == 1 else TILE_ROWS, 2, 1)
 
     def inputs(self, pointer: Any) -> list[Any]:
         return [self.code.splat(self.code.load(_INT, pointer), self.code.lanes)] * len(self.code.starts)
 
     def factors(self, pointer: Any) -> list[Any]:
-        return [self.code.load(self.code.ints, pointer, 2 * start) for start in self.code.starts]
+        return self.code.load_block(self.code.ints, pointer)
+
+    def added(self, total: Any, inputs: Any, factors: Any) -> Any:
+        return self.code.builder.add(total, self.code.pair_products(inputs, factors))
 
     def in_order(self, totals: list[Any]) -> list[Any]:
         return totals
 
 
-class _NarrowDepthwise(_Dense):
+class _Quads(_Pairs):
+    """Four uint8 go to every channel, and meet four int8 there. With VNNI that is one instruction."""
+
+    def __init__(self, code: _Code) -> None:
+        super().__init__(code)
+        if not HAS_VNNI:
+            self.heights = (2, 1)
+
+    def added(self, total: Any, inputs: Any, factors: Any) -> Any:
+        code, builder = self.code, self.code.builder
+        if HAS_VNNI:
+            return code.call(f"llvm.x86.avx512.vpdpbusd.{32 * code.lanes}", code.ints, total, inputs, factors)
+        # The even bytes are one pair and the odd ones another. `pmaddubsw` would saturate.
+        shorts = ir.VectorType(_SHORT, 2 * code.lanes)
+        x, w, byte = builder.bitcast(inputs, shorts), builder.bitcast(factors, shorts), shorts(8)
+        even = code.pair_products(builder.and_(x, shorts(0xFF)), builder.ashr(builder.shl(w, byte), byte))
+        return builder.add(total, builder.add(even, code.pair_products(builder.lshr(x, byte), builder.ashr(w, byte))))
+
+
+class _NarrowDepthwise(_Pairs):
     """Each channel has an input of its own, which is paired with zero."""
 
-    weights_per_channel = 1
+    weight_bytes = 2
 
     def inputs(self, pointer: Any) -> list[Any]:
         return [self.code.builder.zext(self.code.load(ir.VectorType(_SHORT, self.code.lanes), pointer), self.code.ints)]
@@ -128,10 +190,10 @@ class _NarrowDepthwise(_Dense):
     factors = inputs
 
 
-class _WideDepthwise(_Dense):
+class _WideDepthwise(_Pairs):
     """Neighbouring channels are a pair as they lie. Masked weights then give the even ones' sums and the odd ones'."""
 
-    weights_per_channel = 1
+    weight_bytes = 2
 
     def inputs(self, pointer: Any) -> list[Any]:
         return [self.code.load(self.code.ints, pointer)] * 2
@@ -146,53 +208,118 @@ class _WideDepthwise(_Dense):
         return [self.code.pick(even, odd, places[start : start + lanes]) for start in self.code.starts]
 
 
-def _tile(terms: _Dense, operands: tuple[Any, ...], first: Any, height: int) -> None:
-    """The sums of `height` rows from row `first` on, held in registers."""
-    code, builder = terms.code, terms.code.builder
-    x, rows, _, offsets, term_count, w, bias, sums = operands
-    pointers = [code.at(x, code.load(_LONG, code.at(rows, first), row)) for row in range(height)]
+class _Operands(NamedTuple):
+    x: Any
+    rows: Any
+    count: Any
+    offsets: Any
+    terms: Any
+    w: Any
+    bias: Any
+    sums: Any
+
+
+def _operands(code: _Code, x: Any, shape: Any, *others: Any) -> _Operands:
+    return _Operands(x, *cgutils.unpack_tuple(code.builder, shape), *others)
+
+
+def _tile(form: _Pairs, given: _Operands, first: Any, height: int, run: int, fetch: Callable[[Any], None]) -> None:
+    """The sums of `height` rows from row `first` on, held in registers. `fetch` is told of each turn of the loop."""
+    code, builder, line = form.code, form.code.builder, form.weight_bytes * form.code.width
+    pointers = [code.at(given.x, code.load(_LONG, code.row(given.rows, first, 8), 8 * row)) for row in range(height)]
     totals = [[cgutils.alloca_once_value(builder, code.ints(0)) for _ in code.starts] for _ in pointers]
-    with cgutils.for_range(builder, term_count) as loop:
-        offset = code.load(_LONG, offsets, loop.index)
-        factors = terms.factors(code.at(w, builder.mul(loop.index, _LONG(terms.weights_per_channel * code.width))))
-        for pointer, row_totals in zip(pointers, totals, strict=True):
-            for pairs, factor, total in zip(terms.inputs(code.at(pointer, offset)), factors, row_totals, strict=True):
-                builder.store(builder.add(builder.load(total), code.pair_products(pairs, factor)), total)
-        last_block = builder.block
-    keep_rolled(last_block)
-    target = code.at(builder.bitcast(sums, _INT.as_pointer()), builder.mul(first, _LONG(code.width)))
-    biases = [code.load(code.ints, bias, start) for start in code.starts]
+    with code.each(builder.udiv(given.terms, _LONG(run))) as turn:
+        offset, weights = code.load(_LONG, code.row(given.offsets, turn, 8 * run)), code.row(given.w, turn, run * line)
+        fetch(turn)
+        for term in range(run):
+            factors = form.factors(code.at(weights, term * line))
+            for pointer, row_totals in zip(pointers, totals, strict=True):
+                inputs = form.inputs(code.at(code.at(pointer, offset), 4 * term))
+                for own, factor, total in zip(inputs, factors, row_totals, strict=True):
+                    builder.store(form.added(builder.load(total), own, factor), total)
+    target, biases = code.row(given.sums, first, 4 * code.width), code.load_block(code.ints, given.bias)
     for row, row_totals in enumerate(totals):
-        vectors = terms.in_order(list(map(builder.load, row_totals)))
-        for start, total in zip(code.starts, map(builder.add, vectors, biases), strict=True):
-            code.store(total, target, row * code.width + start)
+        vectors = form.in_order(list(map(builder.load, row_totals)))
+        code.store_block(map(builder.add, vectors, biases), target, 4 * row * code.width)
 
 
-def _sweep(terms: _Dense, operands: tuple[Any, ...]) -> None:
-    code, builder, count, done = terms.code, terms.code.builder, operands[2], _LONG(0)
-    tallest = 8 if _LANES == 16 or len(code.starts) == 1 else 6
-    for height in (tallest, 2, 1):
-        tiles = builder.udiv(builder.sub(count, done), _LONG(height))
-        with cgutils.for_range(builder, tiles) as loop:
-            _tile(terms, operands, builder.add(done, builder.mul(loop.index, _LONG(height))), height)
-            last_block = builder.block
-        keep_rolled(last_block)
+def _fetcher(form: _Pairs, given: _Operands, height: int, tile: Any, tiles: Any) -> Callable[[Any], None]:
+    """Tall tiles share the work of fetching the next block's weights. A few rows wait for their own."""
+    code, builder, size = form.code, form.code.builder, RUN * 4 * form.code.width
+    if height > 2:
+        pace = builder.udiv(_LONG(size), tiles)
+        start = code.row(given.w, given.terms, 4 * code.width)
+        start = code.row(start, builder.mul(tile, builder.udiv(given.terms, _LONG(RUN))), pace)
+        lines = range(0, size // 4, _CACHE_LINE)
+    else:
+        start, pace, lines = code.at(given.w, _NEAR), _LONG(size), range(0, size, _CACHE_LINE)
+
+    def fetch(turn: Any) -> None:
+        for line in lines:
+            code.prefetch(code.at(code.row(start, turn, pace), line))
+
+    return fetch
+
+
+def _sweep(form: _Pairs, given: _Operands, run: int = 1) -> None:
+    code, builder, done = form.code, form.code.builder, _LONG(0)
+    for height in form.heights:
+        tiles = builder.udiv(builder.sub(given.count, done), _LONG(height))
+        with code.each(tiles) as tile:
+            fetch = _fetcher(form, given, height, tile, tiles) if run > 1 else lambda turn: None
+            _tile(form, given, builder.add(done, builder.mul(tile, _LONG(height))), height, run, fetch)
         done = builder.add(done, builder.mul(tiles, _LONG(height)))
 
 
-@_for_each_width
-def dense_sums(code: _Code, *operands: Any) -> None:
-    """`sums[r, c] = bias[c] + Σ x[rows[r] + offsets[k] + i] × w[k, c, i]`, over `k < terms` and `i < 2`.
+def _sweep_dense(form: _Pairs, in_runs: Any, given: _Operands) -> None:
+    builder = form.code.builder
+    if form.code.width < WIDTHS[-1]:
+        return _sweep(form, given)
+    with builder.if_else(builder.icmp_signed("!=", in_runs, _LONG(0))) as (by_runs, by_terms):
+        with by_runs:
+            _sweep(form, given, RUN)
+        with by_terms:
+            _sweep(form, given)
+    return None
 
-    The operands are `x, rows, count, offsets, terms, w, bias, sums`, with `r < count`. `x` and `w` point to int16.
+
+@_for_each_width
+def pair_sums(code: _Code, in_runs: Any, *operands: Any) -> None:
+    """`sums[r, c] = bias[c] + Σ (x + rows[r] + offsets[k])[i] × w[k, c, i]` of int16, over `k < terms` and `i < 2`.
+
+    The operands are `x, (rows, count, offsets, terms), w, bias, sums`, with `r < count`. `in_runs` promises that the
+    terms come in runs of `RUN` neighbours.
     """
-    _sweep(_Dense(code), operands)
+    _sweep_dense(_Pairs(code), in_runs, _operands(code, *operands))
+
+
+@_for_each_width
+def quad_sums(code: _Code, in_runs: Any, *operands: Any) -> None:
+    """As `pair_sums`, but `i < 4`, `x` is uint8 and `w` is int8."""
+    _sweep_dense(_Quads(code), in_runs, _operands(code, *operands))
+
+
+@functools.partial(_for_each_width, widths=WIDTHS[:1])
+def narrow_quad_sums(code: _Code, *operands: Any) -> None:
+    """`quad_sums` for the narrowest width alone, which is less to compile."""
+    _sweep(_Quads(code), _operands(code, *operands))
 
 
 @_for_each_width
 def depthwise_sums(code: _Code, *operands: Any) -> None:
-    """As `dense_sums`, but the terms are `x[rows[r] + offsets[k] + c] × w[k, c]`."""
-    _sweep(_NarrowDepthwise(code) if len(code.starts) == 1 else _WideDepthwise(code), operands)
+    """As `pair_sums`, but the terms are `(x + rows[r] + offsets[k])[c] × w[k, c]`."""
+    _sweep(_NarrowDepthwise(code) if len(code.starts) == 1 else _WideDepthwise(code), _operands(code, *operands))
+
+
+@_for_each_width
+def subtract_outer(code: _Code, sums: Any, count: Any, by_row: Any, by_channel: Any, y: Any) -> None:
+    """`y[r, c] = sums[r, c] − by_row[r, 0] × by_channel[c]`, for `r < count`. `by_row` has the narrowest width."""
+    builder, factors = code.builder, code.load_block(code.ints, by_channel)
+    with code.each(count) as row:
+        own = code.splat(code.load(_INT, code.row(by_row, row, 4 * WIDTHS[0])), code.lanes)
+        totals = code.load_block(code.ints, code.row(sums, row, 4 * code.width))
+        products = [builder.mul(own, factor) for factor in factors]
+        code.store_block(map(builder.sub, totals, products), code.row(y, row, 4 * code.width))
 
 
 def _rounding_twice(code: _Code, mantissa: Any, left: Any, right: Any) -> Callable[[Any], Any]:
@@ -226,20 +353,15 @@ def _rescale(code: _Code, rounding: Callable[..., Callable[[Any], Any]], operand
     low, high, zero = (
         code.splat(builder.trunc(limit, _SHORT), code.width) for limit in cgutils.unpack_tuple(builder, limits)
     )
-    scalers = [
-        rounding(code, *(code.load(code.ints, factors, part * code.width + start) for part in range(3)))
-        for start in code.starts
-    ]
-    with cgutils.for_range(builder, count) as loop:
-        row = code.at(builder.bitcast(sums, _INT.as_pointer()), builder.mul(loop.index, _LONG(code.width)))
-        parts = [scaled(code.load(code.ints, row, start)) for scaled, start in zip(scalers, code.starts, strict=True)]
-        steps = code.pick(parts[0], parts[-1], range(code.width))
+    parts = [code.load_block(code.ints, factors, 4 * part * code.width) for part in range(3)]
+    scalers = [rounding(code, *own) for own in zip(*parts, strict=True)]
+    with code.each(count) as row:
+        totals = code.load_block(code.ints, code.row(sums, row, 4 * code.width))
+        steps = code.joined([scaled(total) for scaled, total in zip(scalers, totals, strict=True)])
         # Saturating to 16 bits is one instruction, and halves the work that follows.
         narrow = builder.trunc(code.clamp(steps, steps.type(-(2**15)), steps.type(2**15 - 1)), shorts)
         stored = builder.trunc(builder.add(code.clamp(narrow, low, high), zero), ir.VectorType(_BYTE, code.width))
-        code.store(stored, y, builder.mul(loop.index, stride))
-        last_block = builder.block
-    keep_rolled(last_block)
+        code.store(stored, code.row(y, row, stride))
 
 
 @_for_each_width
@@ -254,3 +376,34 @@ def rescale_to_bytes(code: _Code, rectified: Any, *operands: Any) -> None:
             _rescale(code, _rounding_up, operands)
         with general:
             _rescale(code, _rounding_twice, operands)
+
+
+def _scaled(code: _Code, sums: Any, row: Any, scales: list[Any]) -> list[Any]:
+    totals = code.load_block(code.ints, code.row(sums, row, 4 * code.width))
+    return list(map(code.builder.fmul, [code.builder.sitofp(total, code.floats) for total in totals], scales))
+
+
+@_for_each_width
+def scale_to_bytes(code: _Code, sums: Any, count: Any, scales: Any, limits: Any, y: Any, stride: Any) -> None:
+    """As `rescale_to_bytes`, but the sums are multiplied in float32, and rounded half to even. NaN gives `low`."""
+    builder, factors = code.builder, code.load_block(code.floats, scales)
+    *bounds, zero = cgutils.unpack_tuple(builder, limits)
+    low, high = (code.splat(builder.sitofp(bound, ir.FloatType()), code.lanes) for bound in bounds)
+    zeros = code.splat(builder.trunc(zero, _BYTE), code.width)
+
+    def rounded(x: Any) -> Any:
+        x = builder.select(builder.fcmp_ordered(">", x, low), x, low)
+        x = builder.select(builder.fcmp_ordered("<", x, high), x, high)
+        return builder.bitcast(builder.fadd(x, code.floats(_WHOLE)), code.ints)
+
+    with code.each(count) as row:
+        steps = code.joined([rounded(x) for x in _scaled(code, sums, row, factors)])
+        code.store(builder.add(builder.trunc(steps, zeros.type), zeros), code.row(y, row, stride))
+
+
+@_for_each_width
+def scale_to_floats(code: _Code, sums: Any, count: Any, scales: Any, shifts: Any, y: Any, stride: Any) -> None:
+    """`(y + r × stride)[c] = sums[r, c] × scales[c] + shifts[c]` in float32, rounded at each step."""
+    factors, addends = code.load_block(code.floats, scales), code.load_block(code.floats, shifts)
+    with code.each(count) as row:
+        code.store_block(map(code.builder.fadd, _scaled(code, sums, row, factors), addends), code.row(y, row, stride))

@@ -28,3 +28,16 @@ def test_without_a_zero_point():
 @pytest.mark.parametrize("x", [noise(3, 7, 11), noise(40, low=1), noise(40, high=-1), np.zeros(5, np.float32)])
 def test_a_dynamic_range_always_holds_zero(x):
     check("DynamicQuantizeLinear", x, outputs=3)
+
+
+@pytest.mark.parametrize("place", [0, 4095, 4096, -1])
+@pytest.mark.parametrize("extreme", [-9, 9])
+def test_a_dynamic_range_is_found_anywhere_in_a_long_tensor(place, extreme):
+    x = noise(13, 701)
+    x.flat[place] = extreme
+    check("DynamicQuantizeLinear", x, outputs=3, tolerance=0)
+
+
+@pytest.mark.parametrize("fault", [np.nan, -np.nan])
+def test_a_nan_shows_in_the_dynamic_scale(fault):
+    assert np.isnan(run("DynamicQuantizeLinear", [np.float32([1, fault, -2])], outputs=3)[1])

@@ -1,4 +1,7 @@
-"""FixedConv and FixedMatMul, on the kernel of `fixed_product`."""
+"""FixedConv and FixedMatMul, on the kernel of `fixed_product`.
+
+ONNX's integer products are bound here too. For those, `rescale` may be a `Scaling`, and a fed `x_zero` is `None`.
+"""
 
 import math
 from collections.abc import Callable
@@ -8,58 +11,68 @@ import numpy as np
 
 from opscope_engine.backends.cpu.channels_last import aligned_empty
 from opscope_engine.backends.cpu.context import Context
-from opscope_engine.backends.cpu.kernels.quantised.fixed_product import (
+from opscope_engine.backends.cpu.kernels.movement.copying import contiguous
+from opscope_engine.backends.cpu.kernels.quantised.fixed_packing import (
     Layout,
     pack_channels,
     pack_weights,
-    plan_product,
+    signed_zeros,
 )
+from opscope_engine.backends.cpu.kernels.quantised.fixed_product import plan_product
 from opscope_engine.backends.cpu.layouts import Ints
 from opscope_engine.backends.cpu.operands import dtype_of, shape_of
 from opscope_engine.backends.cpu.registry import kernel
+from opscope_engine.backends.cpu.simd.fixed_vectors import HAS_VNNI
 from opscope_engine.backends.protocol import Kernel, traceable
 from opscope_engine.ops.call import Call, Value
+from opscope_engine.ops.fixed.rescale import Rescale
 from opscope_engine.ops.primitives import PRIMITIVE_DOMAIN
 from opscope_engine.ops.windows import Window, window
 from opscope_engine.tensors import Array
 
-_SHARED_STAGING = 1 << 18
+_SHARED_STAGING = 1 << 20
+_FEW_ROWS = 4
+"""So few wait for their weights, which as quads are half as large."""
+
+_BYTE = np.dtype(np.uint8)
+
+
+def _takes_quads(layout: Layout, rows: int, has_zeros: bool) -> bool:
+    """For weights with a zero point the windows are summed too, which takes nearly as long as a block."""
+    is_worth = not has_zeros or layout.filters // layout.sections > layout.width
+    return not layout.depthwise and is_worth and (HAS_VNNI or rows <= _FEW_ROWS)
 
 
 def _bind_product(
     call: Call, y: Value, context: Context, layout: Layout, pictures: Ints, placed: Window, own: bool = False
 ) -> Callable[..., Array]:
-    """`pictures` is the shape that the input is seen in."""
-    w, bias, how = call.inputs[1], call.input(2), call.attrs["rescale"]
+    """`pictures` is the shape that the input is seen in. After the bias come the last arrays of the launch."""
+    w, bias, how, x_zero = call.inputs[1], call.input(2), call.attrs["rescale"], call.attrs["x_zero"]
     assert w is not None
-    x = Value(pictures, dtype_of(call.inputs[0]))
-    launch, staging = plan_product(context, layout, x, placed, call.attrs["x_zero"], how, own)
-    allocate, scratch = context.allocator(shape_of(y), dtype_of(y)), context.allocator(staging, np.dtype(np.int16))
+    x, has_zeros = (
+        Value(pictures, dtype_of(call.inputs[0])),
+        bool(signed_zeros(call.attrs["w_zero"], dtype_of(w)).any()),
+    )
+    rows = math.prod(placed.output) * (1 if own else pictures[0])
+    layout = replace(layout, quads=dtype_of(x).itemsize == 1 and _takes_quads(layout, rows, has_zeros))
+    launch, staging = plan_product(context, layout, x, placed, x_zero, how, own, layout.quads and has_zeros)
+    allocate, scratch = context.allocator(shape_of(y), dtype_of(y)), context.allocator(staging, _BYTE)
+    shared = context.planned(_staging) if math.prod(staging) <= _SHARED_STAGING else None
     weights = context.prepared(w, pack_weights, call.attrs["w_zero"], layout)
-    is_fed = bias is not None and bias.data is None
-    channels = pack_channels(None if bias is None else bias.data, how, layout)
+    is_fed, fixed = bias is not None and bias.data is None, how if isinstance(how, Rescale) else None
+    channels = pack_channels(None if bias is None else bias.data, fixed, layout)
 
-    def run(x: Array, w: Array, bias: Array | None = None) -> Array:
-        y, table = allocate(), pack_channels(bias, how, layout) if is_fed else channels
-        launch(np.ascontiguousarray(x), weights(w), table, y, scratch())
+    def run(x: Array, w: Array, bias: Array | None = None, *others: Array) -> Array:
+        y, table = allocate(), pack_channels(bias, fixed, layout) if is_fed else channels
+        launch(contiguous(context, x), weights(w), table, y, scratch() if shared is None else shared, *others)
         return y
 
-    if w.data is None or is_fed or math.prod(staging) > _SHARED_STAGING:
-        return traceable(run)
-    packed, staged, contiguous = weights(w.data), context.planned(_staging), np.ascontiguousarray
-
-    def run_on_constants(x: Array, *constants: Array | None) -> Array:
-        """A small layer takes only a few microseconds, so each call from here counts."""
-        y = allocate()
-        launch(contiguous(x), packed, channels, y, staged)
-        return y
-
-    return traceable(run_on_constants)
+    return traceable(run)
 
 
 def _staging(context: Context) -> Array:
     """A session runs one kernel at a time, so its layers can share this, and find it in the cache."""
-    return aligned_empty((_SHARED_STAGING,), np.dtype(np.int16))
+    return aligned_empty((_SHARED_STAGING,), _BYTE)
 
 
 @kernel("FixedConv", domain=PRIMITIVE_DOMAIN)
@@ -87,4 +100,4 @@ def bind_matmul(call: Call, outputs: tuple[Value, ...], context: Context) -> Ker
     run = _bind_product(call, outputs[0], context, layout, pictures, window({}, sizes, (1, 1)), own)
     if (x_full, w_full) == (x_shape, w_shape):
         return run
-    return lambda x, w, bias=None: run(np.broadcast_to(x, x_full), np.broadcast_to(w, w_full), bias)
+    return traceable(lambda x, w, *others: run(np.broadcast_to(x, x_full), np.broadcast_to(w, w_full), *others))

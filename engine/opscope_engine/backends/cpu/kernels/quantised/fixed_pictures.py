@@ -1,15 +1,17 @@
 """Fixed-point pooling and resizing, of NHWC pictures. A task is one row of the output."""
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from opscope_engine.backends.cpu.channels_last import flat
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.jit import jit
-from opscope_engine.backends.cpu.jit.pointers import pointer_to
-from opscope_engine.backends.cpu.kernels.quantised.fixed_tables import bias_of, bytes_of, unsigned
+from opscope_engine.backends.cpu.jit.pointers import Address, ahead, elements, pointer_to, read, stack_space, words
+from opscope_engine.backends.cpu.kernels.quantised.fixed_jobs import bias_of, one_launch, unsigned
 from opscope_engine.backends.cpu.operands import dtype_of, shape_of
+from opscope_engine.backends.cpu.parallel.work_stealing import job_entry
 from opscope_engine.backends.cpu.registry import kernel
 from opscope_engine.backends.protocol import Kernel
 from opscope_engine.ops.call import Call, Value
@@ -18,29 +20,50 @@ from opscope_engine.ops.primitives import PRIMITIVE_DOMAIN
 from opscope_engine.ops.windows import window
 from opscope_engine.tensors import Array
 
+_CHANNELS_AT_ONCE = 1024
+_SUM_WORDS = _CHANNELS_AT_ONCE // 2
+
+
+class _Pool(NamedTuple):
+    height: int
+    width: int
+    channels: int
+    mean: int
+    bias: int
+    low: int
+    high: int
+    out_height: int
+    out_width: int
+    rows: Address
+    """Each window's first input, and the one after its last."""
+    columns: Address
+
 
 @jit
-def _pool(start: int, stop: int, x: Array, rows: Array, columns: Array, how: Array, y: Array) -> None:
-    """`rows` and `columns` give each window's first input and the one after its last."""
-    height, width, channels, mean, bias, low, high = how[0], how[1], how[2], how[3], how[4], how[5], how[6]
-    totals, flip = np.empty(channels, np.int32), np.int32(bias)
+def _pool(start: int, stop: int, worker: int, record: int, arrays: int, kind: Any) -> None:
+    plan, x, y = read(_Pool, record, 0), elements(kind, words(arrays)[0]), elements(kind, words(arrays)[1])
+    totals, rows, columns = elements(np.int32, stack_space(record, _SUM_WORDS)), words(plan.rows), words(plan.columns)
+    mean, flip, low, high = plan.mean, np.int32(plan.bias), np.int32(plan.low), np.int32(plan.high)
     for task in range(start, stop):
-        picture, row = task // len(rows), task % len(rows)
-        for column in range(len(columns)):
-            for c in range(channels):
-                totals[c] = 0 if mean else low
-            for down in range(rows[row, 0], rows[row, 1]):
-                for across in range(columns[column, 0], columns[column, 1]):
-                    pixel = pointer_to(x, ((picture * height + down) * width + across) * channels)
-                    for c in range(channels):
-                        value = np.int32((pixel[c] ^ flip) - flip)
-                        totals[c] = totals[c] + value if mean else max(totals[c], value)
-            count = (rows[row, 1] - rows[row, 0]) * (columns[column, 1] - columns[column, 0])
-            target = pointer_to(y, (task * len(columns) + column) * channels)
-            for c in range(channels):
-                # The quotient is exact enough in float64 to be truncated, and that division vectorises.
-                value = np.int32(totals[c] / count + (0.5 if totals[c] > 0 else -0.5)) if mean else totals[c]
-                target[c] = min(max(value, np.int32(low)), np.int32(high))
+        picture, row = divmod(task, plan.out_height)
+        for column in range(plan.out_width):
+            top, bottom, left, right = rows[2 * row], rows[2 * row + 1], columns[2 * column], columns[2 * column + 1]
+            for first in range(0, plan.channels, _CHANNELS_AT_ONCE):
+                channels = min(_CHANNELS_AT_ONCE, plan.channels - first)
+                for c in range(channels):
+                    totals[c] = 0 if mean else low
+                for down in range(top, bottom):
+                    for across in range(left, right):
+                        pixel = ahead(x, ((picture * plan.height + down) * plan.width + across) * plan.channels + first)
+                        for c in range(channels):
+                            value = np.int32((pixel[c] ^ flip) - flip)
+                            totals[c] = totals[c] + value if mean else max(totals[c], value)
+                count = (bottom - top) * (right - left)
+                target = ahead(y, (task * plan.out_width + column) * plan.channels + first)
+                for c in range(channels):
+                    # The quotient is exact enough in float64 to be truncated, and that division vectorises.
+                    value = np.int32(totals[c] / count + (0.5 if totals[c] > 0 else -0.5)) if mean else totals[c]
+                    target[c] = min(max(value, low), high)
 
 
 @kernel("FixedPool", domain=PRIMITIVE_DOMAIN)
@@ -53,15 +76,10 @@ def bind_pool(call: Call, outputs: tuple[Value, ...], context: Context) -> Kerne
             placed.output, placed.strides, placed.begin, placed.kernel, sizes[:2], strict=True
         )
     )
-    how, size = np.array([*sizes, call.attrs["mean"], bias_of(dtype), *call.attrs["limits"]]), math.prod(shape)
-    tasks, work, stored = shape[0] * shape[1], size * (math.prod(placed.kernel) + 8) // 4, unsigned(dtype)
-
-    def run(x: Array) -> Array:
-        y = np.empty(size, stored)
-        context.parallel(_pool, tasks, work, bytes_of(x).view(stored), rows, columns, how, y)
-        return np.ndarray(shape, dtype, y)
-
-    return run
+    plan = _Pool(*sizes, call.attrs["mean"], bias_of(dtype), *call.attrs["limits"], *shape[1:3], rows, columns)
+    cycles = math.prod(shape) * (math.prod(placed.kernel) + 8) // 4
+    launch = context.job(job_entry(_pool, unsigned(dtype)), shape[0] * shape[1], cycles, plan)
+    return one_launch(context, launch, outputs[0])
 
 
 @jit

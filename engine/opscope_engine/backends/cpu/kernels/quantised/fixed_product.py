@@ -1,53 +1,99 @@
 """The one kernel of all integer convolutions and matrix products, and the plan that drives it.
 
-A task takes a band of output rows. It stages the input rows that those read as int16, less their zero point and with
-zeros round them, so that every window lies at the same offsets from its corner. Then it goes through the blocks of
-output channels. A matrix product is a convolution of a picture one pixel wide.
+A task takes a band of output rows. It stages the input rows that those read with their padding, so that every window
+lies at the same offsets from its corner. Then it goes through the blocks of output channels. A matrix product is a
+convolution of a picture one pixel wide.
+
+Pairs of int16 have their zero points taken off beforehand. For quads of bytes that is done to the sums:
+
+    Σ (x − x_zero)(w − w_zero) = Σ x w − x_zero Σ (w − w_zero) − w_zero Σ x
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from opscope_engine.backends.cpu.channels_last import aligned_empty
 from opscope_engine.backends.cpu.context import Context, Launch
 from opscope_engine.backends.cpu.jit import jit
-from opscope_engine.backends.cpu.jit.pointers import Address, ahead, elements, read, stack_space, words
+from opscope_engine.backends.cpu.jit.pointers import WORD, Address, ahead, elements, read, stack_space, words
 from opscope_engine.backends.cpu.jit.scalars import scalar
+from opscope_engine.backends.cpu.kernels.quantised.fixed_packing import (
+    QUAD_HEADER,
+    Layout,
+    mantissas_and_exponents,
+    pack_ones,
+)
 from opscope_engine.backends.cpu.layouts import Ints
 from opscope_engine.backends.cpu.operands import dtype_of, shape_of
 from opscope_engine.backends.cpu.parallel.work_stealing import job_entry
-from opscope_engine.backends.cpu.simd.fixed_vectors import WIDTHS, dense_sums, depthwise_sums, rescale_to_bytes
+from opscope_engine.backends.cpu.simd import fixed_vectors
+from opscope_engine.backends.cpu.simd.fixed_vectors import RUN, TILE_ROWS, WIDTHS
 from opscope_engine.memory import check_fits, check_room
 from opscope_engine.ops.call import Value
 from opscope_engine.ops.fixed.rescale import Rescale
 from opscope_engine.ops.windows import Window
-from opscope_engine.tensors import Array
+from opscope_engine.tensors import DType
 
 _CHUNK = 120
 """Pixels whose sums are rescaled together, while they are still in the first cache."""
 
-_SUM_WORDS = _CHUNK * WIDTHS[-1] // 2
-_BAND_PIXELS, _BAND_ELEMENTS = 512, 1 << 16
-_SLACK = WIDTHS[-1]
-"""A block of channels, or the last pair of an odd run, may read past the staged rows. Its weights there are zero."""
+_NARROWEST, _BLOCK_WORDS = WIDTHS[0], WIDTHS[-1] // 2
+_SUM_WORDS = _CHUNK * _BLOCK_WORDS
+_BAND_PIXELS, _BAND_BYTES = 512, 1 << 17
+_SLACK = 2 * WIDTHS[-1]
+"""A block of channels, or the last term of a run, may read this far past the staged rows. Its weights there are 0."""
 
-_SHORT = np.dtype(np.int16)
+_BYTE = np.dtype(np.uint8)
+_X, _W, _CHANNELS, _Y, _STAGED, _X_ZERO, _SCALES, _SHIFTS = range(8)
+_SUMS, _RESCALED, _BYTES, _FLOATS = range(4)
 
 
-class _Plan(NamedTuple):
+@dataclass(frozen=True)
+class Scaling:
+    """The sums in float32, times a scale: then rounded to bytes round `zero`, or as floats plus a shift."""
+
+    dtype: DType
+    scales: int
+    """How many there are: one, or one for each filter."""
+    shifts: int = 1
+    zero: int = 0
+
+
+Ending: TypeAlias = Rescale | Scaling | None
+"""What becomes of the sums."""
+
+
+class _Staging(NamedTuple):
     """Lengths along a row count elements, not pixels."""
 
     height: int
     line: int
     item_size: int
     flip: int
-    x_zero: int
     top: int
     left: int
     staged_line: int
-    staged_size: int
+    quads: int
+
+
+class _Ending(NamedTuple):
+    how: int = _SUMS
+    out_size: int = 4
+    low: int = 0
+    high: int = 0
+    zero: int = 0
+    rectified: bool = False
+    scale_step: int = 0
+    shift_step: int = 0
+
+
+class _Plan(NamedTuple):
+    staging: Address
+    ending: Address
+    x_zero: int
+    fed_zero: int
+    staged_bytes: int
     stride: int
     span: int
     band: int
@@ -58,7 +104,9 @@ class _Plan(NamedTuple):
     depthwise: int
     width: int
     terms: int
+    in_runs: int
     blocks: int
+    block_bytes: int
     pieces: int
     own_weights: int
     offsets: Address
@@ -66,199 +114,185 @@ class _Plan(NamedTuple):
     windows: Address
     """The corners of a band's windows."""
     block_table: Address
-    out_size: int = 4
-    low: int = 0
-    high: int = 0
-    zero: int = 0
-    rectified: bool = False
+    ones: Address
+    """0, unless quads have weights with a zero point."""
 
 
-@dataclass(frozen=True)
-class Layout:
-    """How filters `[filters, kernel height, kernel width, per_group]` are cut into blocks and terms."""
-
-    filters: int
-    kernel: tuple[int, ...]
-    per_group: int
-    groups: int
-    adjacent: bool
-    """Whether a row of a window is one run in memory."""
-
-    @property
-    def depthwise(self) -> bool:
-        return self.per_group == 1 and self.groups == self.filters > 1
-
-    @property
-    def sections(self) -> int:
-        """Runs of filters that share no block."""
-        return 1 if self.depthwise else self.groups
-
-    @property
-    def width(self) -> int:
-        return next((width for width in WIDTHS if width >= self.filters // self.sections), WIDTHS[-1])
-
-    @property
-    def depth(self) -> int:
-        return self.kernel[0] * self.kernel[1] * self.per_group
-
-    @property
-    def run(self) -> int:
-        return self.per_group * (self.kernel[1] if self.adjacent else 1)
-
-    def blocks(self) -> Array:
-        """For each block: its first input channel, its first filter, and its number of filters."""
-        share = self.filters // self.sections
-        section, start = np.meshgrid(np.arange(self.sections), np.arange(0, share, self.width), indexing="ij")
-        channel = start if self.depthwise else section * self.per_group
-        return np.stack([channel, section * share + start, np.minimum(share - start, self.width)], -1).reshape(-1, 3)
+def _ending(how: Ending) -> _Ending:
+    if isinstance(how, Rescale):
+        rectified = how.low >= how.zero and bool((mantissas_and_exponents(how)[1] < 0).all())
+        return _Ending(_RESCALED, 1, how.low - how.zero, how.high - how.zero, how.zero, rectified)
+    if how is None:
+        return _Ending()
+    if how.dtype == np.float32:
+        return _Ending(_FLOATS, scale_step=how.scales > 1, shift_step=how.shifts > 1)
+    limits = np.iinfo(how.dtype)
+    return _Ending(_BYTES, 1, limits.min - how.zero, limits.max - how.zero, how.zero, scale_step=how.scales > 1)
 
 
-def _shifts(how: Rescale) -> tuple[Array, Array]:
-    """A factor of zero may have any exponent, and one below zero allows the quick rounding."""
-    mantissas, exponents = how.parts()
-    return mantissas, np.where(mantissas == 0, -1, exponents)
+def _cuts(layout: Layout, pictures: int, placed: Window, row_bytes: int, workers: int) -> tuple[int, int]:
+    """The output rows in a band, and into how many pieces its blocks are cut."""
+    height, width = placed.output
+    bands = -(-height // max(min(_BAND_PIXELS // width, _BAND_BYTES // row_bytes), 1))
+    # Each thread reads all of the operand that is not cut, so that should be the smaller.
+    by_rows = layout.filters * layout.depth * layout.item_size < height * row_bytes and height >= workers
+    if workers > 1 and by_rows and pictures < 4 * workers:
+        bands = -(-bands // workers) * workers
+    band = -(-height // bands)
+    if width == 1:
+        band = min(-(-band // TILE_ROWS) * TILE_ROWS, height)
+    wanted = 1 if workers == 1 else workers if by_rows else 4 * workers
+    return band, min(-(-wanted // max(pictures * -(-height // band), 1)), len(layout.blocks()))
 
 
 def plan_product(
-    context: Context, layout: Layout, x: Value, placed: Window, x_zero: int, how: Rescale | None, own: bool
+    context: Context,
+    layout: Layout,
+    x: Value,
+    placed: Window,
+    x_zero: int | None,
+    how: Ending,
+    own: bool,
+    sums_windows: bool,
 ) -> tuple[Launch, Ints]:
-    """The launch takes the C-ordered `x [N, H, W, C]`, packed weights and channels, `y`, and int16 of this shape.
+    """The launch takes the C-ordered `x [N, H, W, C]`, packed weights and channels, `y`, and bytes of this shape.
 
-    With `own`, each picture has weights of its own.
+    Then follow the zero point of `x`, which is read if it is not given here, and a `Scaling`'s scales and shifts.
+    With `own`, each picture has weights of its own. `sums_windows` is for quads whose weights have a zero point.
     """
     (pictures, height, width, channels), (out_height, out_width) = shape_of(x), placed.output
-    cycles = pictures * out_height * out_width * layout.filters * (layout.depth // 2 + 12) // 12
-    workers, staged_line = context.workers(cycles), (placed.begin[1] + width + placed.end[1]) * channels
-    stride, span = placed.strides[0], (layout.kernel[0] - 1) * placed.dilations[0] + 1
-    bands = -(-out_height // max(min(_BAND_PIXELS // out_width, _BAND_ELEMENTS // (staged_line * stride)), 1))
-    band, blocks = -(-out_height // bands), layout.blocks()
-    # Threads need a few tasks each. Pieces of a band stage it again, so they are the second choice.
-    pieces = 1 if workers == 1 else min(-(-2 * workers // max(pictures * bands, 1)), len(blocks))
-    staged_size = ((band - 1) * stride + span) * staged_line + _SLACK
-    check_room(check_fits("padded input", (workers, staged_size), _SHORT, 2 * workers * height * width * channels))
+    # A few rows wait for their weights instead of for the multipliers.
+    cycles = pictures * max(out_height * out_width, 4) * layout.filters * (layout.depth // 2 + 12) // 12
+    workers, item = context.workers(cycles), layout.item_size
+    staged_line, pixel = (placed.begin[1] + width + placed.end[1]) * channels, channels * item
+    stride, span, row = placed.strides[0], (layout.kernel[0] - 1) * placed.dilations[0] + 1, staged_line * item
+    band, pieces = _cuts(layout, pictures, placed, row * stride, workers)
+    staged_bytes = -(-(((band - 1) * stride + span) * row + _SLACK) // 128) * 128
+    check_room(check_fits("padded input", (workers, staged_bytes), _BYTE, 2 * workers * height * width * channels))
 
-    runs = np.arange(1 if layout.adjacent else layout.kernel[1]) * placed.dilations[1] * channels
-    corners = np.add.outer(np.arange(layout.kernel[0]) * placed.dilations[0] * staged_line, runs)
-    offsets = np.add.outer(corners, np.arange(0, layout.run, 2))
-    windows = np.add.outer(np.arange(band) * stride * staged_line, np.arange(out_width) * placed.strides[1] * channels)
-    flip = 128 if x.dtype == np.int8 else 0
-    picture = (height, width * channels, dtype_of(x).itemsize, flip, x_zero + flip)
-    staging = (placed.begin[0], placed.begin[1] * channels, staged_line, staged_size, stride, span, band, bands)
-    sums = (out_height, out_width, layout.filters, layout.depthwise, layout.width, offsets.size, len(blocks))
-    plan = _Plan(*picture, *staging, *sums, pieces, own, offsets, windows, blocks)
-    if how is not None:
-        rectified = how.low >= how.zero and bool((_shifts(how)[1] < 0).all())
-        low, high = how.low - how.zero, how.high - how.zero
-        plan = plan._replace(out_size=1, low=low, high=high, zero=how.zero, rectified=rectified)
-    return context.job(job_entry(_multiply, _SHORT), pictures * bands * pieces, cycles, plan), (workers, staged_size)
-
-
-def _in_blocks(values: Array, layout: Layout) -> Array:
-    """`[..., filters, n]` as `[..., blocks, n, width]`, filled up with zeros."""
-    share, length = layout.filters // layout.sections, values.shape[-1]
-    values = values.reshape(-1, share, length)
-    if share % layout.width:
-        values = np.pad(values, ((0, 0), (0, -share % layout.width), (0, 0)))
-    return values.reshape(-1, layout.width, length).swapaxes(1, 2)
-
-
-def pack_weights(w: Array, zero: Any, layout: Layout) -> Array:
-    """One or more sets of filters, less their zero point (one, or one each), as int16.
-
-    They lie as `[blocks, terms, width, 2]`, or if depthwise as `[blocks, terms, width]`.
-    """
-    centred = w.reshape(-1, layout.filters, layout.depth) - np.array(zero, np.int16).reshape(-1, 1)
-    if layout.depthwise:
-        return _aligned(_in_blocks(centred, layout))
-    runs = centred.reshape(len(centred), layout.filters, -1, layout.run)
-    if layout.run % 2:
-        runs = np.pad(runs, ((0, 0), (0, 0), (0, 0), (0, 1)))
-    pairs = np.ascontiguousarray(runs).reshape(len(runs), layout.filters, -1).view(np.int32)
-    return _aligned(_in_blocks(pairs, layout)).view(np.int16)
-
-
-def pack_channels(bias: Array | None, how: Rescale | None, layout: Layout) -> Array:
-    """int32 `[blocks, 4, width]`: the bias, the mantissa, and the shifts left and right."""
-    table = np.zeros((layout.filters, 4), np.int32)
-    if bias is not None:
-        table[:, 0] = bias
-    if how is not None:
-        mantissas, exponents = _shifts(how)
-        table[:, 1], table[:, 2], table[:, 3] = mantissas, np.maximum(exponents, 0), np.maximum(-exponents, 0)
-    return _aligned(_in_blocks(table, layout))
-
-
-def _aligned(values: Array) -> Array:
-    copy = aligned_empty(values.shape, values.dtype)
-    copy[...] = values
-    return copy.ravel()
+    runs = np.arange(1 if layout.adjacent else layout.kernel[1]) * placed.dilations[1] * pixel
+    corners = np.add.outer(np.arange(layout.kernel[0]) * placed.dilations[0] * row, runs)
+    offsets = np.add.outer(corners, np.arange(0, layout.run * item, 4))
+    windows = np.add.outer(np.arange(band) * stride * row, np.arange(out_width) * placed.strides[1] * pixel)
+    picture = (height, width * channels, dtype_of(x).itemsize, 128 if x.dtype == np.int8 else 0)
+    staging = _Staging(*picture, placed.begin[0], placed.begin[1] * channels, staged_line, layout.quads)
+    blocks, bands = layout.blocks() * (item, 1, 1), -(-out_height // band)
+    block_bytes = (offsets.size + QUAD_HEADER * layout.quads) * layout.width * (2 if layout.depthwise else 4)
+    plan = _Plan(
+        *(np.array(part, np.int64) for part in (staging, _ending(how))),
+        *((x_zero or 0) + staging.flip, x_zero is None, staged_bytes, stride, span, band, bands, out_height, out_width),
+        *(layout.filters, layout.depthwise, layout.width, offsets.size, offsets.shape[-1] % RUN == 0, len(blocks)),
+        *(block_bytes, pieces, own, offsets, windows, blocks, pack_ones(layout) if sums_windows else 0),
+    )
+    return context.job(job_entry(_multiply, _BYTE), pictures * bands * pieces, cycles, plan), (workers, staged_bytes)
 
 
 @scalar
-def _stage(plan: Any, picture: Any, first: int, count: int, staged: Any) -> None:
-    """Rows `first` to `first + count` of the padded picture, which is given as bytes."""
-    line, staged_line, left = plan.line, plan.staged_line, plan.left
+def _stage(how: _Staging, picture: int, first: int, count: int, x_zero: int, staged: int) -> None:
+    """Rows `first` to `first + count` of the padded picture."""
+    line, size = how.line, 1 if how.quads else 2
     # In 16 bits, or the loops would be vectorised in 64.
-    flip, zero = np.int16(plan.flip), np.int16(plan.x_zero)
-    top = min(max(plan.top - first, 0), count)
-    bottom = min(max(plan.top + plan.height - first, top), count)
-    rows, step = bottom - top, staged_line
-    if staged_line > line or rows < count:
-        for i in range(count * staged_line):
-            staged[i] = 0
-    source = ahead(picture, (first + top - plan.top) * line * plan.item_size)
-    target = ahead(staged, top * staged_line + left)
-    if staged_line == line:
+    flip, zero = np.int16(how.flip), np.int16(x_zero)
+    top = min(max(how.top - first, 0), count)
+    rows = min(max(how.top + how.height - first, top), count) - top
+    if how.staged_line > line or rows < count:
+        padding, filling = elements(np.uint8, staged), np.uint8(x_zero if how.quads else 0)
+        for i in range(count * how.staged_line * size):
+            padding[i] = filling
+    source = elements(np.uint8, picture + (first + top - how.top) * line * how.item_size)
+    target = staged + (top * how.staged_line + how.left) * size
+    if how.staged_line == line:
         rows, line = 1, line * rows
     for _ in range(rows):
-        if plan.item_size == 1:
+        as_bytes, as_shorts = elements(np.uint8, target), elements(np.int16, target)
+        if how.quads:
             for i in range(line):
-                target[i] = (source[i] ^ flip) - zero
+                as_bytes[i] = source[i] ^ flip
+        elif how.item_size == 1:
+            for i in range(line):
+                as_shorts[i] = (source[i] ^ flip) - zero
         else:
             for i in range(line):
-                target[i] = source[2 * i] + (source[2 * i + 1] << 8) - zero
-        source, target = ahead(source, line * plan.item_size), ahead(target, step)
+                as_shorts[i] = source[2 * i] + (source[2 * i + 1] << 8) - zero
+        source, target = ahead(source, line * how.item_size), target + how.staged_line * size
 
 
 @scalar
-def _copy_rows(source: Any, source_step: int, target: Any, target_step: int, count: int, length: int) -> None:
-    for _ in range(count):
-        for i in range(length):
-            target[i] = source[i]
-        source, target = ahead(source, source_step), ahead(target, target_step)
+def _copy_rows(source: int, source_step: int, target: int, target_step: int, count: int, length: int) -> None:
+    """The rows are too short for a loop of their own, so this goes down the columns."""
+    for at in range(0, length - length % WORD, WORD):
+        for row in range(count):
+            words(target + row * target_step + at)[0] = words(source + row * source_step + at)[0]
+    for at in range(length - length % WORD, length):
+        for row in range(count):
+            elements(np.uint8, target + row * target_step)[at] = elements(np.uint8, source + row * source_step)[at]
+
+
+@scalar
+def _block_of(floats: int, step: int, first: int, columns: int, width: int, room: int) -> int:
+    """The address of a block's share of these floats. It is `room`, if they do not fill the block as they lie."""
+    if step and columns == width:
+        return floats + 4 * first
+    for column in range(width):
+        elements(np.float32, room)[column] = elements(np.float32, floats)[(first + min(column, columns - 1)) * step]
+    return room
+
+
+@scalar
+def _finish(plan: _Plan, starts: Any, totals: int, count: int, factors: int, pixel: int, about: Any) -> None:
+    """The sums of a block go to `y`, from this pixel on."""
+    ending, width, first, columns = read(_Ending, plan.ending, 0), plan.width, about[1], about[2]
+    size, limits = ending.out_size, (ending.low, ending.high, ending.zero)
+    target, target_step = starts[_Y] + (pixel * plan.filters + first) * size, plan.filters * size
+    # A block that is not full would write over its neighbour, so it is finished in place and then copied.
+    direct = columns == width and ending.how != _SUMS
+    y, step = (target, target_step) if direct else (totals, 4 * width)
+    if ending.how == _RESCALED:
+        fixed_vectors.rescale_to_bytes(width, ending.rectified, totals, count, factors, limits, y, step)
+    elif ending.how != _SUMS:
+        scales = _block_of(starts[_SCALES], ending.scale_step, first, columns, width, stack_space(y, _BLOCK_WORDS))
+        if ending.how == _BYTES:
+            fixed_vectors.scale_to_bytes(width, totals, count, scales, limits, y, step)
+        else:
+            shifts = _block_of(starts[_SHIFTS], ending.shift_step, first, columns, width, stack_space(y, _BLOCK_WORDS))
+            fixed_vectors.scale_to_floats(width, totals, count, scales, shifts, y, step)
+    if not direct:
+        _copy_rows(y, step, target, target_step, count, columns * size)
 
 
 @jit
-def _multiply(start: int, stop: int, worker: int, plan_at: int, arrays: int, kind: Any) -> None:
-    plan, starts = read(_Plan, plan_at, 0), words(arrays)
-    width, terms, filters, out_size = plan.width, plan.terms, plan.filters, plan.out_size
-    x, w, channels = elements(np.uint8, starts[0]), elements(kind, starts[1]), elements(np.int32, starts[2])
-    y, staged = elements(np.uint8, starts[3]), ahead(elements(kind, starts[4]), worker * plan.staged_size)
-    offsets = words(plan.offsets)
-    totals, spare, limits = stack_space(y, _SUM_WORDS), stack_space(y, _SUM_WORDS), (plan.low, plan.high, plan.zero)
+def _multiply(start: int, stop: int, worker: int, record: int, arrays: int, kind: Any) -> None:
+    plan, starts = read(_Plan, record, 0), words(arrays)
+    staging, width, line = read(_Staging, plan.staging, 0), plan.width, 4 * plan.width
+    staged = starts[_STAGED] + worker * plan.staged_bytes
+    totals, window_sums = stack_space(record, _SUM_WORDS), stack_space(record, _SUM_WORDS)
+    moved_bias, zero_at = stack_space(record, _BLOCK_WORDS), stack_space(record, 1)
+    x_zero = np.int64(elements(np.uint8, starts[_X_ZERO])[0]) ^ staging.flip if plan.fed_zero else plan.x_zero
+    elements(np.int32, zero_at)[0] = x_zero
     for task in range(start, stop):
         piece, row = task % plan.pieces, task // plan.pieces % plan.bands * plan.band
         picture, rows = task // plan.pieces // plan.bands, min(plan.band, plan.out_height - row)
         if piece == 0 or task == start:
-            source = ahead(x, picture * plan.height * plan.line * plan.item_size)
-            _stage(plan, source, row * plan.stride, (rows - 1) * plan.stride + plan.span, staged)
+            source = starts[_X] + picture * staging.height * staging.line * staging.item_size
+            _stage(staging, source, row * plan.stride, (rows - 1) * plan.stride + plan.span, x_zero, staged)
         pixels, first_pixel = rows * plan.out_width, (picture * plan.out_height + row) * plan.out_width
-        blocks = range(plan.blocks * piece // plan.pieces, plan.blocks * (piece + 1) // plan.pieces)
+        weights = starts[_W] + picture * plan.own_weights * plan.blocks * plan.block_bytes
         for done in range(0, pixels, _CHUNK):
-            count, windows = min(_CHUNK, pixels - done), ahead(words(plan.windows), done)
-            for block in blocks:
-                about, bias = ahead(words(plan.block_table), 3 * block), ahead(channels, 4 * width * block)
-                inputs, columns = ahead(staged, about[0]), about[2]
-                before = (picture * plan.own_weights * plan.blocks + block) * terms * width
+            count, summed = min(_CHUNK, pixels - done), 0
+            shape = (plan.windows + done * WORD, count, plan.offsets, plan.terms)
+            for block in range(plan.blocks * piece // plan.pieces, plan.blocks * (piece + 1) // plan.pieces):
+                about, bias = words(plan.block_table + 3 * WORD * block), starts[_CHANNELS] + 4 * line * block
+                x, w = staged + about[0], weights + block * plan.block_bytes
                 if plan.depthwise:
-                    depthwise_sums(width, inputs, windows, count, offsets, terms, ahead(w, before), bias, totals)
+                    fixed_vectors.depthwise_sums(width, x, shape, w, bias, totals)
+                elif staging.quads:
+                    fixed_vectors.subtract_outer(width, bias, 1, zero_at, w, moved_bias)
+                    fixed_vectors.quad_sums(width, plan.in_runs, x, shape, w + QUAD_HEADER * line, moved_bias, totals)
+                    if plan.ones:
+                        if summed != x:
+                            summed, ones = x, plan.ones + 4 * _NARROWEST
+                            fixed_vectors.narrow_quad_sums(_NARROWEST, x, shape, ones, plan.ones, window_sums)
+                        fixed_vectors.subtract_outer(width, totals, count, window_sums, w + line, totals)
                 else:
-                    dense_sums(width, inputs, windows, count, offsets, terms, ahead(w, 2 * before), bias, totals)
-                target = ahead(y, ((first_pixel + done) * filters + about[1]) * out_size)
-                # A block that is not full would write over its neighbour, so it goes by way of `spare`.
-                direct = out_size == 1 and columns == width
-                results, step = (target, filters) if direct else (spare if out_size == 1 else totals, width * out_size)
-                if out_size == 1:
-                    rescale_to_bytes(width, plan.rectified, totals, count, ahead(bias, width), limits, results, step)
-                if not direct:
-                    _copy_rows(results, step, target, filters * out_size, count, columns * out_size)
+                    fixed_vectors.pair_sums(width, plan.in_runs, x, shape, w, bias, totals)
+                _finish(plan, starts, totals, count, bias + line, first_pixel + done, about)

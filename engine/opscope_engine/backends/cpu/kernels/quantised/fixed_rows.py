@@ -4,20 +4,22 @@ import functools
 import inspect
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from opscope_engine.backends.cpu.channels_last import flat
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.jit import jit
-from opscope_engine.backends.cpu.jit.pointers import pointer_to
+from opscope_engine.backends.cpu.jit.pointers import Address, ahead, elements, read, words
 from opscope_engine.backends.cpu.jit.scalars import like, scalar
 from opscope_engine.backends.cpu.kernels.elementwise.mapping import apply
-from opscope_engine.backends.cpu.kernels.quantised.fixed_tables import bias_of, bytes_of, unsigned
-from opscope_engine.backends.cpu.operands import FLOAT32, INT64, dtype_of, shape_of
+from opscope_engine.backends.cpu.kernels.movement.copying import contiguous
+from opscope_engine.backends.cpu.kernels.quantised.fixed_jobs import bias_of, one_launch, pair_of, pointers_to, unsigned
+from opscope_engine.backends.cpu.operands import FLOAT32, FLOAT64, INT64, dtype_of, shape_of
+from opscope_engine.backends.cpu.parallel.work_stealing import job_entry
 from opscope_engine.backends.cpu.registry import kernel
-from opscope_engine.backends.protocol import Kernel
+from opscope_engine.backends.protocol import Kernel, traceable
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.ops.fixed import arithmetic, rows
 from opscope_engine.ops.fixed.arithmetic import scaled
@@ -37,15 +39,26 @@ def _jit_as(loop: Callable[..., None], name: str) -> Any:
     return jit(loop)
 
 
+class _Rows(NamedTuple):
+    length: int
+    bias: int
+    lowest_peak: int
+    zero: int
+    low: int
+    high: int
+    terms: Address
+    values: Address
+    settings: Address
+
+
 @functools.cache
 def _row_kernel(summarise: Any, finish: Any) -> Any:
-    def loop(
-        start: int, stop: int, length: int, x: Array, tables: Array, settings: Array, how: Array, y: Array
-    ) -> None:
-        bias, lowest_peak, zero, low, high = how[0], how[1], how[2], how[3], how[4]
-        terms, values = pointer_to(tables, 0), pointer_to(tables, len(tables) // 2)
+    def loop(start: int, stop: int, worker: int, record: int, arrays: int, pair: Any) -> None:
+        (x, y), plan = pointers_to(pair, arrays), read(_Rows, record, 0)
+        length, bias, lowest_peak, zero, low, high = plan[:6]
+        terms, values, settings = words(plan.terms), words(plan.values), words(plan.settings)
         for row in range(start, stop):
-            source, target = pointer_to(x, row * length), pointer_to(y, row * length)
+            source, target = ahead(x, row * length), ahead(y, row * length)
             peak, total = lowest_peak, 0
             for i in range(length):
                 peak = max(peak, source[i] ^ bias)
@@ -63,17 +76,10 @@ def bind_rows(call: Call, outputs: tuple[Value, ...], context: Context) -> Kerne
     shape, dtype, source = shape_of(outputs[0]), dtype_of(outputs[0]), dtype_of(call.inputs[0])
     formula, limits, keys, stored = call.attrs["formula"](), np.iinfo(dtype), unsigned(source), unsigned(dtype)
     lowest_peak = 0 if formula.from_peak else np.iinfo(keys).max
-    how = np.array([bias_of(source), lowest_peak, formula.zero, limits.min, limits.max])
-    tables, settings = flat(np.stack([formula.terms, formula.values]), INT64), flat(formula.settings, INT64)
-    loop, size, length = _row_kernel(formula.summarise, formula.finish), math.prod(shape), shape[-1]
-    tasks = size and size // length
-
-    def run(x: Array) -> Array:
-        y = np.empty(size, stored)
-        context.parallel(loop, tasks, 8 * size, length, bytes_of(x).view(keys), tables, settings, how, y)
-        return np.ndarray(shape, dtype, y)
-
-    return run
+    tables = (flat(table, INT64) for table in (formula.terms, formula.values, formula.settings))
+    plan = _Rows(shape[-1], bias_of(source), lowest_peak, formula.zero, limits.min, limits.max, *tables)
+    entry, size = job_entry(_row_kernel(formula.summarise, formula.finish), pair_of(keys, stored)), math.prod(shape)
+    return one_launch(context, context.job(entry, size and size // shape[-1], 8 * size, plan), outputs[0])
 
 
 @scalar
@@ -103,12 +109,24 @@ def _round_real(total: Any, factor: Any, unused: Any, low: int, high: int) -> An
 _ROUNDINGS = {Rounding.TWICE: _round_twice, Rounding.WIDE: _round_wide, Rounding.REAL: _round_real}
 
 
+class _Rescaling(NamedTuple):
+    length: int
+    low: int
+    high: int
+    zero: int
+    first: Address
+    second: Address
+
+
 @functools.cache
 def _rescale_kernel(rounding: Any) -> Any:
-    def loop(start: int, stop: int, sums: Array, first: Array, second: Array, how: Array, y: Array) -> None:
-        length, low, high, zero = len(first), how[0], how[1], how[2]
+    factor = np.float64 if rounding is _round_real else np.int64
+
+    def loop(start: int, stop: int, worker: int, record: int, arrays: int, pair: Any) -> None:
+        (sums, y), plan = pointers_to(pair, arrays), read(_Rescaling, record, 0)
+        (length, low, high, zero), first, second = plan[:4], elements(factor, plan.first), words(plan.second)
         for row in range(start, stop):
-            source, target = pointer_to(sums, row * length), pointer_to(y, row * length)
+            source, target = ahead(sums, row * length), ahead(y, row * length)
             for i in range(length):
                 target[i] = rounding(source[i], first[i], second[i], low, high) + zero
 
@@ -120,16 +138,11 @@ def bind_rescale(call: Call, outputs: tuple[Value, ...], context: Context) -> Ke
     rescale, shape, source = call.attrs["rescale"], shape_of(outputs[0]), dtype_of(call.inputs[0])
     size, length = math.prod(shape), (1, *shape)[-1]
     parts = (rescale.factors,) * 2 if rescale.rounding is Rounding.REAL else rescale.parts()
-    first, second = (flat(np.broadcast_to(part, length), part.dtype) for part in parts)
-    how = np.array([rescale.low - rescale.zero, rescale.high - rescale.zero, rescale.zero])
-    loop, stored = _rescale_kernel(_ROUNDINGS[rescale.rounding]), unsigned(rescale.dtype)
-
-    def run(sums: Array) -> Array:
-        y = np.empty(size, stored)
-        context.parallel(loop, size and size // length, 2 * size, flat(sums, source), first, second, how, y)
-        return np.ndarray(shape, rescale.dtype, y)
-
-    return run
+    factor = FLOAT64 if rescale.rounding is Rounding.REAL else INT64
+    first, second = (flat(np.broadcast_to(part, length), factor) for part in parts)
+    plan = _Rescaling(length, rescale.low - rescale.zero, rescale.high - rescale.zero, rescale.zero, first, second)
+    entry = job_entry(_rescale_kernel(_ROUNDINGS[rescale.rounding]), pair_of(source, unsigned(rescale.dtype)))
+    return one_launch(context, context.job(entry, size and size // length, 2 * size, plan), outputs[0])
 
 
 @scalar
@@ -141,7 +154,9 @@ def _quantize(x: float, scale: float, zero: Any) -> Any:
 @kernel("FixedQuantize", domain=PRIMITIVE_DOMAIN)
 def bind_quantize(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
     dtype = dtype_of(outputs[0])
-    return lambda x, scale, zero: apply(context, _quantize, dtype, x, scale, zero.astype(dtype))
+    assert call.inputs[2] is not None
+    narrowed = context.prepared(call.inputs[2], np.asarray, dtype)
+    return traceable(lambda x, scale, zero: apply(context, _quantize, dtype, x, scale, narrowed(zero)))
 
 
 @scalar
@@ -167,19 +182,24 @@ def quantize_block(source: Any, length: int, asymmetric: bool, target: Any) -> n
 
 
 @jit
-def _quantize_blocks(start: int, stop: int, length: int, asymmetric: bool, x: Array, y: Array, steps: Array) -> None:
+def _quantize_blocks(start: int, stop: int, worker: int, record: int, arrays: int, pair: Any) -> None:
+    (x, y), steps = pointers_to(pair, arrays), elements(np.float32, words(arrays)[2])
+    length, asymmetric = words(record)[0], words(record)[1] != 0
     for block in range(start, stop):
-        steps[block] = quantize_block(pointer_to(x, block * length), length, asymmetric, pointer_to(y, block * length))
+        steps[block] = quantize_block(ahead(x, block * length), length, asymmetric, ahead(y, block * length))
 
 
 @kernel("FixedDynamicQuantize", domain=PRIMITIVE_DOMAIN)
 def bind_dynamic_quantize(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
-    shape, blocks, asymmetric = shape_of(outputs[0]), shape_of(outputs[1]), bool(call.attrs["asymmetric"])
-    length = math.prod(shape[-call.attrs["axes"] :])
+    shape, blocks = shape_of(outputs[0]), math.prod(shape_of(outputs[1]))
+    plan = (math.prod(shape[-call.attrs["axes"] :]), bool(call.attrs["asymmetric"]))
+    entry = job_entry(_quantize_blocks, pair_of(FLOAT32, dtype_of(outputs[0])))
+    launch = context.job(entry, blocks, 4 * math.prod(shape), plan)
+    allocate, allocate_steps = (context.allocator(shape_of(each), dtype_of(each)) for each in outputs)
 
     def run(x: Array) -> tuple[Array, Array]:
-        y, steps = np.empty(x.size, np.int16), np.empty(math.prod(blocks), FLOAT32)
-        context.parallel(_quantize_blocks, len(steps), 4 * x.size, length, asymmetric, flat(x, FLOAT32), y, steps)
-        return y.reshape(shape), steps.reshape(blocks)
+        y, steps = allocate(), allocate_steps()
+        launch(contiguous(context, x), y, steps)
+        return y, steps
 
-    return run
+    return traceable(run)

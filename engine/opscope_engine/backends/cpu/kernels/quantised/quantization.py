@@ -1,4 +1,4 @@
-"""QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear."""
+"""QuantizeLinear and DequantizeLinear."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,11 +8,9 @@ import numpy as np
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.jit.scalars import like, scalar
 from opscope_engine.backends.cpu.kernels.elementwise.mapping import apply
-from opscope_engine.backends.cpu.kernels.reduce import folding
-from opscope_engine.backends.cpu.kernels.reduce.folding import fold
 from opscope_engine.backends.cpu.operands import FLOAT32, PLAIN, dtype_of, has_type, is_plain, shape_of
 from opscope_engine.backends.cpu.registry import kernel
-from opscope_engine.backends.protocol import Kernel
+from opscope_engine.backends.protocol import Kernel, traceable
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.tensors import Array
 
@@ -74,7 +72,7 @@ def bind_quantize(call: Call, outputs: tuple[Value, ...], context: Context) -> K
         steps = np.asarray(x.astype(scale_type).astype(FLOAT32) / scale).astype(scale_type)
         return apply(context, round_to_step, dtype, steps.astype(FLOAT32), offset)
 
-    return run
+    return traceable(run)
 
 
 def _reads_integers(call: Call) -> bool:
@@ -94,20 +92,4 @@ def bind_dequantize(call: Call, outputs: tuple[Value, ...], context: Context) ->
         real = apply(context, dequantize, FLOAT32, x, spread(scale).astype(FLOAT32, copy=False), offset)
         return real.astype(dtype, copy=False)
 
-    return run
-
-
-@kernel("DynamicQuantizeLinear")
-def bind_dynamic_quantize(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
-    dtype = dtype_of(outputs[0])
-
-    def run(x: Array) -> tuple[Array, Array, Array]:
-        # The order of a search for extremes does not matter, so it may follow memory.
-        flat = x.ravel(order="K")
-        low = np.minimum(fold(context, folding.LOWEST, flat, (0,))[0], 0)
-        high = np.maximum(fold(context, folding.HIGHEST, flat, (0,))[0], 0)
-        scale = np.array(1 if high == low else (high - low) / np.float32(255), FLOAT32)
-        zero_point = apply(context, quantize, dtype, np.asarray(-low), scale, np.zeros((), dtype))
-        return apply(context, quantize, dtype, x, scale, zero_point), scale, zero_point
-
-    return run
+    return traceable(run)
