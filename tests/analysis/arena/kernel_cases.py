@@ -113,6 +113,8 @@ CODES, ZEROS = steps(13, 3, 8, dtype="uint8"), steps(13, 2, dtype="uint8")
 call("MatMulNBits", (3, 5, 45), CODES, unit(13, 3) / 9, ZEROS, K=45, N=13, block_size=16)
 call("GatherBlockQuantized", CODES.reshape(13, 24), ints(4, 0, 9), unit(13, 3), ZEROS, block_size=16)
 call("GatherBlockQuantized", CODES.reshape(13, 1, 24), ints(4, 0, 9), unit(13, 1, 3), block_size=16, quantize_axis=2)
+call("GroupQueryAttention", (3, 5, 44), (3, 5, 22), (3, 5, 22), (3, 2, 7, 11), (3, 2, 7, 11), np.int32([11, 6, 9]),
+     np.int32(12), (13, 3), (13, 3), num_heads=4, kv_num_heads=2, do_rotary=1, outputs=3)  # fmt: skip
 call("DynamicQuantizeLSTM", (7, 3, 9), steps(1, 9, 20), steps(1, 5, 20), *[None] * 5, *[floats(0.01), np.int8([0])] * 2,
      hidden_size=5, outputs=3)  # fmt: skip
 call("RFFT2D", (3, 5, 9), np.int32([4, 8]))

@@ -4,16 +4,17 @@ They take `codes [rows, bytes]`, lowest bits first, `scales [rows, blocks]`, and
 floats like the scales, or left out for `2^(bits − 1)`. A weight is `(code − zero) × scale`.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from opscope_engine.errors import ShapeError
+from opscope_engine.errors import InvalidError, ShapeError
 from opscope_engine.ops import flops
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.ops.declarations import Declaration, Slot
 from opscope_engine.ops.primitives import primitive
-from opscope_engine.ops.rules.operands import expect_shape, operand, ranked
+from opscope_engine.ops.rules.operands import at_least_rank, described, expect_shape, numbers, operand, ranked
 from opscope_engine.tensors import Dim
 
 _BYTE, _FLOAT32, _FLOAT16 = (np.dtype(name) for name in ("uint8", "float32", "float16"))
@@ -25,29 +26,48 @@ _WEIGHTS = (
 _FLOATS = Slot("floats", "T", dtypes=(_FLOAT32,))
 
 
-def _unpacked_shape(call: Call, first: int) -> tuple[Dim, Dim]:
-    rows, size = ranked(call, first, 2, "[rows, bytes]")
-    if not isinstance(size, int):
-        return rows, None
+def _counts(call: Call, first: int, size: int) -> tuple[int, int, int]:
+    """The weights, scales and zero points that belong to `size` bytes of codes."""
     columns = size * 8 // call.attrs["bits"]
     blocks = -(-columns // call.attrs["block"])
-    expect_shape(call, first + 1, (rows, blocks), "a scale for each block")
-    packed = -(-blocks * call.attrs["bits"] // 8)
-    count = packed if operand(call, first + 2).dtype == _BYTE else blocks
-    expect_shape(call, first + 2, (rows, count), "a zero point for each block")
+    return columns, blocks, -(-blocks * call.attrs["bits"] // 8) if operand(call, first + 2).dtype == _BYTE else blocks
+
+
+def _unpacked_shape(call: Call) -> tuple[Dim, Dim]:
+    rows, size = ranked(call, 0, 2, "[rows, bytes]")
+    if not isinstance(size, int):
+        return rows, None
+    columns, scales, zeros = _counts(call, 0, size)
+    expect_shape(call, 1, (rows, scales), "a scale for each block")
+    expect_shape(call, 2, (rows, zeros), "a zero point for each block")
     return rows, columns
 
 
 def _product_rule(call: Call) -> Value:
-    """`a [m, depth]` times the first `depth` weights of each row."""
-    (count, depth), (rows, columns) = ranked(call, 0, 2, "[rows, depth]"), _unpacked_shape(call, 1)
-    if isinstance(depth, int) and isinstance(columns, int) and depth > columns:
-        raise ShapeError(f"the weights have only {columns} of the {depth} columns that it needs")
-    return Value((count, rows))
+    """`a [..., depth]` times the first `depth` weights of each of `rows` rows, whose inputs may have any shapes.
+
+    A row is whole blocks, and a block whole words of 32 bits. With `in_int8`, each block of `a` is first rounded to
+    127 steps of its largest magnitude.
+    """
+    shape, rows, block, bits = at_least_rank(call, 0, 1), *(call.attrs[name] for name in ("rows", "block", "bits"))
+    if block * bits % 32:
+        raise InvalidError(f"a block of {block} weights of {bits} bits is not whole words")
+    if shape is None:
+        return Value()
+    if isinstance(depth := shape[-1], int):
+        size = -(-depth // block) * block * bits // 8
+        counts = size, *_counts(call, 1, size)[1:]
+        for at, (count, what) in enumerate(zip(counts, ("bytes", "scales", "zero points"), strict=True), 1):
+            if (sizes := numbers(operand(call, at).shape)) is not None and math.prod(sizes) != rows * count:
+                raise ShapeError(
+                    f"input {described(call, at)} must hold {rows} × {count} {what}, "
+                    f"for rows of {depth} weights of {bits} bits in blocks of {block}"
+                )
+    return Value((*shape[:-1], rows))
 
 
 def _product_flops(call: Call, outputs: Sequence[Value]) -> int:
-    return 2 * flops.elements(call.input(0)) * flops.elements(call.input(1), 0, 1)
+    return 2 * flops.elements(call.input(0)) * call.attrs["rows"]
 
 
 primitive(Declaration("BlockMatMul", "MatMul", (_FLOATS, *_WEIGHTS), (_FLOATS,), {}, _product_rule, _product_flops))
@@ -58,7 +78,7 @@ primitive(
         _WEIGHTS,
         (_FLOATS,),
         {},
-        lambda call: Value(_unpacked_shape(call, 0)),
+        lambda call: Value(_unpacked_shape(call)),
         flops.per_output,
     )
 )

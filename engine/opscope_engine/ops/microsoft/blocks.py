@@ -46,17 +46,6 @@ def _block_size(g: Expansion) -> int:
     return block
 
 
-def _in_int8_steps(g: Expansion, a: Term, depth: int, block: int) -> Term:
-    """Each block of each row, rounded to 127 steps of its largest magnitude."""
-    count = -(-depth // block)
-    padded = g.add("Pad", a, [0, 0, 0, -depth % block]) if depth % block else a
-    blocks = g.add("Reshape", padded, [0, count, block])
-    peak = g.add("ReduceMax", g.add("Abs", blocks), [2])
-    inverse = g.add("Where", g.add("Equal", peak, 0), np.float32(0), g.add("Div", 127, peak))
-    rounded = g.add("Mul", g.add("Round", g.add("Mul", blocks, inverse)), g.add("Div", peak, 127))
-    return g.add("Reshape", rounded, [0, count * block])
-
-
 @op(
     "MatMulNBits",
     family="MatMul",
@@ -77,14 +66,15 @@ def matmul_nbits(g: Expansion, a: Term, codes: Term, scales: Term, *others: Term
     depth, rows, bits, block = at_least(g, "K", 1), at_least(g, "N", 1), chosen(g, "bits", _BITS), _block_size(g)
     if not rank_of(a) or differ(shape_of(a)[-1], depth):
         raise ShapeError(f"input {described(a)} must end in the size K, which is {depth}")
-    codes = g.add("Reshape", codes, [rows, -(-depth // block) * block * bits // 8])
-    scales, zeros = g.add("Reshape", scales, [rows, -1]), zeros and g.add("Reshape", zeros, [rows, -1])
-    left = cast(g, g.add("Flatten", a, axis=rank_of(a) - 1), np.float32)
     has_kernel = block in _INT8_BLOCKS[bits] and (zeros is None or zeros.dtype == _BYTE)
-    if g.attrs["accuracy_level"] == _AS_INT8 and has_kernel:
-        left = _in_int8_steps(g, left, depth, block)
-    y = g.add("BlockMatMul", left, codes, scales, zeros, bits=bits, block=block)
-    return plus(g, cast(g, reshaped(g, y, sizes_from(g, a, 0, -1), rows), a.dtype), bias)
+    layout = {
+        "rows": rows,
+        "bits": bits,
+        "block": block,
+        "in_int8": g.attrs["accuracy_level"] == _AS_INT8 and has_kernel,
+    }
+    y = g.add("BlockMatMul", cast(g, a, np.float32), codes, scales, zeros, **layout)
+    return plus(g, cast(g, y, a.dtype), bias)
 
 
 @op(

@@ -40,9 +40,15 @@ def dequantised_rows(g: Expansion, weights: Term, scales: Term, rows: Term) -> T
 def _packed(g: Expansion, weights: Term, bits: int) -> Term:
     """As BlockMatMul takes them."""
     (count, depth), each = sizes_of(weights), 8 // bits
-    codes = g.add("Add", cast(g, as_bytes(g, weights), np.uint8), 1 << (bits - 1))
+    codes = g.add("Add", cast(g, weights, np.uint8), 1 << (bits - 1))
     shifted = g.add("Mul", reshaped(g, codes, count, depth // each, each), [1 << at for at in range(0, 8, bits)])
     return reduce(partial(g.add, "Add"), (g.add("Gather", shifted, at, axis=2) for at in range(each)))
+
+
+def _in_longer_blocks(g: Expansion, x: Term, depth: int, block: int, spare: int) -> Term:
+    """BlockMatMul takes blocks of whole words, so others are filled up with zeros."""
+    padded = g.add("Pad", g.add("Reshape", x, [0, depth // block, block]), [0, spare], None, [2])
+    return g.add("Reshape", padded, [0, depth // block * (block + spare)])
 
 
 def product_by_blocks(g: Expansion, x: Term, weights: Term, bias: Term | None, scales: Term) -> Term:
@@ -51,10 +57,11 @@ def product_by_blocks(g: Expansion, x: Term, weights: Term, bias: Term | None, s
     if g.attrs["keep_num_dims"] and (not rank_of(x) or differ(shape_of(x)[-1], depth)):
         raise ShapeError(f"input {described(x)} must end in the size of a row of {described(weights)}")
     bits = _BITS[dtype_of(weights).name]
-    if block * bits % 8:
-        bits = 8
     steps, step = g.add("FixedDynamicQuantize", reshaped(g, x, -1, depth), outputs=2, axes=1, asymmetric=True)
-    sums = g.add("BlockMatMul", cast(g, steps, np.float32), _packed(g, weights, bits), factors, bits=bits, block=block)
+    left, codes = cast(g, steps, np.float32), as_bytes(g, weights)
+    if spare := -block % (32 // bits):
+        left, codes = (_in_longer_blocks(g, each, depth, block, spare) for each in (left, codes))
+    sums = g.add("BlockMatMul", left, _packed(g, codes, bits), factors, rows=count, bits=bits, block=block + spare)
     y = g.add("Mul", sums, step)
     if g.attrs["keep_num_dims"]:
         y = reshaped(g, y, sizes_from(g, x, 0, -1), count)

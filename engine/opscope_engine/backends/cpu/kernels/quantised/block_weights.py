@@ -1,19 +1,15 @@
-"""The primitives UnpackBlocks and BlockMatMul, which read weights of a few bits where they lie."""
+"""The primitive UnpackBlocks, which reads weights of a few bits where they lie."""
 
 import numpy as np
 
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.jit import jit
-from opscope_engine.backends.cpu.kernels.matmul.matmul import pack_matrices, plan_matmul
-from opscope_engine.backends.cpu.operands import FLOAT32, shape_of
+from opscope_engine.backends.cpu.operands import FLOAT32
 from opscope_engine.backends.cpu.registry import kernel
-from opscope_engine.backends.protocol import Kernel, named
+from opscope_engine.backends.protocol import Kernel
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.ops.primitives import PRIMITIVE_DOMAIN
 from opscope_engine.tensors import Array
-
-_WEIGHTS_AT_ONCE = 1 << 18
-"""A product never holds more of them as floats, unless one row is longer."""
 
 
 @jit
@@ -68,22 +64,3 @@ def _unpacked(context: Context, call: Call, codes: Array, scales: Array, zeros: 
 @kernel("UnpackBlocks", domain=PRIMITIVE_DOMAIN)
 def bind_unpack(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
     return lambda codes, scales, zeros=None: _unpacked(context, call, codes, scales, zeros)
-
-
-@kernel("BlockMatMul", domain=PRIMITIVE_DOMAIN)
-def bind_product(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
-    """`yᵀ = W aᵀ`, some rows of `W` at a time: on the left of a product, they are read as they are unpacked."""
-    (count, depth), rows = shape_of(call.inputs[0]), shape_of(outputs[0])[1]
-    step = max(_WEIGHTS_AT_ONCE // max(depth, 1), 1)
-
-    def run(a: Array, codes: Array, scales: Array, zeros: Array | None = None) -> Array:
-        y = context.empty((count, rows), FLOAT32)
-        packed = pack_matrices(a, FLOAT32, transposed=True, context=context)
-        for first in range(0, rows if count else 0, step):
-            part = slice(first, first + step)
-            weights = _unpacked(context, call, codes[part], scales[part], None if zeros is None else zeros[part])
-            multiply = context.planned(plan_matmul, FLOAT32, (len(weights), depth), (depth, count))
-            y[:, part] = multiply(weights[:, :depth], packed).T
-        return y
-
-    return named("matrix product on packed weights", run)

@@ -20,6 +20,15 @@ def unpack_blocks(use: Use, codes: Array, scales: Array, zeros: Array | None = N
     return (steps - (_fields(zeros, bits) if zeros.dtype == np.uint8 else zeros)[:, blocks]) * scales[:, blocks]
 
 
+def _in_int8_steps(a: Array, block: int) -> Array:
+    peaks = np.maximum.reduceat(np.abs(a), np.arange(0, a.shape[-1], block), axis=-1).repeat(block, -1)[
+        ..., : a.shape[-1]
+    ]
+    return np.rint(a * np.where(peaks == 0, 0, 127 / peaks)) * (peaks / 127)
+
+
 @override("BlockMatMul")
-def block_matmul(use: Use, a: Array, codes: Array, scales: Array, zeros: Array | None = None) -> Array:
-    return wide(a) @ wide(unpack_blocks(use, codes, scales, zeros)[:, : a.shape[1]]).T
+def block_matmul(use: Use, a: Array, *weights: Array | None) -> Array:
+    matrices = [each.reshape(use.attrs["rows"], -1) for each in weights if each is not None]
+    left = _in_int8_steps(a, use.attrs["block"]) if use.attrs.get("in_int8") else a
+    return wide(left) @ wide(unpack_blocks(use, *matrices)[:, : a.shape[-1]]).T
