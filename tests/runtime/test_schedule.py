@@ -153,3 +153,55 @@ def test_a_feed_that_its_owner_changes_afterwards_changes_nothing():
     x[:], scales[:] = 7, 3
     assert first["z"].tolist() == [[1, -2]]
     assert session.run({"x": X[:1, :2], "s": np.float32([1, 2])})["y"].tolist() == [[1, 1, -2, -2]]
+
+
+GROWING = """g (float[2,3] x, float[n,3] past) => (float[2,3] y, float[2,k] z)
+    <int64[1] zero = {0}, int64[1] eight = {8}> {
+    peak = ReduceMax(past, zero)  y = Add(x, peak)
+    first = Slice(past, zero, eight)  t = Transpose(first)  p = MatMul(y, t)  s = Shape(p)  z = Reshape(p, s) }"""
+
+
+def with_pasts(*lengths):
+    return [{"x": X + n, "past": np.arange(3 * n, dtype=np.float32).reshape(n, 3)} for n in lengths]
+
+
+def test_while_one_input_grows_only_its_readers_are_checked(monkeypatch):
+    session, bind, checked = opscope.Session(opscope.load(model_bytes(GROWING)), "reference"), binding.Binder.bind, []
+    for feeds in with_pasts(*range(9, 15)):
+        session.run(feeds)
+    monkeypatch.setattr(binding.Binder, "bind", lambda *args: checked.append(args[1].node.op) or bind(*args))
+    session.run(*with_pasts(15))
+    assert checked == ["ReduceMax", "Slice"]
+
+
+def test_a_size_that_stayed_the_same_while_an_input_changed_may_still_change():
+    assert_repeats(GROWING, with_pasts(*range(20, 0, -1), 30, 31, 3, 3, 32))
+
+
+def test_a_profile_counts_the_work_of_its_own_shapes_while_an_input_grows():
+    net = opscope.load(model_bytes(GROWING))
+    session, (*earlier, last) = opscope.Session(net, "reference"), with_pasts(*range(9, 18))
+    for feeds in earlier:
+        session.run(feeds)
+    got, right = (each.profile(last, runs=1).nodes for each in (session, opscope.Session(net, "reference")))
+    assert [node.bytes for node in got] == [node.bytes for node in right]
+
+
+def test_nodes_share_a_binding_only_where_they_are_alike(monkeypatch):
+    text = """g (float[n,3] x) => (float[n,3] y) <float one = {1}, float two = {2}> {
+        a = LeakyRelu<alpha=0.5>(x)  b = LeakyRelu<alpha=0.5>(a)  c = LeakyRelu<alpha=0.25>(b)
+        d = Add(c, one)  e = Add(d, two)  y = Add(e, one) }"""
+    assert_repeats(text, [{"x": -np.ones((n, 3), np.float32)} for n in (1, 2, 3)])
+    session, check, checked = opscope.Session(opscope.load(model_bytes(text)), "reference"), binding._checked, []
+    session.run({"x": X})
+    monkeypatch.setattr(binding, "_checked", lambda *args: checked.append(args[0].node.outputs[0]) or check(*args))
+    session.run({"x": X[:1]})
+    assert checked == ["a", "c", "d", "e"]
+
+
+def test_an_error_names_its_own_tensor_after_shapes_have_changed():
+    text = "g (int64[n] x, int64[n] a, int64[n] b) => (int64[n] y) { h = Div(x, a)  y = Div(h, b) }"
+    session = opscope.Session(opscope.load(model_bytes(text)))
+    session.run({"x": [1], "a": [1], "b": [1]})
+    with pytest.raises(opscope.OpscopeError, match="divisor 'b'"):
+        session.run({"x": [1, 1], "a": [1, 1], "b": [1, 0]})

@@ -16,7 +16,7 @@ from opscope_engine.ops.call import Value
 from opscope_engine.runtime.kernels import Kernels
 from opscope_engine.runtime.plan import Binding, Instruction, Plan
 from opscope_engine.runtime.stages import results_of
-from opscope_engine.tensors import Array, frozen_copy
+from opscope_engine.tensors import Array, frozen_copy, is_integral
 
 _BINDINGS_PER_NODE = 8
 """Input sizes may differ in every run; the oldest bindings make way."""
@@ -32,6 +32,8 @@ class Binder:
         # overrode or skipped is not among them, so nothing that was packed or folded is reused for it.
         self._fixed: dict[int, Tensor] = {}
         self._plans: set[Plan] = set()
+        self._kinds: dict[Hashable, int] = {}
+        self._shared: weakref.WeakValueDictionary[Hashable, Binding] = weakref.WeakValueDictionary()
         # A kernel may keep scratch memory between calls.
         self.running = threading.RLock()
         _BINDERS.add(self)
@@ -60,13 +62,46 @@ class Binder:
         bindings = instruction.bindings
         binding = bindings.get(key)
         if binding is None:
-            binding = _checked(instruction, arrays, [isinstance(part, int) for part in signature])
+            binding = self._new_binding(instruction, arrays, key)
             with self.running:
                 if key not in bindings and len(bindings) >= _BINDINGS_PER_NODE:
                     del bindings[next(old for old, kept in bindings.items() if not kept.folds)]
                 # Threads that arrive together must share one binding, or each would fold a constant of its own.
                 binding = bindings.setdefault(key, binding)
         return binding
+
+    def _new_binding(
+        self, instruction: Instruction, arrays: Sequence[Tensor | None], key: tuple[Hashable, ...]
+    ) -> Binding:
+        """Where shapes change, as at each token of a decoder, layers that are alike share the work of binding."""
+        kind = self._kind(instruction)
+        if kind and (twin := self._shared.get((kind, key))) and twin.kernel and not self.kernels.fell_back:
+            return twin
+        binding = _checked(instruction, arrays, [isinstance(part, int) for part in key])
+        # What a kernel says of integers, such as that a divisor holds a 0, may name the node's tensors.
+        if (
+            kind
+            and not binding.folds
+            and not any(value.dtype is None or is_integral(value.dtype) for value in binding.outputs)
+        ):
+            self._shared[kind, key] = binding
+        return binding
+
+    def _kind(self, instruction: Instruction) -> int:
+        """A number for all of a call but its inputs and names; 0 for a node that shares nothing, or not yet."""
+        if instruction.kind is None:
+            if not (earlier := list(instruction.bindings.values())):
+                return 0
+            call = earlier[0].call
+            instruction.kind = 0
+            if instruction.repeats and not instruction.is_control and _is_plain(tuple(call.attrs.values())):
+                # As text, 0.0 and -0.0 differ.
+                settings = call.domain, call.op, call.opset, repr(sorted(call.attrs.items())), call.wanted
+                with self.running:
+                    instruction.kind = self._kinds.setdefault(
+                        (*settings, call.quantizations, call.stated), len(self._kinds) + 1
+                    )
+        return instruction.kind
 
     def run(self, instruction: Instruction, binding: Binding, arrays: Sequence[Tensor | None]) -> list[Tensor | None]:
         # An overflow or a NaN is a result for the user to look at, not a warning.
@@ -107,6 +142,11 @@ def kernel_failure(error: Exception) -> OpscopeError:
     if isinstance(error, MemoryError):
         return OpscopeError(f"it ran out of memory: {error}")
     return OpscopeError(f"its kernel failed with {type(error).__name__}: {error}")
+
+
+def _is_plain(value: object) -> bool:
+    """Whether its `repr` tells all of it."""
+    return all(map(_is_plain, value)) if isinstance(value, tuple) else isinstance(value, int | float | str)
 
 
 def _contents(tensor: Tensor, is_fixed: bool, is_read: bool) -> Array | None:

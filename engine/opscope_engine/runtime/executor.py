@@ -131,7 +131,7 @@ class Executor:
             raise InvalidError(f"runs must be a whole number from 1 up, not {runs!r}")
         checked, state = self._start(feeds)
         loop = Loop(self._binder, self._schedules, False, cancel)
-        schedule = loop.run_plainly(self._frame(checked, Variables(state.variables)))
+        schedule = loop.run_plainly(self._frame(checked, Variables(state.variables)), exact=True)
         scales, stopwatch = Scales(schedule), Stopwatch(self._binder.backend.timer())
         loop.repeat(self._frame(checked, Variables(state.variables)), schedule, scales)
         enough = time.monotonic() + _PROFILE_SECONDS

@@ -23,7 +23,7 @@ from opscope_engine.runtime.control import CONTROL_OPS, Bodies, Running, zeros_f
 from opscope_engine.runtime.frame import Frame, Shown
 from opscope_engine.runtime.plan import Instruction, Plan
 from opscope_engine.runtime.replays import Tracing
-from opscope_engine.runtime.schedule import Schedule
+from opscope_engine.runtime.schedule import Resized, Schedule
 from opscope_engine.runtime.stages import ABSENT, Stage, Tensors, read_only
 from opscope_engine.runtime.step import OperatorInfo, Pause, Step
 from opscope_engine.tensors import Array, is_integral
@@ -88,15 +88,32 @@ class Loop:
                 if name not in keep:
                     tensors.pop(name, None)
 
-    def run_plainly(self, frame: Frame, keep: frozenset[str] = frozenset()) -> Schedule:
-        """Run the graph of a new frame without pauses: from a schedule, if these shapes have come before."""
-        plan, fed = frame.plan, frame.tensors
+    def run_plainly(self, frame: Frame, keep: frozenset[str] = frozenset(), exact: bool = False) -> Schedule:
+        """Run the graph of a new frame without pauses: from a schedule, if these shapes have come before.
+
+        Unless it must be `exact`, a loose schedule serves where shapes keep changing.
+        """
+        plan, fed, kept = frame.plan, frame.tensors, self.schedules.get(frame.plan, {})
         given = {name: fed[name] for name in plan.steady if name in fed and self.binder.is_fixed(fed[name])}
         key = keep, *[(name, id(x)) if name in given else (name, x.shape, x.dtype) for name, x in fed.items()]
-        if schedule := self.schedules.get(plan, {}).get(key):
+        recent, plan.recent = plan.recent, (*plan.recent[1 - _SCHEDULES :], key)
+        if schedule := kept.get(key):
             self._repeat_quickly(frame, schedule)
             return schedule
-        schedule = Schedule(plan, self.binder, fed.keys() - given.keys(), keep, given)
+        earlier = None
+        if not exact and len(kept) >= _SCHEDULES and key not in recent and (loose := _loosened(plan, key, recent[-1])):
+            if schedule := kept.get(loose):
+                frame.tensors = dict(fed)
+                try:
+                    self._repeat_quickly(frame, schedule)
+                except Resized:
+                    frame.tensors = fed
+                    self.schedules[plan] = {other: each for other, each in kept.items() if each is not schedule}
+                else:
+                    return schedule
+            elif last := kept.get(recent[-1]):
+                key, earlier = loose, last.sizes
+        schedule = Schedule(plan, self.binder, {name: fed[name] for name in fed.keys() - given}, keep, given, earlier)
         # A loop may go on for long, so it is not left without the collector.
         with nullcontext() if any(each.is_control for each in plan.instructions) else collector_paused():
             finished(self.run(frame, False, keep, schedule))
@@ -134,7 +151,7 @@ class Loop:
                         self._repeat_control(stage, frame)
                     else:
                         stage.run(tensors)
-                except RunStopped:
+                except (RunStopped, Resized):
                     raise
                 except OpscopeError as error:
                     raise placed(error, first.node.name, first.node.op) from error.__cause__
@@ -197,6 +214,17 @@ class Loop:
             raise UnsupportedError("opscope cannot run this op's subgraph")
         bodies = Bodies(run_body, lambda: _zeros(instruction, frame), frame.variables)
         return (yield from control(call, list(map(on_host, tensors)), bodies))
+
+
+def _loosened(plan: Plan, key: tuple[Any, ...], last: tuple[Hashable, ...]) -> tuple[Any, ...] | None:
+    """The key with only the names of the inputs whose shapes have just changed; `None` if all have.
+
+    A run that a loose schedule fails begins again, so no node may have an effect besides its results.
+    """
+    same = set(last)
+    if same.isdisjoint(key[1:]) or any(each.is_control or not each.repeats for each in plan.instructions):
+        return None
+    return key[0], *[part if part in same or isinstance(part[1], int) else part[0] for part in key[1:]]
 
 
 def _skipped(instruction: Instruction, frame: Frame) -> list[Array]:

@@ -46,6 +46,8 @@ class Instruction:
     """Whether its outputs are the same in every run."""
     last_uses: list[str] = field(default_factory=list)
     bindings: dict[Hashable, Binding] = field(default_factory=dict)
+    kind: int | None = None
+    """The binder's number for nodes that are alike."""
 
     @cached_property
     def bodies(self) -> dict[str, "Plan"]:
@@ -78,6 +80,8 @@ class Plan:
         added = (name for old, new in zip(parts.nodes, nodes, strict=True) for name in new.outputs[len(old.outputs) :])
         self.variables = tuple(dict.fromkeys(filter(None, added)))
         known.difference_update(self.variables)
+        self.recent: tuple[tuple[Hashable, ...], ...] = ()
+        """The schedule keys of its last few plain runs."""
         self.instructions = []
         for node in nodes:
             self.instructions.append(instruction := _instruction(graph, node, scope, known))

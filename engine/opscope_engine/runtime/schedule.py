@@ -1,18 +1,29 @@
 """What one plain run has shown to hold for every run with the same input shapes.
 
 Such a run needs no checks and no look-ups: it calls the same kernels again, or fused ones with the same bits.
+
+A loose schedule also serves runs in which some inputs have other shapes, as a decoder's cache has at each token. Nodes
+that read those are checked in every run. Where the shape of such a node's result has stayed the same, the nodes after
+it count on that, and a guard raises `Resized` if it changes after all.
 """
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from opscope_engine.backends.protocol import Tensor, named
 from opscope_engine.collector import collector_paused
 from opscope_engine.runtime.binding import Binder
 from opscope_engine.runtime.plan import Binding, Instruction, Plan
 from opscope_engine.runtime.stages import Stage, fusable, is_certain, is_sized, kernel_name, lined_up
+
+Sizes: TypeAlias = dict[str, tuple[Any, ...]]
+"""The shape and dtype of each tensor."""
+
+
+class Resized(Exception):
+    """A loose schedule does not hold for this run."""
 
 
 @dataclass(frozen=True)
@@ -28,9 +39,18 @@ class Schedule:
     """The loop tells it of each node of one run, in order. After that, `stages` repeats the run."""
 
     def __init__(
-        self, plan: Plan, binder: Binder, fed: Collection[str], keep: Collection[str], given: Mapping[str, Tensor]
+        self,
+        plan: Plan,
+        binder: Binder,
+        fed: Mapping[str, Tensor],
+        keep: Collection[str],
+        given: Mapping[str, Tensor],
+        earlier: Sizes | None = None,
     ) -> None:
-        """`given` are the constants that a subgraph gets from outside."""
+        """`given` are the constants that a subgraph gets from outside.
+
+        With the sizes of an `earlier` run, in which some of `fed` had other shapes, the schedule is loose.
+        """
         self._binder, self.needed = binder, {*plan.outputs, *plan.variables, *keep}
         self.fixed: dict[str, Tensor] = {name: array for name, array in plan.constants.items() if name not in fed}
         """Constants, and what follows from them and from shapes."""
@@ -39,7 +59,9 @@ class Schedule:
         self.repeats = 0
         self.replays: list[Stage] | None = None
         """The stages, joined where the backend can replay them."""
-        self._sized = {"", *fed, *self.fixed}
+        self.sizes: Sizes = {name: (tensor.shape, tensor.dtype) for name, tensor in fed.items()}
+        self._earlier = earlier
+        self._sized = {"", *(fed if earlier is None else self._unchanged(fed)), *self.fixed}
         self._read = set(self.needed)
         self._stages: list[Stage] = []
 
@@ -51,6 +73,9 @@ class Schedule:
         inputs = (*node.inputs, *instruction.captures)
         moved = sum(tensor.nbytes for tensor in (*map(tensors.get, inputs), *outputs) if tensor is not None)
         self.work.append(Work(instruction, binding.flops if binding else 0, moved))
+        for name, tensor in zip(node.outputs, outputs, strict=False):
+            if name and tensor is not None:
+                self.sizes[name] = tensor.shape, tensor.dtype
         if binding is not None and self._is_settled(instruction):
             values = {name: value for name, value in zip(node.outputs, binding.outputs, strict=True) if name}
             from_fixed = all(name in self.fixed for name in node.inputs if name)
@@ -73,6 +98,10 @@ class Schedule:
         """Each covers its instructions. They are fused only now, since most shapes never come a second time."""
         return lined_up(self._stages, self.needed, self._binder.backend)
 
+    def _unchanged(self, names: Collection[str]) -> list[str]:
+        earlier = self._earlier or {}
+        return [name for name in names if name in earlier and earlier[name] == self.sizes.get(name)]
+
     def _is_settled(self, instruction: Instruction) -> bool:
         names = instruction.node.inputs
         deciding = [names[position] for position in instruction.reads if position < len(names) and names[position]]
@@ -88,9 +117,17 @@ class Schedule:
         """It is checked in every run. The loop itself runs one with subgraphs, in the place of this kernel."""
         node = instruction.node
         name = kernel_name(binding.kernel, node.op) if binding and binding.kernel else "subgraph"
-        kernel = named(name, partial(_bind_and_run, self._binder, instruction))
+        self._sized.update(unchanged := self._unchanged(node.outputs))
+        guards = [(node.outputs.index(output), self.sizes[output]) for output in unchanged]
+        kernel = named(name, partial(_bind_and_run, self._binder, instruction, guards))
         return Stage((*node.inputs, *instruction.captures), node.outputs, kernel, covers=(instruction,))
 
 
-def _bind_and_run(binder: Binder, instruction: Instruction, *tensors: Tensor | None) -> list[Tensor | None]:
-    return binder.run(instruction, binder.bind(instruction, tensors), tensors)
+def _bind_and_run(
+    binder: Binder, instruction: Instruction, guards: Sequence[tuple[int, Any]], *tensors: Tensor | None
+) -> list[Tensor | None]:
+    outputs = binder.run(instruction, binder.bind(instruction, tensors), tensors)
+    for position, size in guards:
+        if (output := outputs[position]) is None or (output.shape, output.dtype) != size:
+            raise Resized
+    return outputs
