@@ -41,7 +41,7 @@ try:
     opscope.Session(examples.detector(), "cuda")
     raise SystemExit("the CUDA backend needs its extra")
 except opscope.OpscopeError as error:
-    assert "[cuda]" in str(error), error
+    assert "numba-cuda" in str(error), error
 opscope.save(examples.detector(), "detector.onnx")
 numpy.savez("feeds.npz", **examples.feeds(0))
 # Its picture needs a layout of the graph.
