@@ -140,3 +140,14 @@ def test_a_reshape_is_called_a_view_exactly_where_numpy_makes_one():
         x = np.empty(rng.permutation([1, 2, 3, 4])).transpose(rng.permutation(4))[:: rng.choice([1, 1, -1])]
         shape = [(24,), (2, 12), (6, 4), (2, 2, 3, 2), (3, 1, 8), (4, 3, 2)][rng.integers(6)]
         assert can_reshape(x.shape, x.strides, shape) == np.shares_memory(x, x.reshape(shape))
+
+
+def test_a_node_that_overwrites_its_state_goes_on_from_it():
+    net, rng = opscope.Net(opset={"tflite": 1}), np.random.default_rng(0)
+    weights = [rng.standard_normal(shape, np.float32) for shape in ((4, 4), (4, 4), (4,), (2, 4))]
+    cell = net.add("RNN", net.add("TANH", net.input("x", (2, 4), "float32")), *weights, domain="tflite")
+    net.output(net.add("TANH", cell), "y")
+    plain, stepping = (opscope.Session(net, carry=True) for _ in range(2))
+    for run in range(RUNS):
+        feeds = normal(x=(2, 4))(rng, run)
+        np.testing.assert_equal(plain.run(feeds), stepping.run(feeds, after=lambda *_: None))

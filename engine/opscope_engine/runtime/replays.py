@@ -22,7 +22,9 @@ class Tracing:
     def after(self, stage: Stage, tensors: Tensors) -> None:
         inputs, self._inputs = self._inputs, []
         results = [tensors.get(key) for key in stage.outputs]
-        if not is_traceable(stage.kernel) or stage.size >= WORTH_ASKING:
+        # In a replay a key stands for one tensor, which that of a variable does not.
+        overwrites = any(key != ABSENT and key in stage.inputs for key in stage.outputs)
+        if overwrites or not is_traceable(stage.kernel) or stage.size >= WORTH_ASKING:
             return
         varying = [key not in self._fixed for key in stage.inputs]
         if trace := self._backend.trace(stage.kernel, inputs, varying, results):
