@@ -4,9 +4,11 @@ import pickle
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import opscope
+from opscope_engine.child_process import ChildProcess
 from opscope_engine.graph import analyse
 from opscope_engine.runtime import compile_ahead
 
@@ -50,3 +52,26 @@ def test_it_starts_once_and_only_for_an_empty_cache_and_a_second_thread(monkeypa
     for _ in range(2):
         opscope.Session(opscope.examples.detector(), threads=threads).run(opscope.examples.feeds(0))
     assert len(asked) == starts
+
+
+def tiling(*repeats):
+    net = opscope.Net()
+    for count in repeats:
+        net.output(net.add("Tile", net.input(f"x{count}", (1,)), np.int64([count])))
+    return compile_ahead.distinct_calls(analyse(net))
+
+
+def test_it_does_not_try_an_op_whose_result_is_large(monkeypatch):
+    shapes = []
+    monkeypatch.setattr(compile_ahead.Kernels, "bind", lambda *given: shapes.append(given[-1][0].shape))
+    compile_ahead.kernels_for(tiling(10, 10**8, 10**11))
+    assert shapes == [(10,)]
+
+
+def test_the_process_answers_a_parent_that_waits_and_ends_with_one_that_is_gone():
+    child = ChildProcess("the compiler")
+    child.start("-m", compile_ahead.__name__)
+    assert child.ask([tiling(10)], lambda: None) is None
+    child.close()
+    orphan = subprocess.check_output([sys.executable, "-m", compile_ahead.__name__], input=pickle.dumps(tiling(10)))
+    assert orphan == b""

@@ -4,6 +4,7 @@ Numba compiles on one thread. The two meet through the cache, so the run never w
 """
 
 import math
+import os
 import pickle
 import sys
 import threading
@@ -20,6 +21,7 @@ from opscope_engine.backends.cpu.parallel.work_stealing import is_cache_empty
 from opscope_engine.child_process import ChildProcess
 from opscope_engine.errors import OpscopeError
 from opscope_engine.graph import Analysis
+from opscope_engine.memory import check_fits
 from opscope_engine.ops import Call, Value, declaration
 from opscope_engine.ops.call import Body
 from opscope_engine.runtime.kernels import Kernels
@@ -27,7 +29,7 @@ from opscope_engine.runtime.stages import is_certain, is_sized, read_only
 
 _SETTING_BYTES = 4 << 10
 _LARGEST_CALL = 64 << 20
-"""The process gets no constant larger than a setting, and tries no op on more zeros than this."""
+"""The process gets no constant larger than a setting, and tries no op that reads or gives more than this."""
 
 _ONCE = threading.Lock()
 
@@ -36,11 +38,12 @@ def compile_ahead(analysis: Callable[[], Analysis]) -> None:
     """It acts at most once in a process."""
     if _ONCE.acquire(blocking=False) and is_cache_empty():
         request = distinct_calls(analysis())
-        threading.Thread(target=_ask, args=(request,), name="opscope-compile", daemon=True).start()
+        with suppress(RuntimeError):  # The system has no thread to give.
+            threading.Thread(target=_ask, args=(request,), name="opscope-compile", daemon=True).start()
 
 
 def _ask(request: list[Call]) -> None:
-    with suppress(OpscopeError, OSError):
+    with suppress(OpscopeError, OSError, RuntimeError):
         child = ChildProcess("the compiler")
         try:
             child.start("-m", __name__)
@@ -78,8 +81,10 @@ def kernels_for(calls: Iterable[Call]) -> list[Callable[[], Any]]:
             # The run itself reports what is wrong with a node.
             with suppress(Exception):
                 declared = declaration(call.domain, call.op, call.opset)
-                kernel = kernels.bind("", declared, call, declared.infer(call))
-                kernel(*[value and read_only(_contents(value)) for value in call.inputs])
+                outputs = declared.infer(call)
+                if sum(check_fits("", value.shape, value.dtype) for value in outputs) <= _LARGEST_CALL:
+                    kernel = kernels.bind("", declared, call, outputs)
+                    kernel(*[value and read_only(_contents(value)) for value in call.inputs])
     return wanted
 
 
@@ -87,7 +92,15 @@ def _contents(value: Value) -> Any:
     return np.zeros(shape_of(value), value.dtype) if value.data is None else value.data
 
 
+def _end_with_the_parent() -> None:
+    """One that is killed, as a notebook's kernel may be, stops nothing itself. Its end of the pipe closes, though."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(0)
+
+
 if __name__ == "__main__":
-    for compile_one in reversed(kernels_for(pickle.load(sys.stdin.buffer))):
+    asked = pickle.load(sys.stdin.buffer)
+    threading.Thread(target=_end_with_the_parent, daemon=True).start()
+    for compile_one in reversed(kernels_for(asked)):
         compile_one()
     pickle.dump(None, sys.stdout.buffer)
