@@ -76,9 +76,11 @@ def test_a_length_outside_the_input_is_refused(lengths):
         run("GRU", inputs, **options)
 
 
-def test_no_steps_give_an_empty_sequence():
+def test_no_steps_give_an_empty_sequence_and_zeros_as_a_length_of_zero_does():
     inputs, options = case("LSTM", steps=0)
-    assert run("LSTM", inputs, **options)[0].shape == (0, 1, BATCH, HIDDEN)
+    y, *states = run("LSTM", inputs, **options)
+    assert y.shape == (0, 1, BATCH, HIDDEN)
+    np.testing.assert_array_equal(states, np.zeros((2, 1, BATCH, HIDDEN)))
 
 
 @pytest.mark.parametrize(("op", "attrs"), [("GRU", {}), ("GRU", {"linear_before_reset": 1}), ("LSTM", {})])

@@ -206,7 +206,7 @@ def bind_recurrent(call: Call, outputs: tuple[Value, ...], context: Context) -> 
         y, h, c, scratch = (allocate() for allocate in allocators)
         peepholes = nothing(dtype) if p is None else dense_peepholes(p)
         launch(gates, *recurrences(r), held_back, peepholes, live, *initial, y, h, c, scratch)
-        if lengths is not None:
+        if lengths is not None or not steps:
             h[:, live == 0] = c[:, live == 0] = 0
         results = y.transpose(2, 0, 1, 3) if batch_first else y, time_major(h), time_major(c)
         return [result.astype(stored, copy=False) for result in results[: len(call.wanted)]]
