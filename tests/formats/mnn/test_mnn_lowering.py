@@ -28,6 +28,11 @@ for op in ("Add", "Sub", "Mul", "Div", "Min", "Max", "Sum"):
 case("Pow", X, 2.0)
 case("Less", X, 0.5, then="int32")
 case("Cast", X, to="bool", then="float32")
+ODD = np.float32([np.nan, -np.nan, 0.0, -0.0, 1, -1, np.inf, -np.inf])
+for op in ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"):
+    case(op, ODD, ODD[:, None], label="NaN and signed zero", then="int32")
+case("Equal", ODD, 0.0, label="zero", then="int32")
+case("Cast", ODD, label="NaN and signed zero", to="bool", then="int32")
 case("Clip", X, None, 0.5)
 case("Clip", X, 1.0, -1.0, label="crossed")
 case("Clip", X, label="old", opset=9, min=-0.2)
@@ -194,3 +199,18 @@ def test_int64_arithmetic_on_sizes_is_saved():
     sizes = net.add("Shape", net.input("x", ("rows", 300), "float32"))
     net.output(net.add("Cast", net.add("ReduceProd", net.add("Mul", sizes, 2)), to="int32"), "y")
     assert run(reloaded(net), {"x": noise(2, 300)})["y"].tolist() == [2400]
+
+
+@pytest.mark.parametrize("dtype", ["int64", "bool"])
+def test_an_input_that_mnn_lacks_is_refused_with_advice_that_works(dtype):
+    net, table, ids = opscope.Net(), noise(2, 3), ints(1, 0, 0, 1)
+    given = net.input("ids", (4,), dtype)
+    padding = net.add("Equal", given, np.zeros((), dtype))
+    net.output(net.add("Cast", padding, to="int32"), "padding")
+    net.output(net.add("Gather", table, given if dtype == "int64" else net.add("Cast", given, to="int64")), "rows")
+    with pytest.raises(opscope.OpscopeError, match=f"'equal'.*input 'ids' is {dtype}, but for MNN it must be int32"):
+        opscope.serialize(net, "mnn")
+
+    net.insert("ids", "Cast", to=dtype)
+    net.set_tensor("ids", dtype="int32")
+    assert_agree(run(reloaded(net), {"ids": ids}), {"padding": 1 - ids, "rows": table[ids]}, 0)

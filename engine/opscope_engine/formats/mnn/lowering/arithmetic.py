@@ -99,6 +99,9 @@ def binary(b: MnnBuilder) -> str:
     if compares_floats and not any(_is_single(b.values[name].shape) for name in b.inputs):
         # While it broadcasts, MNN may compare floats wrongly.
         operands = _in_one_shape(b, operands)
+    if compares_floats and b.op == "Equal":
+        # MNN's own EQUAL compares bits: a NaN equals itself, and -0.0 is not 0.0.
+        return b.binary("MUL", b.binary("GREATER_EQUAL", *operands), b.binary("LESS_EQUAL", *operands))
     # With SSE, MNN's own LESS compares floats as if they were integers. So it is GREATER the other way round.
     return b.binary(_BINARY[b.op], *operands[:: -1 if b.op == "Less" else 1])
 

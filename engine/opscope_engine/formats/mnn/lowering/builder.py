@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from opscope_engine.errors import FormatError
 from opscope_engine.formats.lowering.builder import Builder, Rules
 from opscope_engine.formats.lowering.operands import int32s
 from opscope_engine.formats.mnn.blobs import type_name
@@ -38,6 +39,12 @@ class MnnBuilder(Builder):
             dtype = self.values[name].dtype
             if dtype is None or dtype.name not in _DTYPES or (name in self._leaving and name in self.outputs):
                 type_name(dtype, f"tensor {name!r}")
+            elif name in self.parts.inputs and dtype in (np.int64, np.bool_):
+                # The rules take these dtypes to be held as int32, but an input keeps its own.
+                raise FormatError(
+                    f"input {name!r} is {dtype}, but for MNN it must be int32. "
+                    f"Insert a Cast to {dtype} after it, and then set the input's dtype to int32."
+                )
         self._magnitudes.follow(self)
 
     def may_fold(self, op: str, outputs: Sequence[str]) -> bool:
