@@ -1,10 +1,13 @@
 """From its fifth run, a session replays stretches of kernels in compiled code. Stepping gives the right bits."""
 
+import threading
+
 import numpy as np
 import pytest
 
 import opscope
 from opscope_engine.backends import cpu
+from opscope_engine.backends.cpu import tracing
 from opscope_engine.backends.cpu.layouts import can_reshape
 from opscope_engine.runtime import binding
 from tests.onnx_text import model_bytes
@@ -151,3 +154,18 @@ def test_a_node_that_overwrites_its_state_goes_on_from_it():
     for run in range(RUNS):
         feeds = normal(x=(2, 4))(rng, run)
         np.testing.assert_equal(plain.run(feeds), stepping.run(feeds, after=lambda *_: None))
+
+
+def test_a_thread_does_not_fuse_while_another_traces(monkeypatch):
+    net, rng = opscope.Net(), np.random.default_rng(0)
+    y = net.add("Conv", net.input("x", (1, 3, 20, 20)), rng.standard_normal((16, 3, 1, 1), np.float32))
+    net.output(net.add("Add", y, rng.standard_normal((1, 16, 20, 20), np.float32)), "y")
+    session, feeds, trace = opscope.Session(net, threads=1), normal(x=(1, 3, 20, 20))(rng, 0), tracing.Tracer.trace
+    for keep in (["x"], [], [], []):
+        session.run(feeds, keep)
+    other = threading.Thread(target=session.run, args=(feeds, ["x"]))
+    monkeypatch.setattr(tracing.Tracer, "trace", lambda *given: (other.start(), other.join(0.2), trace(*given))[2])
+    session.run(feeds)
+    other.join()
+    for keep in (["x"], []):
+        np.testing.assert_equal(session.run(feeds, keep), stepped(net, feeds, keep))

@@ -122,24 +122,26 @@ class Loop:
         return schedule
 
     def _repeat_quickly(self, frame: Frame, schedule: Schedule) -> None:
-        schedule.repeats += 1
-        if schedule.replays is not None or schedule.repeats <= _REPEATS_BEFORE_TRACING:
-            self._run_stages(frame, schedule, schedule.replays or schedule.stages, None)
-            return
-        tracing = Tracing(self.binder.backend, schedule.fixed)
+        # `stages` fuses on first use. While another thread traces, that would pack nothing.
         with self.binder.running:
+            schedule.repeats += 1
+            if schedule.replays is not None or schedule.repeats <= _REPEATS_BEFORE_TRACING:
+                self._run_stages(frame, schedule, schedule.replays or schedule.stages, None)
+                return
+            tracing = Tracing(self.binder.backend, schedule.fixed)
             self.repeat(frame, schedule, tracing)
             schedule.replays = tracing.joined(schedule.stages, schedule.needed)
 
     def repeat(self, frame: Frame, schedule: Schedule, watcher: Watcher) -> None:
         """Run the frame's graph as `schedule` saw it run, a stage at a time."""
-        self._run_stages(frame, schedule, schedule.stages, watcher)
+        with self.binder.running:
+            self._run_stages(frame, schedule, schedule.stages, watcher)
 
     def _run_stages(self, frame: Frame, schedule: Schedule, stages: Sequence[Stage], watcher: Watcher | None) -> None:
         tensors: Tensors = frame.tensors
         tensors.update(schedule.fixed)
         tensors[ABSENT] = None
-        with self.binder.running, np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):
             for stage in stages:
                 first = stage.covers[0]
                 if self.cancel:
