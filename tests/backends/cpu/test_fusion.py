@@ -134,3 +134,23 @@ def test_each_op_of_a_tail_of_halves_rounds_as_it_would_alone(head, tail, dtype)
     weights = {"w": noise(*w_shape) / 9, "v": noise(shape[1]), "positive": noise(shape[1], low=1)}
     weights |= {"c": noise(*per_channel, seed=3), "zero": 0, "half": 0.5, "three": 3, "six": 6}
     assert len(half_kernels_of(f"h = {call} {TAILS[tail]}", feeds, weights, dtype)) == 1
+
+
+@pytest.mark.parametrize("tail", TAILS)
+def test_a_chain_of_elementwise_ops_on_float16_is_one_kernel(tail):
+    feeds = {"x": noise(2, 21, 23, 30), "r": noise(2, 30, 1, 23), "fed": noise(21, 1)}
+    weights = {"v": noise(30), "positive": noise(30, low=1), "c": noise(30, 1, 1)}
+    weights |= {"zero": 0, "half": 0.5, "three": 3, "six": 6}
+    body = f"t0 = Transpose<perm=[0,3,1,2]>(x) h = Neg(t0) {TAILS[tail]}"
+    assert len(half_kernels_of(body, feeds, weights, HALVES[0])) == 2
+
+
+@pytest.mark.parametrize("dtype", HALVES, ids=str)
+def test_a_replay_of_halves_keeps_its_bits_through_views_copies_and_casts(dtype):
+    body = """
+        a = MatMul(x, w) top, bottom = Split<axis=0, num_outputs=2>(a) left, right = Split<axis=1, num_outputs=2>(a)
+        b = Softmax(bottom) flipped = Transpose(top) c = MatMul(flipped, b) d = Concat<axis=1>(right, left)
+        e = Gemm<alpha=0.3>(d, c) wide = Cast<to=1>(e) f = Sin(wide) g = Cast<to=10>(f) h = Cast<to=1>(g)
+        k = CastLike(h, x) y = Add(k, a)"""
+    kernels = half_kernels_of(body, {"x": noise(14, 9) / 3}, {"w": noise(9, 10) / 9}, dtype)
+    assert "map sin" in kernels

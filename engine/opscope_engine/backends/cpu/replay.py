@@ -1,7 +1,9 @@
 """The launches of many kernels, made by one compiled call with no Python between them."""
 
 import bisect
+from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +15,7 @@ from opscope_engine.backends.cpu.parallel import work_stealing
 from opscope_engine.backends.cpu.parallel.thread_pool import POOL
 from opscope_engine.backends.cpu.tracing import CONSTANT, CpuTrace, Launched, Layout, Place
 from opscope_engine.backends.protocol import Kernel, Traced
-from opscope_engine.tensors import Array
+from opscope_engine.tensors import Array, DType
 
 _BYTE = np.dtype(np.uint8)
 _CACHE_LINE = 64
@@ -57,7 +59,28 @@ def _moved(place: Place, sources: Mapping[int, Place]) -> Place:
 
 
 def _relocated(launch: Launched, sources: Mapping[int, Place]) -> Launched:
-    return Launched(launch.job, launch.workers, [_moved(place, sources) for place in launch.arrays])
+    return replace(launch, arrays=[_moved(place, sources) for place in launch.arrays])
+
+
+def _without_round_trips(joined: _Joined) -> _Joined:
+    """What is narrowed and then widened again is read where it lay. A narrow copy that nothing reads is not made."""
+    sources = {source: Place(source, 0) for source in (*range(len(joined.strides)), *joined.sizes)}
+    origins: dict[tuple[int, DType, DType], Place] = {}
+    launches = []
+    for launch in (_relocated(each, sources) for each in joined.launches):
+        if launch.converts:
+            (out, x), (before, after) = launch.arrays, launch.converts
+            if after.itemsize < before.itemsize:
+                origins[out.source, after, before] = x
+            elif origin := origins.get((x.source, before, after)):
+                sources[out.source] = Place(origin.source, origin.offset + x.offset // before.itemsize * after.itemsize)
+                continue
+        launches.append(launch)
+    results = [(_moved(place, sources), layout) for place, layout in joined.results]
+    uses = Counter(place.source for launch in launches for place in launch.arrays)
+    uses.update(place.source for place, _ in results)
+    needed = [launch for launch in launches if not launch.converts or uses[launch.arrays[0].source] > 1]
+    return joined._replace(launches=needed, results=results)
 
 
 def _arena(launches: Sequence[Launched], sizes: Mapping[int, int]) -> tuple[dict[int, int], int]:
@@ -85,7 +108,7 @@ def bind_replay(
     context: Context, parts: Sequence[Traced], inputs: Sequence[Hashable], outputs: Sequence[Hashable], plain: Kernel
 ) -> Kernel:
     """What lives only between the launches shares one array. Each result is in another, which is new in each run."""
-    joined = _joined(parts, inputs, outputs)
+    joined = _without_round_trips(_joined(parts, inputs, outputs))
     leaving = list(dict.fromkeys(place.source for place, _ in joined.results))
     offsets, size = _arena(joined.launches, {key: size for key, size in joined.sizes.items() if key not in leaving})
     # The arrays of a run are its inputs, the arena, and those that hold results.

@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +43,8 @@ class Launched:
     job: Record
     workers: int
     arrays: list[Place]
+    converts: tuple[DType, DType] | None = None
+    """From and to which dtype it copies its second array into its first, element for element and without loss."""
 
 
 @dataclass(eq=False)
@@ -80,6 +82,10 @@ class Tracer:
     def launch(self, job: Record, workers: int, cycles: int, arrays: Sequence[Array]) -> None:
         self._trace.launches.append(Launched(job, workers, [self._place(array) for array in arrays]))
         self._cycles += cycles
+
+    def note_conversion(self, source: DType, target: DType) -> None:
+        """Say that the last launch was one, and that its arrays have no gaps and lie in one order."""
+        self._trace.launches[-1] = replace(self._trace.launches[-1], converts=(source, target))
 
     def trace(self, kernel: Kernel, inputs: Sequence[Any], varying: Sequence[bool], results: Sequence[Any]) -> CpuTrace:
         """`results` are what the kernel has given for these inputs."""

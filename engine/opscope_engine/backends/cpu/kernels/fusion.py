@@ -13,13 +13,8 @@ import numpy as np
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.kernels.conv.convolution import bind_convolution, convolution_result
 from opscope_engine.backends.cpu.kernels.elementwise import formulas
-from opscope_engine.backends.cpu.kernels.elementwise.halves import HALVES, is_conversion, narrowed, rounded, widened
-from opscope_engine.backends.cpu.kernels.elementwise.mapping import (
-    EXPRESSIONS,
-    expression_kernel,
-    formula_names,
-    operand_of,
-)
+from opscope_engine.backends.cpu.kernels.elementwise.halves import HALVES, is_rounding, rounded
+from opscope_engine.backends.cpu.kernels.elementwise.mapping import EXPRESSIONS, expression_kernel, operand_of
 from opscope_engine.backends.cpu.kernels.elementwise.programs import (
     MAX_BUFFERS,
     Operand,
@@ -30,59 +25,50 @@ from opscope_engine.backends.cpu.kernels.elementwise.programs import (
 )
 from opscope_engine.backends.cpu.kernels.matmul.epilogue import Result, Tail
 from opscope_engine.backends.cpu.kernels.matmul.matmul import bind_gemm, bind_matmul, is_linear_layer, product_result
-from opscope_engine.backends.cpu.operands import FLOAT32, dtype_of, shape_of, through_float32, widened_value
-from opscope_engine.backends.cpu.registry import Binder, fuser
+from opscope_engine.backends.cpu.operands import FLOAT32, dtype_of, in_float32, shape_of, with_halves
+from opscope_engine.backends.cpu.registry import fuser
 from opscope_engine.backends.cpu.simd import transcendental
-from opscope_engine.backends.protocol import Fusion, Kernel, Link, is_traceable, named, traceable
-from opscope_engine.ops.call import Value
-from opscope_engine.tensors import Array, DType
+from opscope_engine.backends.protocol import Fusion, Kernel, Link
 
 _MOST_STEPS = 16
 _MOST_OPERANDS = 32
 
 
-def _is_float(dtype: DType | None) -> bool:
-    return dtype is not None and (dtype == FLOAT32 or dtype.name in HALVES)
+def _is_float(link: Link) -> bool:
+    return not link.call.domain and (link.output.dtype == FLOAT32 or dtype_of(link.output).name in HALVES)
 
 
-def _unrounded(link: Link, reads: Sequence[Term | None]) -> Term | None:
-    """What a link computes in float32."""
-    call = link.call
-    if call.op == "Cast":
-        return reads[0]
-    wide = dataclasses.replace(call, inputs=tuple(value and widened_value(value) for value in call.inputs))
-    return EXPRESSIONS[call.op](wide, FLOAT32, *reads)
+def _wide_links(chain: Sequence[Link], has_head: bool) -> list[Link]:
+    """The links at the start that might be fused, with their inputs in float32."""
+    links: list[Link] = []
+    for link in chain:
+        is_head = has_head and not links
+        is_elementwise = link.call.op in EXPRESSIONS or link.call.op == "Cast"
+        if not (_is_float(link) and (is_head or is_elementwise) and link.output.shape == chain[0].output.shape):
+            break
+        links.append(dataclasses.replace(link, call=in_float32(link.call, packs_weights=is_head)))
+    return links
 
 
 def _longest_expression(
-    chain: Sequence[Link], head: Term | None, accepts: Callable[[Operand], bool] | None = None
+    chain: Sequence[Link], head: Term | None, accepts: Callable[[Operand], bool]
 ) -> tuple[int, Term] | None:
-    """How many links can be fused, and their expression. `head` stands for a first link that has none.
-
-    With `accepts` it is for an epilogue, which takes only float32.
-    """
-    shape, longest = shape_of(chain[0].output), None
+    """How many links can be fused, and their expression. `head` stands for a first link that has none."""
+    longest = None
     terms: list[Term] = [head] if head else []
-    fusable = (lambda dtype: dtype == FLOAT32) if accepts else _is_float
     positions = itertools.count(len(chain[0].sources) if head else 0)
     for link in chain[len(terms) :]:
-        call, dtype = link.call, dtype_of(link.output)
-        if call.domain or call.op not in (*EXPRESSIONS, "Cast") or link.output.shape != shape:
-            break
-        if not fusable(dtype):
-            break
+        call = link.call
         reads = [
-            (operand := operand_of(value, next(positions))) and widened(operand) if source is None else terms[source]
+            operand_of(value, next(positions)) if source is None else terms[source]
             for value, source in zip(call.inputs, link.sources, strict=True)
         ]
-        if (term := _unrounded(link, reads)) is None:
+        if (term := reads[0] if call.op == "Cast" else EXPRESSIONS[call.op](call, FLOAT32, *reads)) is None:
             break
-        operands, steps = terms_under(root := _merged(narrowed(term, dtype)))
-        if not all(fusable(own.dtype) and (not accepts or accepts(own)) for own in operands):
+        terms.append(rounded(term, dtype_of(link.output)))
+        operands, steps = terms_under(root := _merged(terms[-1]))
+        if not all(operand.dtype == FLOAT32 and accepts(operand) for operand in operands) or not _fits(operands, steps):
             break
-        if not _fits(operands, steps):
-            break
-        terms.append(rounded(term, dtype))
         if link.can_end and len(terms) > 1 and steps:
             longest = len(terms), root
     return longest
@@ -92,7 +78,7 @@ def _fits(operands: Sequence[Operand], steps: Sequence[Step]) -> bool:
     """At worst each operand of several numbers needs a buffer, as does each result that waits for a reader."""
     waiting = sum(any(step in later.reads for later in steps[place + 2 :]) for place, step in enumerate(steps))
     buffers = sum(np.prod(operand.shape) != 1 for operand in operands) + waiting + 1
-    ops = sum(not is_conversion(step) for step in steps)
+    ops = sum(not is_rounding(step) for step in steps)
     return bool(buffers <= MAX_BUFFERS) and ops <= _MOST_STEPS and len(operands) <= _MOST_OPERANDS
 
 
@@ -130,32 +116,27 @@ def _head(link: Link) -> tuple[Callable[..., Kernel], Result] | None:
     return None
 
 
-def _after_half_head(chain: Sequence[Link], bind: Binder, context: Context) -> Fusion | None:
-    """The sums stay in float32 until one pass rounds them, and does the rest."""
-    first, shape = chain[0], shape_of(chain[0].output)
-    found = _longest_expression(chain, rounded(Operand(shape, FLOAT32, 0), dtype_of(first.output)))
-    if not found:
-        return None
-    head = through_float32(bind, packs_weights=True)(first.call, (Value(shape, FLOAT32),), context)
-    tail, count = expression_kernel(context, found[1], shape), len(first.sources)
-
-    def run(*inputs: Array) -> Array:
-        return tail(head(*inputs[:count]), *inputs[1:])
-
-    name = f"{getattr(head, 'kernel_name', first.call.op)} + {formula_names(terms_under(found[1])[1])}"
-    return Fusion(found[0], named(name, traceable(run) if is_traceable(head) else run))
-
-
 @fuser
 def fuse_floats(chain: Sequence[Link], context: Context) -> Fusion | None:
     first, shape = chain[0], shape_of(chain[0].output)
-    if first.call.domain or not _is_float(first.output.dtype) or 0 in shape:
+    if not _is_float(first) or 0 in shape:
         return None
-    if head := _head(first):
-        (bind, result), own = head, Operand(shape, FLOAT32)
-        if first.output.dtype != FLOAT32:
-            return _after_half_head(chain, bind, context)
-        found = _longest_expression(chain, own, lambda operand: result.spread(operand) is not None)
-        return found and Fusion(found[0], bind(first.call, (first.output,), context, Tail(own, found[1])))
-    found = _longest_expression(chain, None, lambda operand: True)
-    return found and Fusion(found[0], expression_kernel(context, found[1], shape))
+    head, sums = _head(first), Operand(shape, FLOAT32)
+    links = _wide_links(chain, head is not None)
+    start = rounded(sums, dtype_of(first.output)) if head else None
+    if not (
+        found := _longest_expression(links, start, lambda operand: not head or head[1].spread(operand) is not None)
+    ):
+        return None
+    length, root = found
+    if head:
+        wide = head[0](links[0].call, (first.output,), context, Tail(sums, root))
+    else:
+        wide = expression_kernel(context, root, shape)
+    inputs = [
+        (given, taken)
+        for link, widened in zip(chain[:length], links, strict=False)
+        for given, taken, source in zip(link.call.inputs, widened.call.inputs, link.sources, strict=True)
+        if source is None
+    ]
+    return Fusion(length, with_halves(context, wide, inputs, [chain[length - 1].output], is_rounded=True))

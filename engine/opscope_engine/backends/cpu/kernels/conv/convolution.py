@@ -14,7 +14,7 @@ from opscope_engine.backends.cpu.kernels.conv import stencil, winograd
 from opscope_engine.backends.cpu.kernels.conv.stencil_plan import transposed_reaches, window_reaches
 from opscope_engine.backends.cpu.kernels.elementwise.mapping import operand_of
 from opscope_engine.backends.cpu.kernels.matmul.epilogue import BARE, Epilogue, Result, Tail, plan_epilogue
-from opscope_engine.backends.cpu.kernels.matmul.heads import Head, head_kernel, weighted
+from opscope_engine.backends.cpu.kernels.matmul.heads import Head, head_kernel, rounding, weighted
 from opscope_engine.backends.cpu.kernels.matmul.product import Product, pack_weights, plan_product
 from opscope_engine.backends.cpu.kernels.movement.copying import plan_copy
 from opscope_engine.backends.cpu.kernels.movement.padding import framed_pieces
@@ -175,7 +175,7 @@ def bind_convolution(call: Call, outputs: tuple[Value, ...], context: Context, t
     x_shape, w_shape, b = shape_of(call.inputs[0]), shape_of(call.inputs[1]), call.input(2)
     dtype = dtypes(call.inputs[0])[1]
     bias = operand_of(b, 2)
-    epilogue = plan_epilogue(context, convolution_result(outputs[0], dtype), bias, tail)
+    epilogue = plan_epilogue(context, convolution_result(outputs[0], dtype), bias, tail or rounding(outputs[0]))
     if call.op == "Conv" and call.attrs["group"] == 1 and dtype == np.float32 and x_shape[0]:
         frame = window(call.attrs, x_shape[2:], w_shape[2:])
         if side := winograd.best_side(x_shape[1], w_shape[0], frame):

@@ -4,7 +4,7 @@ import numpy as np
 
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.kernels.elementwise import formulas
-from opscope_engine.backends.cpu.kernels.elementwise.halves import HALVES, recast
+from opscope_engine.backends.cpu.kernels.elementwise.halves import HALVES, narrow, round_to, widen
 from opscope_engine.backends.cpu.kernels.elementwise.mapping import apply
 from opscope_engine.backends.cpu.operands import FLOAT32, dtype_of, is_plain
 from opscope_engine.backends.cpu.registry import kernel
@@ -20,8 +20,10 @@ def convert(context: Context, x: Array, dtype: DType) -> Array:
     """Floats are truncated to integers, and narrow integers take the low bits."""
     if x.dtype == dtype:
         return x
-    if FLOAT32 in (x.dtype, dtype) and (x.dtype.name in HALVES or dtype.name in HALVES):
-        return recast(context, x, dtype)
+    if x.dtype.name in HALVES and dtype == FLOAT32:
+        return widen(context, x)
+    if x.dtype == FLOAT32 and dtype.name in HALVES:
+        return narrow(context, round_to(context, x, dtype), dtype)
     if x.dtype.kind in "biu" and dtype.kind in "biu":
         return x.astype(dtype)
     if dtype.kind not in "iu":

@@ -9,7 +9,7 @@ import numpy as np
 
 from opscope_engine.backends.cpu.context import Context, Launch
 from opscope_engine.backends.cpu.jit.scalars import Formula
-from opscope_engine.backends.cpu.kernels.elementwise.halves import is_conversion
+from opscope_engine.backends.cpu.kernels.elementwise.halves import is_rounding
 from opscope_engine.backends.cpu.kernels.elementwise.programs import Operand, Step, Term, terms_under
 from opscope_engine.backends.cpu.kernels.elementwise.tile_walk import plan_walk
 from opscope_engine.backends.cpu.layouts import Ints, by_strides, dense_strides, memory_order
@@ -75,11 +75,11 @@ def expression_kernel(context: Context, root: Term, shape: Ints) -> Kernel:
         launch(out, *arrays)
         return out
 
-    return named(f"map {formula_names(steps)}", traceable(run))
+    return named(f"map {formula_names(steps) or 'rounding'}", traceable(run))
 
 
 def formula_names(steps: Sequence[Step]) -> str:
-    return " + ".join(step.formula.__name__.strip("_") for step in steps if not is_conversion(step)) or "cast"
+    return " + ".join(step.formula.__name__.strip("_") for step in steps if not is_rounding(step))
 
 
 def operand_of(value: Value | None, position: int) -> Operand | None:

@@ -128,7 +128,7 @@ def assemble(steps: Sequence[Step], operands: Sequence[Term], singles: Sequence[
         if step is steps[-1]:
             slots[step] = 0
         else:
-            # A flat loop may write over what it reads, since all but the last result of a chain have one size.
+            # A flat loop may write over what it reads, since all results of a chain have one size.
             done = [held for held in buffers if steps.index(last_readers[held]) <= steps.index(step)]
             place = buffers.index(done[0]) if done else len(buffers)
             buffers[place : place + 1] = [step]

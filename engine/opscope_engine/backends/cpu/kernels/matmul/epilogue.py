@@ -33,7 +33,7 @@ from opscope_engine.backends.cpu.kernels.elementwise.programs import (
     run_program,
     terms_under,
 )
-from opscope_engine.backends.cpu.kernels.movement.copying import relayer
+from opscope_engine.backends.cpu.kernels.movement.copying import copy_into, relayer
 from opscope_engine.backends.cpu.layouts import Ints
 from opscope_engine.backends.cpu.parallel.work_stealing import job_entry
 from opscope_engine.backends.cpu.simd import vectors
@@ -171,10 +171,14 @@ BARE, BIASED = Epilogue(Finish()), Epilogue(Finish(bias=_FIRST_OPERAND), count=1
 """For callers that pass nothing, or a bias from `pack_bias`."""
 
 
+def _repeated(size: int, length: int) -> Ints:
+    period = max(size, 1)
+    return -(-(max(length, period) + _SLACK) // period), size
+
+
 def pack_bias(bias: Array, dtype: DType, length: int = 0) -> Array:
     """The elements of `bias`, repeated up to `length` and somewhat beyond."""
-    period = max(bias.size, 1)
-    packed = aligned_empty((-(-(max(length, period) + _SLACK) // period), bias.size), dtype)
+    packed = aligned_empty(_repeated(bias.size, length), dtype)
     packed[:] = bias.reshape(-1)
     return packed
 
@@ -203,7 +207,17 @@ def _feeder(context: Context, operand: Operand, result: Result, length: int) -> 
     """From an operand's array to the form in which kernels read it. One that is not whole is repeated to `length`."""
     if length == 0:
         return relayer(context, result.shape, result.dtype, result.order)
-    return context.prepared(Value(data=operand.data), pack_bias, result.dtype, length)
+    if operand.data is not None:
+        return context.prepared(Value(data=operand.data), pack_bias, result.dtype, length)
+    shape = _repeated(math.prod(operand.shape), length)
+    allocate = context.allocator(shape, result.dtype)
+
+    def repeat(x: Array) -> Array:
+        packed = allocate()
+        copy_into(context, packed, np.broadcast_to(x.reshape(-1), shape))
+        return packed
+
+    return repeat
 
 
 def _operands(
@@ -226,7 +240,7 @@ def plan_epilogue(context: Context, result: Result, bias: Operand | None, tail: 
     roles = {"bias": bias} if bias else {}
     current: Term | None = tail.head if tail else None
     steps = terms_under(tail.root)[1] if tail else []
-    name = f" + {formula_names(steps)}" if steps else ""
+    name = f" + {names}" if (names := formula_names(steps)) else ""
     while current and steps and not any(current in later.reads for later in steps[1:]):
         if not (more := _in_registers(steps[0], current, result, list(roles))):
             break

@@ -4,13 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from opscope_engine.backends.cpu.context import Launch
-from opscope_engine.backends.cpu.kernels.matmul.epilogue import Epilogue
+from opscope_engine.backends.cpu.context import Context, Launch
+from opscope_engine.backends.cpu.kernels.elementwise.halves import rounded
+from opscope_engine.backends.cpu.kernels.elementwise.programs import Operand
+from opscope_engine.backends.cpu.kernels.matmul.epilogue import Epilogue, Tail
 from opscope_engine.backends.cpu.layouts import Ints
-from opscope_engine.backends.cpu.operands import through_float32
+from opscope_engine.backends.cpu.operands import FLOAT32, dtype_of, in_float32, shape_of, with_halves
 from opscope_engine.backends.cpu.registry import Binder, kernel
 from opscope_engine.backends.protocol import Kernel, traceable
-from opscope_engine.ops.call import Call
+from opscope_engine.ops.call import Call, Value
 from opscope_engine.tensors import Array, DType
 
 B = TypeVar("B", bound=Binder)
@@ -31,13 +33,24 @@ class Head:
 
 
 def weighted(*ops: str, when: Callable[[Call], bool] = lambda call: True) -> Callable[[B], B]:
-    """Register a binder that packs its weights. It sees its other float16 and bfloat16 inputs as float32."""
+    """Register a binder that packs its weights. It computes halves in float32, and rounds its result itself."""
 
     def register(binder: B) -> B:
-        kernel(*ops, when=when)(through_float32(binder, packs_weights=True))
+        def bind(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
+            wide = in_float32(call, packs_weights=True)
+            inputs = zip(call.inputs, wide.inputs, strict=True)
+            return with_halves(context, binder(wide, outputs, context), inputs, outputs, is_rounded=True)
+
+        kernel(*ops, when=when)(bind)
         return binder
 
     return register
+
+
+def rounding(output: Value) -> Tail | None:
+    """The tail of an op that is not fused: none, unless its result is a float16 or a bfloat16."""
+    sums = Operand(shape_of(output), FLOAT32)
+    return None if (root := rounded(sums, dtype_of(output))) is sums else Tail(sums, root)
 
 
 def head_kernel(call: Call, head: Callable[..., Array], pack: Callable[[Array], Array], epilogue: Epilogue) -> Kernel:

@@ -8,13 +8,14 @@ import numpy as np
 
 from opscope_engine.backends.cpu.channels_last import dtypes, grid
 from opscope_engine.backends.cpu.context import Context, Launch
+from opscope_engine.backends.cpu.kernels.elementwise.halves import round_to
 from opscope_engine.backends.cpu.kernels.elementwise.mapping import operand_of
 from opscope_engine.backends.cpu.kernels.matmul.epilogue import BARE, BIASED, Epilogue, Result, Tail, plan_epilogue
-from opscope_engine.backends.cpu.kernels.matmul.heads import Head, head_kernel, weighted
+from opscope_engine.backends.cpu.kernels.matmul.heads import Head, head_kernel, rounding, weighted
 from opscope_engine.backends.cpu.kernels.matmul.product import Product, pack_weights, plan_product
 from opscope_engine.backends.cpu.kernels.movement.copying import contiguous
 from opscope_engine.backends.cpu.layouts import Ints, by_strides, dense_strides
-from opscope_engine.backends.cpu.operands import shape_of
+from opscope_engine.backends.cpu.operands import dtype_of, shape_of
 from opscope_engine.backends.protocol import Kernel, named
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.tensors import Array, DType
@@ -91,7 +92,7 @@ def _packer(context: Context, b: Value | None, dtype: DType, transposed: bool) -
 @weighted("MatMul")
 def bind_matmul(call: Call, outputs: tuple[Value, ...], context: Context, tail: Tail | None = None) -> Kernel:
     dtype = dtypes(call.inputs[0])[1]
-    epilogue = plan_epilogue(context, product_result(outputs[0], dtype), None, tail)
+    epilogue = plan_epilogue(context, product_result(outputs[0], dtype), None, tail or rounding(outputs[0]))
     multiply = _plan(context, dtype, shape_of(call.inputs[0]), shape_of(call.inputs[1]), epilogue)
     packed = _packer(context, call.inputs[1], dtype, False)
     return named(f"matrix product{epilogue.name}", head_kernel(call, multiply, packed, epilogue))
@@ -117,7 +118,7 @@ def bind_gemm(call: Call, outputs: tuple[Value, ...], context: Context, tail: Ta
     stored, dtype = dtypes(a)
     alpha, beta, is_linear = call.attrs["alpha"], call.attrs["beta"], is_linear_layer(call, outputs[0])
     flip_a, flip_b = bool(call.attrs["transA"]), bool(call.attrs["transB"])
-    bias = operand_of(c, 2) if is_linear else None
+    bias, tail = (operand_of(c, 2), tail or rounding(outputs[0])) if is_linear else (None, None)
     epilogue = plan_epilogue(context, product_result(outputs[0], dtype), bias, tail)
     multiply = _plan(context, dtype, shape_of(a)[:: -1 if flip_a else 1], shape_of(b)[:: -1 if flip_b else 1], epilogue)
     packed = _packer(context, b, dtype, flip_b)
@@ -133,6 +134,6 @@ def bind_gemm(call: Call, outputs: tuple[Value, ...], context: Context, tail: Ta
         if c is not None and beta != 0:
             addend = c.astype(y.dtype, copy=False)
             y = np.add(y, addend if beta == 1 else addend * beta, order="C")
-        return y.astype(stored, copy=False)
+        return round_to(context, y.astype(stored, copy=False), dtype_of(outputs[0]))
 
     return named(f"matrix product{epilogue.name}", head_kernel(call, times, packed, epilogue) if is_linear else gemm)
