@@ -21,13 +21,12 @@ WIDTHS = tuple(width for width in (8, 16, 32) if width <= 2 * _LANES)
 
 TILE_ROWS = 8 if _LANES == 16 else 6
 HAS_VNNI = "+avx512vnni" in FEATURES or (_LANES == 8 and "+avxvnni" in FEATURES)
-RUN = 4
-"""The terms that one turn of a loop takes, where they are neighbours."""
 
+# Where the CPU has VNNI, LLVM fuses one of these and the addition that follows into `vpdpwssd`.
 _PAIR_PRODUCTS = {4: "llvm.x86.sse2.pmadd.wd", 8: "llvm.x86.avx2.pmadd.wd", 16: "llvm.x86.avx512.pmaddw.d.512"}
 _BYTE, _SHORT, _INT, _LONG = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 _CACHE_LINE = 64
-_NEAR = 4096
+_NEAR = 2048
 """How far ahead a few rows call their weights into the cache."""
 _WHOLE = 1.5 * 2**23
 """Added to a small float32, this rounds it half to even, and leaves that integer in the lowest bits."""
@@ -66,6 +65,12 @@ class _Code:
             yield loop.index
             last_block = self.builder.block
         keep_rolled(last_block)
+
+    def pinned(self, vector: Any) -> Any:
+        """Computed here and no later. In the order that LLVM would choose, a tile keeps the multipliers less busy."""
+        if "+sse2" not in FEATURES:
+            return vector
+        return self.builder.asm(ir.FunctionType(vector.type, [vector.type]), "", "=v,0", [vector], side_effect=True)
 
     def prefetch(self, pointer: Any) -> None:
         read, second_level, data = _INT(0), _INT(2), _INT(1)
@@ -219,96 +224,73 @@ class _Operands(NamedTuple):
     sums: Any
 
 
-def _operands(code: _Code, x: Any, shape: Any, *others: Any) -> _Operands:
-    return _Operands(x, *cgutils.unpack_tuple(code.builder, shape), *others)
+def _fetched(form: _Pairs, given: _Operands, height: int, tile: Any, tiles: Any) -> tuple[Any, Any, range]:
+    """What a tile calls into the cache at each term: a start, a step for each term, and the offsets from there.
 
-
-def _tile(form: _Pairs, given: _Operands, first: Any, height: int, run: int, fetch: Callable[[Any], None]) -> None:
-    """The sums of `height` rows from row `first` on, held in registers. `fetch` is told of each turn of the loop."""
+    Tall tiles share the work of fetching the next block's weights. A few rows wait for their own.
+    """
     code, builder, line = form.code, form.code.builder, form.weight_bytes * form.code.width
+    if height <= 2:
+        return code.at(given.w, _NEAR), _LONG(line), range(0, line, _CACHE_LINE)
+    pace = builder.udiv(builder.add(tiles, _LONG(line - 1)), tiles)
+    return code.row(code.row(given.w, given.terms, line), builder.mul(tile, given.terms), pace), pace, range(1)
+
+
+def _tile(form: _Pairs, given: _Operands, first: Any, height: int, fetched: tuple[Any, Any, range]) -> None:
+    """The sums of `height` rows from row `first` on, held in registers."""
+    code, builder, (ahead, pace, lines) = form.code, form.code.builder, fetched
     pointers = [code.at(given.x, code.load(_LONG, code.row(given.rows, first, 8), 8 * row)) for row in range(height)]
     totals = [[cgutils.alloca_once_value(builder, code.ints(0)) for _ in code.starts] for _ in pointers]
-    with code.each(builder.udiv(given.terms, _LONG(run))) as turn:
-        offset, weights = code.load(_LONG, code.row(given.offsets, turn, 8 * run)), code.row(given.w, turn, run * line)
-        fetch(turn)
-        for term in range(run):
-            factors = form.factors(code.at(weights, term * line))
-            for pointer, row_totals in zip(pointers, totals, strict=True):
-                inputs = form.inputs(code.at(code.at(pointer, offset), 4 * term))
-                for own, factor, total in zip(inputs, factors, row_totals, strict=True):
-                    builder.store(form.added(builder.load(total), own, factor), total)
+    with code.each(given.terms) as term:
+        offset = code.load(_LONG, code.row(given.offsets, term, 8))
+        factors = form.factors(code.row(given.w, term, form.weight_bytes * code.width))
+        for line in lines if form.weight_bytes == 4 else ():
+            code.prefetch(code.at(code.row(ahead, term, pace), line))
+        for pointer, row_totals in zip(pointers, totals, strict=True):
+            for inputs, factor, total in zip(form.inputs(code.at(pointer, offset)), factors, row_totals, strict=True):
+                builder.store(code.pinned(form.added(builder.load(total), inputs, factor)), total)
     target, biases = code.row(given.sums, first, 4 * code.width), code.load_block(code.ints, given.bias)
     for row, row_totals in enumerate(totals):
         vectors = form.in_order(list(map(builder.load, row_totals)))
         code.store_block(map(builder.add, vectors, biases), target, 4 * row * code.width)
 
 
-def _fetcher(form: _Pairs, given: _Operands, height: int, tile: Any, tiles: Any) -> Callable[[Any], None]:
-    """Tall tiles share the work of fetching the next block's weights. A few rows wait for their own."""
-    code, builder, size = form.code, form.code.builder, RUN * 4 * form.code.width
-    if height > 2:
-        pace = builder.udiv(_LONG(size), tiles)
-        start = code.row(given.w, given.terms, 4 * code.width)
-        start = code.row(start, builder.mul(tile, builder.udiv(given.terms, _LONG(RUN))), pace)
-        lines = range(0, size // 4, _CACHE_LINE)
-    else:
-        start, pace, lines = code.at(given.w, _NEAR), _LONG(size), range(0, size, _CACHE_LINE)
-
-    def fetch(turn: Any) -> None:
-        for line in lines:
-            code.prefetch(code.at(code.row(start, turn, pace), line))
-
-    return fetch
-
-
-def _sweep(form: _Pairs, given: _Operands, run: int = 1) -> None:
+def _sweep(form: _Pairs, x: Any, shape: Any, *others: Any) -> None:
     code, builder, done = form.code, form.code.builder, _LONG(0)
+    given = _Operands(x, *cgutils.unpack_tuple(builder, shape), *others)
     for height in form.heights:
         tiles = builder.udiv(builder.sub(given.count, done), _LONG(height))
         with code.each(tiles) as tile:
-            fetch = _fetcher(form, given, height, tile, tiles) if run > 1 else lambda turn: None
-            _tile(form, given, builder.add(done, builder.mul(tile, _LONG(height))), height, run, fetch)
+            first = builder.add(done, builder.mul(tile, _LONG(height)))
+            _tile(form, given, first, height, _fetched(form, given, height, tile, tiles))
         done = builder.add(done, builder.mul(tiles, _LONG(height)))
 
 
-def _sweep_dense(form: _Pairs, in_runs: Any, given: _Operands) -> None:
-    builder = form.code.builder
-    if form.code.width < WIDTHS[-1]:
-        return _sweep(form, given)
-    with builder.if_else(builder.icmp_signed("!=", in_runs, _LONG(0))) as (by_runs, by_terms):
-        with by_runs:
-            _sweep(form, given, RUN)
-        with by_terms:
-            _sweep(form, given)
-    return None
-
-
 @_for_each_width
-def pair_sums(code: _Code, in_runs: Any, *operands: Any) -> None:
+def pair_sums(code: _Code, *operands: Any) -> None:
     """`sums[r, c] = bias[c] + Σ (x + rows[r] + offsets[k])[i] × w[k, c, i]` of int16, over `k < terms` and `i < 2`.
 
-    The operands are `x, (rows, count, offsets, terms), w, bias, sums`, with `r < count`. `in_runs` promises that the
-    terms come in runs of `RUN` neighbours.
+    The operands are `x, (rows, count, offsets, terms), w, bias, sums`, with `r < count`.
     """
-    _sweep_dense(_Pairs(code), in_runs, _operands(code, *operands))
+    _sweep(_Pairs(code), *operands)
 
 
 @_for_each_width
-def quad_sums(code: _Code, in_runs: Any, *operands: Any) -> None:
+def quad_sums(code: _Code, *operands: Any) -> None:
     """As `pair_sums`, but `i < 4`, `x` is uint8 and `w` is int8."""
-    _sweep_dense(_Quads(code), in_runs, _operands(code, *operands))
+    _sweep(_Quads(code), *operands)
 
 
 @functools.partial(_for_each_width, widths=WIDTHS[:1])
 def narrow_quad_sums(code: _Code, *operands: Any) -> None:
     """`quad_sums` for the narrowest width alone, which is less to compile."""
-    _sweep(_Quads(code), _operands(code, *operands))
+    _sweep(_Quads(code), *operands)
 
 
 @_for_each_width
 def depthwise_sums(code: _Code, *operands: Any) -> None:
     """As `pair_sums`, but the terms are `(x + rows[r] + offsets[k])[c] × w[k, c]`."""
-    _sweep(_NarrowDepthwise(code) if len(code.starts) == 1 else _WideDepthwise(code), _operands(code, *operands))
+    _sweep(_NarrowDepthwise(code) if len(code.starts) == 1 else _WideDepthwise(code), *operands)
 
 
 @_for_each_width
@@ -320,6 +302,13 @@ def subtract_outer(code: _Code, sums: Any, count: Any, by_row: Any, by_channel: 
         totals = code.load_block(code.ints, code.row(sums, row, 4 * code.width))
         products = [builder.mul(own, factor) for factor in factors]
         code.store_block(map(builder.sub, totals, products), code.row(y, row, 4 * code.width))
+
+
+@_for_each_width
+def store_sums(code: _Code, sums: Any, count: Any, y: Any, stride: Any) -> None:
+    """`(y + r × stride)[c] = sums[r, c]`."""
+    with code.each(count) as row:
+        code.store_block(code.load_block(code.ints, code.row(sums, row, 4 * code.width)), code.row(y, row, stride))
 
 
 def _rounding_twice(code: _Code, mantissa: Any, left: Any, right: Any) -> Callable[[Any], Any]:

@@ -28,7 +28,7 @@ from opscope_engine.backends.cpu.layouts import Ints
 from opscope_engine.backends.cpu.operands import dtype_of, shape_of
 from opscope_engine.backends.cpu.parallel.work_stealing import job_entry
 from opscope_engine.backends.cpu.simd import fixed_vectors
-from opscope_engine.backends.cpu.simd.fixed_vectors import RUN, TILE_ROWS, WIDTHS
+from opscope_engine.backends.cpu.simd.fixed_vectors import TILE_ROWS, WIDTHS
 from opscope_engine.memory import check_fits, check_room
 from opscope_engine.ops.call import Value
 from opscope_engine.ops.fixed.rescale import Rescale
@@ -104,7 +104,6 @@ class _Plan(NamedTuple):
     depthwise: int
     width: int
     terms: int
-    in_runs: int
     blocks: int
     block_bytes: int
     pieces: int
@@ -181,7 +180,7 @@ def plan_product(
     plan = _Plan(
         *(np.array(part, np.int64) for part in (staging, _ending(how))),
         *((x_zero or 0) + staging.flip, x_zero is None, staged_bytes, stride, span, band, bands, out_height, out_width),
-        *(layout.filters, layout.depthwise, layout.width, offsets.size, offsets.shape[-1] % RUN == 0, len(blocks)),
+        *(layout.filters, layout.depthwise, layout.width, offsets.size, len(blocks)),
         *(block_bytes, pieces, own, offsets, windows, blocks, pack_ones(layout) if sums_windows else 0),
     )
     return context.job(job_entry(_multiply, _BYTE), pictures * bands * pieces, cycles, plan), (workers, staged_bytes)
@@ -245,11 +244,13 @@ def _finish(plan: _Plan, starts: Any, totals: int, count: int, factors: int, pix
     size, limits = ending.out_size, (ending.low, ending.high, ending.zero)
     target, target_step = starts[_Y] + (pixel * plan.filters + first) * size, plan.filters * size
     # A block that is not full would write over its neighbour, so it is finished in place and then copied.
-    direct = columns == width and ending.how != _SUMS
+    direct = columns == width
     y, step = (target, target_step) if direct else (totals, 4 * width)
     if ending.how == _RESCALED:
         fixed_vectors.rescale_to_bytes(width, ending.rectified, totals, count, factors, limits, y, step)
-    elif ending.how != _SUMS:
+    elif ending.how == _SUMS:
+        fixed_vectors.store_sums(width, totals, count, y, step)
+    else:
         scales = _block_of(starts[_SCALES], ending.scale_step, first, columns, width, stack_space(y, _BLOCK_WORDS))
         if ending.how == _BYTES:
             fixed_vectors.scale_to_bytes(width, totals, count, scales, limits, y, step)
@@ -287,12 +288,12 @@ def _multiply(start: int, stop: int, worker: int, record: int, arrays: int, kind
                     fixed_vectors.depthwise_sums(width, x, shape, w, bias, totals)
                 elif staging.quads:
                     fixed_vectors.subtract_outer(width, bias, 1, zero_at, w, moved_bias)
-                    fixed_vectors.quad_sums(width, plan.in_runs, x, shape, w + QUAD_HEADER * line, moved_bias, totals)
+                    fixed_vectors.quad_sums(width, x, shape, w + QUAD_HEADER * line, moved_bias, totals)
                     if plan.ones:
                         if summed != x:
                             summed, ones = x, plan.ones + 4 * _NARROWEST
                             fixed_vectors.narrow_quad_sums(_NARROWEST, x, shape, ones, plan.ones, window_sums)
                         fixed_vectors.subtract_outer(width, totals, count, window_sums, w + line, totals)
                 else:
-                    fixed_vectors.pair_sums(width, plan.in_runs, x, shape, w, bias, totals)
+                    fixed_vectors.pair_sums(width, x, shape, w, bias, totals)
                 _finish(plan, starts, totals, count, bias + line, first_pixel + done, about)
