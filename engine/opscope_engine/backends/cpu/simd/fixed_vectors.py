@@ -19,11 +19,13 @@ from opscope_engine.backends.cpu.simd.vector_code import FEATURES, keep_rolled
 _LANES = 16 if "+avx512bw" in FEATURES else 8 if "+avx2" in FEATURES else 4
 WIDTHS = tuple(width for width in (8, 16, 32) if width <= 2 * _LANES)
 
-TILE_ROWS = 8 if _LANES == 16 else 6
 HAS_VNNI = "+avx512vnni" in FEATURES or (_LANES == 8 and "+avxvnni" in FEATURES)
+LARGEST_PAIR = 128 if _LANES > 4 and not HAS_VNNI else None
+"""`pmaddubsw` adds two products in 16 bits, and saturates. It is exact if no two such weights add up to more."""
 
 # Where the CPU has VNNI, LLVM fuses one of these and the addition that follows into `vpdpwssd`.
 _PAIR_PRODUCTS = {4: "llvm.x86.sse2.pmadd.wd", 8: "llvm.x86.avx2.pmadd.wd", 16: "llvm.x86.avx512.pmaddw.d.512"}
+_BYTE_PRODUCTS = {8: "llvm.x86.avx2.pmadd.ub.sw", 16: "llvm.x86.avx512.pmaddubs.w.512"}
 _BYTE, _SHORT, _INT, _LONG = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 _CACHE_LINE = 64
 _NEAR = 2048
@@ -150,7 +152,7 @@ class _Pairs:
 
     def __init__(self, code: _Code) -> None:
         self.code = code
-        self.heights = (8 if len(code.starts) == 1 else TILE_ROWS, 2, 1)
+        self.heights = (8 if _LANES == 16 or len(code.starts) == 1 else 6, 2, 1)
 
     def inputs(self, pointer: Any) -> list[Any]:
         return [self.code.splat(self.code.load(_INT, pointer), self.code.lanes)] * len(self.code.starts)
@@ -170,15 +172,18 @@ class _Quads(_Pairs):
 
     def __init__(self, code: _Code) -> None:
         super().__init__(code)
-        if not HAS_VNNI:
-            self.heights = (2, 1)
+        if not HAS_VNNI and _LANES < 16 and len(code.starts) > 1:
+            self.heights = (4, 2, 1)
 
     def added(self, total: Any, inputs: Any, factors: Any) -> Any:
         code, builder = self.code, self.code.builder
         if HAS_VNNI:
             return code.call(f"llvm.x86.avx512.vpdpbusd.{32 * code.lanes}", code.ints, total, inputs, factors)
-        # The even bytes are one pair and the odd ones another. `pmaddubsw` would saturate.
         shorts = ir.VectorType(_SHORT, 2 * code.lanes)
+        if LARGEST_PAIR:
+            quads = (builder.bitcast(own, ir.VectorType(_BYTE, 4 * code.lanes)) for own in (inputs, factors))
+            return super().added(total, code.call(_BYTE_PRODUCTS[code.lanes], shorts, *quads), shorts(1))
+        # The even bytes are one pair, and the odd ones another.
         x, w, byte = builder.bitcast(inputs, shorts), builder.bitcast(factors, shorts), shorts(8)
         even = code.pair_products(builder.and_(x, shorts(0xFF)), builder.ashr(builder.shl(w, byte), byte))
         return builder.add(total, builder.add(even, code.pair_products(builder.lshr(x, byte), builder.ashr(w, byte))))
@@ -277,7 +282,7 @@ def pair_sums(code: _Code, *operands: Any) -> None:
 
 @_for_each_width
 def quad_sums(code: _Code, *operands: Any) -> None:
-    """As `pair_sums`, but `i < 4`, `x` is uint8 and `w` is int8."""
+    """As `pair_sums`, but `i < 4`, `x` is uint8, and `w` is int8 that keeps to `LARGEST_PAIR`."""
     _sweep(_Quads(code), *operands)
 
 

@@ -16,13 +16,14 @@ from opscope_engine.backends.cpu.kernels.quantised.fixed_packing import (
     Layout,
     pack_channels,
     pack_weights,
+    share_repeated,
     signed_zeros,
 )
-from opscope_engine.backends.cpu.kernels.quantised.fixed_product import plan_product
+from opscope_engine.backends.cpu.kernels.quantised.fixed_product import STAGING_BYTES, plan_product
 from opscope_engine.backends.cpu.layouts import Ints
 from opscope_engine.backends.cpu.operands import dtype_of, shape_of
 from opscope_engine.backends.cpu.registry import kernel
-from opscope_engine.backends.cpu.simd.fixed_vectors import HAS_VNNI
+from opscope_engine.backends.cpu.simd.fixed_vectors import HAS_VNNI, LARGEST_PAIR
 from opscope_engine.backends.protocol import Kernel, traceable
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.ops.fixed.rescale import Rescale
@@ -30,17 +31,23 @@ from opscope_engine.ops.primitives import PRIMITIVE_DOMAIN
 from opscope_engine.ops.windows import Window, window
 from opscope_engine.tensors import Array
 
-_SHARED_STAGING = 1 << 20
 _FEW_ROWS = 4
 """So few wait for their weights, which as quads are half as large."""
 
 _BYTE = np.dtype(np.uint8)
 
 
-def _takes_quads(layout: Layout, rows: int, has_zeros: bool) -> bool:
-    """For weights with a zero point the windows are summed too, which takes nearly as long as a block."""
-    is_worth = not has_zeros or layout.filters // layout.sections > layout.width
-    return not layout.depthwise and is_worth and (HAS_VNNI or rows <= _FEW_ROWS)
+def _takes_quads(layout: Layout, w: Value, rows: int, has_zeros: bool) -> bool:
+    """Whether that is quicker than pairs."""
+    if layout.depthwise:
+        return False
+    # For weights with a zero point the windows are summed too, which takes half as long as a block.
+    work = 1 + has_zeros / (2 * -(-layout.filters // (layout.sections * layout.width)))
+    if HAS_VNNI or rows <= _FEW_ROWS:
+        return work < 1.5
+    if not LARGEST_PAIR or w.data is None or w.data.size != len(w.data) * layout.depth:
+        return False
+    return work * (1 + share_repeated(w.data, layout)) < 1.2
 
 
 def _bind_product(
@@ -54,17 +61,17 @@ def _bind_product(
         bool(signed_zeros(call.attrs["w_zero"], dtype_of(w)).any()),
     )
     rows = math.prod(placed.output) * (1 if own else pictures[0])
-    layout = replace(layout, quads=dtype_of(x).itemsize == 1 and _takes_quads(layout, rows, has_zeros))
+    layout = replace(layout, quads=dtype_of(x).itemsize == 1 and _takes_quads(layout, w, rows, has_zeros))
     launch, staging = plan_product(context, layout, x, placed, x_zero, how, own, layout.quads and has_zeros)
     allocate, scratch = context.allocator(shape_of(y), dtype_of(y)), context.allocator(staging, _BYTE)
-    shared = context.planned(_staging) if math.prod(staging) <= _SHARED_STAGING else None
+    shared = context.planned(_staging) if staging[1] == STAGING_BYTES else None
     weights = context.prepared(w, pack_weights, call.attrs["w_zero"], layout)
     is_fed, fixed = bias is not None and bias.data is None, how if isinstance(how, Rescale) else None
     channels = pack_channels(None if bias is None else bias.data, fixed, layout)
 
     def run(x: Array, w: Array, bias: Array | None = None, *others: Array) -> Array:
         y, table = allocate(), pack_channels(bias, fixed, layout) if is_fed else channels
-        launch(contiguous(context, x), weights(w), table, y, scratch() if shared is None else shared, *others)
+        launch(contiguous(context, x), *weights(w), table, y, scratch() if shared is None else shared, *others)
         return y
 
     return traceable(run)
@@ -72,7 +79,7 @@ def _bind_product(
 
 def _staging(context: Context) -> Array:
     """A session runs one kernel at a time, so its layers can share this, and find it in the cache."""
-    return aligned_empty((_SHARED_STAGING,), _BYTE)
+    return aligned_empty((context.threads, STAGING_BYTES), _BYTE)
 
 
 @kernel("FixedConv", domain=PRIMITIVE_DOMAIN)

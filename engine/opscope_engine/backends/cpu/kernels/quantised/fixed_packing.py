@@ -1,17 +1,25 @@
 """How the weights of an integer product, and its numbers for each channel, lie in memory."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from opscope_engine.backends.cpu.channels_last import aligned_empty
-from opscope_engine.backends.cpu.simd.fixed_vectors import WIDTHS
+from opscope_engine.backends.cpu.simd.fixed_vectors import LARGEST_PAIR, WIDTHS
 from opscope_engine.ops.fixed.rescale import Rescale
 from opscope_engine.tensors import Array, DType
 
 QUAD_HEADER = 2
 """A block of quads begins with this many rows of int32: each filter's centred sum, and its zero point."""
+
+_SAMPLED_BLOCKS = 8
+
+
+class Packed(NamedTuple):
+    blocks: Array
+    repeats: Array
+    """Block `b` ends with a second part of the terms `repeats[repeats[b] : repeats[b + 1]]`."""
 
 
 @dataclass(frozen=True)
@@ -92,20 +100,56 @@ def _aligned(*parts: Array) -> Array:
     """Blocks `[blocks, n, width]`, joined along `n`."""
     blocks, _, width = parts[0].shape
     whole = aligned_empty((blocks, sum(part.shape[1] for part in parts), width), parts[0].dtype)
-    return np.concatenate(parts, 1, out=whole).ravel()
+    return np.concatenate(parts, 1, out=whole)
 
 
-def pack_weights(w: Array, zero: Any, layout: Layout) -> Array:
+def _signed(w: Array) -> Array:
+    return w if w.dtype == np.int8 else (w ^ 128).view(np.int8)
+
+
+def _too_large(quads: Array) -> Array:
+    """For each pair of the weights in these C-ordered terms, whether its products could saturate."""
+    weights = quads.view(np.int8)
+    return np.abs(np.add(weights[..., ::2], weights[..., 1::2], dtype=np.int16)) > LARGEST_PAIR
+
+
+def share_repeated(filters: Array, layout: Layout) -> float:
+    """Roughly which share of the terms of these filters would come twice, if they were packed as quads."""
+    layout = replace(layout, quads=True)
+    starts = np.unique(np.linspace(0, len(filters) - 1, _SAMPLED_BLOCKS).astype(int) // layout.width) * layout.width
+    samples = (_signed(filters[start : start + layout.width]).reshape(-1, layout.depth) for start in starts)
+    return float(np.mean([_too_large(_terms(own, layout)).any(0).reshape(-1, 2).any(1) for own in samples]))
+
+
+def _with_repeats(blocks: Array) -> Packed:
+    """Where two weights together are too large, the second moves to a term of its own, at the end of the block."""
+    count, length, width = blocks.shape
+    large = _too_large(blocks[:, QUAD_HEADER:])
+    owners, terms = np.nonzero(large.any(-1))
+    repeats = np.concatenate([count + 1 + np.searchsorted(owners, np.arange(count + 1)), terms])
+    if not len(terms):
+        return Packed(blocks, repeats)
+    moving = np.zeros((len(terms), 2 * width, 2), np.int8)
+    moving[..., 1] = large[owners, terms] * np.int8(-1)
+    moved = blocks[owners, terms + QUAD_HEADER] & moving.reshape(len(terms), -1).view(np.int32)
+    blocks[owners, terms + QUAD_HEADER] ^= moved
+    return Packed(_aligned(np.insert(blocks.reshape(-1, width), (owners + 1) * length, moved, 0)[None]), repeats)
+
+
+def pack_weights(w: Array, zero: Any, layout: Layout) -> Packed:
     """One or more sets of filters as `[blocks, terms, width]`. There is one zero point, or one for each filter."""
     filters = w.reshape(-1, layout.filters, layout.depth)
-    if not layout.quads:
+    if layout.quads:
+        signed, header = _signed(filters), np.empty((*filters.shape[:2], QUAD_HEADER), np.int32)
+        header[..., 1] = signed_zeros(zero, w.dtype)
+        header[..., 0] = signed.sum(-1, np.int32) - header[..., 1].astype(np.int64) * layout.depth
+        blocks = _aligned(_in_blocks(header, layout), _in_blocks(_terms(signed, layout), layout))
+    else:
         centred = filters - np.array(zero, np.int16).reshape(-1, 1)
-        return _aligned(_in_blocks(centred if layout.depthwise else _terms(centred, layout), layout))
-    signed = filters if w.dtype == np.int8 else (filters ^ 128).view(np.int8)
-    header = np.empty((*filters.shape[:2], QUAD_HEADER), np.int32)
-    header[..., 1] = signed_zeros(zero, w.dtype)
-    header[..., 0] = signed.sum(-1, np.int32) - header[..., 1].astype(np.int64) * layout.depth
-    return _aligned(_in_blocks(header, layout), _in_blocks(_terms(signed, layout), layout))
+        blocks = _aligned(_in_blocks(centred if layout.depthwise else _terms(centred, layout), layout))
+    if layout.quads and LARGEST_PAIR:
+        return _with_repeats(blocks)
+    return Packed(blocks, np.zeros(len(blocks) + 1, np.int64))
 
 
 def pack_ones(layout: Layout) -> Array:

@@ -28,7 +28,7 @@ from opscope_engine.backends.cpu.layouts import Ints
 from opscope_engine.backends.cpu.operands import dtype_of, shape_of
 from opscope_engine.backends.cpu.parallel.work_stealing import job_entry
 from opscope_engine.backends.cpu.simd import fixed_vectors
-from opscope_engine.backends.cpu.simd.fixed_vectors import TILE_ROWS, WIDTHS
+from opscope_engine.backends.cpu.simd.fixed_vectors import WIDTHS
 from opscope_engine.memory import check_fits, check_room
 from opscope_engine.ops.call import Value
 from opscope_engine.ops.fixed.rescale import Rescale
@@ -38,6 +38,15 @@ from opscope_engine.tensors import DType
 _CHUNK = 120
 """Pixels whose sums are rescaled together, while they are still in the first cache."""
 
+STAGING_BYTES = 1 << 19
+"""The least that a thread gets. So its share of a buffer is the same in most layers, and stays in its own cache."""
+
+_TILE_ROWS = 24
+"""A multiple of the height of every tile."""
+
+_LONG_JOB = 400_000
+"""From this many cycles, threads have several tasks each, so that one which comes late holds nobody up."""
+
 _NARROWEST, _BLOCK_WORDS = WIDTHS[0], WIDTHS[-1] // 2
 _SUM_WORDS = _CHUNK * _BLOCK_WORDS
 _BAND_PIXELS, _BAND_BYTES = 512, 1 << 17
@@ -45,7 +54,7 @@ _SLACK = 2 * WIDTHS[-1]
 """A block of channels, or the last term of a run, may read this far past the staged rows. Its weights there are 0."""
 
 _BYTE = np.dtype(np.uint8)
-_X, _W, _CHANNELS, _Y, _STAGED, _X_ZERO, _SCALES, _SHIFTS = range(8)
+_X, _W, _REPEATS, _CHANNELS, _Y, _STAGED, _X_ZERO, _SCALES, _SHIFTS = range(9)
 _SUMS, _RESCALED, _BYTES, _FLOATS = range(4)
 
 
@@ -93,6 +102,7 @@ class _Plan(NamedTuple):
     ending: Address
     x_zero: int
     fed_zero: int
+    own_bytes: int
     staged_bytes: int
     stride: int
     span: int
@@ -129,7 +139,7 @@ def _ending(how: Ending) -> _Ending:
     return _Ending(_BYTES, 1, limits.min - how.zero, limits.max - how.zero, how.zero, scale_step=how.scales > 1)
 
 
-def _cuts(layout: Layout, pictures: int, placed: Window, row_bytes: int, workers: int) -> tuple[int, int]:
+def _cuts(layout: Layout, pictures: int, placed: Window, row_bytes: int, workers: int, cycles: int) -> tuple[int, int]:
     """The output rows in a band, and into how many pieces its blocks are cut."""
     height, width = placed.output
     bands = -(-height // max(min(_BAND_PIXELS // width, _BAND_BYTES // row_bytes), 1))
@@ -138,9 +148,9 @@ def _cuts(layout: Layout, pictures: int, placed: Window, row_bytes: int, workers
     if workers > 1 and by_rows and pictures < 4 * workers:
         bands = -(-bands // workers) * workers
     band = -(-height // bands)
-    if width == 1:
-        band = min(-(-band // TILE_ROWS) * TILE_ROWS, height)
-    wanted = 1 if workers == 1 else workers if by_rows else 4 * workers
+    if width == 1 and not (workers > 1 and by_rows):
+        band = min(-(-band // _TILE_ROWS) * _TILE_ROWS, height)
+    wanted = 4 * workers if workers > 1 and cycles > _LONG_JOB and not by_rows else workers
     return band, min(-(-wanted // max(pictures * -(-height // band), 1)), len(layout.blocks()))
 
 
@@ -154,7 +164,7 @@ def plan_product(
     own: bool,
     sums_windows: bool,
 ) -> tuple[Launch, Ints]:
-    """The launch takes the C-ordered `x [N, H, W, C]`, packed weights and channels, `y`, and bytes of this shape.
+    """The launch takes the C-ordered `x [N, H, W, C]`, `Packed` weights, the channels, `y`, and bytes of this shape.
 
     Then follow the zero point of `x`, which is read if it is not given here, and a `Scaling`'s scales and shifts.
     With `own`, each picture has weights of its own. `sums_windows` is for quads whose weights have a zero point.
@@ -165,7 +175,7 @@ def plan_product(
     workers, item = context.workers(cycles), layout.item_size
     staged_line, pixel = (placed.begin[1] + width + placed.end[1]) * channels, channels * item
     stride, span, row = placed.strides[0], (layout.kernel[0] - 1) * placed.dilations[0] + 1, staged_line * item
-    band, pieces = _cuts(layout, pictures, placed, row * stride, workers)
+    band, pieces = _cuts(layout, pictures, placed, row * stride, workers, cycles)
     staged_bytes = -(-(((band - 1) * stride + span) * row + _SLACK) // 128) * 128
     check_room(check_fits("padded input", (workers, staged_bytes), _BYTE, 2 * workers * height * width * channels))
 
@@ -173,17 +183,20 @@ def plan_product(
     corners = np.add.outer(np.arange(layout.kernel[0]) * placed.dilations[0] * row, runs)
     offsets = np.add.outer(corners, np.arange(0, layout.run * item, 4))
     windows = np.add.outer(np.arange(band) * stride * row, np.arange(out_width) * placed.strides[1] * pixel)
+    # After the staged rows, a thread lists the offsets of a block whose terms may each come twice.
+    own_bytes = max(staged_bytes + 2 * offsets.nbytes * layout.quads, STAGING_BYTES)
     picture = (height, width * channels, dtype_of(x).itemsize, 128 if x.dtype == np.int8 else 0)
     staging = _Staging(*picture, placed.begin[0], placed.begin[1] * channels, staged_line, layout.quads)
     blocks, bands = layout.blocks() * (item, 1, 1), -(-out_height // band)
     block_bytes = (offsets.size + QUAD_HEADER * layout.quads) * layout.width * (2 if layout.depthwise else 4)
     plan = _Plan(
         *(np.array(part, np.int64) for part in (staging, _ending(how))),
-        *((x_zero or 0) + staging.flip, x_zero is None, staged_bytes, stride, span, band, bands, out_height, out_width),
+        *((x_zero or 0) + staging.flip, x_zero is None, own_bytes, staged_bytes),
+        *(stride, span, band, bands, out_height, out_width),
         *(layout.filters, layout.depthwise, layout.width, offsets.size, len(blocks)),
         *(block_bytes, pieces, own, offsets, windows, blocks, pack_ones(layout) if sums_windows else 0),
     )
-    return context.job(job_entry(_multiply, _BYTE), pictures * bands * pieces, cycles, plan), (workers, staged_bytes)
+    return context.job(job_entry(_multiply, _BYTE), pictures * bands * pieces, cycles, plan), (workers, own_bytes)
 
 
 @scalar
@@ -261,11 +274,22 @@ def _finish(plan: _Plan, starts: Any, totals: int, count: int, factors: int, pix
         _copy_rows(y, step, target, target_step, count, columns * size)
 
 
+@scalar
+def _list_terms(plan: _Plan, repeated: Any, count: int, listed: int, has_usual: bool) -> None:
+    """The offsets of the usual terms, and then of those that come again."""
+    offsets, target = words(plan.offsets), words(listed)
+    for term in range(0 if has_usual else plan.terms):
+        target[term] = offsets[term]
+    for place in range(count):
+        target[plan.terms + place] = offsets[repeated[place]]
+
+
 @jit
 def _multiply(start: int, stop: int, worker: int, record: int, arrays: int, kind: Any) -> None:
     plan, starts = read(_Plan, record, 0), words(arrays)
     staging, width, line = read(_Staging, plan.staging, 0), plan.width, 4 * plan.width
-    staged = starts[_STAGED] + worker * plan.staged_bytes
+    staged = starts[_STAGED] + worker * plan.own_bytes
+    repeats, listed, has_listed = words(starts[_REPEATS]), staged + plan.staged_bytes, False
     totals, window_sums = stack_space(record, _SUM_WORDS), stack_space(record, _SUM_WORDS)
     moved_bias, zero_at = stack_space(record, _BLOCK_WORDS), stack_space(record, 1)
     x_zero = np.int64(elements(np.uint8, starts[_X_ZERO])[0]) ^ staging.flip if plan.fed_zero else plan.x_zero
@@ -277,18 +301,24 @@ def _multiply(start: int, stop: int, worker: int, record: int, arrays: int, kind
             source = starts[_X] + picture * staging.height * staging.line * staging.item_size
             _stage(staging, source, row * plan.stride, (rows - 1) * plan.stride + plan.span, x_zero, staged)
         pixels, first_pixel = rows * plan.out_width, (picture * plan.out_height + row) * plan.out_width
-        weights = starts[_W] + picture * plan.own_weights * plan.blocks * plan.block_bytes
+        first_block = picture * plan.own_weights * plan.blocks
         for done in range(0, pixels, _CHUNK):
             count, summed = min(_CHUNK, pixels - done), 0
             shape = (plan.windows + done * WORD, count, plan.offsets, plan.terms)
             for block in range(plan.blocks * piece // plan.pieces, plan.blocks * (piece + 1) // plan.pieces):
                 about, bias = words(plan.block_table + 3 * WORD * block), starts[_CHANNELS] + 4 * line * block
-                x, w = staged + about[0], weights + block * plan.block_bytes
+                first, last = repeats[first_block + block], repeats[first_block + block + 1]
+                x = staged + about[0]
+                w = starts[_W] + (first_block + block) * plan.block_bytes + (first - repeats[0]) * line
                 if plan.depthwise:
                     fixed_vectors.depthwise_sums(width, x, shape, w, bias, totals)
                 elif staging.quads:
                     fixed_vectors.subtract_outer(width, bias, 1, zero_at, w, moved_bias)
-                    fixed_vectors.quad_sums(width, x, shape, w + QUAD_HEADER * line, moved_bias, totals)
+                    terms = shape
+                    if last > first:
+                        _list_terms(plan, ahead(repeats, first), last - first, listed, has_listed)
+                        terms, has_listed = (shape[0], count, listed, plan.terms + last - first), True
+                    fixed_vectors.quad_sums(width, x, terms, w + QUAD_HEADER * line, moved_bias, totals)
                     if plan.ones:
                         if summed != x:
                             summed, ones = x, plan.ones + 4 * _NARROWEST
