@@ -10,11 +10,16 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import opscope
+
+TOKENS = 20
+PROMPT = [504, 3575, 282, 4649, 314]
+""""The capital of France is", for SmolLM2."""
 
 FEEDS = {
     "resnet18": lambda batch=1: {"input": np.random.default_rng(0).standard_normal((batch, 3, 224, 224), np.float32)},
@@ -51,11 +56,16 @@ def peak_megabytes():
 def run_once(name, path):
     """In a new process. Prints the clock at the first result, and the peak memory of three runs above the import."""
     bare = peak_megabytes()
-    session, feeds = opscope.Session(opscope.load(path)), FEEDS[name]()
-    session.run(feeds)
+    net = opscope.load(path)
+    if name == "decoder":
+        run = partial(opscope.Prompt(PROMPT, net, tokens=TOKENS).generate, opscope.Session(net, carry=True))
+    else:
+        run = partial(opscope.Session(net).run, FEEDS[name]())
+    del net
+    run()
     first = time.time()
-    session.run(feeds)
-    session.run(feeds)
+    run()
+    run()
     print(first, peak_megabytes() - bare)
 
 
@@ -105,9 +115,16 @@ def whole_job(source, feeds):
     return work
 
 
+def decoder_memory(path):
+    """With an empty cache, since the compiler's memory then comes on top."""
+    with tempfile.TemporaryDirectory() as cache:
+        megabytes = new_process("decoder", path, cache)[1]
+    return "Peak memory above the import, 4-bit decoder", megabytes, 2 * path.stat().st_size / 1e6 + 200, " MB"
+
+
 def rows():
     # Only here, so that the measured processes import no more than a user's script does.
-    from benchmarks import models
+    from benchmarks import models, shipped_models
 
     paths = {"resnet18": models.resnet18(), "minilm": models.minilm()}
     resnet = paths["resnet18"]
@@ -121,6 +138,7 @@ def rows():
     for name, path in paths.items():
         weights = sum(array.nbytes for array in opscope.load(path).constants.values()) / 1e6
         yield f"Peak memory above the import, {name}", warm[name][1], 3 * weights + 200, " MB"
+    yield decoder_memory(shipped_models.decoder())
     x = {"x": np.ones((1, 16, 16, 16), np.float32)}
     yield "5,000 nodes over 500", median_ratio(whole_job(chain(1250), x), whole_job(chain(125), x), 5), 12, "×"
     ten, one = (whole_job(resnet, FEEDS["resnet18"](batch)) for batch in (10, 1))

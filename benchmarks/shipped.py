@@ -13,12 +13,10 @@ import onnxruntime
 
 import opscope
 from benchmarks import shipped_models
+from benchmarks.run_costs import PROMPT, TOKENS
 from benchmarks.timing import interleaved_medians
 
 SECONDS = 5
-TOKENS = 20
-PROMPT = [504, 3575, 282, 4649, 314]
-""""The capital of France is", for SmolLM2."""
 PHONEMES = [0, 50, 83, 54, 156, 57, 135, 0]
 """"Hello", for Kokoro."""
 
@@ -133,7 +131,7 @@ def main():
             continue
         if not arguments.check:
             ours, theirs = interleaved_medians(runners, SECONDS)
-            verdict += f"; {ours * 1e3:,.0f} ms, {ours / theirs:.1f} × ONNX Runtime's time"
+            verdict += f"; {ours * 1e3:,.0f} ms, {ours / theirs:.2f} × ONNX Runtime's time"
         print(f"{name}: {verdict}", flush=True)
     return int(failed)
 

@@ -130,6 +130,10 @@ class Backend(ABC):
         """
         return None
 
+    def keeps_packed(self, call: Call) -> bool:
+        """Whether this call of constants is better fused with the MatMul that reads it than computed once and kept."""
+        return False
+
     def trace(
         self, kernel: Kernel, inputs: Sequence[Any], varying: Sequence[bool], results: Sequence[Any]
     ) -> Trace | None:

@@ -47,6 +47,9 @@ class WithUserKernels(Backend):
         ours = list(takewhile(lambda link: self._find(link.call) is None, chain))
         return self._own.fuse(ours) if len(ours) > 1 else None
 
+    def keeps_packed(self, call: Call) -> bool:
+        return self._find(call) is None and self._own.keeps_packed(call)
+
     def trace(
         self, kernel: Kernel, inputs: Sequence[Any], varying: Sequence[bool], results: Sequence[Any]
     ) -> Trace | None:

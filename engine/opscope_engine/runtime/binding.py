@@ -78,6 +78,8 @@ class Binder:
         if kind and (twin := self._shared.get((kind, key))) and twin.kernel and not self.kernels.fell_back:
             return twin
         binding = _checked(instruction, arrays, [isinstance(part, int) for part in key])
+        if binding.folds and instruction.is_weight and self.backend.keeps_packed(binding.call):
+            binding.folds, binding.stays_packed = False, True
         # What a kernel says of integers, such as that a divisor holds a 0, may name the node's tensors.
         if (
             kind

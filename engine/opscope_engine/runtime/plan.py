@@ -1,5 +1,6 @@
 """A graph made ready to run: what can be worked out once, before any shape is known."""
 
+from collections import Counter
 from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -25,6 +26,8 @@ class Binding:
     folds: bool
     kernel: Kernel | None = None
     folded: list[Tensor | None] | None = None
+    stays_packed: bool = False
+    """Whether it is computed in every run though it could be folded, since its result is much larger."""
 
 
 @dataclass(eq=False)
@@ -46,6 +49,8 @@ class Instruction:
     """Whether its outputs are the same in every run."""
     last_uses: list[str] = field(default_factory=list)
     bindings: dict[Hashable, Binding] = field(default_factory=dict)
+    is_weight: bool = False
+    """Whether it is foldable, and only the right side of one MatMul reads it."""
     kind: int | None = None
     """The binder's number for nodes that are alike."""
 
@@ -97,6 +102,12 @@ class Plan:
         for name, instruction in last_users.items():
             if name not in needed_at_the_end:
                 instruction.last_uses.append(name)
+
+        reads = Counter(name for each in self.instructions for name in (*each.node.inputs, *each.captures))
+        weights = {name for node in nodes if node.op == "MatMul" for name in node.inputs[1:] if reads[name] == 1}
+        weights -= needed_at_the_end
+        for instruction in self.instructions:
+            instruction.is_weight = instruction.foldable and not weights.isdisjoint(instruction.node.outputs)
 
 
 def variable_names(plan: Plan) -> Iterator[str]:

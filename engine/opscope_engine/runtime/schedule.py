@@ -78,7 +78,7 @@ class Schedule:
                 self.sizes[name] = tensor.shape, tensor.dtype
         if binding is not None and self._is_settled(instruction):
             values = {name: value for name, value in zip(node.outputs, binding.outputs, strict=True) if name}
-            from_fixed = all(name in self.fixed for name in node.inputs if name)
+            from_fixed = not binding.stays_packed and all(name in self.fixed for name in node.inputs if name)
             if instruction.repeats and (from_fixed or all(map(is_certain, values.values()))):
                 self.fixed.update(pair for pair in zip(node.outputs, outputs, strict=False) if pair[0])
             self._sized.update(name for name, value in values.items() if name in self.fixed or is_sized(value))

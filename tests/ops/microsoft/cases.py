@@ -202,6 +202,7 @@ for bits in (2, 4, 8):
              K=256, N=3, bits=bits, block_size=block, accuracy_level=4)  # fmt: skip
 for levels in (0, 1):
     case("MatMulBnb4", (2, 5, 27), whole(u8, 95), scales(12) * 50, K=27, N=7, block_size=16, quant_type=levels)
+    case("MatMulBnb4", (5, 96), whole(u8, 528), scales(33) * 50, K=96, N=11, block_size=32, quant_type=levels)
     case("MatMulBnb4", (64,), np.arange(256, dtype=u8), scales(8) * 50, K=64, N=8, block_size=64, quant_type=levels)
 
 # Where ONNX Runtime does not do what ONNX's op of that kind does.

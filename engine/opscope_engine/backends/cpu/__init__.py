@@ -7,7 +7,7 @@ from typing import Any
 from numba.core.compiler_lock import global_compiler_lock
 
 from opscope_engine.backends.cpu.context import Context
-from opscope_engine.backends.cpu.registry import FUSERS, KERNELS
+from opscope_engine.backends.cpu.registry import FUSERS, KERNELS, PACKED
 from opscope_engine.backends.cpu.replay import bind_replay
 from opscope_engine.backends.families import import_families
 from opscope_engine.backends.protocol import Backend, Fusion, Kernel, Link, Trace, Traced
@@ -36,6 +36,9 @@ class CpuBackend(Backend):
 
     def fuse(self, chain: Sequence[Link]) -> Fusion | None:
         return next(filter(None, (fuser(chain, self._context) for fuser in FUSERS)), None)
+
+    def keeps_packed(self, call: Call) -> bool:
+        return any(is_packed(call) for is_packed in PACKED)
 
     def trace(
         self, kernel: Kernel, inputs: Sequence[Any], varying: Sequence[bool], results: Sequence[Any]

@@ -20,6 +20,8 @@ class Entry:
 
 KERNELS: dict[tuple[str, str], Entry] = {}
 FUSERS: list[Fuser] = []
+PACKED: list[Callable[[Call], bool]] = []
+"""Tests for the weights that a fuser multiplies by without making them floats."""
 
 
 def kernel(*ops: str, domain: str = "", when: Callable[[Call], bool] = lambda call: True) -> Callable[[Binder], Binder]:

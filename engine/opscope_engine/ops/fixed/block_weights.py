@@ -47,7 +47,8 @@ def _product_rule(call: Call) -> Value:
     """`a [..., depth]` times the first `depth` weights of each of `rows` rows, whose inputs may have any shapes.
 
     A row is whole blocks, and a block whole words of 32 bits. With `in_int8`, each block of `a` is first rounded to
-    127 steps of its largest magnitude.
+    127 steps of its largest magnitude. With `levels`, as bitsandbytes packs them, a weight is `levels[code] × scale`,
+    and the high half of a byte comes first.
     """
     shape, rows, block, bits = at_least_rank(call, 0, 1), *(call.attrs[name] for name in ("rows", "block", "bits"))
     if block * bits % 32:

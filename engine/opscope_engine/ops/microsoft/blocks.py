@@ -46,6 +46,11 @@ def _block_size(g: Expansion) -> int:
     return block
 
 
+def _expect_depth(a: Term, depth: int) -> None:
+    if not rank_of(a) or differ(shape_of(a)[-1], depth):
+        raise ShapeError(f"input {described(a)} must end in the size K, which is {depth}")
+
+
 @op(
     "MatMulNBits",
     family="MatMul",
@@ -64,8 +69,7 @@ def matmul_nbits(g: Expansion, a: Term, codes: Term, scales: Term, *others: Term
     refuse_inputs(g_idx=groups)
     refuse_other_than(g, weight_prepacked=0)
     depth, rows, bits, block = at_least(g, "K", 1), at_least(g, "N", 1), chosen(g, "bits", _BITS), _block_size(g)
-    if not rank_of(a) or differ(shape_of(a)[-1], depth):
-        raise ShapeError(f"input {described(a)} must end in the size K, which is {depth}")
+    _expect_depth(a, depth)
     has_kernel = block in _INT8_BLOCKS[bits] and (zeros is None or zeros.dtype == _BYTE)
     layout = {
         "rows": rows,
@@ -94,6 +98,12 @@ def matmul_bnb4(g: Expansion, a: Term, codes: Term, peaks: Term) -> Term:
         raise ShapeError(
             f"its {count} weights need {size} values of uint8 and {blocks} scales, "
             f"not {described(codes)} and {described(peaks)}"
+        )
+    if depth % block == 0:
+        _expect_depth(a, depth)
+        layout = {"rows": rows, "bits": 4, "block": block, "levels": tuple(levels.tolist())}
+        return cast(
+            g, g.add("BlockMatMul", cast(g, a, np.float32), codes, cast(g, peaks, np.float32), **layout), a.dtype
         )
     pairs = np.stack([levels.repeat(16), np.tile(levels, 16)], axis=1)
     whole = g.add("Pad", cast(g, flat(g, codes), np.int32), [0, blocks * block // 2 - size])

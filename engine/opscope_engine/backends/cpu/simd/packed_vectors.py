@@ -26,7 +26,7 @@ _BYTE_PRODUCTS = {
     8: ("+avx2", "llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd"),
     16: ("+avx512bw", "llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512"),
 }
-_TOGETHER = 4
+_PERMUTES = {8: ("+avx2", "llvm.x86.avx2.permps"), 16: ("+avx512f", "llvm.x86.avx512.permvar.sf.512")}
 _FETCH_AHEAD = 2048
 _CACHE_LINE = 64
 
@@ -42,6 +42,8 @@ class Packing(NamedTuple):
     span: int = 1
     """How many neighbouring lanes of a chunk always have one block."""
     in_integers: bool = False
+    has_levels: bool = False
+    """Whether the codes pick from 16 floats, the high half of a byte first. Those stand where the zero points would."""
 
 
 @functools.cache
@@ -76,11 +78,33 @@ class _PackedCode(Code):
         )
         return self.builder.bitcast(fenced, value.type)
 
-    def steps(self, codes: Any, zeros: Any) -> Iterator[Any]:
-        """`code − zero` for each place in the words.
+    def steps(self, codes: Any, zeros: Any, levels: Any) -> Iterator[Any]:
+        """The weights before their scale, for each place in the words."""
+        return self._looked_up(codes, levels) if self.packing.has_levels else self._differences(codes, zeros)
 
-        A code stays where it is, under an exponent that gives its lowest bit the value 1: that is `power + code`.
-        """
+    def _looked_up(self, codes: Any, levels: Any) -> Iterator[Any]:
+        builder, lanes, table = self.builder, self.tile.lanes, self.pointer(levels)
+        words = builder.bitcast(codes, self.words)
+        feature, permute = _PERMUTES.get(lanes, ("no feature", ""))
+        for shift in (place * 4 ^ 4 for place in range(8)):
+            picks = builder.lshr(words, self.every(shift))
+            if feature not in vector_code.FEATURES:
+                found, offsets = self.vector(None), builder.shl(builder.and_(picks, self.every(15)), self.every(2))
+                for lane in map(LANE, range(lanes)):
+                    level = self.element(self.step(table, builder.extract_element(offsets, lane)))
+                    found = builder.insert_element(found, level, lane)
+                yield found
+                continue
+            # A permutation reads only the low bits of its picks.
+            low, *high = (
+                self.call(permute, self.vector, self.load(self.step(table, at)), picks)
+                for at in range(0, 64, 4 * lanes)
+            )
+            is_high = builder.icmp_signed("<", builder.shl(words, self.every(28 - shift)), self.every(0))
+            yield builder.select(is_high, high[0], low) if high else low
+
+    def _differences(self, codes: Any, zeros: Any) -> Iterator[Any]:
+        """A code stays where it is, under an exponent that gives its lowest bit the value 1: that is `power + code`."""
         builder, bits = self.builder, self.packing.bits
         for first in range(0, 32, 8):
             # A byte at a time, so that the masks fit the registers.
@@ -130,12 +154,14 @@ def _operation(gives: Callable[[Tile], Any]) -> Callable[[Callable[..., Any]], A
     return define
 
 
-def _rows(code: Code, address: Any, step: Any, live: Any, count: int) -> list[Any]:
-    """Those after the first `live` repeat the last of these."""
-    builder, rows = code.builder, [code.pointer(address)]
-    for row in range(1, count):
-        rows.append(code.step(rows[-1], builder.select(builder.icmp_signed(">", live, INDEX(row)), step, INDEX(0))))
-    return rows
+def _rows(code: Code, count: int, *place: Any) -> list[list[Any]]:
+    """Pointers to `count` rows of codes, of scales and of zero points, from `first` on. The last of `total` repeats."""
+    codes, row_bytes, scales, zeros, scale_bytes, first, total = place
+    builder, last = code.builder, code.builder.sub(total, INDEX(1))
+    wanted = [builder.add(first, INDEX(row)) for row in range(count)]
+    rows = [builder.select(builder.icmp_signed("<", row, last), row, last) for row in wanted]
+    starts = (codes, row_bytes), (scales, scale_bytes), (zeros, scale_bytes)
+    return [[code.step(code.pointer(start), builder.mul(row, step)) for row in rows] for start, step in starts]
 
 
 @_operation(lambda tile: tile)
@@ -145,12 +171,12 @@ def dot_products(code: _PackedCode, x: Any, *weights: Any) -> Any:
     For each chunk, `x` has a vector for each place in a word. `in_integers` it has one of int8 for each place in a
     byte, and then for each lane the sum of those and their step. `table` has, for each span, the offset of its scale.
     """
-    codes, row_bytes, scales, zeros, scale_bytes, live, words, table = weights
+    *place, words, table = weights
+    row_bytes, zeros = place[1], place[3]
     builder, packing, lanes = code.builder, code.packing, code.tile.lanes
     size, spans = 4 * lanes, lanes // packing.span
     vectors = 8 // packing.bits + 2 if packing.in_integers else 32 // packing.bits
-    code_rows = _rows(code, codes, row_bytes, live, COLUMNS)
-    scale_rows, zero_rows = (_rows(code, own, scale_bytes, live, COLUMNS) for own in (scales, zeros))
+    code_rows, scale_rows, zero_rows = _rows(code, COLUMNS, *place)
     totals = [cgutils.alloca_once_value(builder, code.vector(None)) for _ in code_rows]
 
     def add_chunk(chunk: Any, mask: Any) -> None:
@@ -178,15 +204,15 @@ def dot_products(code: _PackedCode, x: Any, *weights: Any) -> Any:
                 excess = builder.fneg(zero(column) or code.number(1 << (packing.bits - 1)))
                 add(column, code.multiply(code.multiply_add(excess, sums, products), steps))
             return
-        for first in range(0, COLUMNS, _TOGETHER):
-            columns = range(first, first + _TOGETHER)
-            places = [code.steps(code.load(code.step(code_rows[own], at), mask), zero(own)) for own in columns]
-            value = factor(0)
-            parts = [code.multiply(next(own), value) for own in places]
-            for value in map(factor, range(1, vectors)):
-                parts = [code.multiply_add(next(own), value, part) for own, part in zip(places, parts, strict=True)]
-            for column, part in zip(columns, parts, strict=True):
-                add(column, part)
+        places = [
+            code.steps(code.load(code.step(row, at), mask), zero(own), zeros) for own, row in enumerate(code_rows)
+        ]
+        value = factor(0)
+        parts = [code.multiply(next(own), value) for own in places]
+        for value in map(factor, range(1, vectors)):
+            parts = [code.multiply_add(next(own), value, part) for own, part in zip(places, parts, strict=True)]
+        for column, part in enumerate(parts):
+            add(column, part)
 
     whole, left = builder.udiv(words, INDEX(lanes)), builder.urem(words, INDEX(lanes))
     later = code.step(code.step(code_rows[0], builder.mul(row_bytes, INDEX(COLUMNS))), _FETCH_AHEAD)
@@ -205,10 +231,9 @@ def dot_products(code: _PackedCode, x: Any, *weights: Any) -> Any:
 @_operation(lambda tile: types.void)
 def unpack_columns(code: _PackedCode, panel: Any, line: Any, *weights: Any) -> None:
     """The first `words` of `LANES` rows of weights, as columns of floats in a panel whose rows lie `line` apart."""
-    codes, row_bytes, scales, zeros, scale_bytes, live, words, block_words = weights
+    *place, words, block_words = weights
     builder, each = code.builder, 32 // code.packing.bits
-    code_rows = _rows(code, codes, row_bytes, live, code.tile.lanes)
-    scale_rows, zero_rows = (_rows(code, own, scale_bytes, live, code.tile.lanes) for own in (scales, zeros))
+    code_rows, scale_rows, zero_rows = _rows(code, code.tile.lanes, *place)
 
     def across(rows: Sequence[Any], index: Any) -> Any:
         return code.gathered([code.step(row, builder.mul(index, INDEX(4))) for row in rows])
@@ -219,7 +244,7 @@ def unpack_columns(code: _PackedCode, panel: Any, line: Any, *weights: Any) -> N
         end = builder.select(builder.icmp_signed("<", end, words), end, words)
         with cgutils.for_range(builder, end, first) as loop:
             start = code.step(code.pointer(panel), builder.mul(builder.mul(loop.index, INDEX(each)), line))
-            for place, step in enumerate(code.steps(across(code_rows, loop.index), zero)):
-                code.store(code.multiply(step, scale), code.step(start, builder.mul(line, INDEX(place))))
+            for term, step in enumerate(code.steps(across(code_rows, loop.index), zero, place[3])):
+                code.store(code.multiply(step, scale), code.step(start, builder.mul(line, INDEX(term))))
             last_block = builder.block
         keep_rolled(last_block)

@@ -46,7 +46,7 @@ _BYTE, _INT8 = np.dtype(np.uint8), np.dtype(np.int8)
 _LEFT, _CODES, _SCALES, _ZEROS, _RESULT, _STRIPS = range(6)
 
 
-class _Sizes(NamedTuple):
+class Sizes(NamedTuple):
     """`a [rows, depth]` meets the first `words` of each of `columns` rows of codes. A word has `each` codes."""
 
     rows: int
@@ -139,18 +139,14 @@ class _Rows(NamedTuple):
 @jit
 def _multiply_rows(start: int, stop: int, worker: int, record: int, arrays: int, kind: DType) -> None:
     plan, given = read(_Rows, record, 0), words(arrays)
-    sizes = read(_Sizes, plan.sizes, 0)
+    sizes = read(Sizes, plan.sizes, 0)
+    weights = given[_CODES], sizes.row_bytes, given[_SCALES], given[_ZEROS], sizes.scale_bytes
     for group in range(start, stop):
         for row in range(sizes.rows):
             x, y = given[_LEFT] + row * plan.step, given[_RESULT] + 4 * row * sizes.columns
             for column in range(group * _GROUP, min((group + 1) * _GROUP, sizes.columns), COLUMNS):
-                codes, at, live = (
-                    given[_CODES] + column * sizes.row_bytes,
-                    column * sizes.scale_bytes,
-                    sizes.columns - column,
-                )
-                weights = (codes, sizes.row_bytes, given[_SCALES] + at, given[_ZEROS] + at, sizes.scale_bytes, live)
-                store_row_sums(dot_products(kind, (x, *weights, sizes.words, plan.table)), y + 4 * column, live)
+                tile = dot_products(kind, (x, *weights, column, sizes.columns, sizes.words, plan.table))
+                store_row_sums(tile, y + 4 * column, sizes.columns - column)
 
 
 class _Strips(NamedTuple):
@@ -166,25 +162,21 @@ class _Strips(NamedTuple):
 @jit
 def _multiply_strips(start: int, stop: int, worker: int, record: int, arrays: int, kind: DType) -> None:
     plan, given, operands = read(_Strips, record, 0), words(arrays), stack_space(record, 4)
-    sizes, panels = read(_Sizes, plan.sizes, 0), given[_STRIPS] + worker * plan.room
+    sizes, panels = read(Sizes, plan.sizes, 0), given[_STRIPS] + worker * plan.room
+    weights = given[_CODES], sizes.row_bytes, given[_SCALES], given[_ZEROS], sizes.scale_bytes
     for first in range(start * _STRIP, stop * _STRIP, _STRIP):
         count = min(_STRIP, sizes.columns - first)
         job, width = (plan.job, plan.width) if count == _STRIP else (plan.last_job, plan.last_width)
         for own in range(0, -(-count // width) * width, LANES):
-            column = first + min(own, count - 1)
-            codes, at, live = (
-                given[_CODES] + column * sizes.row_bytes,
-                column * sizes.scale_bytes,
-                sizes.columns - column,
-            )
-            weights = (codes, sizes.row_bytes, given[_SCALES] + at, given[_ZEROS] + at, sizes.scale_bytes, live)
             place = panels + 4 * (own // width * width * sizes.words * sizes.each + own % width)
-            unpack_columns(kind, (place, 4 * width, *weights, sizes.words, sizes.block_words))
+            unpack_columns(
+                kind, (place, 4 * width, *weights, first + own, sizes.columns, sizes.words, sizes.block_words)
+            )
         words(operands)[X], words(operands)[W], words(operands)[Y] = given[_LEFT], panels, given[_RESULT] + 4 * first
         run_job(job, operands)
 
 
-def _arranger(context: Context, sizes: _Sizes, arrange: Callable[..., None], lanes: int, step: int) -> Kernel:
+def _arranger(context: Context, sizes: Sizes, arrange: Callable[..., None], lanes: int, step: int) -> Kernel:
     plan = _Arranging(sizes.depth, sizes.each, lanes, sizes.block_words * sizes.each, step)
     launch = context.job(job_entry(arrange, FLOAT32), sizes.rows, 2 * sizes.rows * sizes.depth, plan)
     allocate = context.allocator((sizes.rows, step // 4), FLOAT32)
@@ -196,7 +188,7 @@ def _arranger(context: Context, sizes: _Sizes, arrange: Callable[..., None], lan
     return run
 
 
-def _plan_rows(context: Context, sizes: _Sizes, packing: Packing) -> Callable[..., None]:
+def _plan_rows(context: Context, sizes: Sizes, packing: Packing) -> Callable[..., None]:
     chunks, span = -(-sizes.words // LANES), math.gcd(sizes.block_words, LANES)
     table = 4 * (np.minimum(np.arange(0, chunks * LANES, span, np.int64), sizes.words - 1) // sizes.block_words)
     vectors = chunks * (sizes.each // 4 + 2 if packing.in_integers else sizes.each)
@@ -208,7 +200,7 @@ def _plan_rows(context: Context, sizes: _Sizes, packing: Packing) -> Callable[..
     return lambda a, *others: launch(arrange(a), *others)
 
 
-def _plan_strips(context: Context, sizes: _Sizes, packing: Packing) -> Callable[..., None]:
+def plan_strips(context: Context, sizes: Sizes, packing: Packing) -> Callable[..., None]:
     terms, tasks = sizes.words * sizes.each, -(-sizes.columns // _STRIP)
     sources, offsets = np.arange(sizes.rows) * 4 * terms, np.arange(terms) * 4
     counts = min(_STRIP, sizes.columns), sizes.columns % _STRIP or _STRIP
@@ -225,11 +217,11 @@ def _plan_strips(context: Context, sizes: _Sizes, packing: Packing) -> Callable[
     return lambda a, *others: launch(pad(a), *others, allocate())
 
 
-def _plan(context: Context, sizes: _Sizes, packing: Packing, in_int8: bool) -> Callable[..., None]:
+def _plan(context: Context, sizes: Sizes, packing: Packing, in_int8: bool) -> Callable[..., None]:
     """A function of `a`, the codes, the scales, the zero points and the result."""
     if in_int8 and multiplies_bytes(packing.bits) and sizes.rows <= _FEW_INT8_ROWS:
         return _plan_rows(context, sizes, packing._replace(in_integers=True))
-    multiply = (_plan_rows if sizes.rows <= _FEW_ROWS else _plan_strips)(context, sizes, packing)
+    multiply = (_plan_rows if sizes.rows <= _FEW_ROWS else plan_strips)(context, sizes, packing)
     if not in_int8:
         return multiply
     rounded = _arranger(context, sizes, _round_rows, 1, 4 * sizes.depth)
@@ -260,8 +252,10 @@ def bind_product(call: Call, outputs: tuple[Value, ...], context: Context) -> Ke
     assert scales is not None
     row_bytes, blocks = (math.prod(shape_of(value)) // columns for value in (codes, scales))
     rows, depth = math.prod(shape[:-1]), shape[-1]
-    sizes = _Sizes(rows, depth, columns, each, -(-depth // each), block // each, row_bytes, 4 * blocks)
-    multiply = context.planned(_plan, sizes, Packing(bits, zeros is not None), call.attrs.get("in_int8", False))
+    sizes = Sizes(rows, depth, columns, each, -(-depth // each), block // each, row_bytes, 4 * blocks)
+    levels = np.array(call.attrs.get("levels", ()), FLOAT32)
+    packing = Packing(bits, zeros is not None, has_levels=bool(levels.size))
+    multiply = context.planned(_plan, sizes, packing, call.attrs.get("in_int8", False))
     relay, allocate = (
         relayer(context, shape, FLOAT32, tuple(range(len(shape)))),
         context.allocator(shape_of(outputs[0]), FLOAT32),
@@ -271,12 +265,12 @@ def bind_product(call: Call, outputs: tuple[Value, ...], context: Context) -> Ke
     )
 
     def run(a: Array, codes: Array, scales: Array, zeros: Array | None = None) -> Array:
-        factors = dense_scales(scales)
+        factors, offsets = dense_scales(scales), levels if zeros is None else dense_zeros(zeros)
         multiply(
             relay(a),
             np.ascontiguousarray(codes),
             factors,
-            factors if zeros is None else dense_zeros(zeros),
+            offsets,
             y := allocate(),
         )
         return y

@@ -31,4 +31,10 @@ def _in_int8_steps(a: Array, block: int) -> Array:
 def block_matmul(use: Use, a: Array, *weights: Array | None) -> Array:
     matrices = [each.reshape(use.attrs["rows"], -1) for each in weights if each is not None]
     left = _in_int8_steps(a, use.attrs["block"]) if use.attrs.get("in_int8") else a
-    return wide(left) @ wide(unpack_blocks(use, *matrices)[:, : a.shape[-1]]).T
+    if "levels" in use.attrs:
+        codes, scales = matrices
+        picks = np.stack([codes >> 4, codes & 15], axis=2).reshape(len(codes), -1)
+        real = np.array(use.attrs["levels"], np.float32)[picks] * scales.repeat(use.attrs["block"], 1)
+    else:
+        real = unpack_blocks(use, *matrices)
+    return wide(left) @ wide(real[:, : a.shape[-1]]).T
