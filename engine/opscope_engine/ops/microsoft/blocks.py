@@ -71,13 +71,10 @@ def matmul_nbits(g: Expansion, a: Term, codes: Term, scales: Term, *others: Term
     depth, rows, bits, block = at_least(g, "K", 1), at_least(g, "N", 1), chosen(g, "bits", _BITS), _block_size(g)
     _expect_depth(a, depth)
     has_kernel = block in _INT8_BLOCKS[bits] and (zeros is None or zeros.dtype == _BYTE)
-    layout = {
-        "rows": rows,
-        "bits": bits,
-        "block": block,
-        "in_int8": g.attrs["accuracy_level"] == _AS_INT8 and has_kernel,
-    }
-    y = g.add("BlockMatMul", cast(g, a, np.float32), codes, scales, zeros, **layout)
+    in_int8 = g.attrs["accuracy_level"] == _AS_INT8 and has_kernel
+    y = g.add(
+        "BlockMatMul", cast(g, a, np.float32), codes, scales, zeros, rows=rows, bits=bits, block=block, in_int8=in_int8
+    )
     return plus(g, cast(g, y, a.dtype), bias)
 
 
@@ -101,10 +98,9 @@ def matmul_bnb4(g: Expansion, a: Term, codes: Term, peaks: Term) -> Term:
         )
     if depth % block == 0:
         _expect_depth(a, depth)
-        layout = {"rows": rows, "bits": 4, "block": block, "levels": tuple(levels.tolist())}
-        return cast(
-            g, g.add("BlockMatMul", cast(g, a, np.float32), codes, cast(g, peaks, np.float32), **layout), a.dtype
-        )
+        left, scales = cast(g, a, np.float32), cast(g, peaks, np.float32)
+        y = g.add("BlockMatMul", left, codes, scales, rows=rows, bits=4, block=block, levels=tuple(levels.tolist()))
+        return cast(g, y, a.dtype)
     pairs = np.stack([levels.repeat(16), np.tile(levels, 16)], axis=1)
     whole = g.add("Pad", cast(g, flat(g, codes), np.int32), [0, blocks * block // 2 - size])
     steps = reshaped(g, g.add("Gather", pairs, whole), blocks, block)

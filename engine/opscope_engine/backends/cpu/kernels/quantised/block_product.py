@@ -69,7 +69,7 @@ class _Arranging(NamedTuple):
 
 
 @scalar
-def _int8_step(block: Address, count: int) -> tuple[float, float]:
+def _int8_step(block: Address, count: int) -> tuple[np.float32, np.float32]:
     """The step at which the largest magnitude is 127, and its inverse. With a NaN, the step is one too."""
     peak = np.float32(0)
     for i in range(count):
@@ -190,7 +190,7 @@ def _arranger(context: Context, sizes: Sizes, arrange: Callable[..., None], lane
 
 def _plan_rows(context: Context, sizes: Sizes, packing: Packing) -> Callable[..., None]:
     chunks, span = -(-sizes.words // LANES), math.gcd(sizes.block_words, LANES)
-    table = 4 * (np.minimum(np.arange(0, chunks * LANES, span, np.int64), sizes.words - 1) // sizes.block_words)
+    table = 4 * (np.minimum(np.arange(0, chunks * LANES, span, dtype=np.int64), sizes.words - 1) // sizes.block_words)
     vectors = chunks * (sizes.each // 4 + 2 if packing.in_integers else sizes.each)
     step = 4 * LANES * vectors
     arrange = _arranger(context, sizes, _arrange_integers if packing.in_integers else _arrange_floats, LANES, step)
