@@ -176,11 +176,13 @@ def test_tiles_are_right_on_other_cpus(cpu_name, registers, tmp_path):
 from opscope_engine.backends.cpu.simd import vector_code
 vector_code.VECTOR_BYTES, vector_code.REGISTERS = {registers} or (vector_code.VECTOR_BYTES, vector_code.REGISTERS)
 from tests.backends.cpu import test_fusion
+from tests.backends.cpu.kernels.conv import test_borders
 from tests.backends.cpu.kernels.matmul import test_matmul
 from tests.backends.cpu.kernels.quantised import test_block_product
 test_matmul.test_every_remainder_of_rows_and_columns_is_exact()
 test_block_product.test_every_remainder_of_rows_columns_and_depth_is_exact(4, 16, True)
 test_fusion.test_a_net_of_every_dense_kernel_fuses_and_keeps_its_bits()
+test_borders.test_windows_at_the_edges_give_the_sums_of_a_padded_input("1×3, a narrow last panel")
 """
     # The cache tells CPUs apart, so all tests of the generic one share their kernels. It cannot see patched sizes.
     python("-c", script, **({"NUMBA_CPU_NAME": cpu_name} if cpu_name else {"NUMBA_CACHE_DIR": str(tmp_path)}))

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,11 +11,13 @@ import numpy as np
 from opscope_engine.backends.cpu.channels_last import aligned_empty, channels_last_order, dtypes, grid
 from opscope_engine.backends.cpu.context import Context, Launch
 from opscope_engine.backends.cpu.kernels.conv import stencil, winograd
+from opscope_engine.backends.cpu.kernels.conv.borders import border_classes
 from opscope_engine.backends.cpu.kernels.conv.stencil_plan import transposed_reaches, window_reaches
 from opscope_engine.backends.cpu.kernels.elementwise.mapping import operand_of
 from opscope_engine.backends.cpu.kernels.matmul.epilogue import BARE, Epilogue, Result, Tail, plan_epilogue
 from opscope_engine.backends.cpu.kernels.matmul.heads import Head, head_kernel, rounding, weighted
 from opscope_engine.backends.cpu.kernels.matmul.product import Product, pack_weights, plan_product
+from opscope_engine.backends.cpu.kernels.matmul.sweeps import RowClass
 from opscope_engine.backends.cpu.kernels.movement.copying import plan_copy
 from opscope_engine.backends.cpu.kernels.movement.padding import framed_pieces
 from opscope_engine.backends.cpu.layouts import Ints, by_strides, dense_strides, memory_order
@@ -58,14 +60,21 @@ def _pack_transposed(w: Array, dtype: DType, groups: int) -> Array:
     return pack_weights(np.moveaxis(w, 1, -1).reshape(groups, w.shape[0] // groups, math.prod(w.shape[1:])), dtype)
 
 
-def _windows(dtype: DType, x_shape: Ints, strides: Ints, filters: int, groups: int, frame: Window) -> Product:
-    """A product whose rows are the windows, read in place from a padded input with these strides."""
+def _windows(
+    dtype: DType, x_shape: Ints, strides: Ints, filters: int, groups: int, frame: Window, classes: Sequence[RowClass]
+) -> Product:
+    """A product whose rows are the windows, read in place from an input with these strides.
+
+    Without `classes` the input must have been padded.
+    """
     (image, plane, *steps), depth, item = strides, x_shape[1] // groups, dtype.itemsize
     windows = [np.arange(size) * (by * step) for size, by, step in zip(frame.output, frame.strides, steps, strict=True)]
     taps = [np.arange(size) * (by * step) for size, by, step in zip(frame.kernel, frame.dilations, steps, strict=True)]
     items = np.outer(np.arange(groups), [depth * plane, 1, filters // groups * item, filters // groups * item])
     sources, offsets = grid(np.arange(x_shape[0]) * image, *windows), grid(*taps, np.arange(depth) * plane)
-    return Product(dtype, items, sources, offsets, filters // groups, filters * item)
+    if classes:
+        sources -= np.dot(frame.begin, steps)
+    return Product(dtype, items, sources, offsets, filters // groups, filters * item, classes)
 
 
 def _plan_dense(
@@ -74,6 +83,8 @@ def _plan_dense(
     padded = (*x_shape[:2], *(sum(span) for span in zip(frame.begin, x_shape[2:], frame.end, strict=True)))
     # Large strides or dilations give a small result from a padded input of any size.
     check_room(check_fits("padded input", padded, dtype, math.prod(x_shape) * dtype.itemsize))
+    classes = border_classes(frame, x_shape, x_shape[1] // groups) if padded != x_shape else []
+    padded, before = (x_shape, (0,) * len(frame.begin)) if classes else (padded, frame.begin)
     shape, order, item = (x_shape[0], filters, *frame.output), channels_last_order(len(x_shape)), dtype.itemsize
     allocate, zero = context.allocator(shape, dtype, dense_strides(shape, order, item)), np.zeros(1, dtype)
 
@@ -81,10 +92,10 @@ def _plan_dense(
     def plan(strides: Ints) -> Launch:
         readable = x_shape[1] <= _FEW_PLANES or abs(strides[1]) <= 2 * item
         if readable and padded == x_shape:
-            return plan_product(context, _windows(dtype, x_shape, strides, filters, groups, frame), epilogue)
+            return plan_product(context, _windows(dtype, x_shape, strides, filters, groups, frame, classes), epilogue)
         own = dense_strides(padded, memory_order(x_shape, strides) if readable else order, item)
-        pad = plan_copy(context, framed_pieces(x_shape, strides, padded, own, (0, 0, *frame.begin)), item)
-        multiply = plan_product(context, _windows(dtype, x_shape, own, filters, groups, frame), epilogue)
+        pad = plan_copy(context, framed_pieces(x_shape, strides, padded, own, (0, 0, *before)), item)
+        multiply = plan_product(context, _windows(dtype, x_shape, own, filters, groups, frame, classes), epilogue)
         allocate_padded = context.allocator(padded, dtype, own)
 
         def pad_and_multiply(x: Array, *others: Array) -> None:

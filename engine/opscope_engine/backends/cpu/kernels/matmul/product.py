@@ -7,6 +7,7 @@ The order of the terms depends on the shapes alone, so the bits do not change wi
 """
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,18 +16,16 @@ import numpy as np
 from opscope_engine.backends.cpu.channels_last import aligned_empty
 from opscope_engine.backends.cpu.context import Context, Launch
 from opscope_engine.backends.cpu.jit import jit
-from opscope_engine.backends.cpu.jit.pointers import WORD, Address, address, call_at, read, words
+from opscope_engine.backends.cpu.jit.pointers import WORD, Address, Record, call_at, read, words
 from opscope_engine.backends.cpu.kernels.matmul.epilogue import Epilogue, W, X, Y, finished, located
+from opscope_engine.backends.cpu.kernels.matmul.sweeps import PASS_TERMS, RowClass, Sweep, plan_sweeps
 from opscope_engine.backends.cpu.kernels.movement.copying import copy_into
 from opscope_engine.backends.cpu.parallel.work_stealing import job_entry
 from opscope_engine.backends.cpu.simd import vector_code, vectors
 from opscope_engine.tensors import Array, DType
 
-_PASS_TERMS = 1024
-"""A long sum is made in passes, whose weights fit the second-level cache. That also keeps its rounding error small."""
-
 _CACHE_BYTES = 192 << 10
-"""The share of that cache for the rows of `x` that meet every panel in turn, or for results that await a program."""
+"""Of the second-level cache, for the rows of `x` that meet each panel in turn, or for results that await a program."""
 
 _TILES = (
     [(6, 4, 1.0), (8, 3, 1.05), (8, 2, 1.1), (8, 1, 1.6)]
@@ -75,19 +74,19 @@ class _Task(NamedTuple):
     w: int
     y: int
     channel: int
-    sources: Address
-    targets: Address
+    first_sweep: int
+    last_sweep: int
     rows: int
     columns: int
 
 
 class _Plan(NamedTuple):
     tasks: Address
+    sweeps: Address
     tables: Address
     offsets: Address
     terms: int
-    pass_terms: int
-    in_runs: int
+    spills: int
     row_step: int
     finish: Address
 
@@ -99,37 +98,29 @@ def _multiply(start: int, stop: int, worker: int, record: int, arrays: int, kind
     for index in range(start, stop):
         task = read(_Task, plan.tasks, index)
         x, panels = words(arrays)[X] + task.x, (task.columns - 1) // width + 1
-        # The tiles of a pass share the work of fetching the weights for the next.
-        pace = (line - 1) // ((task.rows - 1) // height + 1) + 1
-        whole_rows = task.columns * item == plan.row_step
-        # A narrow last panel goes first, and writes on into the rows below, which are written properly afterwards.
-        spills = whole_rows and plan.terms <= plan.pass_terms and task.columns % width > 0
-        last_spill = task.rows - height - (width - 1) // task.columns - 1 if spills else -1
         for turn in range(panels):
-            panel = (turn - 1 if turn else panels - 1) if spills else turn
+            # A narrow last panel goes first, and writes on into the rows below.
+            panel = (turn - 1 if turn else panels - 1) if plan.spills else turn
             at, channel, columns = task.y + panel * line, task.channel + panel * line, task.columns - panel * width
             y = words(arrays)[Y] + at
-            for first_term in range(0, max(plan.terms, 1), plan.pass_terms):
-                terms = min(plan.pass_terms, plan.terms - first_term)
-                w = words(arrays)[W] + task.w + (panel * plan.terms + first_term) * line
-                ahead, offsets = w + terms * line, plan.offsets + first_term * WORD
-                for row in range(0, task.rows, height):
-                    left, targets = (
-                        (x, task.sources + row * WORD, task.rows - row, offsets, plan.in_runs),
-                        task.targets + row * WORD,
-                    )
-                    tile = vectors.product(kind, left, (w, ahead, pace), terms)
-                    ahead += terms * pace
-                    if first_term > 0:
+            for number in range(task.first_sweep, task.last_sweep):
+                sweep = read(Sweep, plan.sweeps, number)
+                w = words(arrays)[W] + task.w + (panel * plan.terms + sweep.first_term) * line
+                ahead, offsets = w + sweep.terms * line, plan.offsets + sweep.first_term * WORD
+                for row in range(0, sweep.rows, height):
+                    left = x, sweep.sources + row * WORD, sweep.rows - row, offsets, sweep.in_runs
+                    tile = vectors.product(kind, left, (w, ahead, sweep.pace), sweep.terms)
+                    ahead, targets = ahead + sweep.terms * sweep.pace, sweep.targets + row * WORD
+                    if sweep.adds:
                         tile = vectors.add_loaded(tile, y, targets, columns)
-                    if first_term + terms == plan.terms:
+                    if sweep.ends:
                         tile = finished(kind, tile, finish, channel, at, targets, columns)
-                    if columns >= width or row <= last_spill:
+                    if columns >= width or row <= sweep.last_spill:
                         vectors.store(tile, y, targets)
                     else:
                         vectors.store_part(tile, y, targets, columns)
         if finish.entry:
-            size = task.rows * plan.row_step if whole_rows else task.columns * item
+            size = task.rows * plan.row_step if task.columns * item == plan.row_step else task.columns * item
             for first in range(task.y, task.y + task.rows * plan.row_step, max(size, plan.row_step)):
                 call_at(finish.entry, (first, first + size, worker, finish.program, arrays, 0))
 
@@ -142,15 +133,17 @@ def _multiply_row(start: int, stop: int, worker: int, record: int, arrays: int, 
     for index in range(start, stop):
         task = read(_Task, plan.tasks, index)
         x, last, size = words(arrays)[X] + task.x, (task.columns - 1) // width, plan.terms * line
+        targets = read(Sweep, plan.sweeps, task.first_sweep).targets
         for first in range(0, last + 1, 4):
             w = words(arrays)[W] + task.w + first * size
             # Past the last panel, that one is read again.
             more = last - first
             w1, w2, w3 = w + min(1, more) * size, w + min(2, more) * size, w + min(3, more) * size
             sum0 = sum1 = sum2 = sum3 = vectors.zeros(kind)
-            for first_term in range(0, plan.terms, plan.pass_terms):
+            for number in range(task.first_sweep, task.last_sweep):
+                sweep = read(Sweep, plan.sweeps, number)
                 part0 = part1 = part2 = part3 = vectors.zeros(kind)
-                for term in range(first_term, min(first_term + plan.pass_terms, plan.terms)):
+                for term in range(sweep.first_term, sweep.first_term + sweep.terms):
                     value, at = vectors.repeat(kind, x + words(plan.offsets)[term]), term * line
                     part0 = vectors.multiply_add(part0, value, vectors.load_row(kind, w + at))
                     part1 = vectors.multiply_add(part1, value, vectors.load_row(kind, w1 + at))
@@ -160,12 +153,12 @@ def _multiply_row(start: int, stop: int, worker: int, record: int, arrays: int, 
                 sum2, sum3 = vectors.add(sum2, part2), vectors.add(sum3, part3)
             for panel in range(first, min(first + 4, last + 1)):
                 at, columns = task.y + panel * line, task.columns - panel * width
-                tile = finished(kind, sum0, finish, task.channel + panel * line, at, task.targets, columns)
+                tile = finished(kind, sum0, finish, task.channel + panel * line, at, targets, columns)
                 sum0, sum1, sum2 = sum1, sum2, sum3
                 if columns >= width:
-                    vectors.store(tile, words(arrays)[Y] + at, task.targets)
+                    vectors.store(tile, words(arrays)[Y] + at, targets)
                 else:
-                    vectors.store_part(tile, words(arrays)[Y] + at, task.targets, columns)
+                    vectors.store_part(tile, words(arrays)[Y] + at, targets, columns)
         if finish.entry:
             call_at(finish.entry, (task.y, task.y + task.columns * item, worker, finish.program, arrays, 0))
 
@@ -182,6 +175,8 @@ class Product:
     offsets: Array
     columns: int
     row_step: int
+    classes: Sequence[RowClass] = ()
+    """By default, all rows use all terms."""
 
 
 def _cuts(product: Product, workers: int, has_program: bool) -> tuple[int, int]:
@@ -201,20 +196,6 @@ def _cuts(product: Product, workers: int, has_program: bool) -> tuple[int, int]:
     return min(blocks, tiles), max(min(parts, panels), 1)
 
 
-def _row_tables(product: Product, firsts: Array, counts: Array, height: int) -> tuple[Array, Array]:
-    """`[table, (sources, targets), row]`, relative to a block's first row, and each block's table.
-
-    A short tile repeats its last row, which it then writes more than once, with the same values.
-    """
-    rows = np.minimum(np.arange(-(-counts.max() // height) * height), counts[:, None] - 1)
-    tables = np.stack(
-        [product.sources[firsts[:, None] + rows] - product.sources[firsts, None], rows * product.row_step], 1
-    )
-    # Evenly spaced rows need only one table, which then stays in the cache.
-    is_new = np.concatenate([[True], (tables[1:] != tables[:-1]).any(axis=(1, 2))])
-    return np.ascontiguousarray(tables[is_new], np.int64), np.cumsum(is_new) - 1
-
-
 def product_job(product: Product, epilogue: Epilogue, workers: int) -> tuple[int, int, _Plan]:
     """The kernel, its number of tasks, and its plan, for a product that is not empty."""
     item, rows, terms = product.dtype.itemsize, len(product.sources), len(product.offsets)
@@ -226,8 +207,18 @@ def product_job(product: Product, epilogue: Epilogue, workers: int) -> tuple[int
     block_edges = steps * -(-tiles // blocks) if blocks > 16 * workers else steps * tiles // blocks
     edges = np.unique(np.minimum(block_edges * height, rows))
     firsts, counts = edges[:-1], np.diff(edges)
-    tables, chosen = _row_tables(product, firsts, counts, height)
-    sources = address(tables) + chosen * tables.strides[0]
+    spills = parts == 1 and product.columns * item == product.row_step and product.columns % width > 0
+    sweeps = plan_sweeps(
+        product.classes or [RowClass(np.arange(rows), [(0, terms)])],
+        product.sources,
+        product.offsets,
+        edges,
+        row_step=product.row_step,
+        item=item,
+        height=height,
+        ahead=width * item if len(product.items) * panels > 1 or terms > PASS_TERMS else 0,
+        spill=(width - 1) // product.columns + 1 if spills else None,
+    )
     bounds = np.minimum(np.arange(parts + 1) * panels // parts * width, product.columns)[:, None]
     column = bounds[:-1] * item
     x, w, y, channel = np.asarray(product.items).T[..., None, None]
@@ -237,19 +228,16 @@ def product_job(product: Product, epilogue: Epilogue, workers: int) -> tuple[int
         (w * panels * width * item + column) * terms,
         y + column + firsts * product.row_step,
         channel + column,
-        sources,
-        sources + tables.strides[1],
+        sweeps.bounds[:-1],
+        sweeps.bounds[1:],
         counts,
         np.diff(bounds, axis=0),
     )
     tasks = np.empty((len(product.items), parts, len(firsts), len(fields)), np.int64)
     for place, field in enumerate(fields):
         tasks[..., place] = field
-    passes = max(-(-terms // _PASS_TERMS), 1)
-    pass_terms = max(-(-terms // (passes * vectors.RUN)), 1) * vectors.RUN
-    in_runs = terms % vectors.RUN == 0 and bool((np.diff(product.offsets.reshape(-1, vectors.RUN)) == item).all())
-    offsets = product.offsets.astype(np.int64)
-    plan = _Plan(tasks, tables, offsets, terms, pass_terms, in_runs, product.row_step, epilogue.record)
+    offsets, tables = product.offsets.astype(np.int64), Record(sweeps.rows)
+    plan = _Plan(tasks, sweeps.table, tables, offsets, terms, spills, product.row_step, epilogue.record)
     multiply, height = (_multiply_row, 1) if rows == 1 else (_multiply, height)
     return job_entry(multiply, vector_code.tile_kind(product.dtype, height, width)), tasks[..., 0].size, plan
 

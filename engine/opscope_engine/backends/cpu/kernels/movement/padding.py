@@ -50,7 +50,8 @@ def _framer(context: Context, shape: Ints, before: Ints, dtype: DType) -> Callab
 
 def _runs(picks: Array) -> list[tuple[int, int, int, int]]:
     """Evenly spaced stretches of `picks`, each as its start, its length, its first pick and its step."""
-    steps, runs, start = np.diff(picks, append=picks[-1]), [], 0
+    runs: list[tuple[int, int, int, int]] = []
+    steps, start = np.diff(picks, append=picks[-1]), 0
     turns = np.flatnonzero(np.diff(steps, append=steps[-1] + 1)) + 1
     while start < len(picks) and len(runs) < MAX_ARRAYS:
         stop = min(int(turns[np.searchsorted(turns, start, "right")]) + 1, len(picks))
