@@ -157,6 +157,7 @@ for kind in (u8, i8):
         case("QLinearGlobalAveragePool", *quantised(kind, *PICTURE), scales(), middle, channels_last=last)
         case("QLinearAveragePool", *quantised(kind, *PICTURE), scales(), middle, channels_last=last,
              kernel_shape=[3, 2], strides=[2, 1], pads=[1, 0, 1, 1], count_include_pad=last)  # fmt: skip
+    case("QLinearGlobalAveragePool", *quantised(kind, 1, 2, 257, 256), scales(), middle)
     case("NhwcMaxPool", whole(kind, *PICTURE), kernel_shape=[2, 3], strides=[1, 2], ceil_mode=1)
     case("QLinearConv", *quantised(u8, 2, 7, 6, 4), weights(kind, *FILTERS), scales(6), np.full(6, middle + 1),
          f32(0.1), u8(99), whole(i32, 6, low=-999, high=999), group=2, channels_last=1)  # fmt: skip

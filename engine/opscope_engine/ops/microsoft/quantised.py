@@ -1,5 +1,6 @@
 """Ops on tensors of quantised bytes, each rounding where ONNX Runtime does."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -139,8 +140,13 @@ def global_average(g: Expansion, x: Term, x_scale: Term, x_zero: Term | None, sc
     """The mean of each channel of a quantised tensor."""
     if rank_of(x := _channels_first(g, x)) < 3:
         raise ShapeError(f"input {described(x)} must have rank 3 or more")
-    steps = g.add("Sub", cast(g, x, np.int32), cast(g, _zero(g, x_zero, x), np.int32))
-    sums = cast(g, g.add("ReduceSum", steps, list(range(2, rank_of(x)))), np.float32)
+    axes, sizes = list(range(2, rank_of(x))), numbers(shape_of(x)[2:])
+    # Where float32 holds every sum exactly, it saves two conversions.
+    if sizes and 256 ** dtype_of(x).itemsize * math.prod(sizes) <= 2**24:
+        sums = g.add("ReduceSum", _steps(g, x, x_zero), axes)
+    else:
+        steps = g.add("Sub", cast(g, x, np.int32), cast(g, _zero(g, x_zero, x), np.int32))
+        sums = cast(g, g.add("ReduceSum", steps, axes), np.float32)
     count = cast(g, g.add("ReduceProd", g.add("Shape", x, start=2), keepdims=0), np.float32)
     ratio = g.add("Div", _single(g, x_scale), g.add("Mul", _single(g, scale), count))
     return _as_given(g, _rounded(g, g.add("Mul", sums, ratio), zero, x))

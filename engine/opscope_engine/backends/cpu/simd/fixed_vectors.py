@@ -23,6 +23,9 @@ HAS_VNNI = "+avx512vnni" in FEATURES or (_LANES == 8 and "+avxvnni" in FEATURES)
 LARGEST_PAIR = 128 if _LANES > 4 and not HAS_VNNI else None
 """`pmaddubsw` adds two products in 16 bits, and saturates. It is exact if no two such weights add up to more."""
 
+STREAMS = 4
+"""One row waits for memory, which gives more to a core that reads this many distant places at once."""
+
 # Where the CPU has VNNI, LLVM fuses one of these and the addition that follows into `vpdpwssd`.
 _PAIR_PRODUCTS = {4: "llvm.x86.sse2.pmadd.wd", 8: "llvm.x86.avx2.pmadd.wd", 16: "llvm.x86.avx512.pmaddw.d.512"}
 _BYTE_PRODUCTS = {8: "llvm.x86.avx2.pmadd.ub.sw", 16: "llvm.x86.avx512.pmaddubs.w.512"}
@@ -290,6 +293,22 @@ def quad_sums(code: _Code, *operands: Any) -> None:
 def narrow_quad_sums(code: _Code, *operands: Any) -> None:
     """`quad_sums` for the narrowest width alone, which is less to compile."""
     _sweep(_Quads(code), *operands)
+
+
+@functools.partial(_for_each_width, widths=WIDTHS[-1:])
+def streamed_quad_sums(code: _Code, x: Any, offsets: Any, terms: Any, streams: Any, sums: Any) -> None:
+    """`quad_sums` of the one row at `x`, for `STREAMS` of the widest blocks. `streams` lists each `w` and `bias`."""
+    builder, form = code.builder, _Quads(code)
+    weights, biases = ([code.load(_LONG, streams, 16 * stream + at) for stream in range(STREAMS)] for at in (0, 8))
+    totals = [[cgutils.alloca_once_value(builder, own) for own in code.load_block(code.ints, bias)] for bias in biases]
+    with code.each(terms) as term:
+        quads = form.inputs(code.at(x, code.load(_LONG, code.row(offsets, term, 8))))
+        for w, block_totals in zip(weights, totals, strict=True):
+            factors = form.factors(code.row(w, term, 4 * code.width))
+            for inputs, factor, total in zip(quads, factors, block_totals, strict=True):
+                builder.store(form.added(builder.load(total), inputs, factor), total)
+    for stream, block_totals in enumerate(totals):
+        code.store_block(map(builder.load, block_totals), sums, 4 * stream * code.width)
 
 
 @_for_each_width

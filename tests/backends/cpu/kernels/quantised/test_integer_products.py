@@ -8,6 +8,7 @@ from onnx import numpy_helper
 import opscope
 from opscope_engine.backends.cpu.kernels.quantised import fixed_convolution
 from tests.backends.cpu.any_layout import assert_same_bits_in_any_layout, check, noise, run
+from tests.backends.cpu.test_core import python
 from tests.one_op import one_op_model, run_onnxruntime
 from tests.onnx_text import model_bytes
 
@@ -78,7 +79,7 @@ def either_form(request, monkeypatch):
 @pytest.mark.parametrize("w_type", ["uint8", "int8"])
 @pytest.mark.parametrize("x_type", ["uint8", "int8"])
 def test_every_remainder_of_rows_depth_and_columns_is_exact(x_type, w_type):
-    for rows, depth, columns in [(1, 64, 75), (2, 7, 1), (9, 48, 64), (17, 33, 13), (131, 16, 41), (29, 3001, 35)]:
+    for rows, depth, columns in [(1, 63, 299), (2, 7, 1), (9, 48, 64), (17, 33, 13), (131, 16, 41), (29, 3001, 35)]:
         a, b = stored(rows, depth, dtype=x_type), stored(depth, columns, dtype=w_type)
         # Two such products together are more than 16 bits hold.
         a[0], b[:, 0] = np.iinfo(x_type).max, np.iinfo(w_type).min
@@ -86,6 +87,14 @@ def test_every_remainder_of_rows_depth_and_columns_is_exact(x_type, w_type):
         for b_zero, constants in ((stored(columns, dtype=w_type), (1, 3)), (middle, (1, 2, 3))):
             got = run("MatMulInteger", [a, b, a_zero, b_zero], constants=constants)
             np.testing.assert_array_equal(got, (a.astype(int) - a_zero) @ (b.astype(int) - b_zero))
+
+
+@pytest.mark.parametrize("rows", [1, 3, 50])
+def test_a_few_large_weights_among_small_ones_saturate_nothing(rows):
+    a, b = stored(rows, 400) | 254, stored(400, 330, dtype="int8") // 8
+    for term, column, pair in [(0, 0, (127, 2)), (398, 15, (-128, -1)), (6, 200, (64, 64)), (8, 329, (-128, -128))]:
+        a[:, term : term + 2], b[term : term + 2, column] = 255, pair
+    np.testing.assert_array_equal(run("MatMulInteger", [a, b], constants=(1,)), a.astype(int) @ b)
 
 
 @pytest.mark.usefixtures("either_form")
@@ -112,7 +121,7 @@ def test_padding_counts_as_the_zero_point(x, w, attrs):
 @pytest.mark.parametrize(
     ("op", "x", "w", "channels"),
     [
-        ("MatMulInteger", (1, 48), (48, 75), (75,)),
+        ("MatMulInteger", (1, 48), (48, 175), (175,)),
         ("MatMulInteger", (3, 50, 97), (97, 40), (40,)),
         ("ConvInteger", (2, 5, 9, 8), (37, 5, 3, 3), (1, 37, 1, 1)),
     ],
@@ -131,3 +140,13 @@ def test_a_dynamic_layer_is_fused_and_replayed_with_the_bits_of_onnxruntime(op, 
         (right,) = run_onnxruntime(model.SerializeToString(), feeds)
         np.testing.assert_array_equal(session.run(feeds)["y"], right, strict=True)
     assert session.profile(feeds, runs=1).nodes[-1].kernel.startswith("integer product + scale")
+
+
+def test_products_are_exact_without_vector_extensions():
+    script = """
+import tests.backends.cpu.kernels.quantised.test_integer_products as own
+own.test_a_few_large_weights_among_small_ones_saturate_nothing(1)
+own.test_a_few_large_weights_among_small_ones_saturate_nothing(50)
+own.test_qlinear_conv_matches_onnxruntime(18, (18,), range(1, 9))
+"""
+    python("-c", script, NUMBA_CPU_NAME="generic")

@@ -149,7 +149,7 @@ def pack_weights(w: Array, zero: Any, layout: Layout) -> Packed:
         blocks = _aligned(_in_blocks(centred if layout.depthwise else _terms(centred, layout), layout))
     if layout.quads and LARGEST_PAIR:
         return _with_repeats(blocks)
-    return Packed(blocks, np.zeros(len(blocks) + 1, np.int64))
+    return Packed(blocks, np.full(len(blocks) + 1, len(blocks) + 1))
 
 
 def pack_ones(layout: Layout) -> Array:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from opscope_engine.backends.cpu.context import Context, Launch
+from opscope_engine.backends.cpu.context import CYCLES_PER_THREAD, Context, Launch
 from opscope_engine.backends.cpu.jit import jit
 from opscope_engine.backends.cpu.jit.pointers import WORD, Address, ahead, elements, read, stack_space, words
 from opscope_engine.backends.cpu.jit.scalars import scalar
@@ -28,7 +28,7 @@ from opscope_engine.backends.cpu.layouts import Ints
 from opscope_engine.backends.cpu.operands import dtype_of, shape_of
 from opscope_engine.backends.cpu.parallel.work_stealing import job_entry
 from opscope_engine.backends.cpu.simd import fixed_vectors
-from opscope_engine.backends.cpu.simd.fixed_vectors import WIDTHS
+from opscope_engine.backends.cpu.simd.fixed_vectors import STREAMS, WIDTHS
 from opscope_engine.memory import check_fits, check_room
 from opscope_engine.ops.call import Value
 from opscope_engine.ops.fixed.rescale import Rescale
@@ -48,7 +48,7 @@ _LONG_JOB = 400_000
 """From this many cycles, threads have several tasks each, so that one which comes late holds nobody up."""
 
 _NARROWEST, _BLOCK_WORDS = WIDTHS[0], WIDTHS[-1] // 2
-_SUM_WORDS = _CHUNK * _BLOCK_WORDS
+_SUM_WORDS, _STREAM_WORDS = _CHUNK * _BLOCK_WORDS, STREAMS * _BLOCK_WORDS
 _BAND_PIXELS, _BAND_BYTES = 512, 1 << 17
 _SLACK = 2 * WIDTHS[-1]
 """A block of channels, or the last term of a run, may read this far past the staged rows. Its weights there are 0."""
@@ -117,6 +117,7 @@ class _Plan(NamedTuple):
     blocks: int
     block_bytes: int
     pieces: int
+    streams: int
     own_weights: int
     offsets: Address
     """Of a window's terms, from its corner."""
@@ -172,6 +173,8 @@ def plan_product(
     (pictures, height, width, channels), (out_height, out_width) = shape_of(x), placed.output
     # A few rows wait for their weights instead of for the multipliers.
     cycles = pictures * max(out_height * out_width, 4) * layout.filters * (layout.depth // 2 + 12) // 12
+    # A short layer is shared too, or one thread would first have to fetch the other's half of the input.
+    cycles = max(cycles, min(4 * cycles, 2 * CYCLES_PER_THREAD))
     workers, item = context.workers(cycles), layout.item_size
     staged_line, pixel = (placed.begin[1] + width + placed.end[1]) * channels, channels * item
     stride, span, row = placed.strides[0], (layout.kernel[0] - 1) * placed.dilations[0] + 1, staged_line * item
@@ -188,13 +191,15 @@ def plan_product(
     picture = (height, width * channels, dtype_of(x).itemsize, 128 if x.dtype == np.int8 else 0)
     staging = _Staging(*picture, placed.begin[0], placed.begin[1] * channels, staged_line, layout.quads)
     blocks, bands = layout.blocks() * (item, 1, 1), -(-out_height // band)
+    is_one_row = layout.quads and out_height * out_width == layout.groups == 1
+    streams = STREAMS if is_one_row and len(blocks) >= STREAMS * pieces else 1
     block_bytes = (offsets.size + QUAD_HEADER * layout.quads) * layout.width * (2 if layout.depthwise else 4)
     plan = _Plan(
         *(np.array(part, np.int64) for part in (staging, _ending(how))),
         *((x_zero or 0) + staging.flip, x_zero is None, own_bytes, staged_bytes),
         *(stride, span, band, bands, out_height, out_width),
         *(layout.filters, layout.depthwise, layout.width, offsets.size, len(blocks)),
-        *(block_bytes, pieces, own, offsets, windows, blocks, pack_ones(layout) if sums_windows else 0),
+        *(block_bytes, pieces, streams, own, offsets, windows, blocks, pack_ones(layout) if sums_windows else 0),
     )
     return context.job(job_entry(_multiply, _BYTE), pictures * bands * pieces, cycles, plan), (workers, own_bytes)
 
@@ -275,25 +280,48 @@ def _finish(plan: _Plan, starts: Any, totals: int, count: int, factors: int, pix
 
 
 @scalar
-def _list_terms(plan: _Plan, repeated: Any, count: int, listed: int, has_usual: bool) -> None:
-    """The offsets of the usual terms, and then of those that come again."""
-    offsets, target = words(plan.offsets), words(listed)
-    for term in range(0 if has_usual else plan.terms):
-        target[term] = offsets[term]
-    for place in range(count):
-        target[plan.terms + place] = offsets[repeated[place]]
+def _weights_of(plan: _Plan, starts: Any, picture: int, block: int) -> tuple[int, Any, int]:
+    """Where a block's weights begin, and which and how many of its terms come again."""
+    repeats, own = words(starts[_REPEATS]), picture * plan.own_weights * plan.blocks + block
+    w = starts[_W] + own * plan.block_bytes + (repeats[own] - repeats[0]) * 4 * plan.width
+    return w, ahead(repeats, repeats[own]), repeats[own + 1] - repeats[own]
+
+
+@scalar
+def _sum_streams(plan: _Plan, starts: Any, picture: int, first: int, step: int, last: int, x: int, sums: int) -> None:
+    """The bias and the usual terms of one row, for blocks that are `step` apart. The `last` stands in for any after."""
+    streams, line = stack_space(x, _STREAM_WORDS), 4 * plan.width
+    for stream in range(STREAMS):
+        block = min(first + stream * step, last)
+        words(streams)[2 * stream] = _weights_of(plan, starts, picture, block)[0] + QUAD_HEADER * line
+        words(streams)[2 * stream + 1] = starts[_CHANNELS] + 4 * line * block
+    fixed_vectors.streamed_quad_sums(plan.width, x, plan.offsets, plan.terms, streams, sums)
+
+
+@scalar
+def _sum_quads(plan: _Plan, x: int, shape: Any, weights: Any, bias: int, x_zero: int, listed: int, totals: int) -> None:
+    """`listed` begins with the offsets of the usual terms. With several streams, `bias` includes those terms."""
+    (w, repeated, repeats), width, line = weights, plan.width, 4 * plan.width
+    zero_at, moved_bias, skipped = stack_space(x, 1), stack_space(x, _BLOCK_WORDS), plan.terms * (plan.streams > 1)
+    elements(np.int32, zero_at)[0] = x_zero
+    fixed_vectors.subtract_outer(width, bias, 1, zero_at, w, moved_bias)
+    for place in range(repeats):
+        words(listed)[plan.terms + place] = words(plan.offsets)[repeated[place]]
+    offsets = (listed if repeats else plan.offsets) + skipped * WORD
+    rest = (shape[0], shape[1], offsets, plan.terms + repeats - skipped)
+    fixed_vectors.quad_sums(width, x, rest, w + (QUAD_HEADER + skipped) * line, moved_bias, totals)
 
 
 @jit
 def _multiply(start: int, stop: int, worker: int, record: int, arrays: int, kind: Any) -> None:
     plan, starts = read(_Plan, record, 0), words(arrays)
     staging, width, line = read(_Staging, plan.staging, 0), plan.width, 4 * plan.width
-    staged = starts[_STAGED] + worker * plan.own_bytes
-    repeats, listed, has_listed = words(starts[_REPEATS]), staged + plan.staged_bytes, False
+    staged, repeats = starts[_STAGED] + worker * plan.own_bytes, words(starts[_REPEATS])
     totals, window_sums = stack_space(record, _SUM_WORDS), stack_space(record, _SUM_WORDS)
-    moved_bias, zero_at = stack_space(record, _BLOCK_WORDS), stack_space(record, 1)
+    listed, streamed = staged + plan.staged_bytes, stack_space(record, _STREAM_WORDS)
+    for term in range(plan.terms if repeats[repeats[0] - 1] > repeats[0] else 0):
+        words(listed)[term] = words(plan.offsets)[term]
     x_zero = np.int64(elements(np.uint8, starts[_X_ZERO])[0]) ^ staging.flip if plan.fed_zero else plan.x_zero
-    elements(np.int32, zero_at)[0] = x_zero
     for task in range(start, stop):
         piece, row = task % plan.pieces, task // plan.pieces % plan.bands * plan.band
         picture, rows = task // plan.pieces // plan.bands, min(plan.band, plan.out_height - row)
@@ -301,29 +329,27 @@ def _multiply(start: int, stop: int, worker: int, record: int, arrays: int, kind
             source = starts[_X] + picture * staging.height * staging.line * staging.item_size
             _stage(staging, source, row * plan.stride, (rows - 1) * plan.stride + plan.span, x_zero, staged)
         pixels, first_pixel = rows * plan.out_width, (picture * plan.out_height + row) * plan.out_width
-        first_block = picture * plan.own_weights * plan.blocks
+        first, end = plan.blocks * piece // plan.pieces, plan.blocks * (piece + 1) // plan.pieces
+        step = (end - first - 1) // plan.streams + 1
         for done in range(0, pixels, _CHUNK):
             count, summed = min(_CHUNK, pixels - done), 0
             shape = (plan.windows + done * WORD, count, plan.offsets, plan.terms)
-            for block in range(plan.blocks * piece // plan.pieces, plan.blocks * (piece + 1) // plan.pieces):
-                about, bias = words(plan.block_table + 3 * WORD * block), starts[_CHANNELS] + 4 * line * block
-                first, last = repeats[first_block + block], repeats[first_block + block + 1]
-                x = staged + about[0]
-                w = starts[_W] + (first_block + block) * plan.block_bytes + (first - repeats[0]) * line
-                if plan.depthwise:
-                    fixed_vectors.depthwise_sums(width, x, shape, w, bias, totals)
-                elif staging.quads:
-                    fixed_vectors.subtract_outer(width, bias, 1, zero_at, w, moved_bias)
-                    terms = shape
-                    if last > first:
-                        _list_terms(plan, ahead(repeats, first), last - first, listed, has_listed)
-                        terms, has_listed = (shape[0], count, listed, plan.terms + last - first), True
-                    fixed_vectors.quad_sums(width, x, terms, w + QUAD_HEADER * line, moved_bias, totals)
+            for leader in range(first, first + step):
+                if plan.streams > 1:
+                    _sum_streams(plan, starts, picture, leader, step, end - 1, staged, streamed)
+                for stream, block in enumerate(range(leader, end, step)):
+                    about, bias = words(plan.block_table + 3 * WORD * block), starts[_CHANNELS] + 4 * line * block
+                    x, weights = staged + about[0], _weights_of(plan, starts, picture, block)
+                    if plan.depthwise:
+                        fixed_vectors.depthwise_sums(width, x, shape, weights[0], bias, totals)
+                    elif staging.quads:
+                        begun = streamed + stream * line if plan.streams > 1 else bias
+                        _sum_quads(plan, x, shape, weights, begun, x_zero, listed, totals)
+                    else:
+                        fixed_vectors.pair_sums(width, x, shape, weights[0], bias, totals)
                     if plan.ones:
                         if summed != x:
                             summed, ones = x, plan.ones + 4 * _NARROWEST
                             fixed_vectors.narrow_quad_sums(_NARROWEST, x, shape, ones, plan.ones, window_sums)
-                        fixed_vectors.subtract_outer(width, totals, count, window_sums, w + line, totals)
-                else:
-                    fixed_vectors.pair_sums(width, x, shape, w, bias, totals)
-                _finish(plan, starts, totals, count, bias + line, first_pixel + done, about)
+                        fixed_vectors.subtract_outer(width, totals, count, window_sums, weights[0] + line, totals)
+                    _finish(plan, starts, totals, count, bias + line, first_pixel + done, about)

@@ -1,4 +1,4 @@
-"""ONNX Runtime's QLinearAdd in one pass. It rounds as the op's expansion does."""
+"""ONNX Runtime's QLinearAdd in one pass. Its multiply-adds round once, where the CPU can do that."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from opscope_engine.backends.cpu.context import Context
-from opscope_engine.backends.cpu.jit.scalars import scalar
+from opscope_engine.backends.cpu.jit.scalars import horner, scalar
 from opscope_engine.backends.cpu.kernels.elementwise.mapping import expression_kernel
 from opscope_engine.backends.cpu.kernels.elementwise.programs import Operand, Step, constant
 from opscope_engine.backends.cpu.kernels.quantised.quantization import round_to_step
@@ -23,8 +23,8 @@ _SETTINGS = (1, 2, 4, 5, 6, 7)
 
 
 @scalar
-def _scale_and_add(x: Any, ratio: Any, addend: Any) -> np.float32:
-    return np.float32(np.float64(x) * np.float64(ratio) + np.float64(addend))
+def _scale_and_add(x: Any, ratio: Any, addend: Any) -> Any:
+    return horner(np.float32(x), (ratio, addend))
 
 
 def _is_usual(call: Call) -> bool:
@@ -37,7 +37,8 @@ def _factors(inputs: Sequence[Array | None]) -> list[Array]:
     given = [inputs[at] if at < len(inputs) else None for at in _SETTINGS]
     a_scale, a_zero, b_scale, b_zero, scale, zero = (np.float32(0 if own is None else own.item()) for own in given)
     a_ratio, b_ratio = a_scale / scale, b_scale / scale
-    return [np.array(each) for each in (a_ratio, b_ratio, zero - _scale_and_add(a_zero, a_ratio, b_ratio * b_zero))]
+    offset = zero - np.float32(np.float64(a_zero) * np.float64(a_ratio) + np.float64(b_ratio * b_zero))
+    return [np.array(each) for each in (a_ratio, b_ratio, offset)]
 
 
 @kernel("QLinearAdd", domain=RUNTIME_DOMAIN, when=_is_usual)
