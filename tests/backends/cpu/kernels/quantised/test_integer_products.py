@@ -1,5 +1,7 @@
 """ONNX Runtime's mixed-sign kernels saturate on some CPUs, so signed weights are judged by exact sums instead."""
 
+from unittest import mock
+
 import numpy as np
 import onnx
 import pytest
@@ -140,6 +142,16 @@ def test_a_dynamic_layer_is_fused_and_replayed_with_the_bits_of_onnxruntime(op, 
         (right,) = run_onnxruntime(model.SerializeToString(), feeds)
         np.testing.assert_array_equal(session.run(feeds)["y"], right, strict=True)
     assert session.profile(feeds, runs=1).nodes[-1].kernel.startswith("integer product + scale")
+
+
+def test_weights_are_packed_once_for_any_number_of_rows():
+    model = onnx.load_from_string(model_bytes("net (uint8[n, 24] a) => (int32[n, 40] y) { y = MatMulInteger(a, b) }"))
+    model.graph.initializer.append(numpy_helper.from_array(b := stored(24, 40, dtype="int8"), "b"))
+    session = opscope.Session(opscope.load(model.SerializeToString()))
+    with mock.patch.object(fixed_convolution, "pack_weights", wraps=fixed_convolution.pack_weights) as pack:
+        for a in (stored(9, 24), stored(10, 24), stored(31, 24)):
+            np.testing.assert_array_equal(session.run({"a": a})["y"], a.astype(int) @ b)
+    assert pack.call_count == 1
 
 
 def test_products_are_exact_without_vector_extensions():

@@ -34,6 +34,9 @@ from opscope_engine.tensors import Array
 _FEW_ROWS = 4
 """So few wait for their weights, which as quads are half as large."""
 
+_QUADS_PACE = 1.2
+"""Without VNNI, one term of quads is this much quicker than two of pairs."""
+
 _BYTE = np.dtype(np.uint8)
 
 
@@ -47,7 +50,8 @@ def _takes_quads(layout: Layout, w: Value, rows: int, has_zeros: bool) -> bool:
         return work < 1.5
     if not LARGEST_PAIR or w.data is None or w.data.size != len(w.data) * layout.depth:
         return False
-    return work * (1 + share_repeated(w.data, layout)) < 1.2
+    work *= (1 + share_repeated(w.data, layout)) * 2 * -(-layout.run // 4) / -(-layout.run // 2)
+    return work < _QUADS_PACE
 
 
 def _bind_product(
@@ -56,10 +60,8 @@ def _bind_product(
     """`pictures` is the shape that the input is seen in. After the bias come the last arrays of the launch."""
     w, bias, how, x_zero = call.inputs[1], call.input(2), call.attrs["rescale"], call.attrs["x_zero"]
     assert w is not None
-    x, has_zeros = (
-        Value(pictures, dtype_of(call.inputs[0])),
-        bool(signed_zeros(call.attrs["w_zero"], dtype_of(w)).any()),
-    )
+    x = Value(pictures, dtype_of(call.inputs[0]))
+    has_zeros = bool(signed_zeros(call.attrs["w_zero"], dtype_of(w)).any())
     rows = math.prod(placed.output) * (1 if own else pictures[0])
     layout = replace(layout, quads=dtype_of(x).itemsize == 1 and _takes_quads(layout, w, rows, has_zeros))
     launch, staging = plan_product(context, layout, x, placed, x_zero, how, own, layout.quads and has_zeros)

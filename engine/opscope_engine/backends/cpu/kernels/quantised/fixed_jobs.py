@@ -8,6 +8,8 @@ from numba import types
 from numba.extending import intrinsic
 
 from opscope_engine.backends.cpu.context import Context, Launch
+from opscope_engine.backends.cpu.jit.pointers import words
+from opscope_engine.backends.cpu.jit.scalars import scalar
 from opscope_engine.backends.cpu.kernels.movement.copying import contiguous
 from opscope_engine.backends.cpu.operands import dtype_of, shape_of
 from opscope_engine.backends.protocol import Kernel, traceable
@@ -25,19 +27,26 @@ def bias_of(dtype: DType) -> int:
 
 
 def pair_of(source: DType, target: DType) -> DType:
-    """The kind of a job that reads one dtype and writes another."""
+    """The kind of a job that works on two dtypes."""
     return np.dtype([("x", source), ("y", target)])
 
 
 @intrinsic
-def pointers_to(typing: Any, pair: Any, arrays: Any) -> tuple[Any, Callable[..., Any]]:
-    """The first two of a list of addresses, as pointers to the dtypes of a `pair_of`."""
+def typed_pair(typing: Any, pair: Any, first: Any, second: Any) -> tuple[Any, Callable[..., Any]]:
+    """Two addresses as pointers to the dtypes of a `pair_of`."""
     pointers = types.Tuple([types.CPointer(pair.dtype.typeof(field)) for field in "xy"])
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(builder.inttoptr(values[1], context.get_value_type(pointers).as_pointer()))
+        typed = map(builder.inttoptr, values[1:], map(context.get_value_type, pointers))
+        return context.make_tuple(builder, pointers, list(typed))
 
-    return pointers(pair, types.intp), generate
+    return pointers(pair, types.intp, types.intp), generate
+
+
+@scalar
+def pointers_to(pair: Any, arrays: int) -> Any:
+    """A launch's first two arrays."""
+    return typed_pair(pair, words(arrays)[0], words(arrays)[1])
 
 
 def one_launch(context: Context, launch: Launch, y: Value) -> Kernel:

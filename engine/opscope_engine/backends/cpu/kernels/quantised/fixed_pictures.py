@@ -8,9 +8,9 @@ import numpy as np
 from opscope_engine.backends.cpu.channels_last import flat
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.jit import jit
-from opscope_engine.backends.cpu.jit.pointers import Address, ahead, elements, pointer_to, read, stack_space, words
-from opscope_engine.backends.cpu.kernels.quantised.fixed_jobs import bias_of, one_launch, unsigned
-from opscope_engine.backends.cpu.operands import dtype_of, shape_of
+from opscope_engine.backends.cpu.jit.pointers import Address, ahead, elements, read, stack_space, words
+from opscope_engine.backends.cpu.kernels.quantised.fixed_jobs import bias_of, one_launch, pair_of, typed_pair, unsigned
+from opscope_engine.backends.cpu.operands import INT64, dtype_of, shape_of
 from opscope_engine.backends.cpu.parallel.work_stealing import job_entry
 from opscope_engine.backends.cpu.registry import kernel
 from opscope_engine.backends.protocol import Kernel
@@ -18,7 +18,6 @@ from opscope_engine.ops.call import Call, Value
 from opscope_engine.ops.fixed.bilinear import neighbours
 from opscope_engine.ops.primitives import PRIMITIVE_DOMAIN
 from opscope_engine.ops.windows import window
-from opscope_engine.tensors import Array
 
 _CHANNELS_AT_ONCE = 1024
 _SUM_WORDS = _CHANNELS_AT_ONCE // 2
@@ -76,27 +75,49 @@ def bind_pool(call: Call, outputs: tuple[Value, ...], context: Context) -> Kerne
             placed.output, placed.strides, placed.begin, placed.kernel, sizes[:2], strict=True
         )
     )
-    plan = _Pool(*sizes, call.attrs["mean"], bias_of(dtype), *call.attrs["limits"], *shape[1:3], rows, columns)
+    (height, width, channels), (low, high), reached = sizes, call.attrs["limits"], (shape[1], shape[2])
+    plan = _Pool(height, width, channels, call.attrs["mean"], bias_of(dtype), low, high, *reached, rows, columns)
     cycles = math.prod(shape) * (math.prod(placed.kernel) + 8) // 4
     launch = context.job(job_entry(_pool, unsigned(dtype)), shape[0] * shape[1], cycles, plan)
     return one_launch(context, launch, outputs[0])
 
 
+class _Blend(NamedTuple):
+    """For each output row and column, the two inputs that it lies between, and their weights."""
+
+    height: int
+    width: int
+    channels: int
+    out_height: int
+    out_width: int
+    rows: Address
+    columns: Address
+    down: Address
+    across: Address
+
+
 @jit
-def _blend(
-    start: int, stop: int, x: Array, sizes: Array, rows: Array, down: Array, columns: Array, across: Array, y: Array
-) -> None:
-    """The weights' dtype decides the arithmetic: float32 in this order, or integers with 20 bits after the point."""
-    height, width, channels = sizes[0], sizes[1], sizes[2]
+def _blend(start: int, stop: int, worker: int, record: int, arrays: int, pair: Any) -> None:
+    """The `pair` is the dtype of the pictures and that of the weights.
+
+    The weights decide the arithmetic: float32 in this order, or integers with 20 bits after the point.
+    """
+    plan = read(_Blend, record, 0)
+    (x, down), (y, across) = (
+        typed_pair(pair, words(arrays)[0], plan.down),
+        typed_pair(pair, words(arrays)[1], plan.across),
+    )
+    (height, width, channels), rows, columns = plan[:3], words(plan.rows), words(plan.columns)
     for task in range(start, stop):
-        picture, row = task // len(rows), task % len(rows)
-        upper, lower = (picture * height + rows[row, 0]) * width, (picture * height + rows[row, 1]) * width
-        top, bottom = down[row, 0], down[row, 1]
-        for column in range(len(columns)):
-            first, second, left, right = columns[column, 0], columns[column, 1], across[column, 0], across[column, 1]
-            a, b = pointer_to(x, (upper + first) * channels), pointer_to(x, (lower + first) * channels)
-            c, d = pointer_to(x, (upper + second) * channels), pointer_to(x, (lower + second) * channels)
-            target = pointer_to(y, (task * len(columns) + column) * channels)
+        picture, row = divmod(task, plan.out_height)
+        upper, lower = (picture * height + rows[2 * row]) * width, (picture * height + rows[2 * row + 1]) * width
+        top, bottom = down[2 * row], down[2 * row + 1]
+        for column in range(plan.out_width):
+            first, second = columns[2 * column], columns[2 * column + 1]
+            left, right = across[2 * column], across[2 * column + 1]
+            a, b = ahead(x, (upper + first) * channels), ahead(x, (lower + first) * channels)
+            c, d = ahead(x, (upper + second) * channels), ahead(x, (lower + second) * channels)
+            target = ahead(y, (task * plan.out_width + column) * channels)
             for i in range(channels):
                 total = a[i] * top * left + b[i] * bottom * left + c[i] * top * right + d[i] * bottom * right
                 if isinstance(total, np.float32):
@@ -107,12 +128,10 @@ def _blend(
 
 @kernel("FixedBilinear", domain=PRIMITIVE_DOMAIN)
 def bind_bilinear(call: Call, outputs: tuple[Value, ...], context: Context) -> Kernel:
-    sizes, shape, dtype = np.array(shape_of(call.inputs[0])[1:]), shape_of(outputs[0]), dtype_of(outputs[0])
-    tables = [table for axis in (0, 1) for table in neighbours(call.attrs, dtype, int(sizes[axis]), shape[axis + 1])]
-
-    def run(x: Array) -> Array:
-        y = np.empty(math.prod(shape), dtype)
-        context.parallel(_blend, shape[0] * shape[1], 4 * y.size, flat(x, dtype), sizes, *tables, y)
-        return y.reshape(shape)
-
-    return run
+    (_, height, width, channels), shape, dtype = shape_of(call.inputs[0]), shape_of(outputs[0]), dtype_of(outputs[0])
+    rows, down = neighbours(call.attrs, dtype, height, shape[1])
+    columns, across = neighbours(call.attrs, dtype, width, shape[2])
+    tables = flat(rows, INT64), flat(columns, INT64), flat(down, down.dtype), flat(across, down.dtype)
+    plan = _Blend(height, width, channels, shape[1], shape[2], *tables)
+    launch = context.job(job_entry(_blend, pair_of(dtype, down.dtype)), shape[0] * shape[1], math.prod(shape), plan)
+    return one_launch(context, launch, outputs[0])

@@ -194,13 +194,10 @@ def plan_product(
     is_one_row = layout.quads and out_height * out_width == layout.groups == 1
     streams = STREAMS if is_one_row and len(blocks) >= STREAMS * pieces else 1
     block_bytes = (offsets.size + QUAD_HEADER * layout.quads) * layout.width * (2 if layout.depthwise else 4)
-    plan = _Plan(
-        *(np.array(part, np.int64) for part in (staging, _ending(how))),
-        *((x_zero or 0) + staging.flip, x_zero is None, own_bytes, staged_bytes),
-        *(stride, span, band, bands, out_height, out_width),
-        *(layout.filters, layout.depthwise, layout.width, offsets.size, len(blocks)),
-        *(block_bytes, pieces, streams, own, offsets, windows, blocks, pack_ones(layout) if sums_windows else 0),
-    )
+    parts = np.array(staging, np.int64), np.array(_ending(how), np.int64), (x_zero or 0) + staging.flip, x_zero is None
+    rows = own_bytes, staged_bytes, stride, span, band, bands, out_height, out_width
+    sums = layout.filters, layout.depthwise, layout.width, offsets.size, len(blocks), block_bytes, pieces, streams, own
+    plan = _Plan(*parts, *rows, *sums, offsets, windows, blocks, pack_ones(layout) if sums_windows else 0)
     return context.job(job_entry(_multiply, _BYTE), pictures * bands * pieces, cycles, plan), (workers, own_bytes)
 
 

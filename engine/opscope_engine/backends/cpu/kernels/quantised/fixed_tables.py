@@ -8,7 +8,13 @@ import numpy as np
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.jit import jit
 from opscope_engine.backends.cpu.jit.pointers import elements, words
-from opscope_engine.backends.cpu.kernels.quantised.fixed_jobs import one_launch, pair_of, pointers_to, unsigned
+from opscope_engine.backends.cpu.kernels.quantised.fixed_jobs import (
+    one_launch,
+    pair_of,
+    pointers_to,
+    typed_pair,
+    unsigned,
+)
 from opscope_engine.backends.cpu.operands import dtype_of, shape_of
 from opscope_engine.backends.cpu.parallel.work_stealing import job_entry
 from opscope_engine.backends.cpu.registry import kernel
@@ -28,7 +34,7 @@ def _every_value(dtype: DType) -> Array:
 @jit
 def _look_up(start: int, stop: int, worker: int, record: int, arrays: int, pair: Any) -> None:
     keys, values = pointers_to(pair, arrays)
-    _, table = pointers_to(pair, record)
+    _, table = typed_pair(pair, 0, words(record)[0])
     for i in range(start, stop):
         values[i] = table[keys[i]]
 
@@ -46,7 +52,7 @@ def bind_table(call: Call, outputs: tuple[Value, ...], context: Context) -> Kern
     size, dtype, source = math.prod(shape_of(outputs[0])), dtype_of(outputs[0]), dtype_of(call.inputs[0])
     table = np.ascontiguousarray(call.attrs["function"](_every_value(source)).astype(dtype))
     entry = job_entry(_look_up, pair_of(unsigned(source), unsigned(dtype)))
-    return one_launch(context, context.job(entry, size, size, (0, table)), outputs[0])
+    return one_launch(context, context.job(entry, size, size, (table,)), outputs[0])
 
 
 @kernel("FixedPairTable", domain=PRIMITIVE_DOMAIN)

@@ -89,16 +89,19 @@ def _on_bytes(call: Call) -> bool:
     return all(value is None or value.dtype is None or value.dtype in (np.int8, np.uint8) for value in tensors)
 
 
-def _arranged(call: Call, array: Array, is_weights: bool = False) -> Array:
-    """A view with the depth last. A picture of one axis is one pixel wide."""
-    if call.op in _CONVOLUTIONS:
-        return channels_last_view(array[..., None] if array.ndim == 3 else array)
-    return array.swapaxes(-1, -2) if is_weights else array
+def _as_pictures(array: Array) -> Array:
+    """A view with the channels last. A picture of one axis is one pixel wide."""
+    return channels_last_view(array[..., None] if array.ndim == 3 else array)
 
 
-def _arranged_value(call: Call, value: Value, is_weights: bool = False) -> Value:
-    shape = _arranged(call, np.broadcast_to(_NO_ZERO, shape_of(value)), is_weights).shape
-    return Value(shape, value.dtype, None if value.data is None else _arranged(call, value.data, is_weights))
+def _as_filters(matrices: Array) -> Array:
+    return matrices.swapaxes(-1, -2)
+
+
+def _arranged(value: Value, view: Callable[[Array], Array], context: Context) -> Value:
+    """All bindings get the same view of a constant, so that they share what is packed from it."""
+    data = None if value.data is None else context.prepared(value, view)(value.data)
+    return Value(view(np.broadcast_to(_NO_ZERO, shape_of(value))).shape, value.dtype, data)
 
 
 def _narrow_product(call: Call, given: _Factors, y: Value, how: Scaling | None, context: Context) -> _Product | None:
@@ -120,17 +123,15 @@ def _narrow_product(call: Call, given: _Factors, y: Value, how: Scaling | None, 
         placed, one = window(call.attrs, x.shape[2:], w.shape[2:]), (1,) * (4 - ranks[0])
         pads = (*(*placed.begin, 0)[:2], *(*placed.end, 0)[:2])
         attrs["window"] = {"strides": placed.strides + one, "dilations": placed.dilations + one, "pads": pads}
-    inputs = (
-        _arranged_value(call, Value(x.shape, _SHORT if by_rows else x.dtype)),
-        _arranged_value(call, w, True),
-        bias,
-    )
-    result = _arranged_value(call, Value(y.shape, _SUM if how is None else how.dtype))
+    x_view, w_view = (_as_pictures, _as_pictures) if is_picture else (np.asarray, _as_filters)
+    data = _arranged(Value(x.shape, _SHORT if by_rows else x.dtype), x_view, context)
+    result = _arranged(Value(y.shape, _SUM if how is None else how.dtype), x_view, context)
+    inputs = (data, _arranged(w, w_view, context), bias)
     run = (bind_conv if is_picture else bind_matmul)(replace(call, attrs=attrs, inputs=inputs), (result,), context)
 
     def multiply(x: Array, x_zero: Array | None, w: Array, w_zero: Any, bias: Any, *floats: Array) -> Array:
-        x = _arranged(call, _centred(x, x_zero, -2, _SHORT) if by_rows else x)
-        y = run(x, _arranged(call, w, True), bias, _NO_ZERO if x_zero is None else x_zero, *floats)
+        x = x_view(_centred(x, x_zero, -2, _SHORT) if by_rows else x)
+        y = run(x, w_view(w), bias, _NO_ZERO if x_zero is None else x_zero, *floats)
         return to_channels_first(y[:, :, 0] if ranks[0] == 3 else y) if is_picture else y
 
     return traceable(multiply)
