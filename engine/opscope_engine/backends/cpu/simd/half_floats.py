@@ -12,9 +12,9 @@ from numba import types
 from numba.extending import intrinsic
 
 from opscope_engine.backends.cpu.jit.scalars import Formula, bits_of, from_bits, scalar
-from opscope_engine.backends.cpu.simd.vector_code import FEATURES
+from opscope_engine.backends.cpu.simd.vector_code import FEATURES, Code, operation
 
-_HAS_INSTRUCTIONS = "+f16c" in FEATURES or platform.machine().lower() in ("aarch64", "arm64")
+HAS_INSTRUCTIONS = "+f16c" in FEATURES or platform.machine().lower() in ("aarch64", "arm64")
 """Without them LLVM would call a library function that the process may not have."""
 
 _INFINITY = 0x7F80_0000
@@ -62,8 +62,8 @@ def truncate_by_arithmetic(x: Any) -> Any:
     return np.uint16(narrow | (bits_of(x) >> 16) & 0x8000)
 
 
-_from_float16 = _extend if _HAS_INSTRUCTIONS else extend_by_arithmetic
-_to_float16 = _truncate if _HAS_INSTRUCTIONS else truncate_by_arithmetic
+_from_float16 = _extend if HAS_INSTRUCTIONS else extend_by_arithmetic
+_to_float16 = _truncate if HAS_INSTRUCTIONS else truncate_by_arithmetic
 
 
 @scalar
@@ -79,6 +79,15 @@ def to_float16(x: Any) -> Any:
 @scalar
 def round_to_float16(x: Any) -> Any:
     return _from_float16(_to_float16(x))
+
+
+@operation()
+def round_tile_to_float16(code: Code, tile: Any) -> Any:
+    """Only for a tile of float32 on a CPU that `HAS_INSTRUCTIONS`. Any other stays as it is."""
+    if not HAS_INSTRUCTIONS or code.tile.element != types.float32:
+        return tile
+    builder, narrow = code.builder, ir.VectorType(ir.HalfType(), code.tile.lanes)
+    return code.each(lambda vector: builder.fpext(builder.fptrunc(vector, narrow), code.vector), tile)
 
 
 @scalar

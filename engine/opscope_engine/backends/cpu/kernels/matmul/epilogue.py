@@ -1,8 +1,8 @@
 """What a convolution or a matrix product does to its sums before they leave the cache.
 
-The commonest steps are done in registers, in a fixed order: bias, scale, shift, residual, bounds. Any others are a
-program, which is run on each finished stretch of the result. The sum is complete and rounded by then, and each step
-rounds as its own op would, so the bits are those of the separate ops.
+The commonest steps are done in registers, in a fixed order: bias, rounding to float16, scale, shift, residual, bounds.
+Any others are a program, which is run on each finished stretch of the result. The sum is complete and rounded by then,
+and each step rounds as its own op would, so the bits are those of the separate ops.
 """
 
 import functools
@@ -36,7 +36,7 @@ from opscope_engine.backends.cpu.kernels.elementwise.programs import (
 from opscope_engine.backends.cpu.kernels.movement.copying import copy_into, relayer
 from opscope_engine.backends.cpu.layouts import Ints
 from opscope_engine.backends.cpu.parallel.work_stealing import job_entry
-from opscope_engine.backends.cpu.simd import vectors
+from opscope_engine.backends.cpu.simd import half_floats, vectors
 from opscope_engine.ops.call import Value
 from opscope_engine.tensors import Array, DType
 
@@ -55,6 +55,8 @@ class Finish(NamedTuple):
     """Where each operand stands in the launch, or 0. `located` turns these into addresses."""
 
     bias: int = 0
+    rounds: int = 0
+    """No operand, but a flag."""
     scale: int = 0
     shift: int = 0
     residual: int = 0
@@ -84,7 +86,7 @@ def located(record: int, arrays: int) -> Finish:
     own = read(Finish, record, 0)
     bias, scale, shift = _place(arrays, own.bias), _place(arrays, own.scale), _place(arrays, own.shift)
     residual, low, high = _place(arrays, own.residual), _place(arrays, own.low), _place(arrays, own.high)
-    return Finish(bias, scale, shift, residual, low, high, own.entry, own.program)
+    return Finish(bias, own.rounds, scale, shift, residual, low, high, own.entry, own.program)
 
 
 @scalar
@@ -92,6 +94,8 @@ def finished(kind: DType, tile: Any, finish: Finish, channel: int, at: int, targ
     """The steps in registers. The tile goes to `(y + at, targets)`, and begins `channel` bytes into a pixel."""
     if finish.bias:
         tile = vectors.add(tile, vectors.load_row(kind, finish.bias + channel))
+    if finish.rounds:
+        tile = half_floats.round_tile_to_float16(tile)
     if finish.scale:
         tile = vectors.multiply(tile, vectors.load_row(kind, finish.scale + channel))
     if finish.shift:
@@ -241,14 +245,17 @@ def plan_epilogue(context: Context, result: Result, bias: Operand | None, tail: 
     current: Term | None = tail.head if tail else None
     steps = terms_under(tail.root)[1] if tail else []
     name = f" + {names}" if (names := formula_names(steps)) else ""
+    readers = [step for step in steps if current in step.reads]
+    if rounds := half_floats.HAS_INSTRUCTIONS and [step.formula for step in readers] == [half_floats.round_to_float16]:
+        steps.remove(current := readers[0])
     while current and steps and not any(current in later.reads for later in steps[1:]):
-        if not (more := _in_registers(steps[0], current, result, list(roles))):
+        if not (more := _in_registers(steps[0], current, result, [*roles, *["rounds"] * rounds])):
             break
         roles |= more
         current = steps.pop(0)
     lengths = {role: 0 if role == "residual" else max(result.channels, 1) for role in roles}
     feeders = [(operand, _feeder(context, operand, result, lengths[role])) for role, operand in roles.items()]
-    finish = Finish(**{role: slot for slot, role in enumerate(roles, _FIRST_OPERAND)})
+    finish = Finish(rounds=rounds, **{role: slot for slot, role in enumerate(roles, _FIRST_OPERAND)})
     if current and steps:
         read_terms = dict.fromkeys(term for step in steps for term in step.reads if term is not current)
         others = [term for term in read_terms if isinstance(term, Operand)]
