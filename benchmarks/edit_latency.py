@@ -1,4 +1,4 @@
-"""How long an edit of a real model takes to appear in real JupyterLab: `python -m benchmarks.edit_latency`.
+"""How long an edit of a real model takes to appear in real JupyterLab: `python -m benchmarks.edit_latency [--rounds N]`.
 
 The clock is the page's own. It runs from the key event to the end of the frame that shows the outcome, so it covers
 the way to the kernel and back, the edit, shape inference over the whole net, and the drawing.
@@ -7,13 +7,12 @@ the way to the kernel and back, the edit, shape inference over the whole net, an
 import statistics
 import sys
 
+from benchmarks.latency import both_notebooks, judge, rounds_asked
 from tests.browser.canvas import Canvas
-from tests.browser.lab import find_chromium, running_lab
 from tests.corpus import SHARED
 
 MODEL = SHARED / "corpus/onnx/yolox_nano_nms/model.onnx"
 NODE = "Sigmoid_345"
-TARGET_MS = 150
 ROUNDS = 9
 THINKING_MS = 700
 
@@ -64,19 +63,15 @@ def one_round(canvas):
 
 
 def main():
-    chromium = find_chromium()
-    if chromium is None or not MODEL.exists():
-        sys.exit(f"This needs {MODEL}, and `chromium` on PATH or its path in OPSCOPE_CHROMIUM.")
-    with running_lab(chromium) as lab, lab.notebook(f"import opscope\nopscope.Builder({str(MODEL)!r})") as notebook:
-        canvas = Canvas(notebook)
-        rounds = [one_round(canvas) for _ in range(ROUNDS)]
-    medians = {}
-    for edit in rounds[0]:
-        times = [each[edit] for each in rounds]
-        medians[edit] = statistics.median(times)
-        print(f"{edit:<24} median {medians[edit]:4.0f} ms, first {times[0]:4.0f}, worst {max(times):4.0f}")
-    print(f"The target is {TARGET_MS} ms.")
-    sys.exit(max(medians.values()) > TARGET_MS)
+    count = rounds_asked(__doc__, ROUNDS)
+    if not MODEL.exists():
+        sys.exit(f"This benchmark needs {MODEL}.")
+    with both_notebooks(f"opscope.Builder({str(MODEL)!r})") as notebooks:
+        canvases = list(map(Canvas, notebooks))
+        rounds = [[one_round(canvas) for canvas in canvases] for _ in range(count)]
+    sides = list(zip(*rounds, strict=True))
+    print(f"{MODEL.parent.name}, each edit the median of {count}.")
+    judge({edit: [statistics.median(times[edit] for times in side) for side in sides] for edit in rounds[0][0]})
 
 
 if __name__ == "__main__":

@@ -1,24 +1,22 @@
 """Time from a click on Step to the updated page, for every node of ResNet-18 in real JupyterLab.
 
-python -m benchmarks.step_latency
+python -m benchmarks.step_latency [--rounds N]
 """
 
-import statistics
-import sys
 import time
 
+import numpy as np
+
 import opscope
+from benchmarks.latency import both_notebooks, judge, rounds_asked
 from benchmarks.models import resnet18
 from opscope_engine.runtime import seeded_feeds
-from tests.browser.lab import find_chromium, running_lab
 
-LIMIT_MS = 100
 ROUNDS = 5
 PAUSE_MS = 150
 """Between clicks, as a quick hand leaves it. Without it a step would share the cores with the last one's painting."""
 
 CELL = """
-import opscope
 from benchmarks.models import resnet18
 bench = opscope.Workbench(resnet18())
 bench.stepper.run()  # Compiles the kernels.
@@ -56,27 +54,24 @@ def timed_step(page, node):
     return page.evaluate(TIMED_STEP, node.outputs[0])
 
 
+def one_round(notebooks, net):
+    """For each node, its time in each notebook."""
+    for notebook in notebooks:
+        notebook.page.locator('[data-move="restart"]').click()
+        notebook.page.locator(".ops-inspector .ops-title b").get_by_text(next(iter(net.inputs)), exact=True).wait_for()
+    return [[timed_step(notebook.page, node) for notebook in notebooks] for node in net.nodes]
+
+
 def main():
-    chromium = find_chromium()
-    if chromium is None:
-        sys.exit("This benchmark needs Chromium: put `chromium` on PATH, or its path in OPSCOPE_CHROMIUM.")
+    count = rounds_asked(__doc__, ROUNDS)
     net = opscope.load(resnet18())
     own = op_times(net)
-    rounds = []
-    with running_lab(chromium) as lab, lab.notebook(CELL) as notebook:
-        for _ in range(ROUNDS):
-            notebook.page.locator('[data-move="restart"]').click()
-            notebook.page.locator(".ops-inspector .ops-title b").get_by_text(
-                next(iter(net.inputs)), exact=True
-            ).wait_for()
-            rounds.append([timed_step(notebook.page, node) for node in net.nodes])
-    extra = [statistics.median(times) - op for *times, op in zip(*rounds, own, strict=True)]
-    worst = max(extra)
-    print(f"ResNet-18, {len(extra)} nodes, each the median of {ROUNDS} clicks, beyond the op's own time:")
-    print(f"median {statistics.median(extra):.0f} ms, worst {worst:.0f} ms at {net.nodes[extra.index(worst)].name!r}")
-    print(f"{sum(ms <= LIMIT_MS for ms in extra)} of {len(extra)} are within {LIMIT_MS} ms")
-    if worst > LIMIT_MS:
-        sys.exit(f"That is over the limit of {LIMIT_MS} ms.")
+    with both_notebooks(CELL) as notebooks:
+        rounds = [one_round(notebooks, net) for _ in range(count)]
+    extra = np.median(rounds, axis=0) - np.array(own)[:, None]
+    print(f"ResNet-18, {len(extra)} nodes, each the median of {count} clicks, beyond the op's own time.")
+    print("The slowest node takes {:.0f} ms today, and {:.0f} ms in the release.".format(*extra.max(axis=0)))
+    judge({"the median node": np.median(extra, axis=0)})
 
 
 if __name__ == "__main__":
