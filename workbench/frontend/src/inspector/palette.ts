@@ -22,16 +22,18 @@ function shade(level: number, dark: boolean): Colour {
   return [mix(255, 226), mix(170, 62), mix(20, 30), alpha];
 }
 
-const shades = (dark: boolean) => Array.from({ length: 2 * STEPS + 1 }, (_, step) => shade(step / STEPS - 1, dark));
-const LIGHT = shades(false);
-const DARK = shades(true);
+/** The colour of each cell's code, and the same as pixels. */
+function paletteFor(dark: boolean) {
+  const colours = [...Array.from({ length: 2 * STEPS + 1 }, (_, step) => shade(step / STEPS - 1, dark)), NAN, INF];
+  return { colours, pixels: new Uint32Array(Uint8Array.from(colours.flat()).buffer) };
+}
+
+const LIGHT = paletteFor(false);
+const DARK = paletteFor(true);
 
 export const THEME_ATTRIBUTE = "data-jp-theme-light";
 
-/** The colour of each cell's code. */
-function palette(): Colour[] {
-  return [...(document.body.getAttribute(THEME_ATTRIBUTE) === "false" ? DARK : LIGHT), NAN, INF];
-}
+const palette = () => (document.body.getAttribute(THEME_ATTRIBUTE) === "false" ? DARK : LIGHT);
 
 const css = ([red, green, blue, alpha]: Colour) => `rgb(${red} ${green} ${blue} / ${alpha / 255})`;
 
@@ -42,7 +44,7 @@ export const INF_COLOUR = css(INF);
 export function gradient([low, high]: [number, number]): string {
   const from = low < 0 ? -1 : 0;
   const to = high > 0 ? 1 : 0;
-  const colours = palette();
+  const { colours } = palette();
   const colourOf = (level: number) => colours[Math.round((level + 1) * STEPS)] ?? INF;
   const stops = Array.from({ length: 17 }, (_, stop) => css(colourOf(from + ((to - from) * stop) / 16)));
   return `linear-gradient(to top, ${stops.join(",")})`;
@@ -55,7 +57,7 @@ export function paint(map: HeatMap, canvas: HTMLCanvasElement): HTMLCanvasElemen
   const wrapped = cells.length > LONGEST_UNWRAPPED ? Math.ceil(Math.sqrt(cells.length) / 8) * 8 : cells.length;
   const width = isVector ? wrapped : map.shape[1];
   const height = Math.ceil(cells.length / width);
-  const colours = new Uint32Array(Uint8Array.from(palette().flat()).buffer);
+  const colours = palette().pixels;
   const image = new ImageData(width, height);
   const pixels = new Uint32Array(image.data.buffer);
   for (let cell = 0; cell < cells.length; cell++) pixels[cell] = colours[cells[cell] ?? 0] ?? 0;
