@@ -79,8 +79,7 @@ class Editable(Graph):
         # Another format's op may go by the dtype that is stated for its output, as a cast does.
         typed = {name for node in parts.nodes if node.domain in FORMAT_DOMAINS for name in node.outputs}
         parts.declared = {
-            name: info if name in trusted else replace(info, shape=None, dtype=info.dtype if name in typed else None)
-            for name, info in declared.items()
+            name: info if name in trusted else _unsized(info, name in typed) for name, info in declared.items()
         }
         after = analyse(draft, outer=before.outer, earlier=before)
         if rewired:
@@ -118,6 +117,10 @@ class Editable(Graph):
         # NumPy's copies are writable, but sessions pack a weight once and trust it to stay.
         for array in self._parts.constants.values():
             array.flags.writeable = False
+
+
+def _unsized(info: TensorInfo, keeps_dtype: bool) -> TensorInfo:
+    return TensorInfo(None, info.dtype if keeps_dtype else None, info.quantization, info.binding_id)
 
 
 def _inferred(analysis: Analysis, name: str) -> tuple[object, str] | None:
@@ -201,9 +204,9 @@ def same_model(a: Graph, b: Graph) -> bool:
 
     def essence(parts: Parts) -> tuple[object, ...]:
         constants = {name: id(array) for name, array in parts.constants.items()}
-        return parts.name, parts.nodes, [*parts.inputs.items()], parts.outputs, parts.declared, parts.opsets, constants
+        return parts.name, [*parts.inputs.items()], parts.outputs, parts.declared, parts.opsets, constants
 
-    return essence(parts_of(a)) == essence(parts_of(b))
+    return parts_of(a).nodes == parts_of(b).nodes and essence(parts_of(a)) == essence(parts_of(b))
 
 
 def restore(net: Editable, state: Snapshot) -> None:

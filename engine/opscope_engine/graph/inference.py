@@ -62,13 +62,17 @@ class Analysis:
     def find(self, name: str) -> Value | None:
         return self.values.get(name) or self.outer.get(name)
 
-    def define(self, name: str, value: Value) -> None:
-        stated = stated_info(self.net, name)
-        self.values[name] = value
-        self.tensors[name] = TensorInfo(value.shape, value.dtype, stated.quantization, stated.binding_id)
+    def define(self, name: str, value: Value, earlier: "Analysis | None" = None) -> None:
+        stated, info = stated_info(self.net, name), None
+        if earlier and earlier.values.get(name) is value:
+            info = earlier.tensors[name]
+        if info is None or info.quantization is not stated.quantization or info.binding_id != stated.binding_id:
+            info = TensorInfo(value.shape, value.dtype, stated.quantization, stated.binding_id)
+        self.values[name], self.tensors[name] = value, info
 
-    def define_constant(self, name: str, array: Array) -> None:
-        self.define(name, Value(array.shape, array.dtype, array))
+    def define_constant(self, name: str, array: Array, earlier: "Analysis | None" = None) -> None:
+        known = earlier and earlier.values.get(name)
+        self.define(name, known if known and known.data is array else Value(array.shape, array.dtype, array), earlier)
 
     def infer(self, node: Node) -> tuple[Value, ...]:
         """The node's outputs, or the cause of its fault as an error."""
@@ -106,22 +110,22 @@ class Analysis:
 
     def recall(self, node: Node, earlier: "Analysis") -> tuple[Value, ...] | None:
         """What `infer` gave in an earlier analysis, if the node reads what it read then."""
-        if node not in earlier.settled:
+        if (known := earlier.settled.get(node)) is None:
             return None
-        family, call, outputs = known = earlier.settled[node]
+        family, call, outputs = known
         if call.stated and (call.quantizations, call.stated) != stated_around(self.net, node):
             return None
         for name, value in zip(node.inputs, call.inputs, strict=True):
-            if name and not _alike(self.find(name), value):
+            if name and (now := self.find(name)) is not value and not _alike(now, value):
                 return None
         self.families[node.name], self.calls[node.name], self.captures[node.name] = family, call, ()
         self.settled[node] = known
         return outputs
 
-    def record(self, node: Node, outputs: Sequence[Value]) -> None:
+    def record(self, node: Node, outputs: Sequence[Value], earlier: "Analysis | None" = None) -> None:
         for name, value in zip(node.outputs, outputs, strict=True):
             if name:
-                self.define(name, value)
+                self.define(name, value, earlier)
 
     def forget(self, node: Node) -> None:
         """Undo `infer` for a node that does not join the net after all."""
@@ -212,14 +216,14 @@ def _fill(analysis: Analysis, inputs: Mapping[str, Value], earlier: Analysis | N
     for name, value in inputs.items():
         analysis.define(name, value)
     for name, array in parts.constants.items():
-        analysis.define_constant(name, array)
+        analysis.define_constant(name, array, earlier)
     for node in parts.nodes:
         try:
             outputs = (analysis.recall(node, earlier) if earlier else None) or analysis.infer(node)
         except OpscopeError as error:
             analysis.problems[node.name] = placed(error, node.name, node.op)
             outputs = tuple(value_of(parts.declared.get(name, TensorInfo())) for name in node.outputs)
-        analysis.record(node, outputs)
+        analysis.record(node, outputs, earlier)
     return analysis
 
 

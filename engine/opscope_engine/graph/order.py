@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Sequence
 from dataclasses import replace
 
-from opscope_engine.graph.structure import Node, captures, unused_name
+from opscope_engine.graph.structure import Node, tensors_read, unused_name
 
 
 def with_unique_names(nodes: Sequence[Node]) -> list[Node]:
@@ -24,11 +24,13 @@ def with_unique_names(nodes: Sequence[Node]) -> list[Node]:
 
 def in_run_order(nodes: Sequence[Node]) -> list[Node]:
     """The given order, except that no node comes before one that it reads. Nodes caught in a cycle go last."""
+    if _is_in_order(nodes):
+        return list(nodes)
     producers = {name: position for position, node in enumerate(nodes) for name in node.outputs if name}
     readers: list[list[int]] = [[] for _ in nodes]
     waiting = []
     for position, node in enumerate(nodes):
-        sources = {producers[name] for name in (*node.inputs, *captures(node)) if name in producers}
+        sources = {producers[name] for name in tensors_read(node) if name in producers}
         for source in sources:
             readers[source].append(position)
         waiting.append(len(sources))
@@ -43,3 +45,12 @@ def in_run_order(nodes: Sequence[Node]) -> list[Node]:
             if not waiting[reader]:
                 heapq.heappush(ready, reader)
     return order + [node for node, count in zip(nodes, waiting, strict=True) if count]
+
+
+def _is_in_order(nodes: Sequence[Node]) -> bool:
+    read: set[str] = set()
+    for node in nodes:
+        read.update(tensors_read(node))
+        if not read.isdisjoint(node.outputs):
+            return False
+    return True

@@ -18,6 +18,8 @@ FunctionKey: TypeAlias = tuple[str, str, str]
 Place: TypeAlias = tuple[str, str]
 """Something on the canvas: its kind ("node", "input", "output" or "constant") and its name."""
 
+_UNSTATED = TensorInfo()
+
 
 class Attributes(dict[str, Any]):
     """Copies of a net, its sessions and its undo steps share their nodes, so a node must not change in place."""
@@ -55,6 +57,10 @@ class Node:
     @cached_property
     def _captures(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for body in self._subgraphs.values() for name in free_names(body)))
+
+    @cached_property
+    def _tensors_read(self) -> tuple[str, ...]:
+        return tuple(filter(None, dict.fromkeys((*self.inputs, *self._captures))))
 
 
 @dataclass(frozen=True)
@@ -161,8 +167,8 @@ def copied(graph: G, **changes: Any) -> G:
 
 def stated_info(graph: Graph, name: str) -> TensorInfo:
     """What the file or the user says of a tensor, which may be nothing."""
-    parts = parts_of(graph)
-    return parts.inputs.get(name) or parts.declared.get(name) or TensorInfo()
+    parts = graph._parts
+    return parts.inputs.get(name) or parts.declared.get(name) or _UNSTATED
 
 
 def function_key(node: Node) -> FunctionKey:
@@ -195,6 +201,11 @@ def captures(node: Node) -> tuple[str, ...]:
     return node._captures
 
 
+def tensors_read(node: Node) -> tuple[str, ...]:
+    """A node's inputs and what its subgraphs take from around them, each once."""
+    return node._tensors_read
+
+
 def reading(node: Node, names: Mapping[str, str]) -> Node:
     """The node with other tensors in the place of those that it, or its subgraphs, read."""
 
@@ -202,7 +213,7 @@ def reading(node: Node, names: Mapping[str, str]) -> Node:
         free = {name: names[name] for name in free_names(body) if name in names}
         return renamed(body, free) if free else body
 
-    if any(name in names for name in node.inputs):
+    if not names.keys().isdisjoint(node.inputs):
         node = replace(node, inputs=tuple(names.get(name, name) for name in node.inputs))
     return with_subgraphs(node, rename_captured) if node._captures else node
 
@@ -243,5 +254,7 @@ def names_in_use(graph: Graph) -> set[str]:
     """Every tensor name that a graph mentions, in its subgraphs too. A name outside this set is safe to give."""
     names = {*defined_names(graph), *parts_of(graph).outputs}
     for node in parts_of(graph).nodes:
-        names.update(node.inputs, *map(names_in_use, subgraphs(node).values()))
+        names.update(node.inputs)
+        for body in node._subgraphs.values():
+            names |= names_in_use(body)
     return names

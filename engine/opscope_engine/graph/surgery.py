@@ -141,10 +141,10 @@ def taken_over(output: TensorInfo, source: TensorInfo | None) -> TensorInfo:
 
 def without_tensors(graph: G, gone: Collection[str]) -> G:
     """The slots that read these tensors are left unconnected, and an output among them awaits another producer."""
-    parts = parts_of(graph)
+    parts, lost = parts_of(graph), set(gone)
 
     def unplugged(node: Node) -> Node:
-        if not any(name in gone for name in node.inputs):
+        if lost.isdisjoint(node.inputs):
             return node
         return replace(node, inputs=tuple("" if name in gone else name for name in node.inputs))
 
