@@ -1,4 +1,6 @@
-"""How long an edit of a real model takes to appear in real JupyterLab: `python -m benchmarks.edit_latency [--rounds N]`.
+"""How long an edit of a real model takes to appear in real JupyterLab.
+
+python -m benchmarks.edit_latency [--rounds N]
 
 The clock is the page's own. It runs from the key event to the end of the frame that shows the outcome, so it covers
 the way to the kernel and back, the edit, shape inference over the whole net, and the drawing.

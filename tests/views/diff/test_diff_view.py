@@ -1,14 +1,13 @@
-import json
-
 import pytest
 
 import opscope
 from opscope.state.document import Selection
 from tests.views.bytes.nets import awkward, before_and_after, branching, calling
+from tests.views.graph.scenes import scene_in
 
 
 def tags(graph):
-    return {box["name"]: box["highlight"]["tag"] for box in json.loads(graph._scene)["boxes"] if "highlight" in box}
+    return {box["name"]: box["highlight"]["tag"] for box in scene_in(graph)["boxes"] if "highlight" in box}
 
 
 def test_each_graph_marks_its_own_changes_in_words():

@@ -2,6 +2,8 @@
 
 import json
 
+from tests.views.graph.scenes import scene_in
+
 
 class Refused(Exception):
     pass
@@ -28,7 +30,7 @@ class Hand:
 
     @property
     def scene(self):
-        return json.loads(self.canvas._scene)
+        return scene_in(self.canvas)
 
     @property
     def boxes(self):

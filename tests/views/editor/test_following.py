@@ -1,7 +1,6 @@
 """Views follow the edits of their net, and keep still what an edit does not touch."""
 
 import gc
-import json
 import weakref
 
 import numpy as np
@@ -12,6 +11,7 @@ from opscope.views.editor.placement import arrangement
 from opscope_engine.graph.editing import place
 from tests.corpus import shared_path
 from tests.views.editor.hand import end
+from tests.views.graph.scenes import scene_in
 
 
 def small_net():
@@ -21,7 +21,7 @@ def small_net():
 
 
 def corners_in(view):
-    return {box["name"]: (box["x"], box["y"]) for box in json.loads(view._scene)["boxes"]}
+    return {box["name"]: (box["x"], box["y"]) for box in scene_in(view)["boxes"]}
 
 
 def test_edits_of_a_real_model_move_nothing_else_and_lay_nothing_out(hand_on, monkeypatch):
@@ -61,7 +61,7 @@ def test_a_loop_of_edits_is_drawn_a_few_times_and_ends_up_to_date():
     for _ in range(300):
         x = net.add("Relu", x)
     assert "300 nodes" in repr(view)
-    assert json.loads(view._scene)["version"] < 100
+    assert scene_in(view)["version"] < 100
 
 
 def test_a_net_does_not_keep_a_closed_view_alive():
@@ -147,3 +147,17 @@ def test_the_repr_and_the_picture_are_the_same_every_time(hand_on):
     text, picture = shown()
     assert shown() == (text, picture)
     assert "to do: 'add': needs a connection to B" in text
+
+
+def test_an_edit_sends_the_browser_only_what_has_changed(hand_on):
+    net = opscope.Net()
+    x = net.input("x", (1,))
+    for number in range(60):
+        x = net.add("Relu", x, name=f"relu{number}")
+    hand = hand_on(net)
+    base = hand.canvas._scene
+    net.remove("relu1")
+    assert hand.canvas._scene == base
+    assert len(hand.canvas._patch) < len(base) / 5
+    assert [box.get("first") for box in hand.scene["boxes"]] == [None, *range(59)]
+    assert [(edge["from"], edge["to"]) for edge in hand.scene["edges"]] == [(at, at + 1) for at in range(59)]

@@ -1,5 +1,7 @@
 """Seeded commands of every kind, sensible or not, as the browser would send them."""
 
+import copy
+import json
 import random
 from contextlib import suppress
 from xml.etree import ElementTree
@@ -8,6 +10,8 @@ import pygraphviz
 import pytest
 
 import opscope
+from opscope.views.editor.placement.arranged_scene import arranged_scene
+from opscope_engine.graph import analyse
 from tests.graph.random_edits import NAMES, starting_net
 from tests.views.editor.hand import Refused, end
 
@@ -107,6 +111,12 @@ def noting_effects(hand):
     return effective
 
 
+def drawn_afresh(hand):
+    """The boxes and edges, with nothing kept from earlier analyses, drawings and messages."""
+    scene = arranged_scene(analyse(hand.net), copy.deepcopy(hand.canvas._editor.arrangement))
+    return json.loads(json.dumps(scene.boxes + scene.edges))
+
+
 def rebuilt(source):
     variables = {}
     exec(source, variables)
@@ -124,6 +134,10 @@ def test_undoing_all_gives_the_first_net_and_the_code_gives_the_last(hand_on, st
     for count in range(1, 301):
         with suppress(Refused):
             random_command(hand, rng)
+        hand.canvas._document.catch_up()
+        scene = hand.scene
+        for shown, fresh in zip(scene["boxes"] + scene["edges"], drawn_afresh(hand), strict=True):
+            assert shown == fresh
         if count >= 60 and effective >= EDITS:
             break
     assert EDITS - effective == set(), "these were always refused, or did nothing"

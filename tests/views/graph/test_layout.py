@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from opscope.views.graph.folding import groups_in_order, scopes_of
+from opscope.views.graph.folding import depth_first, groups_in_order, scopes_of
 from opscope.views.graph.layout import lay_out
 from opscope.views.graph.layout_plan import LARGEST_BLOCK, plan
 
@@ -59,3 +59,10 @@ def test_folding_scattered_scopes_makes_no_cycle():
     group_of = {node: number for number, group in enumerate(groups) for node in group}
     assert sorted(itertools.chain(*groups)) == list(range(200))
     assert all(group_of[source] <= group_of[node] for node in range(200) for source in sources[node])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_boxes_come_in_the_same_order_whether_or_not_a_fold_is_looked_for(seed):
+    rng = random.Random(seed)
+    sources = [rng.choices(range(node), k=rng.randint(0, min(node, 3))) for node in range(40)]
+    assert [[node] for node in depth_first(sources)] == groups_in_order(range(40), sources)

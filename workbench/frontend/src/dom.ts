@@ -46,6 +46,16 @@ export function refill<Target extends Element>(element: Target, ...children: Chi
   return element;
 }
 
+/** Setting the text that an element already has would still lay the page out. */
+export function setText(element: Element, text: string): void {
+  if (element.textContent !== text) element.textContent = text;
+}
+
+/** For work that the frame under way need not wait for. */
+export function afterPaint(work: () => void): void {
+  requestAnimationFrame(() => setTimeout(work));
+}
+
 /** A line icon, from a path on a 16 × 16 grid. */
 export function icon(path: string): SVGSVGElement {
   return svg("svg", { class: "ops-icon", viewBox: "0 0 16 16", "aria-hidden": "true" }, svg("path", { d: path }));

@@ -57,6 +57,8 @@ export class Channel<Commands extends CommandTable<Commands>, State = object> {
   private count = 0;
   private closed = false;
   private ended = false;
+  /** Called as each command leaves. */
+  onPost = () => {};
 
   constructor(
     private readonly model: Model<State>,
@@ -102,6 +104,7 @@ export class Channel<Commands extends CommandTable<Commands>, State = object> {
   }
 
   private post<Message extends { id: string }>(message: Message, buffers: ArrayBuffer[]): void {
+    this.onPost();
     if (this.ended) this.receive({ type: "error", id: message.id, message: KERNEL_ENDED }, []);
     else this.model.send(message, undefined, buffers);
   }

@@ -1,5 +1,5 @@
 /**
- * One step changes several widgets, each by a message of its own. Drawn as they come, each would cost a frame.
+ * One step or edit changes several widgets, each by a message of its own. Drawn as they come, each would cost a frame.
  *
  * Every view has its own bundle, so what they share hangs on the page's global object.
  */

@@ -1,5 +1,5 @@
 /** The fields of a form. They are updated in place, so that an answer from Python never takes a key or a click. */
-import { assign, button, fill, html } from "../dom";
+import { assign, button, fill, html, setText } from "../dom";
 import { ignoreShown } from "../messages";
 import type { Edits } from "./edits";
 import type { Field, Form } from "./messages";
@@ -67,7 +67,7 @@ class FieldRow {
       control.placeholder = field.hint;
       if (!this.dirty && control.value !== field.value) control.value = field.value;
     } else if (field.kind === "fact") {
-      control.textContent = field.value;
+      setText(control, field.value);
     }
     if (!this.dirty) this.refuse(null);
     const follow = () => this.edits.pick("tensor", this.field.link ?? "");
@@ -102,7 +102,7 @@ class FieldRow {
   }
 
   private refuse(reason: string | null): void {
-    this.refusal.textContent = reason;
+    setText(this.refusal, reason ?? "");
     assign(this.control, { "aria-invalid": reason !== null && "true" });
   }
 }

@@ -8,11 +8,12 @@ import { Bars } from "../graph/bars";
 import { keyBindings } from "../graph/keys";
 import { Overview } from "../graph/overview";
 import { Panel } from "../graph/panel";
+import { sceneReader } from "../graph/patch";
 import { handlePointer } from "../graph/pointer";
-import type { Scene } from "../graph/scene";
 import { Search } from "../graph/search";
 import { claimKeys } from "../keys";
 import { Channel, type RenderContext } from "../messages";
+import { hold, release } from "../together";
 import { CodePanel } from "./code";
 import { Drawing } from "./drawing";
 import { Edits } from "./edits";
@@ -31,10 +32,9 @@ const KEYBOARD = "M1.5 4h13v8h-13zM4 6.7h.1M6.7 6.7h.1M9.3 6.7h.1M12 6.7h.1M5 9.
 function render({ model, el }: RenderContext<State>): () => void {
   const errors = errorBanner();
   const line: Line = new Channel(model, errors.show);
-  let sceneBytes = model.get("_scene");
-  const parse = (): Scene => JSON.parse(new TextDecoder().decode(sceneBytes));
+  const scene = sceneReader(model);
 
-  const drawing = new Drawing(parse(), model.get("_marks"));
+  const drawing = new Drawing(scene(), model.get("_marks"));
   const focusCanvas = () => drawing.element.focus({ preventScroll: true });
   const edits = new Edits(line, drawing);
   const overview = new Overview(drawing);
@@ -98,16 +98,15 @@ function render({ model, el }: RenderContext<State>): () => void {
   el.append(root);
 
   // The traits change together, so whichever tells first, all are read.
-  const traits = ["_scene", "_marks", "_details", "_form", "_status", "_mends"] as const;
+  const traits = ["_scene", "_patch", "_marks", "_details", "_form", "_status", "_mends"] as const;
   let shown: unknown[] = [];
   const update = () => {
     if (traits.every((trait, at) => model.get(trait) === shown[at])) return;
     shown = traits.map((trait) => model.get(trait));
-    const isNew = model.get("_scene") !== sceneBytes;
+    const isNew = scene() !== drawing.scene;
     const [status, mends] = [model.get("_status"), model.get("_mends")];
-    sceneBytes = model.get("_scene");
     drawing.mendable = new Set(mends.map(({ node }) => node));
-    drawing.update(isNew ? parse() : drawing.scene, model.get("_marks"));
+    drawing.update(scene(), model.get("_marks"));
     if (isNew) {
       if (bars.breadcrumb.contains(document.activeElement)) focusCanvas();
       errors.element.hidden = true;
@@ -126,6 +125,9 @@ function render({ model, el }: RenderContext<State>): () => void {
     code.show(status);
   };
   for (const trait of traits) line.watch(trait, update);
+  // A command tells the other views first, and this one last.
+  line.onPost = hold;
+  for (const trait of traits) model.on(`change:${trait}`, release);
   line.watch("_catalogue", (groups) => palette.show(groups));
   line.watch("_height", (height) => root.style.setProperty("--ops-graph-height", `${height}px`));
   const viewing = keyBindings(drawing, edits, search, () => model.get("_details"));
@@ -136,6 +138,7 @@ function render({ model, el }: RenderContext<State>): () => void {
 
   return () => {
     window.removeEventListener("focus", checkFile);
+    for (const trait of traits) model.off(`change:${trait}`, release);
     releaseKeys();
     files.release();
     drawing.close();

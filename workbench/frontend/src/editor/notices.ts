@@ -1,5 +1,5 @@
 /** The bars that say where things stand: drafts to recover, a cut being planned, and whether the net can run. */
-import { assign, button, html } from "../dom";
+import { assign, button, html, setText } from "../dom";
 import { redraw } from "../redraw";
 import type { Edits } from "./edits";
 import { type FileBar, once, primary } from "./files";
@@ -41,11 +41,11 @@ export class Notices {
     if (status.revision !== this.revision) this.message = "";
     this.revision = status.revision;
     const sound = status.checked ? "Ready to run" : "No fault found, but not all shapes are known";
-    this.verdict.textContent = lackCount ? `${lackCount} to do` : mends.length ? "Sizes do not fit" : sound;
+    setText(this.verdict, lackCount ? `${lackCount} to do` : mends.length ? "Sizes do not fit" : sound);
     assign(this.verdict, { "data-ready": String(!lackCount && !mends.length && status.checked) });
     this.mendAll.hidden = !mends.length;
-    this.mendAll.textContent = `Mend ${mends.length} ${mends.length === 1 ? "node" : "nodes"}`;
-    this.file.textContent = [file.split(/[/\\]/).at(-1), !saved && "unsaved"].filter(Boolean).join(" · ");
+    setText(this.mendAll, `Mend ${mends.length} ${mends.length === 1 ? "node" : "nodes"}`);
+    setText(this.file, [file.split(/[/\\]/).at(-1), !saved && "unsaved"].filter(Boolean).join(" · "));
     this.file.title = file;
     this.showHint();
 
@@ -67,11 +67,13 @@ export class Notices {
       ? `Enter connects, or pick a slot: ${numbered.join(", ")}`
       : "go to a box, and press Enter";
     this.hint.title = this.message;
-    this.hint.textContent =
+    setText(
+      this.hint,
       (source && `Wire from ${source.box.name}: ${choice}. Esc cancels.`) ||
-      (extending && "Arrows add to the selection. V or Esc ends this.") ||
-      this.message ||
-      "Drag between ports to connect · Shift+drag selects · ? lists the keys";
+        (extending && "Arrows add to the selection. V or Esc ends this.") ||
+        this.message ||
+        "Drag between ports to connect · Shift+drag selects · ? lists the keys",
+    );
   }
 
   private offer({ offers }: Status): HTMLElement | false {

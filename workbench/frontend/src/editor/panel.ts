@@ -1,5 +1,5 @@
 /** The panel beside the canvas: the form of the selection, or else what the whole net lacks. */
-import { button, fill, html, icon } from "../dom";
+import { button, fill, html, icon, setText } from "../dom";
 import { swatch } from "../graph/panel";
 import type { Edits } from "./edits";
 import { Fields, link, section } from "./form";
@@ -16,9 +16,10 @@ export class EditPanel {
   private readonly summary = html("div", { class: "ops-sections" });
   private readonly help = html("div", { class: "ops-prose ops-muted" });
   private readonly about = html("details", {}, html("summary", {}, "About this op"), this.help);
-  private readonly body = html("div", { class: "ops-panel-body" });
+  private readonly body = html("div", { class: "ops-panel-body", onscroll: () => this.noteScroll() });
   readonly element = html("section", { class: "ops-panel ops-form", "aria-label": "Form" }, this.head, this.body);
   private readonly drawn = new Map<HTMLElement, string>();
+  private scrolled = false;
 
   constructor(
     private readonly edits: Edits,
@@ -41,7 +42,7 @@ export class EditPanel {
     );
     this.fields.element.hidden = !form;
     this.about.hidden = !form?.help;
-    this.help.textContent = form?.help ?? "";
+    setText(this.help, form?.help ?? "");
     if (form) this.fields.show(form);
   }
 
@@ -52,7 +53,12 @@ export class EditPanel {
     this.drawn.set(part, text);
     if (part.contains(document.activeElement)) this.leave();
     fill(part, ...make());
-    if (part === this.head) this.body.scrollTop = 0;
+    // Setting this lays the page out.
+    if (part === this.head && this.scrolled) this.body.scrollTop = 0;
+  }
+
+  private noteScroll(): void {
+    this.scrolled = this.body.scrollTop > 0;
   }
 
   private heading(form: Form | null, chosen: number): (HTMLElement | false)[] {

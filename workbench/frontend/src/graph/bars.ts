@@ -15,6 +15,7 @@ export class Bars {
   private readonly locate: HTMLButtonElement;
   private readonly edit: HTMLButtonElement;
   private readonly depth: HTMLSelectElement;
+  private shown = "";
 
   constructor(
     private readonly actions: Actions,
@@ -63,6 +64,10 @@ export class Bars {
   }
 
   showScene(scene: Scene): void {
+    const content = JSON.stringify([scene.faults, scene.levels, scene.depth, scene.name, scene.path, scene.legend]);
+    if (content === this.shown) return;
+    this.shown = content;
+
     this.faults.hidden = !scene.faults;
     this.faults.textContent = `${scene.faults} ${scene.faults === 1 ? "fault" : "faults"}`;
 

@@ -1,7 +1,7 @@
 import "../theme.css";
 import "./frame.css";
 import "./drawing.css";
-import { button, errorBanner, html } from "../dom";
+import { button, errorBanner, html, setText } from "../dom";
 import { claimKeys } from "../keys";
 import { Channel, type RenderContext } from "../messages";
 import { Actions } from "./actions";
@@ -10,17 +10,17 @@ import { Canvas } from "./canvas";
 import { keyBindings } from "./keys";
 import { Overview } from "./overview";
 import { Panel } from "./panel";
+import { sceneReader } from "./patch";
 import { handlePointer } from "./pointer";
-import type { GraphChannel, Scene, State } from "./scene";
+import type { GraphChannel, State } from "./scene";
 import { Search } from "./search";
 
 function render({ model, el }: RenderContext<State>): () => void {
   const errors = errorBanner();
   const channel: GraphChannel = new Channel(model, errors.show);
-  let sceneBytes = model.get("_scene");
-  const parse = (): Scene => JSON.parse(new TextDecoder().decode(sceneBytes));
+  const scene = sceneReader(model);
 
-  const canvas = new Canvas(parse(), model.get("_marks"));
+  const canvas = new Canvas(scene(), model.get("_marks"));
   const focusCanvas = () => canvas.element.focus({ preventScroll: true });
   const actions = new Actions(channel, canvas);
   const overview = new Overview(canvas);
@@ -49,9 +49,8 @@ function render({ model, el }: RenderContext<State>): () => void {
 
   // The traits change together, so whichever tells first, all are read.
   const update = () => {
-    const isNew = model.get("_scene") !== sceneBytes;
-    sceneBytes = model.get("_scene");
-    canvas.update(isNew ? parse() : canvas.scene, model.get("_marks"));
+    const isNew = scene() !== canvas.scene;
+    canvas.update(scene(), model.get("_marks"));
     if (isNew) {
       if (bars.breadcrumb.contains(document.activeElement)) focusCanvas();
       bars.showScene(canvas.scene);
@@ -59,10 +58,10 @@ function render({ model, el }: RenderContext<State>): () => void {
     }
     bars.showMarks(canvas.marks);
     leftWork.hidden = !canvas.marks.leftWork;
-    leftText.textContent = `Unsaved work was left: ${canvas.marks.leftWork}.`;
+    setText(leftText, `Unsaved work was left: ${canvas.marks.leftWork}.`);
     panel.show(model.get("_details"), canvas.marks);
   };
-  for (const trait of ["_scene", "_marks", "_details"] as const) channel.watch(trait, update);
+  for (const trait of ["_scene", "_patch", "_marks", "_details"] as const) channel.watch(trait, update);
   channel.watch("_height", (height) => root.style.setProperty("--ops-graph-height", `${height}px`));
   const releaseKeys = claimKeys(
     root,

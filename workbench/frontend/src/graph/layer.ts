@@ -1,10 +1,8 @@
 /** A group that holds the elements of the items on screen, and keeps those that stay there. */
 import { svg } from "../dom";
 
-/** Places in a scene's lists, which an edit shifts without changing how anything looks. */
-const INDICES = new Set(["from", "to", "first", "last", "far"]);
-
-const looksOf = (item: object) => JSON.stringify(item, (key, value) => (INDICES.has(key) ? 0 : value));
+/** Without its places in a scene's lists, which an edit shifts without changing how anything looks. */
+const looksOf = (item: object) => JSON.stringify({ ...item, from: 0, to: 0, first: 0, last: 0, far: 0 });
 
 export class Layer<Item extends object> {
   readonly element = svg("g");

@@ -1,5 +1,5 @@
 /** A map of the whole graph. Nets are far deeper than wide, so it is a strip, with a scale for each axis. */
-import { assign, fill, html } from "../dom";
+import { afterPaint, assign, fill, html } from "../dom";
 import type { Canvas } from "./canvas";
 import { centreY, type Scene } from "./scene";
 
@@ -42,7 +42,10 @@ export class Overview {
     const { width, height } = this.size;
     // A change of theme hides the page for a moment.
     if (!height) return;
-    if (this.painted !== scene) this.paint(width, height);
+    // An edit moves few boxes by few pixels here, so the drawing itself goes first.
+    const isEdit = scene.arrangement && scene.arrangement === this.painted?.arrangement;
+    if (this.painted !== scene && isEdit) afterPaint(() => this.paint());
+    else if (this.painted !== scene) this.paint();
     this.painted = scene;
 
     const { sx, sy, x0, y0 } = this.mapping();
@@ -81,7 +84,8 @@ export class Overview {
     return { sx, sy, x0: width / 2 - (bounds.x + bounds.width / 2) * sx, y0: PADDING - bounds.y * sy };
   }
 
-  private paint(width: number, height: number): void {
+  private paint(): void {
+    const { width, height } = this.size;
     const context = this.picture.getContext("2d");
     if (!context) return;
     const { sx, sy, x0, y0 } = this.mapping();

@@ -88,6 +88,7 @@ export interface Details {
 
 export interface State {
   _scene: DataView;
+  _patch: DataView;
   _marks: Marks;
   _details: Details;
   _height: number;
@@ -140,10 +141,14 @@ export function union(rects: Rect[]): Rect {
 
 /** A spline lies within the box around its control points. */
 export function edgeBounds({ path }: Edge): Rect {
-  const xs = path.filter((_, index) => index % 2 === 0);
-  const ys = path.filter((_, index) => index % 2 === 1);
-  const [x, y] = [Math.min(...xs), Math.min(...ys)];
-  return { x, y, width: Math.max(...xs) - x, height: Math.max(...ys) - y };
+  let [left, top, right, bottom] = [Infinity, Infinity, -Infinity, -Infinity];
+  for (let at = 0; at < path.length; at += 2) {
+    left = Math.min(left, path[at] ?? 0);
+    right = Math.max(right, path[at] ?? 0);
+    top = Math.min(top, path[at + 1] ?? 0);
+    bottom = Math.max(bottom, path[at + 1] ?? 0);
+  }
+  return { x: left, y: top, width: right - left, height: bottom - top };
 }
 
 export function pathData({ path }: Edge): string {

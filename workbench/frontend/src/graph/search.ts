@@ -1,5 +1,5 @@
 /** The search field. Python finds the matches, since they may lie in folds and subgraphs. */
-import { button, html, icon } from "../dom";
+import { afterPaint, button, html, icon } from "../dom";
 import { ignoreShown } from "../messages";
 import type { Canvas } from "./canvas";
 import type { GraphChannel } from "./scene";
@@ -41,7 +41,7 @@ export class Search {
 
   /** Mark the matches again, in a new scene. */
   refresh(): void {
-    if (this.field.value) this.ask(null);
+    if (this.field.value) afterPaint(() => this.ask(null));
   }
 
   private typed(): void {
@@ -71,6 +71,7 @@ export class Search {
       this.steps.hidden = !query.trim();
       if (!data.count) this.count.textContent = "No match";
       else if (data.index !== null) this.count.textContent = `${data.index + 1} of ${data.count}`;
+      else if (!this.count.textContent.endsWith(` of ${data.count}`)) this.count.textContent = `${data.count} found`;
       if (data.version === this.canvas.scene.version) this.canvas.matches = new Set(data.boxes);
       this.canvas.redraw();
     }, ignoreShown);

@@ -1,7 +1,7 @@
 import "../theme.css";
 import "./stepper.css";
 import "./workbench.css";
-import { assign, button, errorBanner, fill, html, icon } from "../dom";
+import { assign, button, errorBanner, fill, html, icon, setText } from "../dom";
 import { claimKeys, isTyping, type KeyBindings, keyName } from "../keys";
 import { Channel, type RenderContext } from "../messages";
 import { redraw } from "../redraw";
@@ -129,8 +129,15 @@ function render({ model, el }: RenderContext<State>): () => void {
   const pace = () => {
     const { busy } = model.get("_panel");
     if (busy && !wasBusy) hold();
-    if (!busy) release();
+    if (!busy && wasBusy) release();
     wasBusy = busy;
+  };
+  let noted = "";
+  const showNotes = () => {
+    const [note, panel] = [model.get("_note"), model.get("_panel")];
+    const content = JSON.stringify([note, panel.fallbacks, panel.backend]);
+    if (content !== noted) fill(foot, ...notes(note, panel));
+    noted = content;
   };
   let busyTimer: number | undefined;
   let drawn = "";
@@ -142,9 +149,11 @@ function render({ model, el }: RenderContext<State>): () => void {
       busyTimer = undefined;
       showMoves();
     }
-    fill(assign(working, { title: panel.compiling }), panel.compiling.split(".")[0] || "Working");
-    // Each move begins by saying only that it is busy.
-    const content = JSON.stringify({ ...panel, busy: false, awaited: false, compiling: "" });
+    setText(assign(working, { title: panel.compiling }), panel.compiling.split(".")[0] || "Working");
+    // Each move begins by saying only that it is busy, and most selections are of nothing that shows here.
+    const rows = [panel.before, panel.after].flatMap((half) => half?.tensors ?? []);
+    const selection = rows.some(({ name }) => name === panel.selection?.name) && panel.selection;
+    const content = JSON.stringify({ ...panel, selection, busy: false, awaited: false, compiling: "" });
     if (content === drawn) return;
     drawn = content;
     timeline.show(panel.timeline);
@@ -158,10 +167,10 @@ function render({ model, el }: RenderContext<State>): () => void {
     const breakpoints = breakpointsPanel(line, panel, openForm(breakpointForm));
     redraw(root, halves, halfPanel(line, panel, "before"), halfPanel(line, panel, "after"), breakpoints);
     redraw(root, changes, ...interventionList(line, panel));
-    fill(foot, ...notes(model.get("_note"), panel));
+    showNotes();
   });
   model.on("change:_panel", pace);
-  line.watch("_note", (note) => fill(foot, ...notes(note, model.get("_panel"))));
+  line.watch("_note", showNotes);
   const releaseKeys = claimKeys(root, keys);
   // In a workbench, the focus is on the graph or the inspector as often as here.
   const stepFromPanes = (event: KeyboardEvent) => {

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from opscope.state.document import Highlight, Selection, exists
-from opscope.views.graph.diagram import tensors_read
 from opscope_engine.graph import Analysis
 from opscope_engine.graph.diff import Change
 from opscope_engine.graph.scope import FUNCTION_BODY
+from opscope_engine.graph.structure import tensors_read
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def counterpart(target: Selection, root: Analysis, others: Sequence[Analysis]) -
     wanted: set[str] = set()
     for node in reversed(graph.net.nodes):
         if node.name == target.name or wanted.intersection(node.outputs):
-            for name in tensors_read(graph, node):
+            for name in tensors_read(node):
                 if name not in graph.net.constants and exists(root, tensor := Selection("tensor", name, target.path)):
                     return tensor
                 wanted.add(name)
@@ -103,7 +103,7 @@ def _bearers(root: Analysis) -> dict[Selection, list[Selection]]:
     for path, graph in root.everywhere():
         constants = graph.net.constants
         for node in graph.net.nodes:
-            for name in (*node.outputs, *(name for name in tensors_read(graph, node) if name in constants)):
+            for name in (*node.outputs, *(name for name in tensors_read(node) if name in constants)):
                 bearers[Selection("tensor", name, path)].append(Selection("node", node.name, path))
     return bearers
 

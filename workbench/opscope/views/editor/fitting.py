@@ -1,7 +1,7 @@
 """Keeps the weights of new layers in step with what they read. Trained weights are only ever replaced on request."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -26,12 +26,19 @@ from opscope_engine.tensors import Array, TensorInfo
 
 def source_of(net: Net, node: Node) -> TensorInfo:
     """The shape and dtype of the node's first input."""
-    info = net.tensors.get(node.inputs[0] if node.inputs else "", TensorInfo())
+    return _first(node.inputs, net.tensors)
+
+
+def sources_of(net: Net) -> Callable[[str], TensorInfo | None]:
+    """`source_of` by a node's name, for the net as it is now."""
+    read = {node.name: node.inputs for node in net.nodes}
+    tensors = dict(current_analysis(net).tensors)
+    return lambda name: _first(read[name], tensors) if name in read else None
+
+
+def _first(names: Sequence[str], tensors: Mapping[str, TensorInfo]) -> TensorInfo:
+    info = tensors.get(names[0] if names else "", TensorInfo())
     return TensorInfo(info.shape, info.dtype)
-
-
-def sources_of(net: Net) -> dict[str, TensorInfo]:
-    return {node.name: source_of(net, node) for node in net.nodes}
 
 
 def weight_of(net: Net, node: Node) -> Array | None:
@@ -71,13 +78,13 @@ def refit(net: Net, name: str, sizes: Sizes | None = None) -> None:
         net.set_constants(changed)
 
 
-def follow_sources(net: Net, before: Mapping[str, TensorInfo]) -> None:
+def follow_sources(net: Net, before: Callable[[str], TensorInfo | None]) -> None:
     """Fit each node that no longer works since its first input changed. `before` is what `sources_of` gave."""
-    for node in net.nodes:
-        if node.name in current_analysis(net).problems and node.name in before:
+    for node in net.nodes if current_analysis(net).problems else ():
+        if node.name in current_analysis(net).problems and (former := before(node.name)):
             source = source_of(net, node)
-            if source != before[node.name] and source.shape is not None:
-                _follow_rank(net, node, before[node.name], source)
+            if source != former and source.shape is not None:
+                _follow_rank(net, node, former, source)
                 fit_if_untrained(net, node.name)
 
 

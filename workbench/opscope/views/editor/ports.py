@@ -1,7 +1,6 @@
 """A node's slots as the canvas shows them: those in use, and those that its op still offers."""
 
 from collections.abc import Container, Sequence, Set
-from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from opscope_engine.errors import OpscopeError
@@ -12,8 +11,6 @@ PORT_GAP = 15
 NARROWEST_PORT_GAP = 10
 WIDEST_PORT_GAP = 34
 CORNER = 12
-REMEMBERED_NODES = 8192
-"""Each edit draws every node again, and nearly all are as they were."""
 
 
 class Port(NamedTuple):
@@ -34,22 +31,14 @@ def declaration_of(analysis: Analysis, node: Node) -> Declaration | None:
 
 def input_ports(analysis: Analysis, node: Node, weights: Set[str] = frozenset()) -> tuple[Port, ...]:
     """By position. A variadic slot has one port more than it uses."""
-    return _input_ports(declaration_of(analysis, node), node.inputs, frozenset(weights & set(node.inputs)))
-
-
-def output_ports(analysis: Analysis, node: Node) -> tuple[Port, ...]:
-    return _output_ports(declaration_of(analysis, node), node.outputs)
-
-
-@lru_cache(maxsize=REMEMBERED_NODES)
-def _input_ports(declaration: Declaration | None, tensors: tuple[str, ...], weights: Set[str]) -> tuple[Port, ...]:
+    declaration, tensors = declaration_of(analysis, node), node.inputs
     slots = declaration.inputs if declaration else ()
     is_open = declaration is None or (bool(slots) and slots[-1].variadic)
     return tuple(_port(slots, tensors, at, weights) for at in range(max(len(slots), len(tensors) + is_open)))
 
 
-@lru_cache(maxsize=REMEMBERED_NODES)
-def _output_ports(declaration: Declaration | None, tensors: tuple[str, ...]) -> tuple[Port, ...]:
+def output_ports(analysis: Analysis, node: Node) -> tuple[Port, ...]:
+    declaration, tensors = declaration_of(analysis, node), node.outputs
     slots = declaration.outputs if declaration else ()
     return tuple(_port(slots, tensors, at, ()) for at in range(max(len(slots), len(tensors))))
 
@@ -67,7 +56,6 @@ def _port(slots: Sequence[Slot], tensors: Sequence[str], position: int, weights:
     return Port(name, "", "needed" if needed else "spare", variadic)
 
 
-@lru_cache(maxsize=2 * REMEMBERED_NODES)
 def drawn_ports(ports: tuple[Port, ...], width: int) -> tuple[tuple[str, int, str], ...]:
     """Each port's name, offset and state."""
     offsets = _offsets([port.state for port in ports], width)

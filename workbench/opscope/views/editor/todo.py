@@ -31,14 +31,16 @@ def hindrance(net: Net) -> str:
 
 def is_checked(analysis: Analysis) -> bool:
     """A node that reads a tensor of unknown rank shows only in a run whether it works."""
-    values = (analysis.find(name) for node in analysis.net.nodes for name in node.inputs if name)
-    are_ranked = all(value is not None and value.shape is not None for value in values)
-    return are_ranked and not any(_may_leave_a_rest(analysis, node) for node in analysis.net.nodes)
+    nodes = analysis.net.nodes
+    ranked = [name for name, value in {**analysis.outer, **analysis.values}.items() if value.shape is not None]
+    if {name for node in nodes for name in node.inputs}.difference(ranked, [""]):
+        return False
+    return not any(_may_leave_a_rest(analysis, node) for node in nodes if node.op.lower() in _REGROUPING)
 
 
 def _may_leave_a_rest(analysis: Analysis, node: Node) -> bool:
     """As `[batch, 3]` in rows of 2, which works only for some batches."""
-    if node.op.lower() not in _REGROUPING or node.name in analysis.problems or not node.outputs:
+    if node.name in analysis.problems or not node.outputs:
         return False
     source, result = (info_of(analysis, name).shape or () for name in (node.inputs[0], node.outputs[0]))
     is_divided = any(isinstance(size, Formula) and "//" in size for size in result)
@@ -52,7 +54,7 @@ def lacks_of(analysis: Analysis) -> list[Lack]:
         lacks.append(Lack("Add an Input."))
     lacks += [Lack("needs a dtype", ("input", name)) for name, info in net.inputs.items() if info.dtype is None]
     for node in net.nodes:
-        if cause := cause_of(analysis, node):
+        if node.name in analysis.problems and (cause := cause_of(analysis, node)):
             needed = [port.name for port in input_ports(analysis, node) if port.state == "needed"]
             lacks.append(Lack(f"needs a connection to {', '.join(needed)}" if needed else cause, ("node", node.name)))
     lacks += [Lack(cause, ("node", node.name)) for node, cause in (*scales.faults(analysis), *int8_faults(analysis))]

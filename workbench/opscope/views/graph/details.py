@@ -9,13 +9,13 @@ import numpy as np
 
 from opscope.state.quantised import range_text, scales_text
 from opscope.state.statistics import elided, exact_text, glance_at, short_text, stated_text, statistics_of
-from opscope.views.graph.diagram import Box, tensors_read
+from opscope.views.graph.diagram import Box
 from opscope.views.graph.palette import tint_of
 from opscope.views.graph.scene import cause_of, info_of
 from opscope_engine.errors import OpscopeError
 from opscope_engine.graph import Analysis, Node
 from opscope_engine.graph.signatures import signature_names
-from opscope_engine.graph.structure import Graph, parts_of
+from opscope_engine.graph.structure import Graph, parts_of, tensors_read
 from opscope_engine.tensors import Array, TensorInfo
 from opscope_engine.units import bytes_text, counted
 
@@ -71,7 +71,7 @@ def graph_details(analysis: Analysis) -> Details:
 def node_details(analysis: Analysis, node: Node, scopes: Sequence[str]) -> Details:
     input_slots, output_slots = _slot_names(analysis, node)
     read = [(slot, name) for slot, name in zip(input_slots, node.inputs, strict=True) if name]
-    read += [("captured", name) for name in tensors_read(analysis, node) if name not in node.inputs]
+    read += [("captured", name) for name in tensors_read(node) if name not in node.inputs]
     written = [(slot, name) for slot, name in zip(output_slots, node.outputs, strict=True) if name]
     weights = {name for _, name in read if _constant(analysis, name) is not None}
     bodies = [
@@ -109,7 +109,7 @@ def tensor_details(analysis: Analysis, name: str) -> Details:
     sections = _sections(
         ("Summary", facts),
         ("Written by", [Row(node.op, node.name, "node") for node in net.nodes if name in node.outputs]),
-        ("Read by", [Row(node.op, node.name, "node") for node in net.nodes if name in tensors_read(analysis, node)]),
+        ("Read by", [Row(node.op, node.name, "node") for node in net.nodes if name in tensors_read(node)]),
     )
     roles = {"Input": name in net.inputs, "Output": name in parts_of(net).outputs, "Weight": constant is not None}
     title = next((role for role, holds in roles.items() if holds), "Tensor")
@@ -122,8 +122,8 @@ def fold_details(analysis: Analysis, fold: Box, scopes: Sequence[str]) -> Detail
     nodes, inside = analysis.net.nodes, set(fold.nodes)
     members = [nodes[index] for index in fold.nodes]
     made = dict.fromkeys(name for node in members for name in node.outputs if name)
-    read = dict.fromkeys(name for node in members for name in tensors_read(analysis, node) if name not in made)
-    wanted = {name for index, node in enumerate(nodes) if index not in inside for name in tensors_read(analysis, node)}
+    read = dict.fromkeys(name for node in members for name in tensors_read(node) if name not in made)
+    wanted = {name for index, node in enumerate(nodes) if index not in inside for name in tensors_read(node)}
     wanted.update(parts_of(analysis.net).outputs)
     sections = _sections(
         ("Inputs", [_tensor_row(analysis, "", name) for name in read if _constant(analysis, name) is None]),

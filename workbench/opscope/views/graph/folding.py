@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import TypeAlias
 
 Scopes: TypeAlias = tuple[str, ...]
@@ -23,7 +23,7 @@ def scopes_of(names: Sequence[str]) -> list[Scopes]:
     ]
 
 
-def groups_in_order(keys: Sequence[Hashable], sources: Sequence[Sequence[int]]) -> list[list[int]]:
+def groups_in_order(keys: Sequence[Hashable], sources: Sequence[Collection[int]]) -> list[list[int]]:
     """Gather the nodes that have the same key, so that each group reads only from groups before it.
 
     `sources[i]` lists the earlier nodes that node `i` reads. Where data leaves a scope and comes back, one group
@@ -62,3 +62,20 @@ def groups_in_order(keys: Sequence[Hashable], sources: Sequence[Sequence[int]]) 
         placed.update(group)
         groups.append(sorted(group))
     return groups
+
+
+def depth_first(sources: Sequence[Collection[int]]) -> list[int]:
+    """The order that `groups_in_order` gives if no two keys are alike, at much less cost."""
+    readers: list[list[int]] = [[] for _ in sources]
+    for node, found in enumerate(sources):
+        for source in found:
+            readers[source].append(node)
+    waiting = list(map(len, sources))
+    ready, order = [node for node in reversed(range(len(sources))) if not waiting[node]], []
+    while ready:
+        order.append(node := ready.pop())
+        for reader in readers[node]:
+            waiting[reader] -= 1
+            if not waiting[reader]:
+                ready.append(reader)
+    return order

@@ -46,13 +46,15 @@ def cause_of(analysis: Analysis, node: Node) -> str | None:
 
 
 def info_of(analysis: Analysis, tensor: str) -> TensorInfo:
+    if info := analysis.tensors.get(tensor):
+        return info
     value = analysis.find(tensor)
-    return analysis.tensors.get(tensor) or (TensorInfo(value.shape, value.dtype) if value else TensorInfo())
+    return TensorInfo(value.shape, value.dtype) if value else TensorInfo()
 
 
 def scene_of(analysis: Analysis, diagram: Diagram) -> Scene:
     """Positions depend on no shape, so a graph stands still when a run gives it real sizes."""
-    boxes = drawn_boxes(analysis, diagram)
+    boxes = drawn_boxes(analysis, diagram.boxes)
     layout = lay_out([box_size(box) for box in boxes], list(diagram.links))
     carried = dict(diagram.links)
     for vertex, stub in enumerate(layout.stubs, len(boxes)):
@@ -70,16 +72,16 @@ def scene_of(analysis: Analysis, diagram: Diagram) -> Scene:
     return Scene(diagram, boxes, edges, legend_of(analysis))
 
 
-def drawn_boxes(analysis: Analysis, diagram: Diagram) -> list[Json]:
+def drawn_boxes(analysis: Analysis, boxes: Sequence[Box]) -> list[Json]:
     """With their texts and colours, but no positions yet."""
     nodes = analysis.net.nodes
     openable = dict(reversed(analysis.bodies.keys()))
     holders = {path[0][0] for path, inner in analysis.everywhere() if path and inner.problems}
-    return [_box(analysis, box, [nodes[index] for index in box.nodes], openable, holders) for box in diagram.boxes]
+    return [_box(analysis, box, [nodes[index] for index in box.nodes], openable, holders) for box in boxes]
 
 
 def legend_of(analysis: Analysis) -> list[Json]:
-    present = {tint_of(family) for family in analysis.families.values()}
+    present = {tint_of(family) for family in set(analysis.families.values())}
     return [
         {"label": tint.label, "colour": tint.colour, "families": tint.families} for tint in TINTS if tint in present
     ]
@@ -143,25 +145,29 @@ def _edge_texts(shape: Shape | None, dtype: DType | None) -> tuple[str, str]:
 
 def label_edges(analysis: Analysis, edges: list[Json], boxes: Sequence[Json]) -> None:
     """Give each tensor's shape to one of its edges, at a spot that no other label has taken."""
-    kinds: dict[int, set[Sequence[str]]] = defaultdict(set)
-    for edge in edges:
-        kinds[edge["from"]].add(tuple(edge["tensors"]))
+    first: dict[int, Sequence[str]] = {}
+    mixed = {edge["from"] for edge in edges if first.setdefault(edge["from"], edge["tensors"]) != edge["tensors"]}
+    # By band of rows. A label is listed in its own band and both neighbours.
     taken: dict[int, list[tuple[int, int, float]]] = defaultdict(list)
     labelled = set()
     for edge in edges:
-        tensors = edge["tensors"]
+        tail, tensors = edge["from"], edge["tensors"]
         info = info_of(analysis, tensors[0])
         edge["about"], text = _edge_texts(info.shape, info.dtype)
-        text += f" +{len(tensors) - 1}" if len(tensors) > 1 else ""
-        if not text or (edge["from"], *tensors) in labelled:
+        if len(tensors) > 1:
+            text += f" +{len(tensors) - 1}"
+        if not text or (key := (tail, *tensors)) in labelled:
             continue
         reach = len(text) * LABEL_LETTER / 2
-        for x, y in _spots(edge["path"], boxes[edge["from"]], alone=len(kinds[edge["from"]]) == 1):
+        for x, y in _spots(edge["path"], boxes[tail], alone=tail not in mixed):
             band = y // LABEL_HEIGHT
-            near = (other for row in (band - 1, band, band + 1) for other in taken[row])
-            if all(abs(x - ox) >= reach + wide or abs(y - oy) >= LABEL_HEIGHT for ox, oy, wide in near):
-                taken[band].append((x, y, reach))
-                labelled.add((edge["from"], *tensors))
+            for other_x, other_y, other_reach in taken[band]:
+                if abs(x - other_x) < reach + other_reach and abs(y - other_y) < LABEL_HEIGHT:
+                    break
+            else:
+                for row in (band - 1, band, band + 1):
+                    taken[row].append((x, y, reach))
+                labelled.add(key)
                 edge["label"] = (text, x, y)
                 break
 

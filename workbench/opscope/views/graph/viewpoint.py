@@ -1,28 +1,36 @@
 """Which graph of a net a view looks at, and which of its scopes are folded."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 from opscope.state.document import GraphPath, Selection
 from opscope.views.editor.placement.arranged_scene import arranged_scene
 from opscope.views.editor.placement.arrangement import Arrangement
 from opscope.views.graph.details import Details, fold_details, graph_details, node_details, tensor_details
-from opscope.views.graph.diagram import diagram_of, tensors_read
+from opscope.views.graph.diagram import diagram_of
 from opscope.views.graph.folding import Scopes, scopes_of
 from opscope.views.graph.scene import Scene, scene_of
 from opscope_engine.errors import InvalidError
-from opscope_engine.graph import Analysis
-from opscope_engine.graph.structure import parts_of
+from opscope_engine.graph import Analysis, Node
+from opscope_engine.graph.structure import parts_of, tensors_read
 
 
-@dataclass(frozen=True)
 class _Index:
     """By name, the position in run order of each node, and of the node at which each tensor is drawn."""
 
-    nodes: dict[str, int]
-    tensors: dict[str, int]
-    scopes: list[Scopes]
+    def __init__(self, nodes: Sequence[Node], folds: bool) -> None:
+        self._nodes = nodes
+        self.nodes = {node.name: position for position, node in enumerate(nodes)}
+        self.scopes: list[Scopes] = scopes_of([node.name for node in nodes]) if folds else [()] * len(nodes)
+
+    @cached_property
+    def tensors(self) -> dict[str, int]:
+        tensors: dict[str, int] = {}
+        for position, node in enumerate(self._nodes):
+            for name in (*tensors_read(node), *node.outputs):
+                tensors.setdefault(name, position)
+        return tensors
 
 
 class Viewpoint:
@@ -104,6 +112,8 @@ class Viewpoint:
         if not self._exists(target.path):
             return
         self.path = target.path
+        if not self._folded[self.path]:
+            return
         index = self._index
         position = (index.nodes if target.kind == "node" else index.tensors).get(target.name)
         hidden = target.kind == "node" or not self._is_on_an_edge(target.name)
@@ -127,7 +137,7 @@ class Viewpoint:
         graph = self.graph
         if name not in graph.net.constants:
             return []
-        readers = (node for node in graph.net.nodes if name in tensors_read(graph, node))
+        readers = (node for node in graph.net.nodes if name in tensors_read(node))
         return self.boxes_of(Selection("node", node.name, self.path) for node in readers)
 
     def position_of(self, node: Selection) -> int | None:
@@ -164,15 +174,7 @@ class Viewpoint:
     @property
     def _index(self) -> _Index:
         if self.path not in self._indexes:
-            graph = self.graph
-            nodes = graph.net.nodes
-            tensors: dict[str, int] = {}
-            for position, node in enumerate(nodes):
-                for name in (*tensors_read(graph, node), *node.outputs):
-                    tensors.setdefault(name, position)
-            names = [node.name for node in nodes]
-            scopes: list[Scopes] = scopes_of(names) if self._folds else [()] * len(names)
-            self._indexes[self.path] = _Index({name: at for at, name in enumerate(names)}, tensors, scopes)
+            self._indexes[self.path] = _Index(self.graph.net.nodes, self._folds)
         return self._indexes[self.path]
 
     def _scopes_from(self, depth: int) -> frozenset[str]:

@@ -1,6 +1,5 @@
 """The graph view."""
 
-import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from opscope.views.editor.placement.arrangement import Arrangement
 from opscope.views.graph.details import Details
 from opscope.views.graph.export import export
 from opscope.views.graph.highlights import highlighted
+from opscope.views.graph.patch import Patcher
 from opscope.views.graph.preview import graph_picture, graph_text
 from opscope.views.graph.scene import Json, Scene
 from opscope.views.graph.search import search
@@ -42,6 +42,7 @@ class GraphView(View):
 
     # All that a view shows is in these traits, so a page reload or a second view loses nothing.
     _scene = traitlets.Bytes().tag(sync=True)
+    _patch = traitlets.Bytes().tag(sync=True)
     _marks = traitlets.Dict().tag(sync=True)
     _details = traitlets.Dict().tag(sync=True)
     _height = traitlets.Int().tag(sync=True)
@@ -55,6 +56,7 @@ class GraphView(View):
         self._document = source
         self._viewpoint = Viewpoint(self._root(), self._arrangement())
         self._sent: Scene | None = None
+        self._patcher = Patcher()
         self._version = 0
         self._picked_fold: int | None = None
         """A fold is no part of the net, so picking one is not the shared selection. This is a node inside it."""
@@ -248,7 +250,8 @@ class GraphView(View):
             if viewpoint.scene is not self._sent:
                 self._sent = viewpoint.scene
                 self._version += 1
-                self._scene = json.dumps(self._scene_data(), separators=(",", ":"), check_circular=False).encode()
+                self._patch = self._patcher.patch(self._scene_data())
+                self._scene = self._patcher.base
             self._marks = self._marks_data(fold[0] if fold else None)
             self._details = asdict(details)
 

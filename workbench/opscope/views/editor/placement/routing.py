@@ -1,6 +1,7 @@
 """Wires for which Graphviz has given no route, and room for boxes that it has not placed."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import count
 
 import numpy as np
@@ -12,18 +13,23 @@ CLEARANCE = 14
 TURN = 30
 """The height that a wire takes to swing into its lane."""
 
+_REMEMBERED_WIRES = 4096
+"""Each edit draws every wire again, and nearly all are as they were."""
+
 _T = np.linspace(0.05, 0.95, 24)[:, None]
 _BEZIER = np.hstack([(1 - _T) ** 3, 3 * _T * (1 - _T) ** 2, 3 * _T**2 * (1 - _T), _T**3])
 
 
-def curve(start: Point, end: Point) -> list[int]:
+@lru_cache(maxsize=_REMEMBERED_WIRES)
+def curve(start: Point, end: Point) -> Sequence[int]:
     """It leaves downwards, and arrives from above. `editor/wires.ts` draws the same during a drag."""
     (x0, y0), (x1, y1) = start, end
     reach = max((y1 - y0) / 2, min(abs(x1 - x0) / 4, TURN))
-    return list(map(round, (x0, y0, x0, y0 + reach, x1, y1 - reach, x1, y1)))
+    x0, x1 = round(x0), round(x1)
+    return x0, round(y0), x0, round(y0 + reach), x1, round(y1 - reach), x1, round(y1)
 
 
-def bent_to(spline: Sequence[int], start: Point, end: Point) -> list[int]:
+def bent_to(spline: Sequence[int], start: Point, end: Point) -> Sequence[int]:
     """Graphviz's spline, with its ends moved to the ports."""
     if len(spline) <= 8 and end[1] - start[1] < 2 * TURN:
         return curve(start, end)
@@ -34,7 +40,7 @@ def bent_to(spline: Sequence[int], start: Point, end: Point) -> list[int]:
     return path
 
 
-def route(start: Point, end: Point, boxes: Array) -> list[int]:
+def route(start: Point, end: Point, boxes: Array) -> Sequence[int]:
     """A plain curve if that crosses no box, or else a way along a free lane. `boxes` is [left, top, right, bottom]."""
     (x0, y0), (x1, y1) = start, end
     plain = curve(start, end)
