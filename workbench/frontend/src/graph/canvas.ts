@@ -1,5 +1,5 @@
 /** The drawing. Only what is on screen is in the SVG. */
-import { assign, fill, html, svg } from "../dom";
+import { fill, html, svg } from "../dom";
 import { Camera } from "./camera";
 import { Layer } from "./layer";
 import {
@@ -33,7 +33,14 @@ export class Canvas {
   protected readonly labels = new Layer<Edge>("data-edge");
   protected readonly boxes = new Layer<Box>("data-box");
   private readonly distant = svg("g");
-  protected readonly world = svg("g", {}, this.distant, this.edges.element, this.labels.element, this.boxes.element);
+  protected readonly world = svg(
+    "g",
+    { transform: "translate(0 0) scale(1)" },
+    this.distant,
+    this.edges.element,
+    this.labels.element,
+    this.boxes.element,
+  );
   private readonly resizes = new ResizeObserver(() => this.resize());
   /** Where the camera last was in each graph that has been on show. */
   private readonly visited = new Map<string, { x: number; y: number; scale: number }>();
@@ -177,7 +184,10 @@ export class Canvas {
     const { view, scale } = this.camera;
     const { boxes, edges } = this.scene;
     const [left, top] = [Math.round(-view.x * scale), Math.round(-view.y * scale)];
-    assign(this.world, { transform: `translate(${left} ${top}) scale(${scale})` });
+    // A new `transform` attribute would make the browser lay out every text again.
+    const transforms = this.world.transform.baseVal;
+    transforms.getItem(0).setTranslate(left, top);
+    if (transforms.getItem(1).matrix.a !== Math.fround(scale)) transforms.getItem(1).setScale(scale, scale);
     const near = padded(view, 80);
     const seenBoxes = indicesWithin(boxes, near);
     const seenEdges = indicesWithin(this.edgeRects, near);
