@@ -53,6 +53,7 @@ class RunTab(View):
     def _present_run(self) -> tuple[Net, Analysis, Mapping[str, Array], str]:
         """The net, its analysis, its feeds and its backend, all of one run."""
         self._debugger.catch_up()
+        self._debugger.precompiler.cancel()  # It would share the cores with a run that may be timed.
         with self._debugger.swapping:
             run = self._debugger.run
             return run.net, run.analysis, run.feeds, self._debugger.backend

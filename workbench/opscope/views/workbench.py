@@ -112,6 +112,7 @@ class Workbench(ipywidgets.VBox, WithOwnLayout):
         if self._opener:
             self._opener.close()
             self._opener = None
+        debugger.precompile()
 
     if not TYPE_CHECKING:
 

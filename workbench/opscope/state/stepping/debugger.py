@@ -17,6 +17,7 @@ from opscope.state.quantised import Quantised, quantised_in
 from opscope.state.stepping.breakpoints import Breakpoint, unknown_name
 from opscope.state.stepping.following import PendingEdits, feeds_that_fit
 from opscope.state.stepping.playback import Playback
+from opscope.state.stepping.precompiling import Precompiler
 from opscope.state.stepping.run import Run, analysis_for
 from opscope.state.stepping.runner import Runner
 from opscope.state.stepping.standing import Standing
@@ -64,8 +65,8 @@ class Debugger(traitlets.HasTraits):
         self.playback: Playback | None = None
         self.shows_real: bool | None = None
         """Whether an inspector shows quantised tensors as real values. `None` means as they are stored."""
-        self.compiling = ""
-        """Says which kernel the run is waiting for, if any."""
+        self.precompiler = Precompiler(self._show_precompiling)
+        self._compiling = ""
         self._edits = PendingEdits(run.analysis.net, self._reload_soon)
         self._unasked = False
         self.document, self.run = document, run
@@ -79,6 +80,15 @@ class Debugger(traitlets.HasTraits):
         document.on_request = self._serve_request
         document.observe(self._selection_changed, "selection")
         document.observe(self._net_changed, "edition")
+
+    @property
+    def compiling(self) -> str:
+        """Says which kernel the run is waiting for, if any. Numba compiles one at a time, for whichever thread."""
+        return self._compiling or (self.precompiler.compiling if self.busy else "")
+
+    def precompile(self) -> None:
+        if self.backend == "cpu":
+            self.precompiler.start(self.run.analysis, self.run.feeds, self.carry)
 
     def catch_up(self) -> None:
         """Wait until the run is one of the net as it is now."""
@@ -158,6 +168,7 @@ class Debugger(traitlets.HasTraits):
         self.document.unobserve(self._selection_changed, "selection")
         self.document.unobserve(self._net_changed, "edition")
         self._edits.cancel()
+        self.precompiler.cancel()
         self.runner.close()
         self.document.set_trait("on_request", None)
         self.document.position = None
@@ -200,8 +211,12 @@ class Debugger(traitlets.HasTraits):
         self._publish(self.run.standing(), busy=False)
 
     def _show_compiling(self, text: str) -> None:
-        self.compiling = text
+        self._compiling = text
         self.on_change()
+
+    def _show_precompiling(self) -> None:
+        if self.busy:
+            self.on_change()
 
     def _publish(self, standing: Standing, busy: bool) -> None:
         self.standing, self.busy = standing, busy
