@@ -124,9 +124,10 @@ def heat_map(plane: Array, side: int, span: tuple[float, float] | None = None) -
     limit = side * side // 16 if 1 in plane.shape else side  # A vector is drawn wrapped, so more of it fits.
     block = (-(-plane.shape[0] // limit), -(-plane.shape[1] // limit))
     with np.errstate(invalid="ignore", over="ignore"):
-        most = _pool(np.maximum, plane, block).astype(np.float64)
-        least = _pool(np.minimum, plane, block).astype(np.float64)
-        cells = np.where(np.abs(least) > np.abs(most), least, most)
+        cells = (plane if block == (1, 1) else _pool(np.maximum, plane, block)).astype(np.float64)
+        if block != (1, 1):
+            least = _pool(np.minimum, plane, block).astype(np.float64)
+            cells = np.where(np.abs(least) > np.abs(cells), least, cells)
         palest = min(max(0.0, low), high)
         cells = (cells - palest) / (max(high - palest, palest - low) or 1)
         return HeatMap(np.ascontiguousarray(cells, np.float32), block)
