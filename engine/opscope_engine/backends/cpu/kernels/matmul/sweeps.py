@@ -94,7 +94,8 @@ def plan_sweeps(
         places = begins[:-1, None] + np.minimum(np.arange(-(-counts.max() // height) * height), counts[:, None] - 1)
         tables, chosen = _row_tables(sources, row_step, own.rows[places], edges[:-1])
         kept.append(tables)
-        starts, pace, last_spill = address(tables) + chosen * tables.strides[0], 0, -1
+        starts = address(tables) + chosen * tables.strides[0]
+        pace, last_spill = np.zeros_like(counts), np.full_like(counts, -1)
         if own is classes[0]:
             pace = -(-ahead // np.maximum(-(-counts // height), 1))
             if spill is not None and len(passes) == 1:
