@@ -17,6 +17,9 @@ from opscope_engine.ops.primitives import primitive
 from opscope_engine.ops.rules.operands import at_least_rank, described, expect_shape, numbers, operand, ranked
 from opscope_engine.tensors import Dim
 
+LEAST_INT8_PEAK = 2.0**-120
+"""A block that is no larger rounds to zeros, since the inverse of its step would overflow float32."""
+
 _BYTE, _FLOAT32, _FLOAT16 = (np.dtype(name) for name in ("uint8", "float32", "float16"))
 _WEIGHTS = (
     Slot("codes", "B", dtypes=(_BYTE,)),

@@ -40,6 +40,8 @@ def test_rounding_to_int8_is_onnx_runtimes(rows):
     inputs, options, _ = layer(200, 21, 4, 32, True)
     a = noise(rows, 200) / 100
     a[0, 32:64] = 0
+    # 127 over this block's peak is too large for float32.
+    a[0, 64:96] *= 1e-36
     check("MatMulNBits", a, *inputs, accuracy_level=4, constants=(1, 2, 3), **options)
 
 

@@ -33,6 +33,7 @@ from opscope_engine.backends.cpu.simd.row_sums import store_row_sums
 from opscope_engine.backends.protocol import Kernel, named, traceable
 from opscope_engine.memory import check_room
 from opscope_engine.ops.call import Call, Value
+from opscope_engine.ops.fixed.block_weights import LEAST_INT8_PEAK
 from opscope_engine.ops.primitives import PRIMITIVE_DOMAIN
 from opscope_engine.tensors import Array, DType
 
@@ -75,7 +76,7 @@ def _int8_step(block: Address, count: int) -> tuple[np.float32, np.float32]:
     for i in range(count):
         size = abs(block[i])
         peak = size if size > peak or size != size else peak
-    return peak / np.float32(127), np.float32(127) / peak if peak != 0 else peak
+    return peak / np.float32(127), np.float32(127) / peak if peak > LEAST_INT8_PEAK else np.float32(0)
 
 
 @jit

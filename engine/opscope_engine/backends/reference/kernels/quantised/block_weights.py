@@ -3,6 +3,7 @@
 import numpy as np
 
 from opscope_engine.backends.reference.overrides import Use, override, wide
+from opscope_engine.ops.fixed.block_weights import LEAST_INT8_PEAK
 from opscope_engine.tensors import Array
 
 
@@ -24,7 +25,7 @@ def _in_int8_steps(a: Array, block: int) -> Array:
     peaks = np.maximum.reduceat(np.abs(a), np.arange(0, a.shape[-1], block), axis=-1).repeat(block, -1)[
         ..., : a.shape[-1]
     ]
-    return np.rint(a * np.where(peaks == 0, 0, 127 / peaks)) * (peaks / 127)
+    return np.rint(a * np.where(peaks > LEAST_INT8_PEAK, 127 / peaks, 0)) * (peaks / 127)
 
 
 @override("BlockMatMul")
