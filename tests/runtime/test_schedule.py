@@ -205,3 +205,18 @@ def test_an_error_names_its_own_tensor_after_shapes_have_changed():
     session.run({"x": [1], "a": [1], "b": [1]})
     with pytest.raises(opscope.OpscopeError, match="divisor 'b'"):
         session.run({"x": [1, 1], "a": [1, 1], "b": [1, 0]})
+
+
+def test_a_change_of_what_is_kept_does_not_settle_a_size_that_depends_on_data():
+    text = "g (float[n] x) => (float[1,k] y) { i = NonZero(x)  f = Cast<to=1>(i)  y = Neg(f) }"
+    session = opscope.Session(opscope.load(model_bytes(text)), "reference")
+    for n in range(1, 5):
+        session.run({"x": np.ones(n, np.float32)})
+    session.run({"x": np.ones(4, np.float32)}, ["f"])
+    assert session.run({"x": np.float32([1, 0, 0, 1])}, ["f"])["y"].tolist() == [[0, -3]]
+
+
+def test_each_dropout_keeps_its_own_mask_after_shapes_have_changed():
+    text = """g (float[n] x) => (float[n] a, float[n] b) <float half = {0.5}, bool training = {1}>
+        { a = Dropout(x, half, training)  y = Neg(x)  b = Dropout(y, half, training) }"""
+    assert_repeats(text, [{"x": np.ones(n, np.float32)} for n in (20, 21)])

@@ -96,7 +96,9 @@ class Binder:
                 return 0
             call = earlier[0].call
             instruction.kind = 0
-            if instruction.repeats and not instruction.is_control and _is_plain(tuple(call.attrs.values())):
+            # In training, Dropout seeds its mask with the names of its inputs.
+            is_nameless = instruction.repeats and call.op != "Dropout"
+            if is_nameless and not instruction.is_control and _is_plain(tuple(call.attrs.values())):
                 # As text, 0.0 and -0.0 differ.
                 settings = call.domain, call.op, call.opset, repr(sorted(call.attrs.items())), call.wanted
                 with self.running:

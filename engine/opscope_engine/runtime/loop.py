@@ -219,14 +219,15 @@ class Loop:
 
 
 def _loosened(plan: Plan, key: tuple[Any, ...], last: tuple[Hashable, ...]) -> tuple[Any, ...] | None:
-    """The key with only the names of the inputs whose shapes have just changed; `None` if all have.
+    """The key with only the names of the inputs whose shapes have just changed; `None` if all have, or none.
 
     A run that a loose schedule fails begins again, so no node may have an effect besides its results.
     """
     same = set(last)
     if same.isdisjoint(key[1:]) or any(each.is_control or not each.repeats for each in plan.instructions):
         return None
-    return key[0], *[part if part in same or isinstance(part[1], int) else part[0] for part in key[1:]]
+    loose = key[0], *[part if part in same or isinstance(part[1], int) else part[0] for part in key[1:]]
+    return None if loose == key else loose
 
 
 def _skipped(instruction: Instruction, frame: Frame) -> list[Array]:
