@@ -188,8 +188,9 @@ def _cuts(product: Product, workers: int, has_program: bool) -> tuple[int, int]:
     blocks = -(-tiles // block_tiles)
     parts = -(-(rows // blocks) * product.columns * item // _CACHE_BYTES) if has_program else 1
     if workers > 1 and len(product.items) * blocks < 8 * workers:
-        # Each thread reads all of the operand that is not cut, so that should be the smaller.
-        if (rows < product.columns and panels >= workers) or tiles < workers:
+        # Each thread reads all of the operand that is not cut, so that should be the smaller. But where the two
+        # are near, whole rows win: they are still in the cache of the thread that made them.
+        if (2 * rows < product.columns and panels >= workers) or tiles < workers:
             parts = max(parts, 4 * workers)
         else:
             blocks = -(-max(blocks, min(tiles // 8, 2 * workers)) // workers) * workers
