@@ -38,12 +38,18 @@ def _is_float(link: Link) -> bool:
     return not link.call.domain and (link.output.dtype == FLOAT32 or dtype_of(link.output).name in HALVES)
 
 
+def _is_fusible_cast(link: Link) -> bool:
+    """Alone, a cast to the same dtype is a view. It lets a signalling NaN through, which rounding would make quiet."""
+    call = link.call
+    return call.op == "Cast" and (link.sources[0] is not None or dtype_of(call.inputs[0]) != link.output.dtype)
+
+
 def _wide_links(chain: Sequence[Link], has_head: bool) -> list[Link]:
     """The links at the start that might be fused, with their inputs in float32."""
     links: list[Link] = []
     for link in chain:
         is_head = has_head and not links
-        is_elementwise = link.call.op in EXPRESSIONS or link.call.op == "Cast"
+        is_elementwise = link.call.op in EXPRESSIONS or _is_fusible_cast(link)
         if not (_is_float(link) and (is_head or is_elementwise) and link.output.shape == chain[0].output.shape):
             break
         links.append(dataclasses.replace(link, call=in_float32(link.call, packs_weights=is_head)))

@@ -4,6 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import opscope
 from opscope_engine.backends.cpu.context import Context
 from opscope_engine.backends.cpu.kernels.elementwise.mapping import apply
 from opscope_engine.backends.cpu.simd import half_floats
@@ -35,3 +36,15 @@ def test_every_half_widens_and_every_tie_and_its_neighbours_round_as_in_numpy(wa
     anything = np.random.default_rng(0).integers(0, 1 << 32, 10_001, np.uint32)
     x = np.concatenate([wide.view(np.uint32), ties - 1, ties, ties + 1, anything]).view(FLOAT32)
     assert_same(apply(Context(1), narrow, np.dtype(dtype), x), x.astype(dtype))
+
+
+@pytest.mark.parametrize("casts", [(10, 16, 1), (16, 10, 1), (10, 10, 10), (16, 16, 1), (10, 1, 16), (16, 1, 10)])
+def test_two_casts_give_every_half_the_same_bits_fused_replayed_and_stepped(casts):
+    x = np.arange(1 << 16, dtype=np.uint16).view({10: np.float16, 16: ml_dtypes.bfloat16}[casts[0]])
+    net = opscope.Net()
+    between = net.add("Cast", net.input("x", x.shape, x.dtype), to=casts[1])
+    net.output(net.add("Cast", between, to=casts[2]), "y")
+    session = opscope.Session(net)
+    right = session.run({"x": x}, after=lambda *_: None)["y"].tobytes()
+    for keep in ([], [between]):
+        assert all(session.run({"x": x}, keep)["y"].tobytes() == right for _ in range(6))

@@ -20,8 +20,8 @@ def convert(context: Context, x: Array, dtype: DType) -> Array:
     """Floats are truncated to integers, and narrow integers take the low bits."""
     if x.dtype == dtype:
         return x
-    if x.dtype.name in HALVES and dtype == FLOAT32:
-        return widen(context, x)
+    if x.dtype.name in HALVES and (dtype == FLOAT32 or dtype.name in HALVES):
+        return convert(context, widen(context, x), dtype)
     if x.dtype == FLOAT32 and dtype.name in HALVES:
         return narrow(context, round_to(context, x, dtype), dtype)
     if x.dtype.kind in "biu" and dtype.kind in "biu":
