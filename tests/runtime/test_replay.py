@@ -119,6 +119,14 @@ def test_what_python_computes_is_not_left_out(middle):
     assert_replays(text, normal(x=(4, 5)))
 
 
+@pytest.mark.parametrize("rows", [1, 5, 70])
+def test_a_product_of_two_results_stays_in_the_replay_whatever_its_width(replayed, rows):
+    text = f"""g (float[2,{rows},9] x) => (float[2,{rows},{rows}] y)
+        {{ a = Softmax(x)  t = Transpose<perm=[0,2,1]>(a)  b = MatMul(a, t)  y = Softmax(b) }}"""
+    assert_replays(text, normal(x=(2, rows, 9)))
+    assert replayed == [4] * (RUNS - 4)
+
+
 def test_the_nodes_of_a_branch_are_not_looked_up_again(monkeypatch, replayed):
     text = """g (float[4,5] x, bool c) => (float[4,5] y) <float w = {2}> {
         y = If(c) <then_branch = t () => (float[4,5] r) { v = Neg(w)  m = Mul(x, v)  r = Softmax(m) },

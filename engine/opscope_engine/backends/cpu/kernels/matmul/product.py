@@ -35,6 +35,7 @@ _TILES = (
 """Rows, vectors in a row, and the relative time for a multiply-add. Sums and operands together fit the registers."""
 
 _ONE_THREAD = Context(1)
+_ZERO = np.zeros(1, np.int64)
 
 
 @functools.cache
@@ -59,11 +60,14 @@ def pack_weights(w: Array, dtype: DType, context: Context | None = None) -> Arra
     width = tile_size(dtype, columns)[1]
     whole, rest = divmod(columns, width)
     packed = (context.empty if context else aligned_empty)((*items, whole + bool(rest), terms, width), dtype)
-    panels = w[..., : whole * width].reshape(*items, terms, whole, width).swapaxes(-2, -3)
-    copy_into(context or _ONE_THREAD, packed[..., :whole, :, :], panels)
+    copy = functools.partial(copy_into, context or _ONE_THREAD)
+    if whole:
+        panels = w[..., : whole * width].reshape(*items, terms, whole, width).swapaxes(-2, -3)
+        copy(packed[..., :whole, :, :], panels)
     if rest:
-        packed[..., whole, :, rest:] = 0
-        packed[..., whole, :, :rest] = w[..., whole * width :]
+        last = packed[..., whole, :, :]
+        copy(last, np.ndarray(last.shape, dtype, _ZERO, 0, (0,) * last.ndim))
+        copy(last[..., :rest], w[..., whole * width :])
     return packed
 
 
