@@ -53,7 +53,7 @@ export function setText(element: Element, text: string): void {
 
 /** For work that the frame under way need not wait for. */
 export function afterPaint(work: () => void): void {
-  requestAnimationFrame(() => setTimeout(work));
+  requestAnimationFrame(() => requestAnimationFrame(work));
 }
 
 /** A line icon, from a path on a 16 × 16 grid. */

@@ -1,5 +1,6 @@
 """The base of our widgets. `frontend/src/messages.ts` is the other end of its messages."""
 
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -43,6 +44,12 @@ def error_text(error: BaseException) -> str:
     """An error as a widget shows it."""
     kind = type(error).__name__
     return f"{kind}: {error}" if isinstance(error, OpscopeError) else f"Unexpected {kind}: {error}"
+
+
+def let_messages_out() -> None:
+    """ipykernel sends on a thread that busy Python code holds up for milliseconds. Flushing waits for that thread."""
+    if hasattr(sys.stdout, "pub_thread"):
+        sys.stdout.flush()
 
 
 @cache

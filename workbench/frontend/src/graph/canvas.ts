@@ -186,7 +186,8 @@ export class Canvas {
     const [left, top] = [Math.round(-view.x * scale), Math.round(-view.y * scale)];
     // A new `transform` attribute would make the browser lay out every text again.
     const transforms = this.world.transform.baseVal;
-    transforms.getItem(0).setTranslate(left, top);
+    const { e, f } = transforms.getItem(0).matrix;
+    if (e !== left || f !== top) transforms.getItem(0).setTranslate(left, top);
     if (transforms.getItem(1).matrix.a !== Math.fround(scale)) transforms.getItem(1).setScale(scale, scale);
     const near = padded(view, 80);
     const seenBoxes = indicesWithin(boxes, near);

@@ -1,6 +1,6 @@
 """The commands of the canvas. Each is one step to undo, and works whole or not at all."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import ClassVar
 
@@ -40,19 +40,20 @@ class Editor:
         self.recipes: dict[str, tuple[str, int]] = {}
         """The initialiser and the seed last chosen for a constant."""
         self._scene = scene
+        self._centres: tuple[Scene | None, dict[Place, Point]] = None, {}
 
     @property
-    def centres(self) -> dict[Place, Point]:
-        scene = self._scene()
-        return {
-            place_of(box): (drawn["x"] + drawn["width"] / 2, drawn["y"] + drawn["height"] / 2)
-            for box, drawn in zip(scene.diagram.boxes, scene.boxes, strict=False)
-        }
+    def centres(self) -> Mapping[Place, Point]:
+        if (scene := self._scene()) is not self._centres[0]:
+            pairs = zip(scene.diagram.boxes, scene.boxes, strict=False)
+            centres = {place_of(box): (at["x"] + at["width"] / 2, at["y"] + at["height"] / 2) for box, at in pairs}
+            self._centres = scene, centres
+        return self._centres[1]
 
     def pin(self) -> None:
         """Write the layout's positions into the net, so that undo and a saved file have them. Nothing moves."""
         positions = parts_of(self.net).positions
-        positions |= {at: centre for at, centre in self.centres.items() if at[0] != "missing" and at not in positions}
+        positions |= {at: centre for at, centre in self.centres.items() if at not in positions and at[0] != "missing"}
         self.history.amend()
 
     @contextmanager

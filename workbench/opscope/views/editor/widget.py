@@ -25,7 +25,7 @@ from opscope.views.graph.scene import OP_SIZE, Json, Scene
 from opscope.views.graph.widget import GraphView
 from opscope.views.notebook_variables import variable
 from opscope.views.reruns import after_each_cell
-from opscope.views.view import command
+from opscope.views.view import command, let_messages_out
 from opscope_engine.collector import collector_paused
 from opscope_engine.errors import InvalidError, OpscopeError
 from opscope_engine.graph import Analysis, Net
@@ -203,6 +203,7 @@ class EditCanvas(GraphView, FileCommands):
     @contextmanager
     def _handling(self) -> Iterator[None]:
         """The browser hears of a command's edit and of the selection that follows it in one message."""
+        let_messages_out()
         self._document.catch_up()
         self._in_command = True
         with collector_paused():
@@ -212,6 +213,7 @@ class EditCanvas(GraphView, FileCommands):
                 self._document.catch_up()
                 self._in_command = False
                 self._redraw()
+                let_messages_out()
         self._offer_mends()
 
     def _end(self, end: Mapping[str, Any]) -> End:

@@ -1,7 +1,7 @@
 """The form of a node, which follows from its op's declaration."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -52,7 +52,7 @@ def node_form(net: Net, node: Node, variable: Callable[[str], Any]) -> Form:
     declaration = declaration_of(analysis, node)
     attributes = dict(declaration.attributes if declaration else {})
     attributes |= {name: Attribute(_kind_of(value)) for name, value in node.attrs.items() if name not in attributes}
-    ports, sources = input_ports(analysis, node), _sources(net, node)
+    ports, sources = input_ports(analysis, node), {name: _option(name) for name in _sources(net, node)}
     needed = [port.name for port in ports if port.state == "needed"]
     sections = {
         "Node": [
@@ -195,7 +195,11 @@ def _sources(net: Net, node: Node) -> list[str]:
     return [*filter(None, results), *net.inputs, *[name for name in net.constants if name not in read][:MOST_SOURCES]]
 
 
-def _input_field(net: Net, node: Node, slot: int, port: Port, sources: list[str]) -> Field:
+def _option(tensor: str) -> tuple[str, str]:
+    return TENSOR + tensor, _one_line(tensor)
+
+
+def _input_field(net: Net, node: Node, slot: int, port: Port, sources: Mapping[str, tuple[str, str]]) -> Field:
     end = End(("node", node.name), slot)
 
     def apply(choice: str) -> Selection | None:
@@ -210,7 +214,7 @@ def _input_field(net: Net, node: Node, slot: int, port: Port, sources: list[str]
 
     is_gap = port.variadic and not port.tensor and slot < len(node.inputs)
     options = [("", "(not connected)")] * is_gap + [(NO_TENSOR, "(remove this slot)" if is_gap else "(not connected)")]
-    options += [(TENSOR + name, _one_line(name)) for name in dict.fromkeys([port.tensor, *sources]) if name]
+    options += {**({port.tensor: _option(port.tensor)} if port.tensor else {}), **sources}.values()
     options.append((NEW_CONSTANT, "New constant…"))
     value = TENSOR + port.tensor if port.tensor else "" if is_gap else NO_TENSOR
     note = str(info_of(current_analysis(net), port.tensor)) if port.tensor else ""
