@@ -80,8 +80,8 @@ def arranged_scene(analysis: Analysis, arrangement: Arrangement) -> Scene:
         elif stubs := arrangement.stubs.get(ends) or arrangement.stubs.get(
             (place_of(diagram.boxes[tail]), place_of(diagram.boxes[head]))
         ):
-            for incoming, offset in stubs.items():
-                far.setdefault((head if incoming else tail, incoming, offset), []).append(wire)
+            for incoming, shift in stubs.items():
+                far.setdefault((head if incoming else tail, incoming, shift), []).append(wire)
         else:
             edges.append(_edge(wire, tail, head, route(start, end, extents())))
     for (owner, incoming, (dx, dy)), bundle in far.items():
