@@ -19,11 +19,9 @@ export function hold(): void {
 }
 
 export function release(): void {
-  const held = shared[KEY] ?? new Set();
+  const held = shared[KEY] ?? [];
   delete shared[KEY];
   for (const draw of held) draw();
-  // Reading a size lays the page out. That is then done while the next frame is awaited, and not in it.
-  if (held.size) queueMicrotask(() => document.body.offsetHeight);
 }
 
 /** Draw now, or once at the release. */
