@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import opscope
+from opscope_engine.backends.cpu.simd.vector_code import tile_kind
 from opscope_engine.child_process import ChildProcess
 from opscope_engine.graph import analyse
 from opscope_engine.runtime import compile_ahead
@@ -75,3 +76,10 @@ def test_the_process_answers_a_parent_that_waits_and_ends_with_one_that_is_gone(
     child.close()
     orphan = subprocess.check_output([sys.executable, "-m", compile_ahead.__name__], input=pickle.dumps(tiling(10)))
     assert orphan == b""
+
+
+def test_a_dtype_that_came_through_a_pickle_gives_a_kernel_the_same_key():
+    own = np.dtype(np.float32)
+    other = pickle.loads(pickle.dumps(own))
+    closures = [(tile_kind.__wrapped__(first, 6, 16), tile_kind.__wrapped__(own, 4, 16)) for first in (own, other)]
+    assert pickle.dumps(closures[0]) == pickle.dumps(closures[1])

@@ -36,7 +36,8 @@ INDEX, LANE = ir.IntType(64), ir.IntType(32)
 @functools.cache
 def tile_kind(dtype: DType, rows: int, width: int) -> DType:
     """A tile's size as a kernel's argument. It is a dtype, since Numba compiles a version for each of those."""
-    return np.dtype([("tile", dtype, (rows, width))])
+    # By its scalar type: an unpickled dtype is equal to NumPy's own, but gives a closure another key in the cache.
+    return np.dtype([("tile", dtype.type, (rows, width))])
 
 
 class Tile(types.Type):
