@@ -141,6 +141,8 @@ def _changing(net: Editable) -> Iterator[_Watch]:
     if net._parts.nested and not net._detached:
         raise InvalidError(f"subgraph {net.name!r} belongs to a node: edit its .copy(), and set that as the attribute")
     with watch.lock:
+        if "_analysis" in vars(net) and net._analysis.is_outdated:
+            net._adopt(net._parts)
         watch.depth += 1
         try:
             yield watch

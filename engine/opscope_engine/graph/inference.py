@@ -18,6 +18,7 @@ from opscope_engine.graph.scope import (
 )
 from opscope_engine.graph.structure import Graph, Node, captures, free_names, parts_of, stated_info
 from opscope_engine.ops.call import Call, Value
+from opscope_engine.ops.registry import DOMAINS, Domain
 from opscope_engine.tensors import Array, Shape, TensorInfo
 
 Path: TypeAlias = tuple[tuple[str, str], ...]
@@ -44,6 +45,12 @@ class Analysis:
     bodies: dict[tuple[str, str], "Analysis"] = field(default_factory=dict)
     settled: dict[Node, tuple[str, Call, tuple[Value, ...]]] = field(default_factory=dict)
     """The family, call and outputs of each sound node without subgraphs, for the analysis after the next edit."""
+    domains: dict[str, Domain] = field(default_factory=DOMAINS.copy)
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether an op has been registered or unregistered since."""
+        return self.domains != DOMAINS
 
     def inside(self, path: Path) -> "Analysis":
         return self.bodies[path[0]].inside(path[1:]) if path else self
@@ -195,7 +202,9 @@ def analyse(
     if outer is None:
         outer = dict.fromkeys(free_names(net), Value()) if parts.nested else {}
     scope, values = Scope.of(net), {name: value_of(info) for name, info in infos.items()}
-    return _fill(Analysis(net, scope, outer), values, earlier if earlier and earlier.scope == scope else None)
+    if earlier and (earlier.scope != scope or earlier.is_outdated):
+        earlier = None
+    return _fill(Analysis(net, scope, outer), values, earlier)
 
 
 def value_of(info: TensorInfo) -> Value:

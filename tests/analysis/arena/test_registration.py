@@ -36,6 +36,20 @@ def test_a_new_op_runs_steps_and_saves(format):
 
 
 @pytest.mark.usefixtures("row_power")
+@pytest.mark.parametrize("edit", [lambda net: net.rename_tensor("y", "z"), lambda net: net.add("Abs", "x")])
+def test_the_next_edit_goes_by_the_op_as_it_is_registered_now(edit):
+    changed, lost = net_of("RowPower"), net_of("RowPower")
+    changed.set_tensor("x", shape=(2, 3))
+    assert changed.outputs["y"].shape == (2,)
+    opscope.unregister("RowPower")
+    edit(lost)
+    assert "unknown op" in str(lost.problems["mine"])
+    opscope.register_op("RowPower", shape=lambda x: x[1:])(lambda x, *, power=2: (x**power).sum(0))
+    edit(changed)
+    assert [info.shape for info in changed.outputs.values()] == [(3,)]
+
+
+@pytest.mark.usefixtures("row_power")
 def test_a_numba_kernel_for_a_new_op_enters_the_arena_against_its_definition():
     @opscope.register_kernel("RowPower")
     @numba.njit
