@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import opscope
 from opscope.state.stepping import precompiling
 from opscope_engine import progress
 from opscope_engine.backends import user_kernels
+from opscope_engine.collector import collector_paused
 from opscope_engine.runtime.binding import Binder
 
 PATIENCE = 60
@@ -116,6 +118,44 @@ def test_a_users_kernel_is_never_called_and_other_backends_have_nothing_to_compi
     user_kernels.USER_KERNELS["cpu", "", "Neg"] = user_kernels.UserKernel(np.negative)
     await_end(opened(chain("Neg")))
     assert background.nodes == []
+
+
+def test_a_kernel_that_is_registered_while_it_runs_is_not_called(background, opened):
+    (begun, go_on), heard = background.hold(), []
+    net = chain("Neg")
+    net.output(net.add("Det", net.add("Reshape", "y", [2, 2])))
+    bench = opened(net)
+    assert begun.wait(PATIENCE)
+    user_kernels.USER_KERNELS["reference", "", "Det"] = user_kernels.UserKernel(heard.append)
+    go_on.set()
+    await_end(bench)
+    assert (background.nodes, heard) == (["Neg0"], [])
+
+
+@pytest.mark.parametrize("carry", [False, {"y": "x"}])
+def test_its_packed_weights_are_freed_when_it_ends(background, opened, monkeypatch, carry):
+    binders, make = [], precompiling.Executor
+
+    def noting(*arguments, **options):
+        binders.append(weakref.ref((executor := make(*arguments, **options))._binder))
+        return executor
+
+    monkeypatch.setattr(precompiling, "Executor", noting)
+    with collector_paused():
+        await_end(opened(chain("Neg"), carry=carry))
+        assert [binder() for binder in binders] == [None]
+
+
+def test_it_passes_an_endless_loop_that_has_no_node_to_pause_at(background, opened):
+    net = opscope.Net()
+    body = opscope.Net(outer=net)
+    body.input("pass", (), "int64")
+    body.output(body.input("goes_on", (), "bool"))
+    body.output(body.input("value", (4,)))
+    looped = net.add("Loop", None, True, net.input("x", (4,)), body=body)
+    net.output(net.add("Neg", looped, name="last"))
+    await_end(opened(net))
+    assert background.nodes == ["last"]
 
 
 def test_its_failure_is_shown_nowhere(background, opened, monkeypatch, capfd):

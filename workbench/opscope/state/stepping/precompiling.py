@@ -4,12 +4,13 @@ import atexit
 import math
 import threading
 import weakref
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextlib import suppress
 
 from opscope_engine import progress
 from opscope_engine.backends.user_kernels import USER_KERNELS
-from opscope_engine.graph import Analysis, Net
+from opscope_engine.graph import Analysis, Net, Path
+from opscope_engine.graph.structure import subgraphs
 from opscope_engine.runtime import Executor, Pause
 from opscope_engine.runtime.carry import Wish
 from opscope_engine.tensors import Array
@@ -54,24 +55,35 @@ class Precompiler:
 
 
 def _run_within_budget(analysis: Analysis, feeds: Mapping[str, Array], carry: Wish, cancel: threading.Event) -> None:
-    """Which kernel a node takes depends on its inputs' strides, so nodes really run. A skipped one gives zeros."""
-    # A user's kernel may print or count, and any node's expansion may call it.
     if USER_KERNELS or sum(array.nbytes for array in feeds.values()) > MOST_BYTES:
         return
     assert isinstance(analysis.net, Net)
     executor = Executor(analysis.net, "cpu", carry=carry)
-    graphs, seen, spent = dict(analysis.everywhere()), set[Hashable](), 0.0
-    for count, pause in enumerate(executor.walk(feeds, into=True, cancel=cancel)):
-        if pause.done or pause.bodies:
+    try:
+        _steer(executor.walk(feeds, into=True, cancel=cancel), dict(analysis.everywhere()))
+    finally:
+        # The two refer to each other, which would keep the packed weights until a full collection.
+        executor.carry = None
+
+
+def _steer(pauses: Iterable[Pause], graphs: Mapping[Path, Analysis]) -> None:
+    """Which kernel a node takes depends on its inputs' strides, so nodes really run. A skipped one gives zeros."""
+    seen, spent = set[Hashable](), 0.0
+    for count, pause in enumerate(pauses):
+        # A user's kernel may print or count, and any node's expansion may call it. One may come at any time.
+        if USER_KERNELS or count > 2 * MOST_NODES:
+            return
+        bodies = subgraphs(pause.node).values()
+        if pause.done or (pause.bodies and not bodies) or any(body.nodes for body in bodies):
             continue
-        written = _bytes_written(pause, graphs.get(pause.step.path))
-        if count > 2 * MOST_NODES or written > MOST_BYTES:
+        if (written := _bytes_written(pause, graphs.get(pause.step.path))) > MOST_BYTES:
             return
         inputs = pause.step.inputs.values()
         kind = pause.node.domain, pause.node.op, *((array.shape, array.dtype) for array in inputs)
         cost = max((written + sum(array.nbytes for array in inputs)) / MOST_BYTES, pause.step.info.flops / MOST_FLOPS)
         # Layers repeat, and half of the budget is kept for those that are new.
-        if spent + cost > (0.5 if kind in seen else 1):
+        # A loop without nodes never pauses, and may never end.
+        if bodies or spent + cost > (0.5 if kind in seen else 1):
             pause.skip()
         else:
             seen.add(kind)
