@@ -46,3 +46,22 @@ def test_a_user_selects_folds_searches_and_reloads(open_notebook):
     notebook.reload()
     expect(selected).to_have_attribute("data-name", "layer.77/tanh")
     assert notebook.errors == []
+
+
+LOSE_A_SCENE = """
+view.comm.send = lambda *arguments, **options: None
+view.fold(0)
+del view.comm.send
+view._set_folded("layer.99", False)
+assert view._patch
+view.select("x")
+"""
+
+
+def test_a_patch_whose_base_was_lost_on_the_way_brings_the_whole_scene(open_notebook):
+    notebook = open_notebook(CELL, LOSE_A_SCENE, run=False)
+    graph = notebook.run(0)
+    expect(graph.locator('.ops-kind-op[data-name="layer.0/relu"]')).to_be_visible()
+    notebook.run(1)
+    expect(graph.locator('.ops-kind-fold[data-name="layer.0"]')).to_be_visible()
+    assert notebook.errors == []

@@ -32,7 +32,7 @@ const KEYBOARD = "M1.5 4h13v8h-13zM4 6.7h.1M6.7 6.7h.1M9.3 6.7h.1M12 6.7h.1M5 9.
 function render({ model, el }: RenderContext<State>): () => void {
   const errors = errorBanner();
   const line: Line = new Channel(model, errors.show);
-  const scene = sceneReader(model);
+  const scene = sceneReader(model, () => line.send("resend", {}));
 
   const drawing = new Drawing(scene(), model.get("_marks"));
   const focusCanvas = () => drawing.element.focus({ preventScroll: true });

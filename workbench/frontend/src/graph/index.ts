@@ -18,7 +18,7 @@ import { Search } from "./search";
 function render({ model, el }: RenderContext<State>): () => void {
   const errors = errorBanner();
   const channel: GraphChannel = new Channel(model, errors.show);
-  const scene = sceneReader(model);
+  const scene = sceneReader(model, () => channel.send("resend", {}));
 
   const canvas = new Canvas(scene(), model.get("_marks"));
   const focusCanvas = () => canvas.element.focus({ preventScroll: true });

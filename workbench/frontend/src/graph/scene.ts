@@ -106,6 +106,7 @@ export interface Commands {
     { query: string; index: number | null },
     { count: number; index: number | null; boxes: number[]; version: number }
   >;
+  resend: Command<object>;
   hide_notice: Command<object>;
   set_editing: Command<{ editing: boolean }>;
   next_fault: Command<object>;

@@ -28,10 +28,11 @@ class Patcher:
     """`base` is a whole scene, as JSON. A patch is a scene in which a box or edge may be `[number, index, index]`.
 
     That stands for the base's item of this number, with these two indices. A patch needs no earlier patch.
+    It names its base's version, since a message can be lost on the way.
     """
 
     def __init__(self) -> None:
-        self.base = b""
+        self.base, self._version = b"", 0
         self._items: dict[str, dict[Hashable, tuple[int, Json]]] = {name: {} for name in _KINDS}
 
     def patch(self, scene: Json) -> bytes:
@@ -39,8 +40,8 @@ class Patcher:
         lists = {name: _shortened(scene[name], self._items[name], kind) for name, kind in _KINDS.items()}
         kinds = [type(item) for items in lists.values() for item in items]
         if kinds.count(dict) < MOST_NEW * len(kinds):
-            return _encoded(scene | lists)
-        self.base = _encoded(scene)
+            return _encoded(scene | lists | {"base": self._version})
+        self.base, self._version = _encoded(scene), scene["version"]
         for name, kind in _KINDS.items():
             self._items[name] = {kind.key(item): (number, item.copy()) for number, item in enumerate(scene[name])}
         return b""

@@ -165,6 +165,11 @@ class GraphView(View):
         with self._changing():
             self._left_work = ""
 
+    @command
+    def _resend(self) -> None:
+        with self._lock:
+            self.send_state()
+
     def _choose(self, selection: Selection | None) -> None:
         if selection != self._document.selection:
             self._document.selection = selection
