@@ -70,6 +70,9 @@ class ChildProcess:
         return answers[0]
 
     def _last_words(self) -> str:
+        # When Python exits, it is closed under the thread that waits.
+        if not self.close.alive:
+            return f"{self._name}'s process was closed"
         with suppress(subprocess.TimeoutExpired):
             self._processes[0].wait(5)
         status = self._processes[0].returncode or 0

@@ -83,3 +83,10 @@ def test_a_dtype_that_came_through_a_pickle_gives_a_kernel_the_same_key():
     other = pickle.loads(pickle.dumps(own))
     closures = [(tile_kind.__wrapped__(first, 6, 16), tile_kind.__wrapped__(own, 4, 16)) for first in (own, other)]
     assert pickle.dumps(closures[0]) == pickle.dumps(closures[1])
+
+
+def test_a_process_that_is_closed_under_its_waiting_thread_says_so():
+    child = ChildProcess("the compiler")
+    child.start("-c", "import time; time.sleep(60)")
+    with pytest.raises(opscope.OpscopeError, match="the compiler's process was closed"):
+        child.ask([], child.close)
