@@ -111,5 +111,5 @@ def test_memory_that_is_held_stays_so_after_an_import_under_a_debugger():
         module = runpy.run_path(buffers.__file__)
     finally:
         sys.settrace(tracer)
-    allocate = module["Buffers"]().allocator((1000,), FLOAT32)
+    allocate = module["Buffers"]([]).allocator((1000,), FLOAT32)
     assert not np.shares_memory(allocate(), allocate())
