@@ -15,7 +15,7 @@ from opscope_engine.memory import check_fits, check_room
 from opscope_engine.ops.call import Value
 from opscope_engine.runtime.kernels import Kernels
 from opscope_engine.runtime.plan import Binding, Instruction, Plan
-from opscope_engine.runtime.stages import results_of
+from opscope_engine.runtime.scheduling.stages import results_of
 from opscope_engine.tensors import Array, frozen_copy, is_integral
 
 _BINDINGS_PER_NODE = 8

@@ -16,7 +16,7 @@ from opscope_engine.graph.structure import stated_info
 from opscope_engine.memory import check_fits, check_room
 from opscope_engine.runtime.feeds import accepted, check_feeds, checked_tensor, takes
 from opscope_engine.runtime.pairing import given_pairs, pairs_by_name, pairs_by_shape
-from opscope_engine.runtime.stages import read_only
+from opscope_engine.runtime.scheduling.stages import read_only
 from opscope_engine.tensors import Array, Quantization, TensorInfo, shape_text
 
 Wish: TypeAlias = bool | Mapping[str, str]

@@ -25,7 +25,7 @@ from opscope_engine.memory import check_fits
 from opscope_engine.ops import Call, Value, declaration
 from opscope_engine.ops.call import Body
 from opscope_engine.runtime.kernels import Kernels
-from opscope_engine.runtime.stages import is_certain, is_sized, read_only
+from opscope_engine.runtime.scheduling.stages import is_certain, is_sized, read_only
 
 _SETTING_BYTES = 4 << 10
 _LARGEST_CALL = 64 << 20

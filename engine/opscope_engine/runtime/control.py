@@ -14,7 +14,7 @@ from opscope_engine.memory import check_room
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.ops.runners import RUNNERS
 from opscope_engine.ops.variables import Variables
-from opscope_engine.runtime.stages import read_only
+from opscope_engine.runtime.scheduling.stages import read_only
 from opscope_engine.runtime.step import Pause
 from opscope_engine.tensors import Array, shape_text
 

@@ -25,7 +25,7 @@ from opscope_engine.runtime.loop import Loop
 from opscope_engine.runtime.measuring import Scales, Stopwatch, node_profiles
 from opscope_engine.runtime.plan import Plan, variable_names
 from opscope_engine.runtime.profile import Profile
-from opscope_engine.runtime.schedule import Schedule
+from opscope_engine.runtime.scheduling.schedule import Schedule
 from opscope_engine.runtime.step import Pause
 from opscope_engine.tensors import Array, TensorInfo, frozen_copy
 

@@ -13,7 +13,7 @@ from opscope_engine.memory import check_fits, check_room
 from opscope_engine.ops import Call, Declaration, Value
 from opscope_engine.ops.expansion import Expansion, Inner
 from opscope_engine.runtime.container_ops import bind_container_op, is_container_op
-from opscope_engine.runtime.stages import (
+from opscope_engine.runtime.scheduling.stages import (
     ABSENT,
     Stage,
     Tensors,

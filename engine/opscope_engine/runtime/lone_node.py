@@ -7,7 +7,7 @@ from opscope_engine.graph import Net
 from opscope_engine.graph.scope import Scope
 from opscope_engine.runtime.binding import Binder
 from opscope_engine.runtime.plan import Plan
-from opscope_engine.runtime.stages import kernel_name
+from opscope_engine.runtime.scheduling.stages import kernel_name
 from opscope_engine.tensors import Array
 
 

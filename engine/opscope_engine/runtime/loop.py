@@ -22,9 +22,9 @@ from opscope_engine.runtime.binding import Binder, kernel_failure
 from opscope_engine.runtime.control import CONTROL_OPS, Bodies, Running, zeros_for
 from opscope_engine.runtime.frame import Frame, Shown
 from opscope_engine.runtime.plan import Instruction, Plan
-from opscope_engine.runtime.replays import Tracing
-from opscope_engine.runtime.schedule import Resized, Schedule
-from opscope_engine.runtime.stages import ABSENT, Stage, Tensors, read_only
+from opscope_engine.runtime.scheduling.replays import Tracing
+from opscope_engine.runtime.scheduling.schedule import Resized, Schedule
+from opscope_engine.runtime.scheduling.stages import ABSENT, Stage, Tensors, read_only
 from opscope_engine.runtime.step import OperatorInfo, Pause, Step
 from opscope_engine.tensors import Array, is_integral
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from opscope_engine.backends.protocol import Timer
-from opscope_engine.runtime.schedule import Schedule
-from opscope_engine.runtime.stages import Stage, kernel_name
+from opscope_engine.runtime.scheduling.schedule import Schedule
+from opscope_engine.runtime.scheduling.stages import Stage, kernel_name
 
 FOLDED = "folded"
 """In the place of a kernel's name, for a node whose result follows from constants and shapes."""

@@ -16,7 +16,7 @@ from opscope_engine.backends.protocol import Tensor, named
 from opscope_engine.collector import collector_paused
 from opscope_engine.runtime.binding import Binder
 from opscope_engine.runtime.plan import Binding, Instruction, Plan
-from opscope_engine.runtime.stages import Stage, fusable, is_certain, is_sized, kernel_name, lined_up
+from opscope_engine.runtime.scheduling.stages import Stage, fusable, is_certain, is_sized, kernel_name, lined_up
 
 Sizes: TypeAlias = dict[str, tuple[Any, ...]]
 """The shape and dtype of each tensor."""

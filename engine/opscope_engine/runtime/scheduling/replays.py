@@ -5,7 +5,7 @@ from typing import Any
 
 from opscope_engine.backends.protocol import Backend, Trace, Traced, is_traceable
 from opscope_engine.memory import WORTH_ASKING
-from opscope_engine.runtime.stages import ABSENT, Stage, Tensors, with_last_uses
+from opscope_engine.runtime.scheduling.stages import ABSENT, Stage, Tensors, with_last_uses
 
 
 class Tracing:
