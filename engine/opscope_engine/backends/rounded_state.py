@@ -16,6 +16,13 @@ def _in_steps(h: Array) -> tuple[Array, np.float32]:
     return np.clip(np.rint(h / scale), -zero, 255 - zero).astype(np.int32), scale
 
 
+def checked_lengths(lengths: Array, steps: int) -> Array:
+    """A recurrent op's `sequence_lens`, as dense int64."""
+    if ((lengths < 0) | (lengths > steps)).any():
+        raise InvalidError(f"sequence_lens {lengths.tolist()} must lie between 0 and the input's {steps} steps")
+    return np.array(lengths, np.int64)
+
+
 def run_steps(
     gates: Array,
     scale: Array,
@@ -26,9 +33,7 @@ def run_steps(
 ) -> list[Array]:
     """`multiply` gives the integer sums of a rounded state. `advance(live, gates, recurrent, h, c)` works in place."""
     steps, batch, rows = gates.shape
-    lengths = np.full(batch, steps) if lengths is None else lengths
-    if ((lengths < 0) | (lengths > steps)).any():
-        raise InvalidError(f"sequence_lens {lengths.tolist()} must lie between 0 and the input's {steps} steps")
+    lengths = np.full(batch, steps) if lengths is None else checked_lengths(lengths, steps)
     h, c = (np.zeros((batch, rows // 4), np.float32) if x is None else np.array(x, order="C") for x in states)
     y = np.zeros((steps, *h.shape), np.float32)
     for time in range(steps):

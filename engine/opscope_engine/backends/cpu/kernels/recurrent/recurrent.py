@@ -19,7 +19,7 @@ from opscope_engine.backends.cpu.operands import shape_of
 from opscope_engine.backends.cpu.parallel.work_stealing import job_entry, run_job
 from opscope_engine.backends.cpu.registry import kernel
 from opscope_engine.backends.protocol import Kernel, named, traceable
-from opscope_engine.errors import InvalidError
+from opscope_engine.backends.rounded_state import checked_lengths
 from opscope_engine.ops.call import Call, Value
 from opscope_engine.tensors import Array, DType
 
@@ -161,12 +161,6 @@ def _plan_steps(call: Call, context: Context, dtype: DType, steps: int, batch: i
     return context.job(job_entry(_run_steps, dtype), tasks, cycles, plan, context.workers(first.cycles))
 
 
-def _checked_lengths(lengths: Array, steps: int) -> Array:
-    if ((lengths < 0) | (lengths > steps)).any():
-        raise InvalidError(f"sequence_lens {lengths.tolist()} must lie between 0 and the input's {steps} steps")
-    return np.array(lengths, np.int64)
-
-
 def _dense(context: Context, shape: tuple[int, ...], dtype: DType) -> Callable[[Array], Array]:
     return relayer(context, shape, dtype, tuple(range(len(shape))))
 
@@ -199,7 +193,7 @@ def bind_recurrent(call: Call, outputs: tuple[Value, ...], context: Context) -> 
     def run(
         x: Array, w: Array, r: Array, b: Any = None, lengths: Any = None, h0: Any = None, c0: Any = None, p: Any = None
     ) -> list[Array]:
-        live = whole if lengths is None else _checked_lengths(lengths, steps)
+        live = whole if lengths is None else checked_lengths(lengths, steps)
         bias, held_back = biases(b)
         gates = project(dense_x(time_major(x)), weights(w), bias)
         initial = [zeros if given is None else dense_state(time_major(given)) for given in (h0, c0)]
